@@ -1,0 +1,30 @@
+"""Particle tracks, vertices and shapes from detector hits, by global minimisation.
+
+>>> import trackfit as tf
+>>> reco = tf.reconstruct(tf.read_hits("run.root"), "generic")
+>>> reco.tracks.pt
+
+Units are mm, GeV, T, rad and e.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `trackfit --help` does not wait for numba and awkward.
+_HOMES = {
+    "TrackfitError": "core.errors",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trackfit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"trackfit.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

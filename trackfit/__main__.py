@@ -1,0 +1,3 @@
+from trackfit.cli.main import main
+
+raise SystemExit(main())

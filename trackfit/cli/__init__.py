@@ -1,0 +1,1 @@
+"""The `trackfit` command, thin over the Python interface."""

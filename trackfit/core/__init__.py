@@ -1,0 +1,1 @@
+"""Units, errors, the kernel decorators and small numerical routines."""

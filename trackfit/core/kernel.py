@@ -1,0 +1,85 @@
+"""The three decorators through which all code is compiled.
+
+`kernel` is called from Python. It is cached on disk, releases the GIL and may allocate arrays.
+`routine` and `formula` are called from compiled code; a formula is always inlined. They count no references, which
+makes them fast, and so they must neither allocate nor return an array. Called from Python, they run as plain Python.
+"""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (trackfit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but those that remove checks for NaN and infinity
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    compiled = _compile(function, nogil=True, _nrt=True)
+    with suppress(RuntimeError):  # nowhere to write: compile in every process
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return _inner(function, forceinline=False)
+
+
+def formula(function: Function) -> Function:
+    """Compile a short function into each of its callers."""
+    return _inner(function, forceinline=True)
+
+
+def _inner(function: Any, forceinline: bool) -> Any:
+    # The function stays a plain one, which numba can name in a cache key, and tells numba what to call in its place.
+    # Unlike `register_jitable`, this compiles it once and not once for each kind of caller.
+    function.compiled = _compile(function, no_cpython_wrapper=True, _nrt=False, forceinline=forceinline)
+    function._numba_type_ = numba.typeof(function.compiled)
+    return function
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options | {"no_cfunc_wrapper": True})(function)
+
+
+class _Cache(FunctionCache):
+    """numba's cache, outdated by a change in any module that the kernel's own imports, however indirectly."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            _explain_wait()
+        return compiled
+
+
+@cache
+def _explain_wait() -> None:
+    logging.getLogger("trackfit").warning("trackfit is compiling for this processor; later runs start at once.")
+
+
+@cache
+def _source_digest(path: Path) -> str:
+    source = path.read_text(encoding="utf-8") if path.is_file() else ""
+    digest = hashlib.sha256(source.encode())
+    for module, names in _IMPORT.findall(source):
+        folder = _ROOT.joinpath(*module.split("."))
+        imported = [folder / name for name in re.findall(r"\w+", names)] if folder.is_dir() else [folder]
+        for stem in imported:
+            digest.update(_source_digest(stem.with_suffix(".py")).encode())
+    return digest.hexdigest()

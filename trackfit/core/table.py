@@ -1,0 +1,64 @@
+"""Rows grouped by event: the flat form in which hits and results pass between files, kernels and users."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from trackfit.core.arrays import Ints, offsets_of
+
+
+@dataclass(frozen=True)
+class Table:
+    """Event k has the number events[k] and the rows offsets[k]:offsets[k + 1]. A column may hold a matrix per row."""
+
+    events: Ints
+    offsets: Ints
+    columns: dict[str, NDArray[Any]]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.columns[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    @property
+    def counts(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @property
+    def places(self) -> Ints:
+        """Each row's position in its event."""
+        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.counts)
+
+    def part(self, start: int, stop: int) -> "Table":
+        """The events at positions start to stop, without a copy."""
+        offsets = self.offsets[start : stop + 1]
+        columns = {name: column[offsets[0] : offsets[-1]] for name, column in self.columns.items()}
+        return Table(self.events[start:stop], offsets - offsets[0], columns)
+
+    def to_awkward(self, record_name: str | None = None, behavior: Any = None) -> ak.Array:
+        """A list of records for each event."""
+        contents = [
+            ak.from_numpy(column, highlevel=False) if column.dtype.kind == "U" else ak.contents.NumpyArray(column)
+            for column in self.columns.values()
+        ]
+        parameters = {"__record__": record_name} if record_name else None
+        rows = ak.contents.RecordArray(contents, list(self.columns), int(self.offsets[-1]), parameters=parameters)
+        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), rows), behavior=behavior)
+
+    @staticmethod
+    def concatenate(tables: Sequence["Table"]) -> "Table":
+        if len(tables) == 1:
+            return tables[0]
+        return Table(
+            np.concatenate([table.events for table in tables]),
+            offsets_of(np.concatenate([table.counts for table in tables])),
+            {name: np.concatenate([table[name] for table in tables]) for name in tables[0].columns},
+        )

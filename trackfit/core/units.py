@@ -1,0 +1,25 @@
+"""Constants in trackfit's units: mm, GeV, T, rad and e."""
+
+from trackfit.core.errors import TrackfitError, suggest
+
+GEV_PER_TESLA_MM = 0.299792458e-3  # transverse momentum of a unit charge on a circle of 1 mm in 1 T
+MEV = 1e-3
+
+ELECTRON_MASS = 0.51099895e-3
+MUON_MASS = 0.1056583755
+PION_MASS = 0.13957039
+KAON_MASS = 0.493677
+PROTON_MASS = 0.93827208816
+K0S_MASS = 0.497611
+LAMBDA_MASS = 1.115683
+
+NOISE = -1  # the label of a hit that belongs to no prototype
+
+MM_PER_UNIT = {"um": 1e-3, "µm": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1000.0}
+
+
+def mm_per(unit: str) -> float:
+    """The length of a named unit in mm."""
+    if unit.lower() not in MM_PER_UNIT:
+        raise TrackfitError(f'"{unit}" is not a unit of length. {suggest(unit, MM_PER_UNIT)}')
+    return MM_PER_UNIT[unit.lower()]

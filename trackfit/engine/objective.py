@@ -1,0 +1,39 @@
+"""The objective that shapes, tracks and vertices all minimise:
+
+    E = sum over prototypes of their cost - sum over hits of the best gain that a prototype offers the hit
+
+A gain is log(p(hit | prototype) / background density at the hit). The background offers 0, so a hit with no positive
+gain is noise. A vertex is a prototype whose hits are tracks.
+"""
+
+from math import log, log1p, pi
+from typing import NamedTuple
+
+from trackfit.core.arrays import Floats, Ints
+from trackfit.core.kernel import formula
+
+TAIL_FREEDOM = 10.0  # of the Student-t distribution of residuals: real errors have tails that a Gaussian would lose
+
+
+class Candidates(NamedTuple):
+    """Prototype k costs costs[k], and offers gains[e] to hits[e] for each entry e in offsets[k]:offsets[k + 1].
+
+    A prototype lists a hit at most once. `hits` and `gains` may have unused room at their ends.
+    """
+
+    offsets: Ints
+    hits: Ints
+    gains: Floats
+    costs: Floats
+
+
+@formula
+def misfit(chi2: float) -> float:
+    """How far the log-likelihood of a residual in two dimensions lies below its peak."""
+    return (0.5 * TAIL_FREEDOM + 1.0) * log1p(chi2 / TAIL_FREEDOM)
+
+
+@formula
+def plane_gain(chi2: float, determinant: float, density: float) -> float:
+    """Gain of a residual in two dimensions, given its covariance's determinant and the background per unit area."""
+    return -0.5 * log((2 * pi * density) ** 2 * determinant) - misfit(chi2)

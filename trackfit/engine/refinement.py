@@ -1,0 +1,43 @@
+"""Alternate weighted refits and memberships until the objective stops falling."""
+
+from collections.abc import Callable
+from typing import Any
+
+from trackfit.core.arrays import Floats
+from trackfit.core.kernel import formula
+from trackfit.engine.memberships import assign
+from trackfit.engine.objective import Candidates
+
+Refit = Callable[[Any, Candidates, Floats], None]
+
+
+def refiner(refit: Refit) -> Callable[[Any, Candidates, Floats, int, Floats, int, float], float]:
+    """The refinement loop for one kind of prototype, to be called from a kernel.
+
+    `refit(model, prototypes, weights)` is compiled code. It fits each prototype to its entries' weights, keeps the
+    parameters in `model`, and writes the new gains and costs into `prototypes`. It is bound here and not passed to
+    the loop, because a function as an argument would defeat numba's cache.
+    """
+
+    def refine(
+        model: Any,
+        prototypes: Candidates,
+        weights: Floats,
+        n_hits: int,
+        temperatures: Floats,
+        most_rounds: int,
+        tolerance: float,
+    ) -> float:
+        """One round at each temperature, then more at the last. Returns the objective, and leaves the memberships."""
+        objective = previous = 0.0
+        last = len(temperatures) - 1
+        for turn in range(last + most_rounds):
+            refit(model, prototypes, weights)
+            objective = assign(prototypes, n_hits, temperatures[min(turn, last)], weights)
+            if turn > last and previous - objective <= tolerance:
+                break
+            previous = objective
+        return objective
+
+    refine.__qualname__ += f".{refit.__module__}.{refit.__name__}"  # numba links functions by name
+    return formula(refine)
