@@ -14,7 +14,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `trackfit --help` does not wait for numba and awkward.
 _HOMES = {
+    "Detector": "detector.description",
     "TrackfitError": "core.errors",
+    "load_detector": "detector.loading",
 }
 __all__ = sorted(_HOMES)
 

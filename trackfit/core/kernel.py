@@ -51,7 +51,8 @@ def _inner(function: Any, forceinline: bool) -> Any:
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options | {"no_cfunc_wrapper": True})(function)
+    options.update(fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
+    return numba.njit(**options)(function)
 
 
 class _Cache(FunctionCache):

@@ -1,0 +1,1 @@
+"""Detector descriptions, fields and materials, and their compiled form."""

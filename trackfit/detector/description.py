@@ -1,0 +1,91 @@
+"""A detector as its TOML file describes it. docs/detectors.md explains every key."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from trackfit.core.errors import suggest
+from trackfit.core.units import PION_MASS
+from trackfit.detector.field import MagneticField
+from trackfit.detector.geometry import Geometry, build_geometry
+from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
+from trackfit.detector.materials import MATERIALS, Material
+from trackfit.detector.section import NotNegative, Positive, Section, Vector
+
+FORMAT = 1
+
+
+class Beam(Section):
+    """The Gaussian region from which most tracks come: a beam spot, or a target."""
+
+    center: Vector = (0.0, 0.0, 0.0)
+    sigma: tuple[NotNegative, NotNegative, NotNegative]
+
+
+class Particles(Section):
+    """What reconstruction looks for."""
+
+    mass: Positive = PION_MASS
+    min_pt: Positive = 0.1  # across the field
+    typical_momentum: Positive = 1.0  # sets the scattering wherever the momentum is not measured
+    typical_pt: Positive | None = None  # if given, that momentum is at most this pT over sin(theta)
+
+
+class Detector(Section):
+    """Layers, their material, the field and the beam. Get one from `load_detector`, or build one from keywords."""
+
+    format: int = FORMAT
+    name: str = "detector"
+    description: str = ""
+    field: MagneticField
+    beam: Beam | None = None
+    particles: Particles = Particles.model_construct()
+    materials: dict[str, Material] = {}  # noqa: RUF012 (pydantic copies defaults)
+    cylinders: tuple[Cylinders, ...] = ()
+    discs: tuple[Discs, ...] = ()
+    planes: tuple[Planes, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.format != FORMAT:
+            raise ValueError(f"format: this trackfit reads format {FORMAT}, not {self.format}; upgrade trackfit")
+        for key in ("cylinders", "discs", "planes"):
+            for place, group in enumerate(getattr(self, key)):
+                if group.material not in self.all_materials:
+                    advice = suggest(group.material, self.all_materials)
+                    raise ValueError(f'{key}[{place}].material: "{group.material}" is not known. {advice}')
+        return self
+
+    @property
+    def all_materials(self) -> dict[str, Material]:
+        return MATERIALS | self.materials
+
+    @property
+    def layer_groups(self) -> tuple[LayerGroup, ...]:
+        return (*self.cylinders, *self.discs, *self.planes)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        """The compiled form, which kernels read."""
+        rows = [group.rows(self.all_materials[group.material]) for group in self.layer_groups]
+        beam = self.beam.model_dump() if self.beam else None
+        return build_geometry(rows, self.field.compiled(), beam, self.particles.model_dump())
+
+    @cached_property
+    def as_dict(self) -> dict[str, Any]:
+        """The description as plain values, from which `load_detector` builds it again."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Detector) and self.as_dict == other.as_dict
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        sensitive = np.count_nonzero(self.geometry.layers.is_sensitive)
+        return f"<Detector {self.name}: {sensitive} sensitive layers, up to {self.geometry.field.grid.peak:.3g} T>"
+
+    __str__ = __repr__

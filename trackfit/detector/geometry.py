@@ -1,0 +1,125 @@
+"""The compiled form of a detector, and positions relative to one of its layers."""
+
+from math import sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trackfit.core.angles import fast_atan2
+from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of
+from trackfit.core.kernel import formula
+from trackfit.core.vec import Vec, cross, dot, load, minus, rejected, unit
+from trackfit.detector.field import Field
+from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE
+
+SMALLEST_BEAM_SIGMA = 1e-4
+LONGEST_REACH = 20.0  # mm beyond a layer's stated depth
+
+SETUP = np.dtype(
+    [
+        ("has_beam", "?"),
+        ("beam_center", "f8", 3),
+        ("beam_sigma", "f8", 3),  # without a beam, the size of the whole detector
+        ("extent", "f8"),  # no layer reaches further than this from the beam's centre
+        ("mass", "f8"),
+        ("min_pt", "f8"),
+        ("typical_momentum", "f8"),
+        ("typical_pt", "f8"),
+    ],
+    align=True,
+)
+
+
+class Geometry(NamedTuple):
+    """Layers stand in stacks, of coaxial cylinders or of parallel discs and planes, each sorted by level."""
+
+    layers: Records
+    stack_starts: Ints
+    field: Field
+    setup: Record
+
+
+class Local(NamedTuple):
+    """A position in a layer's own coordinates."""
+
+    u: float  # an azimuth on cylinders and discs
+    v: float
+    height: float  # above the surface
+    mm_per_u: float
+
+
+def build_geometry(
+    groups: list[Records], field: Field, beam: dict[str, Any] | None, particles: dict[str, Any]
+) -> Geometry:
+    stacks: dict[tuple[float, ...], list[Records]] = {}
+    for rows in groups:
+        first = rows[0]
+        axis_offset = np.cross(first.center, first.axis) if first.kind == CYLINDER else ()
+        stacks.setdefault(tuple(np.round([*first.axis, *axis_offset], 9)), []).append(rows)
+    ordered = [_sorted_stack(np.concatenate(stack, dtype=LAYER)) for stack in stacks.values()]
+    layers = np.concatenate([np.zeros(0, LAYER), *ordered], dtype=LAYER).view(np.recarray)
+
+    setup = np.zeros(1, SETUP).view(np.recarray)[0]
+    setup.has_beam = beam is not None
+    if beam or len(layers):
+        setup.beam_center = beam["center"] if beam else layers.center.mean(axis=0)
+    distances = np.linalg.norm(layers.center - setup.beam_center, axis=1)
+    setup.extent = np.max(distances + _radii(layers), initial=1.0)
+    setup.beam_sigma = np.maximum(beam["sigma"], SMALLEST_BEAM_SIGMA) if beam else setup.extent
+    for name, value in particles.items():
+        setup[name] = np.inf if value is None else value
+    return Geometry(layers, offsets_of([len(stack) for stack in ordered]), field, setup)
+
+
+def _sorted_stack(rows: Records) -> Records:
+    """Sort by level. Each layer reaches a quarter of the way to its nearest neighbour, which forgives rough figures."""
+    rows = rows[np.argsort(rows["level"], kind="stable")]
+    gaps = np.abs(rows["level"][:, None] - rows["level"][rows["is_sensitive"]])
+    nearest = np.min(gaps, axis=1, where=gaps > 0, initial=np.inf)
+    rows["reach"] = rows["depth"] + np.minimum(0.25 * nearest, LONGEST_REACH)
+    sideways = np.linalg.norm(np.cross(rows["center"] - rows["center"][0], rows["axis"]), axis=1)
+    rows["stack_radius"] = np.max(sideways + _radii(rows)) + sideways
+    return rows
+
+
+def _radii(rows: Records) -> Floats:
+    """How far each layer extends from its centre."""
+    widths = np.select([rows["kind"] == CYLINDER, rows["kind"] == PLANE], [rows["level"], rows["high_u"]])
+    return np.hypot(widths, rows["high_v"])
+
+
+@formula
+def to_local(layer: Record, position: Vec) -> Local:
+    offset = minus(position, load(layer.center))
+    x, y, z = dot(offset, load(layer.axis_u)), dot(offset, load(layer.axis_v)), dot(offset, load(layer.axis))
+    if layer.kind == PLANE:
+        return Local(x, y, z, 1.0)
+    radius, azimuth = sqrt(x * x + y * y), fast_atan2(y, x)
+    if layer.kind == DISC:
+        return Local(azimuth, radius, z, radius)
+    return Local(azimuth, z, radius - layer.level, radius)
+
+
+@formula
+def margin(layer: Record, local: Local) -> float:
+    """The distance in mm to the layer's nearest edge: positive inside, negative outside."""
+    across = min(local.u - layer.low_u, layer.high_u - local.u) * (local.mm_per_u + 1e-9)
+    return min(local.v - layer.low_v, layer.high_v - local.v, across)
+
+
+@formula
+def normal_at(layer: Record, position: Vec) -> Vec:
+    if layer.kind == CYLINDER:
+        return unit(rejected(minus(position, load(layer.center)), load(layer.axis)))
+    return load(layer.axis)
+
+
+@formula
+def local_axes(layer: Record, position: Vec) -> tuple[Vec, Vec]:
+    """The directions in which the two local coordinates rise; the layer's resolutions refer to them."""
+    axis = load(layer.axis)
+    outward = rejected(minus(position, load(layer.center)), axis)
+    if layer.kind == PLANE or dot(outward, outward) == 0.0:
+        return load(layer.axis_u), load(layer.axis_v)
+    outward = unit(outward)
+    return cross(axis, outward), (axis if layer.kind == CYLINDER else outward)

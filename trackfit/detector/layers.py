@@ -1,0 +1,182 @@
+"""Groups of like layers in a detector file, and the row that each layer has in the compiled geometry."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from trackfit.core.arrays import Floats, Records
+from trackfit.core.vec import Vec, across
+from trackfit.detector.materials import Material
+from trackfit.detector.section import (
+    Direction,
+    Fraction,
+    Integers,
+    NotNegative,
+    Numbers,
+    Positive,
+    PositiveNumbers,
+    PositivePair,
+    Range,
+    Section,
+    Vector,
+)
+
+CYLINDER, DISC, PLANE = range(3)
+NO_ID = -1
+
+# Local coordinates: (azimuth, distance along the axis) on a cylinder, (azimuth, radius) on a disc, (u, v) on a plane.
+LAYER = np.dtype(
+    [
+        ("kind", "i8"),
+        ("center", "f8", 3),
+        ("axis", "f8", 3),  # of a cylinder; the normal of a disc or a plane
+        ("axis_u", "f8", 3),  # where the azimuth is 0
+        ("axis_v", "f8", 3),
+        ("level", "f8"),  # a cylinder's radius, or else the distance from the origin along the normal
+        ("low_u", "f8"),  # the limits of the local coordinates
+        ("high_u", "f8"),
+        ("low_v", "f8"),
+        ("high_v", "f8"),
+        ("depth", "f8"),
+        ("reach", "f8"),  # how far from the surface a hit may lie and still belong to it
+        ("stack_radius", "f8"),  # no layer of this one's stack extends further from this one's axis
+        ("is_sensitive", "?"),
+        ("sigma_u", "f8"),
+        ("sigma_v", "f8"),
+        ("efficiency", "f8"),
+        ("overlap", "f8"),
+        ("thickness", "f8"),
+        ("radiation_lengths", "f8"),
+        ("electron_density", "f8"),
+        ("excitation", "f8"),
+        ("volume_id", "i8"),
+        ("layer_id", "i8"),
+    ],
+    align=True,
+)
+
+
+class LayerGroup(Section):
+    """The keys that layers of every shape have. Without a resolution, layers are material only."""
+
+    center: Vector = (0.0, 0.0, 0.0)
+    resolution: PositivePair | None = None
+    efficiency: Fraction = 0.99
+    material: str = "silicon"
+    thickness: NotNegative = 0.0
+    depth: NotNegative = 0.0
+    overlap: Fraction = 0.0
+    volume_id: int = NO_ID
+    layer_ids: Integers = ()
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """A radius or a position for each layer."""
+        raise NotImplementedError
+
+    def place(self, rows: Records) -> None:
+        """Fill in the shape, the position and the limits."""
+        raise NotImplementedError
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.layer_ids and len(self.layer_ids) != len(self.levels):
+            raise ValueError(f"layer_ids has {len(self.layer_ids)} entries for {len(self.levels)} layers")
+        if self.overlap and not self.depth:
+            raise ValueError("overlap needs a depth, since overlapping sensors cannot lie in one surface")
+        return self
+
+    def rows(self, material: Material) -> Records:
+        rows = np.zeros(len(self.levels), LAYER).view(np.recarray)
+        self.place(rows)
+        rows.is_sensitive = self.resolution is not None
+        rows.sigma_u, rows.sigma_v = self.resolution or (0.0, 0.0)
+        rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
+        rows.thickness, rows.radiation_lengths = self.thickness, self.thickness / material.radiation_length
+        rows.electron_density, rows.excitation = material.electron_density, material.excitation
+        rows.volume_id, rows.layer_id = self.volume_id, self.layer_ids or NO_ID
+        return rows
+
+
+class _RoundGroup(LayerGroup):
+    axis: Direction = (0.0, 0.0, 1.0)
+    azimuths: Range | None = None
+
+    def place_round(self, rows: Records) -> None:
+        """Orient the layers so that the azimuth 0 is the middle of their sector."""
+        low, high = self.azimuths or (-np.inf, np.inf)
+        middle = 0.5 * (low + high) if self.azimuths else 0.0
+        rows.axis, first, second = _frame(self.axis)
+        rows.axis_u = np.cos(middle) * first + np.sin(middle) * second
+        rows.axis_v = np.cross(rows.axis, rows.axis_u)
+        rows.low_u, rows.high_u = low - middle, high - middle
+
+
+class Cylinders(_RoundGroup):
+    radius: PositiveNumbers
+    half_length: Positive
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.radius
+
+    def place(self, rows: Records) -> None:
+        self.place_round(rows)
+        rows.kind, rows.center, rows.level = CYLINDER, self.center, self.radius
+        rows.low_v, rows.high_v = -self.half_length, self.half_length
+
+
+class Discs(_RoundGroup):
+    position: Numbers
+    radii: Range
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.position
+
+    def place(self, rows: Records) -> None:
+        self.place_round(rows)
+        _stack_along_axis(rows, self.center, self.position)
+        rows.kind, (rows.low_v, rows.high_v) = DISC, self.radii
+
+
+class Planes(LayerGroup):
+    position: Numbers
+    half_size: PositivePair
+    normal: Direction = (0.0, 0.0, 1.0)
+    axis_u: Direction | None = None
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.position
+
+    @model_validator(mode="after")
+    def _u_in_plane(self) -> Self:
+        if self.axis_u and abs(_unit(self.axis_u) @ _unit(self.normal)) > 1e-3:
+            raise ValueError("axis_u must be perpendicular to normal")
+        return self
+
+    def place(self, rows: Records) -> None:
+        normal, first, _ = _frame(self.normal)
+        second = _unit(np.cross(normal, self.axis_u or first))
+        rows.kind, rows.axis, rows.axis_u, rows.axis_v = PLANE, normal, np.cross(second, normal), second
+        _stack_along_axis(rows, self.center, self.position)
+        rows.high_u, rows.high_v = self.half_size
+        rows.low_u, rows.low_v = -rows.high_u, -rows.high_v
+
+
+def _unit(vector: Vector | Floats) -> Floats:
+    return np.asarray(vector) / np.linalg.norm(vector)
+
+
+def _frame(direction: Vector) -> tuple[Floats, Floats, Floats]:
+    """An axis and two directions across it: x and y for the z axis, y and z for the x axis."""
+    axis = _unit(direction)
+    first = np.array(across(Vec(*axis))) if axis[:2].any() else np.array([1.0, 0.0, 0.0])
+    return axis, first, np.cross(axis, first)
+
+
+def _stack_along_axis(rows: Records, center: Vector, positions: tuple[float, ...]) -> None:
+    rows.center = center + np.array(positions)[:, None] * rows.axis
+    rows.level = (rows.center * rows.axis).sum(axis=1)

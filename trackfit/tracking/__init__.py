@@ -1,0 +1,1 @@
+"""Transport, track finding and the final fit."""

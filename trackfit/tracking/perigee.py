@@ -1,0 +1,76 @@
+"""Perigee parameters about the z axis: d0, z0, phi, theta and q/p, with ACTS's signs.
+
+The perigee lies at d0 (-sin phi, cos phi). A Five or a Matrix here holds those five in this order.
+"""
+
+from math import atan2, cos, sin, sqrt
+
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import Vec, dot
+from trackfit.tracking.helix import arc_length, curvature, helix_jacobian, helix_of, moved
+from trackfit.tracking.state import Five, Matrix, State, mixed, state_at, transformed, v_axis
+
+SMALLEST_SINE = 1e-9  # keeps z0 and phi finite, with vast errors, for a track along the z axis
+
+
+@routine
+def move_to_perigee(state: State, covariance: Matrix, field: Vec) -> tuple[State, Matrix]:
+    """Follow the helix, through no material, to its nearest closest approach to the z axis."""
+    helix = helix_of(state, field)
+    path = 0.0
+    for _ in range(8):  # the first step is exact in a field along z
+        step = _path_to_axis(moved(helix, path), field)
+        path += step
+        if abs(step) < 1e-7:
+            break
+    return moved(helix, path), transformed(helix_jacobian(helix, state, path), covariance)
+
+
+@formula
+def _path_to_axis(state: State, field: Vec) -> float:
+    """The path to the closest approach, along the circle that the track's shadow on the xy plane osculates."""
+    position, direction, bend = state.position, state.direction, curvature(state, field)
+    sine_squared = direction.x**2 + direction.y**2
+    if sine_squared < SMALLEST_SINE**2:
+        return 0.0
+    rate = (direction.x * bend.y - direction.y * bend.x) / sine_squared
+    ahead = -(position.x * direction.x + position.y * direction.y)
+    left = position.x * direction.y - position.y * direction.x
+    return arc_length(ahead * rate, sine_squared - left * rate, ahead, rate)
+
+
+@formula
+def perigee_parameters(state: State) -> Five:
+    """Of a state that is at its perigee."""
+    position, direction = state.position, state.direction
+    d0 = dot(position, state_at(position, direction, state.qop).u)
+    theta = atan2(sqrt(direction.x**2 + direction.y**2), direction.z)
+    return Five(d0, position.z, atan2(direction.y, direction.x), theta, state.qop)
+
+
+@formula
+def perigee_state(parameters: Five) -> State:
+    """The state that has these perigee parameters, in the standard frame."""
+    d0, z0, phi, theta, qop = parameters
+    left = Vec(-sin(phi), cos(phi), 0.0)
+    direction = Vec(sin(theta) * left.y, -sin(theta) * left.x, cos(theta))
+    return State(Vec(d0 * left.x, d0 * left.y, z0), direction, left, qop)
+
+
+@formula
+def perigee_jacobian(state: State, field: Vec) -> Matrix:
+    """From deviations of a state at its perigee, in the standard frame, to those of its perigee parameters."""
+    sine, cosine = max(v_axis(state).z, SMALLEST_SINE), state.direction.z
+    d0, bend = dot(state.position, state.u), curvature(state, field)
+    bend_u, bend_v = dot(bend, state.u), dot(bend, v_axis(state))
+    # A deviated track reaches its own perigee after this much more path.
+    stiffness = sine * sine + d0 * bend_u
+    stiffness = stiffness if abs(stiffness) > SMALLEST_SINE**2 else SMALLEST_SINE**2
+    path = Five(0.0, sine * cosine / stiffness, -d0 / stiffness, 0.0, 0.0)
+    return Matrix(
+        Five(1.0, 0.0, 0.0, 0.0, 0.0),
+        mixed(sine, Five(0.0, 1.0, 0.0, 0.0, 0.0), cosine, path),
+        mixed(1.0 / sine, Five(0.0, 0.0, 1.0, 0.0, 0.0), bend_u / sine, path),
+        mixed(-1.0, Five(0.0, 0.0, 0.0, 1.0, 0.0), -bend_v, path),
+        Five(0.0, 0.0, 0.0, 0.0, 1.0),
+    )

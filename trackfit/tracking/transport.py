@@ -1,0 +1,83 @@
+"""Carry a track through the field and through the material of a layer."""
+
+from math import copysign, sqrt
+
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import Vec, dot, minus, norm, scaled, shifted
+from trackfit.detector.field import Field, field_at
+from trackfit.detector.geometry import normal_at
+from trackfit.detector.materials import scattering_variance, stopping_power
+from trackfit.tracking.helix import helix_jacobian, helix_of, moved
+from trackfit.tracking.state import Matrix, State, chained, diagonal, widened
+
+FORWARD, BACKWARD = 1.0, -1.0  # in time: a reversed state regains the energy that the particle lost
+STRAGGLING = 0.2  # the width of the energy loss in a thin layer, over its mean
+GRAZING = 0.03  # the smallest cosine of incidence that counts; a flatter track leaves a sensor through its side
+NEGLIGIBLE_ELECTRONS = 0.01  # mol/cm³ times mm, which take about 3 keV
+# A step through a map is halved while the field changes, or departs from a linear change, by these shares of its peak.
+LARGEST_CHANGE, LARGEST_KINK, MOST_HALVINGS = 0.1, 0.005, 6
+
+
+@routine
+def transport(field: Field, state: State, path: float) -> tuple[State, Matrix]:
+    """The state after a signed path length through no material, and the Jacobian of that move."""
+    local = field_at(field, state.position)
+    jacobian = diagonal(1.0, 1.0, 1.0, 1.0, 1.0)
+    left = path
+    while abs(left) > 0.0:
+        step, mean = left, local
+        if field.grid.is_map:
+            step, mean, local = _step_in_map(field, state, local, left)
+        helix = helix_of(state, mean)
+        one_step = helix_jacobian(helix, state, step)
+        jacobian = one_step if left == path else chained(one_step, jacobian)
+        state = moved(helix, step)
+        left -= step
+    return state, jacobian
+
+
+@formula
+def _step_in_map(field: Field, state: State, start: Vec, path: float) -> tuple[float, Vec, Vec]:
+    """A step over which the field is nearly uniform, the mean field on it (Simpson), and the field at its end."""
+    step = copysign(min(abs(path), field.grid.longest_step), path)
+    middle = end = field_at(field, shifted(state.position, state.direction, step))
+    for halvings in range(MOST_HALVINGS + 1):
+        middle = field_at(field, shifted(state.position, state.direction, 0.5 * step))
+        change, kink = minus(end, start), shifted(minus(start, middle), minus(end, middle), 1.0)
+        if (
+            max(norm(change) / LARGEST_CHANGE, norm(kink) / LARGEST_KINK) <= field.grid.peak
+            or halvings == MOST_HALVINGS
+        ):
+            break
+        step, end = 0.5 * step, middle
+    return step, scaled(shifted(shifted(start, middle, 4.0), end, 1.0), 1 / 6), end
+
+
+@formula
+def slant(layer: Record, state: State) -> float:
+    """The path through a layer, over its thickness."""
+    return 1.0 / max(abs(dot(normal_at(layer, state.position), state.direction)), GRAZING)
+
+
+@formula
+def energy_loss(layer: Record, slant: float, momentum: float, mass: float) -> float:
+    return stopping_power(momentum, mass, layer.electron_density, layer.excitation) * layer.thickness * slant
+
+
+@routine
+def cross_material(
+    layer: Record, state: State, covariance: Matrix, mass: float, qop_squared: float, sense: float
+) -> tuple[State, Matrix]:
+    """Scatter and slow down in a layer. `qop_squared` sets both, since the state's own q/p may be little known."""
+    if layer.thickness == 0.0:
+        return state, covariance
+    path_factor = slant(layer, state)
+    kink = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
+    change = 0.0
+    if layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS:
+        momentum = 1.0 / sqrt(qop_squared)
+        share = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
+        change = state.qop * sense * min(share, 0.5)  # dp = dE / beta; a particle that would stop is carried on
+    slowed = State(state.position, state.direction, state.u, state.qop + change)
+    return slowed, widened(covariance, kink, (STRAGGLING * change) ** 2)
