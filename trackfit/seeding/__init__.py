@@ -1,0 +1,1 @@
+"""Centres and neighbourhoods, from which prototypes are proposed."""
