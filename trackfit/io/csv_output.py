@@ -1,0 +1,92 @@
+"""Tables as a folder: NAME.csv for each, with a leading `event` column, and meta.json."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from trackfit.core.table import Table
+from trackfit.io.arrow import to_arrow, to_numpy
+from trackfit.io.hit_columns import Columns
+from trackfit.io.tables import Schema, Tables
+
+IS_FOLDER = True
+META = "meta.json"
+
+
+def files(path: Path, tables: Iterable[str]) -> list[Path]:
+    return [*(path / f"{name}.csv" for name in tables), path / META]
+
+
+def encode(tables: Tables) -> dict[str, pa.Buffer]:
+    return {name: _encode_table(table) for name, table in tables.items()}
+
+
+def _encode_table(table: Table) -> pa.Buffer:
+    arrays = [to_arrow(np.repeat(table.events, table.counts))]
+    for key, column in table.columns.items():
+        if key != "event":
+            arrays += [to_arrow(column[:, *index]) for index in np.ndindex(column.shape[1:])]
+    rows = pa.Table.from_arrays(arrays, [str(place) for place in range(len(arrays))])
+    try:
+        return _as_text(rows, "none")
+    except pa.ArrowInvalid:  # some text holds a comma or a quote
+        return _as_text(rows, "needed")
+
+
+def _as_text(rows: pa.Table, quoting: str) -> pa.Buffer:
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
+    return text.getvalue()
+
+
+def _cell_names(key: str, shape: Sequence[int]) -> list[str]:
+    """A matrix takes a column for each element: covariance_0_0, covariance_0_1, ..."""
+    return ["_".join([key, *map(str, index)]) for index in np.ndindex(*shape)]
+
+
+class Writer:
+    def __init__(self, folder: Path, schema: Schema) -> None:
+        self.folder = folder
+        for name, columns in schema.items():
+            header = io.StringIO()
+            cells = [cell for key, form in columns.items() for cell in _cell_names(key, form["shape"])]
+            csv.writer(header, lineterminator="\n").writerow(["event", *cells])
+            (folder / f"{name}.csv").write_bytes(header.getvalue().encode())
+
+    def append(self, encoded: dict[str, pa.Buffer]) -> None:
+        for name, text in encoded.items():
+            with (self.folder / f"{name}.csv").open("ab") as file:
+                file.write(text)
+
+    def finish(self, meta: str) -> None:
+        (self.folder / META).write_text(meta + "\n", encoding="utf-8")
+
+    def close(self) -> None:
+        """No file stays open between calls."""
+
+
+def read_meta(path: Path) -> str:
+    return (path / META).read_text(encoding="utf-8")
+
+
+def read_columns(path: Path, schema: Schema) -> dict[str, Columns]:
+    return {name: _read_file(path / f"{name}.csv", columns) for name, columns in schema.items()}
+
+
+def _read_file(path: Path, columns: dict) -> Columns:
+    forms = {"event": {"type": "int64", "shape": []}} | columns
+    cells = {key: _cell_names(key, form["shape"]) for key, form in forms.items()}
+    types = {cell: pa.from_numpy_dtype(np.dtype(form["type"])) for key, form in forms.items() for cell in cells[key]}
+    rows = pyarrow.csv.read_csv(
+        path,
+        parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+        convert_options=pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""]),
+    )
+    return {key: np.stack([to_numpy(rows[cell]) for cell in names], axis=1) for key, names in cells.items()} | {
+        "event": to_numpy(rows["event"])
+    }

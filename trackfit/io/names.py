@@ -1,0 +1,198 @@
+"""Which of the columns in a file or an array hold the hits' positions, event numbers, ids and errors."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from trackfit.core.errors import TrackfitError, suggest
+
+Choices = Mapping[str, str | int | None]  # trackfit's name -> the input's column, its place from 0, or None for none
+
+AXES = ("x", "y", "z")
+SIGMAS = ("sigma", "sigma_u", "sigma_v", "sigma_x", "sigma_y", "sigma_z")
+LENGTHS = (*AXES, *SIGMAS)
+EVENT_KEYS = ("event", "run")
+IDS = ("hit_id", "volume_id", "layer_id", "module_id")
+
+_NUMBER = "(id|number|num|no|nr|nb|index|idx)?"
+# Patterns for whole names, in lower case and without punctuation. An earlier pattern wins over a later one.
+_ALIASES = {
+    "event": ("event", f"i?(event|evt|evnt|ev){_NUMBER}", "eventheadereventnumber", f"(trigger|frame){_NUMBER}"),
+    "run": (f"i?run{_NUMBER}", "eventheaderrunnumber"),
+    "hit_id": ("hitid", "measurementid"),
+    "volume_id": (f"volume{_NUMBER}",),
+    "layer_id": (f"i?layer{_NUMBER}", f"i?plane{_NUMBER}"),
+    "module_id": (f"i?module{_NUMBER}",),
+    "geometry_id": ("geometryid",),
+    "charge": ("charge", "adc|amplitude"),
+    "sigma": ("sigma",),
+    **{f"sigma_{a}": (f"(sigma|sig|err|error){a}|{a}(sigma|err|error)",) for a in "uvxyz"},
+}
+KNOWN = (*AXES, *_ALIASES)
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_PLAIN = re.compile(r"(f|m|hits?|pos|position|global|coord|coordinate|mm|cm|um)*")
+_NOT_HITS = re.compile(
+    r"\b(\w*p|e|d|v|s|mom\w*|dir\w*|sig\w*|\w*err\w*|var|cov\w*|delta|local|size|pol\w*|spin|slope"
+    r"|\w*vtx|vertex|start|end|endpoint|reference|refpoint|calorimeter|trk|state)\b(?<!\bsp)(?<!step)(?<!strip)"
+)
+_UNIT = re.compile(r"(.*?\S)\s*(?:[\[(]\s*(?:in\s+)?(.+?)\s*[\])]|(?:[_/ ]|\sin\s|,)\s*([uµμmcn]?m))", re.IGNORECASE)
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """`x [cm]`, `x (cm)`, `x/cm` and `x_cm` are all x in cm."""
+    match = _UNIT.fullmatch(name)
+    if match is None or (match[2] or "").isdigit():
+        return name, None
+    return match[1], (match[2] or match[3]).replace("μ", "µ")
+
+
+def squeeze(name: str) -> str:
+    """A name without its unit, case and punctuation."""
+    return re.sub(r"[^a-z0-9]", "", split_unit(name)[0].lower())
+
+
+def position_sets(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """The sets of two or three columns that may be hit positions. Only the likeliest kind is listed."""
+    sets = [found for name in names if (found := _siblings(name, names))]
+    sensible = [found for found in sets if not _NOT_HITS.search(_stem(found))]
+    for likely in (
+        lambda stem: not stem,
+        lambda stem: _PLAIN.fullmatch(stem.replace(" ", "")),
+        lambda stem: "tracker hit" in stem,
+        lambda stem: True,
+    ):
+        if chosen := [found for found in sensible if likely(_stem(found))]:
+            return [found for found in chosen if len(found) == max(map(len, chosen))]
+    return []
+
+
+def describe_set(found: Sequence[str]) -> str:
+    """pix_{x,y,z} for pix_x, pix_y and pix_z."""
+    place = _axis_place(found)
+    return f"{found[0][:place]}{{{','.join(name[place] for name in found)}}}{found[0][place + 1 :]}"
+
+
+def find_columns(names: Sequence[str], choices: Choices, where: str) -> dict[str, str]:
+    """The input's column for each quantity that it has. `where` names the input in errors."""
+    chosen = {key: find_name(name, names, where) for key, name in choices.items() if name is not None}
+    found = _find_positions(names, chosen, choices, where) | chosen
+    stem = squeeze(_prefix([found[axis] for axis in AXES if axis in found]))
+    for key, patterns in _ALIASES.items():
+        if key not in choices and (name := _find_alias(key, patterns, names, stem, found, where)):
+            found[key] = name
+    return found
+
+
+def find_name(name: str | int, names: Sequence[str], where: str) -> str:
+    """The column that the user means, given by its name in any case and with or without its unit, or by its place."""
+    if name in names:
+        return str(name)
+    if str(name).isdigit() and int(name) < len(names):
+        return names[int(name)]
+    alike = [other for other in names if squeeze(other) == squeeze(str(name).rpartition("/")[2])]
+    if len(alike) != 1:
+        raise TrackfitError(f'{where} has no column "{name}". {suggest(str(name), names)}')
+    return alike[0]
+
+
+def _find_positions(names: Sequence[str], chosen: dict[str, str], choices: Choices, where: str) -> dict[str, str]:
+    open_axes = [axis for axis in AXES if axis not in choices]
+    if not open_axes:
+        return {}
+    if "x" in chosen and (siblings := _siblings(chosen["x"], names)):
+        sets = [siblings]
+    elif any(axis in choices for axis in AXES):
+        plain = {squeeze(name): name for name in names if name not in chosen.values()}
+        if all(axis in plain or axis == "z" for axis in open_axes):
+            return {axis: plain[axis] for axis in open_axes if axis in plain}
+        sets = [found for found in position_sets(names) if "x" not in choices]
+    else:
+        sets = position_sets(names)
+    if len(sets) > 1:
+        listed = ", ".join(map(describe_set, sets))
+        raise TrackfitError(f"{where} has {len(sets)} sets of hit positions: {listed}. {_how_to_choose(sets[0][0])}")
+    if not sets:
+        plain_names = {squeeze(name) for name in names}
+        missing = " or ".join(f'"{axis}"' for axis in open_axes if axis not in plain_names)
+        raise TrackfitError(
+            f"{where} has no column {missing} of hit positions, only {_shortlist(names)}. {_how_to_choose('NAME')}"
+        )
+    found = {axis: name for axis, name in zip(AXES, sets[0], strict=False) if axis in open_axes}
+    if "z" in open_axes and "z" not in found:
+        found |= _lone_z(names, where)
+    return found
+
+
+def _lone_z(names: Sequence[str], where: str) -> dict[str, str]:
+    """Hits are two-dimensional only if nothing else could be their z."""
+    others = [name for name in names if re.fullmatch(r"z\w*|.*\bz\b.*", " ".join(_words(name)))]
+    others = [name for name in others if not _NOT_HITS.search(" ".join(_words(name)))]
+    if len(others) == 1 and _PLAIN.fullmatch(squeeze(others[0]).replace("z", "")):
+        return {"z": others[0]}
+    if others:
+        raise TrackfitError(
+            f'{where} has no column "z" to go with x and y. If it is "{others[0]}", say so with '
+            f'columns={{"z": "{others[0]}"}} or --columns z={others[0]}; for flat hits give None or z= instead.'
+        )
+    return {}
+
+
+def _find_alias(
+    key: str, patterns: Sequence[str], names: Sequence[str], stem: str, taken: dict[str, str], where: str
+) -> str | None:
+    """A column with one of the usual names: bare, behind ROOT's f or m_, or behind the positions' own prefix."""
+    free = {name: squeeze(name) for name in names if name not in taken.values()}
+    prefixes = ["[fm]?", stem] if key in EVENT_KEYS else [stem, "[fm]?"]
+    for pattern in patterns:
+        for prefix in prefixes:
+            alike = [name for name, plain in free.items() if re.fullmatch(f"{prefix}({pattern})", plain)]
+            if len(alike) > 1 and key not in alike:
+                raise TrackfitError(
+                    f"{where} has several columns that could be {key}: {', '.join(alike)}. "
+                    f'Choose with columns={{"{key}": "{alike[0]}"}} or --columns {key}={alike[0]}.'
+                )
+            if alike:
+                return key if key in alike else alike[0]
+    return None
+
+
+def _siblings(name: str, names: Sequence[str]) -> tuple[str, ...]:
+    """The column with those whose names have y and z in place of its x; nothing if there is no such y."""
+    plain = split_unit(name)[0].lower()
+    if "x" not in plain:
+        return ()
+    by_name = {split_unit(other)[0].lower(): other for other in names}
+    for letter in re.finditer("x", plain):
+        y, z = (by_name.get(plain[: letter.start()] + axis + plain[letter.end() :]) for axis in "yz")
+        if y:
+            return (name, y, z) if z else (name, y)
+    return ()
+
+
+def _axis_place(found: Sequence[str]) -> int:
+    pairs = zip(found[0].lower(), found[-1].lower(), strict=False)
+    return next((place for place, (first, last) in enumerate(pairs) if first != last), 0)
+
+
+def _prefix(found: Sequence[str]) -> str:
+    """What the names of a collection's columns start with: "hits." for hits.position.x."""
+    return re.sub(r"(?i)(pos|position)\W?f?_?$", "", found[0][: _axis_place(found)]) if found else ""
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(split_unit(name)[0])]
+
+
+def _stem(found: Sequence[str]) -> str:
+    """The words of a set's name, without the axis."""
+    place = _axis_place(found)
+    name = split_unit(found[0])[0]
+    return " ".join(_words(name[:place]) + _words(name[place + 1 :]))
+
+
+def _how_to_choose(x: str) -> str:
+    return f'Choose with columns={{"x": "{x}", "y": ..., "z": ...}} or --columns x={x},y=...,z=...'
+
+
+def _shortlist(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "") or "nothing"
