@@ -42,6 +42,17 @@ def formula(function: Function) -> Function:
     return _inner(function, forceinline=True)
 
 
+def variant(decorator: Callable[[Any], Any], hook: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Decorate a closure that is made once for each module of hooks, such as each family of shapes."""
+
+    def decorate(function: Any) -> Any:
+        function.__qualname__ += f".{hook.__module__}"  # numba links and caches functions by name
+        function.hook_digest = _source_digest(Path(hook.__code__.co_filename))
+        return decorator(function)
+
+    return decorate
+
+
 def _inner(function: Any, forceinline: bool) -> Any:
     # The function stays a plain one, which numba can name in a cache key, and tells numba what to call in its place.
     # Unlike `register_jitable`, this compiles it once and not once for each kind of caller.
@@ -60,7 +71,13 @@ class _Cache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+        self._hook_digest = getattr(function, "hook_digest", "")
+        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename)) + self._hook_digest
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        if self._hook_digest:  # a variant's name and stamp say all; a pickle of its closure differs in every process
+            return signature, codegen.magic_tuple()
+        return super()._index_key(signature, codegen)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         compiled = super().load_overload(signature, context)
