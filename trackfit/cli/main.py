@@ -11,7 +11,7 @@ from importlib import import_module
 from trackfit import __version__
 from trackfit.core.errors import TrackfitError
 
-COMMANDS: list[str] = []
+COMMANDS: list[str] = ["simulate", "detectors"]
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

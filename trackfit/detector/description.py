@@ -13,6 +13,7 @@ from trackfit.detector.geometry import Geometry, build_geometry
 from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
 from trackfit.detector.section import NotNegative, Positive, Section, Vector
+from trackfit.detector.source import Source
 
 FORMAT = 1
 
@@ -46,6 +47,7 @@ class Detector(Section):
     cylinders: tuple[Cylinders, ...] = ()
     discs: tuple[Discs, ...] = ()
     planes: tuple[Planes, ...] = ()
+    source: Source = Source.model_construct()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,6 +79,15 @@ class Detector(Section):
     def as_dict(self) -> dict[str, Any]:
         """The description as plain values, from which `load_detector` builds it again."""
         return self.model_dump(mode="json", exclude_none=True)
+
+    def changed(self, changes: dict[str, Any] | None = None, /, **keys: Any) -> "Detector":
+        """A copy with some keys replaced, validated like a file. None removes a key.
+
+        >>> barrel.changed({"field.uniform": 3.8, "cylinders[1].resolution": 0.005}, beam=None)
+        """
+        from trackfit.detector.changing import with_changes
+
+        return with_changes(self, (changes or {}) | keys)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Detector) and self.as_dict == other.as_dict

@@ -1,0 +1,245 @@
+"""Simulated events with their truth."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from trackfit.core.arrays import Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.core.threads import run_threaded
+from trackfit.detector.description import Detector
+from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.io.atomic import FilePath
+from trackfit.io.memory import hits_to_awkward
+from trackfit.io.tables import encode, format_of, schema_of, writing
+from trackfit.simulation.chance import Dice
+from trackfit.simulation.events import RULE, simulate_events
+from trackfit.simulation.generators import default_generator, generate
+from trackfit.simulation.given import given_particles, particle_table
+from trackfit.simulation.surfaces import World, world_of
+
+PARTICLES_PER_PIECE = 8_000
+MOST_EVENTS = 100_000_000
+GENERATORS = ("gun", "collisions", "cosmics")
+# A key of one set displaces the detector's keys of the other sets in its line.
+RIVAL_KEYS = (({"momentum"}, {"pt"}, {"kinetic_energy"}), ({"eta", "phi"}, {"direction", "divergence"}))
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Truth:
+    """What really happened. Each attribute is an awkward array with a list for each event."""
+
+    tables: dict[str, Table]
+
+    @cached_property
+    def particle_id(self) -> ak.Array:
+        """Each hit's particle, in the order of the hits; -1 for noise."""
+        return self.tables["truth"].to_awkward()["particle_id"]
+
+    @cached_property
+    def particles(self) -> ak.Array:
+        """Kinematics at the origin, the number of hits and the true perigee parameters; also .pt, .eta and .phi."""
+        from vector.backends.awkward import behavior
+
+        return self.tables["particles"].to_awkward("Momentum4D", behavior)
+
+    @cached_property
+    def vertices(self) -> ak.Array:
+        """The primary vertices. A decay's vertex is the origin of its daughters."""
+        return self.tables["vertices"].to_awkward()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Simulation:
+    """Simulated `hits`, and the `truth` behind them. `labels`, `particles` and `vertices` are parts of that truth."""
+
+    tables: dict[str, Table]
+    detector: Detector  # with the source that was used
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.tables["hits"])
+
+    @cached_property
+    def hits(self) -> ak.Array:
+        """Events x hits, with the fields hit_id, x, y, z and event, as `reconstruct` takes them."""
+        return hits_to_awkward(self.tables["hits"])
+
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth({name: table for name, table in self.tables.items() if name != "hits"})
+
+    @property
+    def labels(self) -> ak.Array:
+        """Each hit's particle_id; -1 for noise."""
+        return self.truth.particle_id
+
+    @property
+    def particles(self) -> ak.Array:
+        return self.truth.particles
+
+    @property
+    def vertices(self) -> ak.Array:
+        return self.truth.vertices
+
+    def write(self, path: FilePath) -> None:
+        """Write hits, truth, particles and vertices: as CSV files in a folder, or in one .root or .parquet file."""
+        with simulation_writer(path, self.tables, self.detector, self.seed) as writer:
+            writer.append(encode(path, self.tables))
+
+
+@contextmanager
+def simulation_writer(
+    path: FilePath, sample: dict[str, Table], detector: Detector, seed: int, inputs: Sequence[Path] = ()
+) -> Iterator[Any]:
+    """A writer for tables like the sample. A folder also gets the rule by which tracks are matched to particles."""
+    with writing(path, schema_of(sample), {"detector": detector.as_dict, "seed": seed}, inputs) as writer:
+        yield writer
+        if format_of(path).IS_FOLDER:
+            (writer.folder / "rule.json").write_text(json.dumps(RULE) + "\n", encoding="utf-8")
+
+
+def simulate(
+    detector: DetectorLike,
+    events: int | Iterable[int] | None = None,
+    *,
+    seed: int = 0,
+    gun: Settings | None = None,
+    collisions: Settings | None = None,
+    cosmics: Settings | None = None,
+    particles: Any = None,
+    noise: float | None = None,
+    workers: int | None = None,
+) -> Simulation:
+    """Simulate events in a detector: a bundled name, a .toml file, a dict or a Detector.
+
+    events: how many (10 by default), or their numbers. An event follows from the seed and its number alone.
+    gun, collisions, cosmics: keys of those parts of the detector's [source], such as gun={"pt": (0.5, 5)}. If any is
+        given, only the given ones run; keys that are left out keep the detector's values.
+    particles: your own instead, as a dict of columns, a pandas frame, an awkward array or a CSV file, with px, py, pz
+        in GeV and pdg (or q and m), and optionally event and vx, vy, vz in mm. All their events run by default.
+    noise: the mean number of noise hits in an event, in place of the detector's.
+    workers: threads; every core by default. The result does not depend on it.
+
+    Scattering and straggling are Gaussian. There are no nuclear interactions, bremsstrahlung or merged hits, and only
+    K0S and Lambda decay. An event may have up to 2,000,000 particles. See docs/simulation.md.
+    """
+    job = Job(detector, events, seed, {"gun": gun, "collisions": collisions, "cosmics": cosmics}, particles, noise)
+    parts = run_threaded(job.run, job.pieces(), workers)
+    return Simulation(
+        {name: Table.concatenate([part[name] for part in parts]) for name in parts[0]}, job.detector, job.seed
+    )
+
+
+class Job:
+    """The checked arguments of `simulate`. The command runs its pieces a few at a time."""
+
+    detector: Detector
+    seed: int
+    world: World
+    given: Table | None
+    events: Ints
+
+    def __init__(
+        self,
+        detector: DetectorLike,
+        events: int | Iterable[int] | None,
+        seed: int,
+        generators: Mapping[str, Settings | None],
+        particles: Any,
+        noise: float | None,
+    ) -> None:
+        if not isinstance(seed, Integral) or seed < 0:
+            raise TrackfitError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+        chosen = {name: keys for name, keys in generators.items() if keys is not None}
+        if chosen and particles is not None:
+            raise TrackfitError(f"Give either particles or {next(iter(chosen))}, not both.")
+        self.seed, self.detector = int(seed), load_detector(detector)
+        self.world = world_of(self.detector)
+        self.given = None if particles is None else particle_table(_columns(particles))
+        self.events = self.given.events if self.given is not None and events is None else _event_numbers(events)
+
+        source = self.detector.source.model_dump(exclude_none=True)
+        own = {name: source.pop(name) for name in GENERATORS if name in source}
+        if self.given is None:
+            own = own or {
+                name: generator.model_dump(exclude_none=True)
+                for name, generator in default_generator(self.detector, self.world).items()
+            }
+            source |= {name: _merged(name, own.get(name, {}), keys) for name, keys in chosen.items()} or own
+        source |= {} if noise is None else {"noise": noise}
+        if source != self.detector.source.model_dump(exclude_none=True):
+            self.detector = self.detector.changed(source=source)
+
+    def pieces(self) -> list[Ints]:
+        """Runs of event numbers that are each worth a call; always at least one."""
+        source = self.detector.source
+        given = 0 if self.given is None else self.given.offsets[-1] / max(len(self.given), 1)
+        size = max(int(PARTICLES_PER_PIECE / max(source.particles_per_event + given + 0.1 * source.noise, 1)), 1)
+        return [self.events[start : start + size] for start in range(0, max(len(self.events), 1), size)]
+
+    def run(self, events: Ints) -> dict[str, Table]:
+        dice = Dice.of_events(self.seed, events)
+        if self.given is None:
+            generated = generate(self.detector.source, self.detector, self.world, dice)
+        else:
+            generated = given_particles(self.given, events, dice)
+        return simulate_events(self.detector, self.world, events, dice, generated)
+
+
+def _merged(name: str, own: Settings, keys: Settings) -> dict[str, Any]:
+    if not isinstance(keys, Mapping):
+        raise TrackfitError(f"{name} takes a dict of keys, or {{}} for the defaults, not {keys!r}.")
+    displaced: set[str] = set()
+    for rivals in RIVAL_KEYS:
+        if any(names & set(keys) for names in rivals):
+            displaced.update(*(names for names in rivals if not names & set(keys)))
+    return {key: value for key, value in own.items() if key not in displaced} | dict(keys)
+
+
+def _event_numbers(events: int | Iterable[int] | None) -> Ints:
+    if events is None or (isinstance(events, Integral) and 0 <= int(events) <= MOST_EVENTS):
+        return np.arange(10 if events is None else int(events))
+    if isinstance(events, range) and not events[MOST_EVENTS:]:
+        numbers = np.arange(events.start, events.stop, events.step)
+    else:
+        numbers = np.array(list(events) if isinstance(events, Iterable) and not isinstance(events, range) else [-1])
+    if numbers.ndim != 1 or (len(numbers) and (numbers.dtype.kind not in "iu" or numbers.min() < 0)):
+        raise TrackfitError(
+            f"events is a whole count up to {MOST_EVENTS:,} or a list of numbers, none negative; not {events!r}."
+        )
+    if len(np.unique(numbers)) < len(numbers):
+        raise TrackfitError("events names an event twice. Give each number once.")
+    return numbers.astype(np.int64)
+
+
+def _columns(particles: Any) -> dict[str, Any]:
+    """Flat columns from any of the forms that `simulate` takes."""
+    if isinstance(particles, str | os.PathLike):
+        from trackfit.io.csv_table import read_csv_table
+
+        particles = read_csv_table(particles)
+    if isinstance(particles, ak.Array):
+        if particles.ndim == 1:
+            return {name: particles[name] for name in particles.fields}
+        events = np.repeat(np.arange(len(particles)), ak.to_numpy(ak.num(particles)))
+        return {"event": events} | {name: ak.flatten(particles[name]) for name in particles.fields}
+    if isinstance(particles, np.ndarray) and particles.dtype.names:
+        return {name: particles[name] for name in particles.dtype.names}
+    if not hasattr(particles, "items"):
+        raise TrackfitError(
+            "particles must have named columns: a dict, a pandas frame, an awkward array or a CSV file."
+        )
+    return {str(name): values for name, values in particles.items()}

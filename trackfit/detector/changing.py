@@ -1,0 +1,44 @@
+"""Change a detector by the paths of its keys, as error messages spell them: cylinders[1].resolution."""
+
+import re
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from trackfit.core.errors import TrackfitError
+from trackfit.detector.description import Detector
+from trackfit.detector.loading import load_detector
+
+_PATH = re.compile(r"[\w-]+(\.[\w-]+|\[-?\d+\])*")
+_PART = re.compile(r"\[(-?\d+)\]|([\w-]+)")
+
+
+def with_changes(detector: Detector, changes: dict[str, Any]) -> Detector:
+    keys = deepcopy(detector.as_dict)
+    for path, value in changes.items():
+        if not (isinstance(path, str) and _PATH.fullmatch(path)):
+            raise TrackfitError(f'{path!r} is not the path of a key. Write it like "cylinders[1].resolution".')
+        _assign(keys, path, value.tolist() if isinstance(value, np.ndarray | np.generic) else deepcopy(value))
+    return load_detector(keys)
+
+
+def _assign(node: Any, path: str, value: Any) -> None:
+    """The index just past the end of a list adds an entry."""
+    parts = [name or int(index) for index, name in _PART.findall(path)]
+    for depth, part in enumerate(parts, 1):
+        if isinstance(node, list):
+            if not (isinstance(part, int) and -len(node) <= part <= len(node)):
+                raise TrackfitError(f"{path}: {parts[depth - 2]} is a list of {len(node)}. Choose one by [0], [1], ...")
+            if part == len(node):
+                node.append({})
+        elif isinstance(node, dict) and isinstance(part, str):
+            node.setdefault(part, {})
+        else:
+            raise TrackfitError(f"{path}: {parts[depth - 2]} has no part {part}. Change it as a whole.")
+        if depth < len(parts):
+            node = node[part]
+    if value is None:
+        del node[part]
+    else:
+        node[part] = value

@@ -1,0 +1,1 @@
+"""Particle generators, detector response, and comparison with the truth."""

@@ -1,0 +1,134 @@
+"""From generated particles to the tables of hits and truth."""
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Records, offsets_of
+from trackfit.core.kernel import kernel
+from trackfit.core.sorting import group_by
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.detector.layers import NO_ID
+from trackfit.simulation.chance import Dice, Keys, next_uniform
+from trackfit.simulation.flight import fly
+from trackfit.simulation.particles import NONE, Generated, with_decays
+from trackfit.simulation.response import HIT
+from trackfit.simulation.surfaces import World, surface_points, u_limits
+
+FINDABLE_HITS = 5  # or every layer of a detector that has fewer
+FINDABLE_TRACKS = 2  # for a vertex
+RULE = {"purity": 0.5, "completeness": 0.5, "fits": "all"}  # how a reconstruction is to be judged
+PERIGEE = ("d0", "z0", "phi", "theta", "qop")
+
+
+def simulate_events(
+    detector: Detector, world: World, events: Ints, dice: Dice, generated: Generated
+) -> dict[str, Table]:
+    """The tables hits, truth, particles and vertices."""
+    particles = with_decays(generated.particles)
+    signal = fly(detector.geometry, world, particles, detector.source.max_turns)
+    noise, noise_events = _noise(detector, dice)
+    hits = np.concatenate([signal, noise], dtype=HIT) if len(noise) else signal
+
+    # Hits are shuffled, so that their order says nothing about the truth.
+    offsets, order = _shuffled(np.concatenate([particles["event"][signal["particle"]], noise_events]), dice)
+    hits = np.take(hits, order)
+    particle_rows, vertex_rows = _Rows(particles["event"], events), _Rows(generated.vertices["event"], events)
+    hit_ids = Table(events, offsets, {}).places
+    particle_columns = _particle_columns(detector, particles, particle_rows, vertex_rows)
+    findable = particles["vertex"][(particle_columns["in_primary"] == 1) & (particles["vertex"] != NONE)]
+    n_findable = np.bincount(findable, minlength=len(generated.vertices))
+    vertex_columns = {
+        "vertex_id": vertex_rows.ids,
+        **dict(zip("xyz", generated.vertices["position"].T, strict=True)),
+        "findable": (n_findable >= FINDABLE_TRACKS).astype(np.int64),
+    }
+    return {
+        "hits": Table(events, offsets, {"hit_id": hit_ids} | _hit_columns(detector, hits)),
+        "truth": Table(events, offsets, {"hit_id": hit_ids, "particle_id": particle_rows.id_of(hits["particle"])}),
+        "particles": particle_rows.table(particle_columns),
+        "vertices": vertex_rows.table(vertex_columns),
+    }
+
+
+class _Rows:
+    """Groups rows by event, and numbers them from 0 in each."""
+
+    def __init__(self, row_events: Ints, events: Ints) -> None:
+        self.order = np.argsort(row_events, kind="stable")
+        self.layout = Table(events, offsets_of(np.bincount(row_events, minlength=len(events))), {})
+        self.ids = np.empty(len(row_events), np.int64)
+        self.ids[self.order] = self.layout.places
+
+    def id_of(self, rows: Ints) -> Ints:
+        """The row -1, which stands for none, keeps that id."""
+        return np.append(self.ids, NONE)[rows]
+
+    def table(self, columns: dict[str, np.ndarray]) -> Table:
+        ordered = {name: column[self.order] for name, column in columns.items()}
+        return Table(self.layout.events, self.layout.offsets, ordered)
+
+
+def _noise(detector: Detector, events: Dice) -> tuple[Records, Ints]:
+    """Noise hits and their events. Every sensitive layer gets the same share, uniform in its local coordinates."""
+    layers = detector.geometry.layers
+    if not (detector.source.noise and layers.is_sensitive.any()):
+        return np.zeros(0, HIT), np.zeros(0, np.int64)
+    dice, hit_events = events.spawn("noise", events.poisson("number of noise hits", detector.source.noise))
+    index = dice.choice("layer", layers.is_sensitive)
+    low_u, high_u = u_limits(layers)
+    u, v = dice.uniform("u", low_u[index], high_u[index]), dice.uniform("v", layers.low_v[index], layers.high_v[index])
+    hits = np.empty(len(dice), HIT)
+    hits["position"] = surface_points(layers, index, u, v, layers.depth[index] * dice.uniform("height", -1.0, 1.0))
+    hits["particle"], hits["layer"] = NOISE, index
+    return hits, hit_events
+
+
+def _shuffled(hit_events: Ints, events: Dice) -> tuple[Ints, Ints]:
+    offsets, order = np.empty(len(events) + 1, np.int64), np.empty(len(hit_events), np.int64)
+    _group_and_shuffle(hit_events, events.named("order of hits").keys, offsets, order)
+    return offsets, order
+
+
+@kernel
+def _group_and_shuffle(hit_events: Ints, keys: Keys, offsets: Ints, order: Ints) -> None:
+    group_by(hit_events, offsets, order)
+    for event in range(len(keys)):
+        first, stream = offsets[event], keys[event : event + 1]
+        for place in range(first + 1, offsets[event + 1]):
+            other = first + int(next_uniform(stream) * (place - first + 1))
+            order[place], order[other] = order[other], order[place]
+
+
+def _hit_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
+    """Positions, and the layers' ids where the file gives them for every layer."""
+    columns = {name: np.ascontiguousarray(column) for name, column in zip("xyz", hits["position"].T, strict=True)}
+    layers = detector.geometry.layers
+    for name in ("volume_id", "layer_id"):
+        ids = layers[name][layers.is_sensitive]
+        if len(ids) and (ids != NO_ID).all():
+            columns[name] = np.append(layers[name], NO_ID)[hits["layer"]]
+    return columns
+
+
+def _particle_columns(detector: Detector, particles: Records, rows: _Rows, vertex_rows: _Rows) -> dict[str, np.ndarray]:
+    n_layers = np.count_nonzero(detector.geometry.layers.is_sensitive)
+    is_findable = particles["n_hits"] >= min(FINDABLE_HITS, n_layers or FINDABLE_HITS)
+    is_primary = particles["parent"] == NONE
+    measured = PERIGEE if detector.geometry.field.grid.peak else PERIGEE[:-1]  # with no field, q/p cannot be judged
+    return {
+        "particle_id": rows.ids,
+        "vertex_id": vertex_rows.id_of(particles["vertex"]),
+        "parent_id": rows.id_of(particles["parent"]),
+        "primary": is_primary.astype(np.int64),
+        "pdg": particles["pdg"],
+        "q": particles["charge"],
+        "m": particles["mass"],
+        **dict(zip(("vx", "vy", "vz"), particles["position"].T, strict=True)),
+        **dict(zip(("px", "py", "pz"), particles["momentum"].T, strict=True)),
+        "nhits": particles["n_hits"],
+        "in_all": is_findable.astype(np.int64),
+        "in_primary": (is_findable & is_primary).astype(np.int64),
+        "in_secondary": (is_findable & ~is_primary).astype(np.int64),
+        **{f"true_{name}": particles["perigee"][:, place] for place, name in enumerate(measured)},
+    }

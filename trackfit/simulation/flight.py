@@ -1,0 +1,96 @@
+"""Follow particles through a detector, step by step, until they leave it, stop or have turned too often."""
+
+from math import nan, pi
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.vec import load, norm, scaled
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry
+from trackfit.simulation.motion import advance, onto_surface, safe_step
+from trackfit.simulation.response import HIT, Recorder, cross_layer
+from trackfit.simulation.surfaces import World, is_leaving
+from trackfit.tracking.navigation import NO_LAYER, next_layer
+from trackfit.tracking.perigee import move_to_perigee, perigee_parameters
+from trackfit.tracking.state import Five, State, diagonal, state_at, store_five
+
+LOOK_AHEAD = 1.25  # layers are sought this many steps ahead, since the paths to them are approximate
+MOST_STEPS = 1_000_000
+USUAL_HITS = 16  # for each particle; only a first guess at the memory
+
+
+def fly(geometry: Geometry, world: World, particles: Records, max_turns: float) -> Records:
+    """The hits of all particles. Fills in each one's `n_hits` and `perigee`."""
+    hits = np.empty(USUAL_HITS * len(particles), HIT)
+    count, stream, done = np.zeros(1, np.int64), np.zeros(1, np.uint64), 0
+    while True:
+        done = _fly_until_full(geometry, world, particles, done, 2 * pi * max_turns, hits, count, stream)
+        if done == len(particles):
+            return hits[: count[0]]
+        hits = np.concatenate([hits, np.empty(len(hits) + particles["n_hits"][done], HIT)], dtype=HIT)
+
+
+@kernel
+def _fly_until_full(
+    geometry: Geometry,
+    world: World,
+    particles: Records,
+    first: int,
+    largest_turn: float,
+    hits: Records,
+    count: Ints,
+    stream: np.ndarray,
+) -> int:
+    """Returns the first particle whose hits did not fit."""
+    for index in range(first, len(particles)):
+        particle, before = particles[index], count[0]
+        momentum = load(particle.momentum)
+        size = norm(momentum)
+        state = state_at(load(particle.position), scaled(momentum, 1.0 / size), particle.charge / size)
+        store_five(particle.perigee, _true_perigee(geometry, state) if size > 0.0 else Five(nan, nan, nan, nan, nan))
+        if particle.charge != 0:
+            stream[0] = particle.key
+            _follow(geometry, world, state, particle, largest_turn, Recorder(hits, count, index, stream))
+        particle.n_hits = count[0] - before
+        if count[0] > len(hits):
+            count[0] = before
+            return index
+    return len(particles)
+
+
+@formula
+def _true_perigee(geometry: Geometry, state: State) -> Five:
+    no_errors = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
+    return perigee_parameters(move_to_perigee(state, no_errors, field_at(geometry.field, state.position))[0])
+
+
+@routine
+def _follow(
+    geometry: Geometry, world: World, state: State, particle: Record, turn_left: float, recorder: Recorder
+) -> None:
+    layer = NO_LAYER
+    for _ in range(MOST_STEPS):
+        if turn_left <= 1e-9 or is_leaving(world, state.position, state.direction):
+            return
+        field = field_at(geometry.field, state.position)
+        turn_rate = GEV_PER_TESLA_MM * abs(state.qop) * norm(field)
+        step = min(
+            safe_step(geometry, state, field, turn_rate), turn_left / turn_rate, world.radius + world.half_length
+        )
+        path = step
+        if len(geometry.layers):
+            layer, path = next_layer(geometry, state, layer, LOOK_AHEAD * step, 0.0)
+        path = step if layer == NO_LAYER else path
+
+        state = advance(geometry.field, state, path)
+        turn_left -= turn_rate * path
+
+        if layer != NO_LAYER:
+            state, is_reached = onto_surface(geometry.field, geometry.layers[layer], state, 0.0)
+            if is_reached:
+                state, is_moving = cross_layer(geometry.field, geometry.layers, layer, state, particle, recorder)
+                if not is_moving:
+                    return

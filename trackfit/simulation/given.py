@@ -1,0 +1,98 @@
+"""The user's own particles, as from an event generator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, offsets_of
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.detector.source import KINDS, MOST_PER_EVENT
+from trackfit.simulation.chance import Dice
+from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated
+
+MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
+ALIASES = {"charge": "q", "mass": "m", "pdg_id": "pdg", "pdgid": "pdg"}
+NEUTRALS = {12: 0.0, 14: 0.0, 16: 0.0, 22: 0.0, 111: 0.1349768, 130: 0.497611, 2112: 0.9395654}  # masses
+LARGEST_CHARGE = 120
+
+
+def particle_table(given: Mapping[str, Any]) -> Table:
+    """Check flat columns of particles, complete them, and group them by event."""
+    named = {ALIASES.get(name.lower(), name.lower()): values for name, values in given.items()}
+    if not set(MOMENTUM) <= set(named) or not ("pdg" in named or {"q", "m"} <= set(named)):
+        raise TrackfitError(
+            "particles need px, py, pz in GeV and either pdg, or q and m; event and vx, vy, vz in mm are optional. "
+            f"These have {', '.join(given) or 'no columns'}."
+        )
+    unplaced = set(POSITION) - set(named)
+    if unplaced and {"x", "y", "z"} & set(named):
+        raise TrackfitError("particles: name the columns of the starting point vx, vy and vz, not x, y and z.")
+    defaults = {"event": 0, "pdg": 0} | dict.fromkeys(POSITION, 0.0)
+    names = [name for name in ("event", "pdg", "q", "m", *POSITION, *MOMENTUM) if name in defaults | named]
+    values = [_numbers(name, (defaults | named)[name]) for name in names]
+    if len({len(column) for column in values} - {1}) > 1:
+        raise TrackfitError("particles: the columns differ in length. Give each one value, or one for each particle.")
+    columns = dict(zip(names, np.broadcast_arrays(*values), strict=True))
+    if not {"q", "m"} <= set(columns):
+        columns = _charges_and_masses(columns["pdg"]) | columns
+
+    _require(np.abs(columns["q"]) <= LARGEST_CHARGE, "its charge is not in units of e")
+    _require((columns["m"] > 0) | (columns["q"] == 0), "a charged particle needs a mass above 0")
+    _require(np.any([columns[name] != 0 for name in MOMENTUM], axis=0), "its momentum is 0")
+    _require(columns["event"] >= 0, "its event number is negative")
+    events, counts = np.unique(columns["event"], return_counts=True)
+    if counts.max(initial=0) > MOST_PER_EVENT:
+        raise TrackfitError(f"particles: an event has {counts.max():,}, over the limit of {MOST_PER_EVENT:,}.")
+    order = np.argsort(columns.pop("event"), kind="stable")
+    return Table(events, offsets_of(counts), {name: column[order] for name, column in columns.items()})
+
+
+def _numbers(name: str, values: Any) -> Any:
+    try:
+        numbers = np.atleast_1d(np.asarray(values, float))
+    except (TypeError, ValueError):
+        raise TrackfitError(f"particles: {name} must hold one number for each particle.") from None
+    if numbers.ndim > 1:
+        raise TrackfitError(f"particles: {name} must be one flat column, beside a column event.")
+    _require(np.isfinite(numbers), f"{name} is missing or not finite")
+    if name not in ("event", "pdg", "q"):
+        return numbers
+    _require(numbers == np.rint(numbers), f"{name} is not a whole number")
+    return numbers.astype(np.int64)
+
+
+def _require(is_sound: Any, fault: str) -> None:
+    if not np.all(is_sound):
+        raise TrackfitError(f"particles, row {np.argmin(is_sound)}: {fault}. Mend or remove it.")
+
+
+def _charges_and_masses(codes: Ints) -> dict[str, Ints | Floats]:
+    known = {sign * code: (0, mass) for code, mass in NEUTRALS.items() for sign in (1, -1)}
+    known |= {kind.pdg: (kind.charge, kind.mass) for kind in KINDS.values()}
+    distinct, places = np.unique(codes, return_inverse=True)
+    for code in distinct:
+        if code not in known:
+            raise TrackfitError(f"particles: trackfit does not know the PDG code {code}. Add the columns q and m.")
+    charges, masses = np.array([known[code] for code in distinct]).reshape(-1, 2).T
+    return {"q": charges.astype(np.int64)[places], "m": masses[places]}
+
+
+def given_particles(table: Table, events: Ints, dice: Dice) -> Generated:
+    """The table's particles in these events. Those of an event that start at one point share a vertex."""
+    starts = table.offsets[np.searchsorted(table.events, events)]
+    counts = table.offsets[np.searchsorted(table.events, events, side="right")] - starts
+    particle_dice, particle_events = dice.spawn("given", counts)
+    rows = np.arange(len(particle_events)) + (starts - offsets_of(counts)[:-1])[particle_events]
+
+    particles = np.zeros(len(rows), PARTICLE)
+    particles["event"], particles["key"], particles["parent"] = particle_events, particle_dice.keys, NONE
+    particles["pdg"], particles["charge"], particles["mass"] = (table[name][rows] for name in ("pdg", "q", "m"))
+    particles["position"] = np.stack([table[name][rows] for name in POSITION], axis=1)
+    particles["momentum"] = np.stack([table[name][rows] for name in MOMENTUM], axis=1)
+    points, places = np.unique(np.column_stack([particle_events, particles["position"]]), axis=0, return_inverse=True)
+    particles["vertex"] = places.ravel()
+    vertices = np.zeros(len(points), VERTEX)
+    vertices["event"], vertices["position"] = points[:, 0], points[:, 1:]
+    return Generated(particles, vertices)

@@ -1,0 +1,80 @@
+"""Move a particle through the field: exactly where that is uniform, and by Runge-Kutta steps in a map."""
+
+from math import ceil, inf
+
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.vec import Vec, cross, dot, load, scaled, shifted, unit
+from trackfit.detector.field import Field, field_at
+from trackfit.detector.geometry import Geometry, normal_at, to_local
+from trackfit.detector.layers import CYLINDER
+from trackfit.tracking.helix import curvature, helix_of, moved
+from trackfit.tracking.navigation import shadow_of
+from trackfit.tracking.state import State, state_at
+
+LARGEST_TURN = 0.4  # rad in a step, over which the search for layers can be trusted
+LARGEST_TURN_IN_MAP = 0.05
+OVERSHOOT = 0.2  # mm past a turning point, so that the next step starts on its far side
+ON_SURFACE = 1e-6  # mm
+
+
+@routine
+def advance(field: Field, state: State, path: float) -> State:
+    """The state after a signed path length through no material."""
+    if not field.grid.is_map:
+        return moved(helix_of(state, load(field.grid.uniform)), path)
+    turn = abs(path * state.qop) * GEV_PER_TESLA_MM * field.grid.peak
+    steps = ceil(max(abs(path) / field.grid.longest_step, turn / LARGEST_TURN_IN_MAP))
+    position, direction = state.position, state.direction
+    for _ in range(steps):
+        position, direction = _runge_kutta(field, position, direction, GEV_PER_TESLA_MM * state.qop, path / steps)
+    return state_at(position, direction, state.qop)
+
+
+@formula
+def _runge_kutta(field: Field, position: Vec, direction: Vec, strength: float, step: float) -> tuple[Vec, Vec]:
+    """Nyström's fourth-order step for x'' = strength x' × B."""  # noqa: RUF002
+    first = cross(direction, scaled(field_at(field, position), strength))
+    middle = shifted(shifted(position, direction, step / 2), first, step * step / 8)
+    middle_field = scaled(field_at(field, middle), strength)
+    second = cross(shifted(direction, first, step / 2), middle_field)
+    third = cross(shifted(direction, second, step / 2), middle_field)
+    straight = shifted(position, direction, step)
+    end_field = scaled(field_at(field, shifted(straight, third, step * step / 2)), strength)
+    fourth = cross(shifted(direction, third, step), end_field)
+    inner = shifted(second, third, 1.0)
+    turn = shifted(shifted(first, fourth, 1.0), inner, 2.0)
+    return shifted(straight, shifted(first, inner, 1.0), step * step / 6), unit(shifted(direction, turn, step / 6))
+
+
+@routine
+def onto_surface(field: Field, layer: Record, state: State, height: float) -> tuple[State, bool]:
+    """Move a nearby state to a height above a layer (Newton). If it only grazes that height, leave it and say False."""
+    there = state
+    for _ in range(8):
+        miss = height - to_local(layer, there.position).height
+        if abs(miss) < ON_SURFACE:
+            return there, True
+        climb = dot(normal_at(layer, there.position), there.direction)
+        if abs(climb) < 1e-3:
+            break
+        there = advance(field, there, miss / climb)
+    return state, False
+
+
+@routine
+def safe_step(geometry: Geometry, state: State, field: Vec, turn_rate: float) -> float:
+    """How far `next_layer` sees: not far round a bend, nor past the point where the path turns back through a stack."""
+    if turn_rate == 0.0:
+        return geometry.field.grid.longest_step
+    step, bend = min(LARGEST_TURN / turn_rate, geometry.field.grid.longest_step), curvature(state, field)
+    for stack in range(len(geometry.stack_starts) - 1):
+        layer = geometry.layers[geometry.stack_starts[stack]]
+        if layer.kind == CYLINDER:
+            shadow = shadow_of(layer, state, bend)
+            climb, lift = max(shadow.outward, 0.0), shadow.spread
+        else:
+            climb, lift = dot(load(layer.axis), state.direction), dot(load(layer.axis), bend)
+        step = min(step, OVERSHOOT - climb / lift if climb * lift < 0.0 else inf)
+    return step

@@ -1,0 +1,108 @@
+"""What a layer and a particle do to each other: hits, scattering and energy loss."""
+
+from math import copysign, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import Vec, dot, shifted, store
+from trackfit.detector.field import Field
+from trackfit.detector.geometry import local_axes, margin, normal_at, to_local
+from trackfit.detector.materials import scattering_variance
+from trackfit.simulation.chance import Keys, next_normals, next_uniform
+from trackfit.simulation.motion import onto_surface
+from trackfit.tracking.state import Five, State, corrected
+from trackfit.tracking.transport import STRAGGLING, energy_loss, slant
+
+HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8")], align=True)
+LARGEST_LOSS = 0.02  # the share of its kinetic energy that a particle loses at one stopping power
+AT_REST = 1e-3  # a particle has stopped when a layer leaves it this share of its kinetic energy
+
+
+class Recorder(NamedTuple):
+    """Where one particle's hits go. `tally` runs on past the end of `hits`, which tells the caller to make room."""
+
+    hits: Records
+    tally: Ints
+    particle: int
+    stream: Keys
+
+
+@formula
+def record_hit(recorder: Recorder, position: Vec, layer: int) -> None:
+    if recorder.tally[0] < len(recorder.hits):
+        hit = recorder.hits[recorder.tally[0]]
+        store(hit.position, position)
+        hit.particle, hit.layer = recorder.particle, layer
+    recorder.tally[0] += 1
+
+
+@routine
+def cross_layer(
+    field: Field, layers: Records, index: int, state: State, particle: Record, recorder: Recorder
+) -> tuple[State, bool]:
+    """Take a state on a layer's surface through its sensors. Also says whether the particle is still moving."""
+    layer, stream = layers[index], recorder.stream
+    height, second_height, n_sensors = 0.0, 0.0, 1
+    if layer.depth > 0.0:
+        height = layer.depth * (2.0 * next_uniform(stream) - 1.0)
+        if next_uniform(stream) < layer.overlap:  # one sensor on each side of the surface
+            height = -copysign(height, dot(normal_at(layer, state.position), state.direction))
+            second_height, n_sensors = -copysign(layer.depth * next_uniform(stream), height), 2
+
+    for _ in range(n_sensors):
+        is_reached = True
+        if layer.depth > 0.0:
+            state, is_reached = onto_surface(field, layer, state, height)
+        if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
+            _measure(layer, index, state.position, recorder)
+        if layer.thickness > 0.0:
+            state, is_moving = _pass_material(layer, state, particle, stream)
+            if not is_moving:
+                return state, False
+        height = second_height
+    if layer.depth > 0.0:  # the search for the next layer starts from the surface
+        state, _ = onto_surface(field, layer, state, 0.0)
+    return state, True
+
+
+@formula
+def _measure(layer: Record, index: int, position: Vec, recorder: Recorder) -> None:
+    if next_uniform(recorder.stream) < layer.efficiency:
+        axis_u, axis_v = local_axes(layer, position)
+        error_u, error_v = next_normals(recorder.stream)
+        position = shifted(shifted(position, axis_u, layer.sigma_u * error_u), axis_v, layer.sigma_v * error_v)
+        record_hit(recorder, position, index)
+
+
+@formula
+def _pass_material(layer: Record, state: State, particle: Record, stream: Keys) -> tuple[State, bool]:
+    path_factor, momentum = slant(layer, state), particle.charge / state.qop
+    fluctuation, _ = next_normals(stream)
+    # Straggling acts like a layer that is thicker or thinner, and the loss goes as the square of the charge.
+    effective_path = path_factor * max(1.0 + STRAGGLING * fluctuation, 0.0) * particle.charge**2
+    remaining = _slowed(layer, effective_path, momentum, particle.mass)
+    if remaining == 0.0:
+        return state, False
+    qop = particle.charge / remaining
+    mass_per_charge = particle.mass / abs(particle.charge)  # with q/p, this gives an ion's velocity
+    width = sqrt(scattering_variance(state.qop * qop, mass_per_charge, layer.radiation_lengths * path_factor))
+    kink_u, kink_v = next_normals(stream)
+    return corrected(state, Five(0.0, 0.0, width * kink_u, width * kink_v, qop - state.qop)), True
+
+
+@formula
+def _slowed(layer: Record, path_factor: float, momentum: float, mass: float) -> float:
+    """The momentum after so many thicknesses of a layer; 0 if the particle stops in it."""
+    kinetic = momentum**2 / (sqrt(momentum**2 + mass**2) + mass)
+    at_rest = AT_REST * kinetic
+    while path_factor > 0.0:
+        loss_per_thickness = energy_loss(layer, 1.0, momentum, mass)
+        part = min(path_factor, LARGEST_LOSS * kinetic / loss_per_thickness)
+        kinetic, path_factor = kinetic - part * loss_per_thickness, path_factor - part
+        if kinetic < at_rest:
+            return 0.0
+        momentum = sqrt(kinetic * (kinetic + 2.0 * mass))
+    return momentum
