@@ -15,8 +15,10 @@ __version__ = "0.1.0"
 # Names load on first use, so that `trackfit --help` does not wait for numba and awkward.
 _HOMES = {
     "Detector": "detector.description",
+    "Evaluation": "api.evaluate",
     "Simulation": "api.simulate",
     "TrackfitError": "core.errors",
+    "evaluate": "api.evaluate",
     "load_detector": "detector.loading",
     "simulate": "api.simulate",
 }

@@ -19,14 +19,17 @@ from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.display import summaries
+from trackfit.display.sheet import Summarised
 from trackfit.io.atomic import FilePath
 from trackfit.io.memory import hits_to_awkward
 from trackfit.io.tables import encode, format_of, schema_of, writing
 from trackfit.simulation.chance import Dice
-from trackfit.simulation.events import RULE, simulate_events
+from trackfit.simulation.events import simulate_events
 from trackfit.simulation.generators import default_generator, generate
 from trackfit.simulation.given import given_particles, particle_table
 from trackfit.simulation.surfaces import World, world_of
+from trackfit.simulation.truth import RULE
 
 PARTICLES_PER_PIECE = 8_000
 MOST_EVENTS = 100_000_000
@@ -38,10 +41,12 @@ Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Truth:
+class Truth(Summarised):
     """What really happened. Each attribute is an awkward array with a list for each event."""
 
     tables: dict[str, Table]
+
+    _summary = summaries.truth
 
     @cached_property
     def particle_id(self) -> ak.Array:
@@ -62,12 +67,14 @@ class Truth:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Simulation:
+class Simulation(Summarised):
     """Simulated `hits`, and the `truth` behind them. `labels`, `particles` and `vertices` are parts of that truth."""
 
     tables: dict[str, Table]
     detector: Detector  # with the source that was used
     seed: int
+
+    _summary = summaries.simulation
 
     def __len__(self) -> int:
         return len(self.tables["hits"])

@@ -14,11 +14,7 @@ from trackfit.simulation.flight import fly
 from trackfit.simulation.particles import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
 from trackfit.simulation.surfaces import World, surface_points, u_limits
-
-FINDABLE_HITS = 5  # or every layer of a detector that has fewer
-FINDABLE_TRACKS = 2  # for a vertex
-RULE = {"purity": 0.5, "completeness": 0.5, "fits": "all"}  # how a reconstruction is to be judged
-PERIGEE = ("d0", "z0", "phi", "theta", "qop")
+from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS, PERIGEE
 
 
 def simulate_events(

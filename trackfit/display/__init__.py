@@ -1,0 +1,1 @@
+"""Pictures of events and curves, and the reprs of results."""

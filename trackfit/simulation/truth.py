@@ -1,0 +1,9 @@
+"""Which particles and vertices a reconstruction is expected to find, and when a track counts as a particle's."""
+
+FINDABLE_HITS = 5  # or every layer of a detector that has fewer
+FINDABLE_TRACKS = 2  # for a vertex
+PERIGEE = ("d0", "z0", "phi", "theta", "qop")
+
+# More than these shares of the track's hits, and of the particle's, must be common to both.
+# Resolutions are given for the population that `fits` names.
+RULE = {"purity": 0.5, "completeness": 0.5, "fits": "all"}
