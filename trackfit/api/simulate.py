@@ -21,6 +21,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, load_detector
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
+from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.memory import hits_to_awkward
 from trackfit.io.tables import encode, format_of, schema_of, writing
@@ -67,7 +68,7 @@ class Truth(Summarised):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Simulation(Summarised):
+class Simulation(Summarised, Shown):
     """Simulated `hits`, and the `truth` behind them. `labels`, `particles` and `vertices` are parts of that truth."""
 
     tables: dict[str, Table]
@@ -100,6 +101,11 @@ class Simulation(Summarised):
     @property
     def vertices(self) -> ak.Array:
         return self.truth.vertices
+
+    def _scene(self, event: int | None) -> Any:
+        from trackfit.display.scene import true_scene
+
+        return true_scene(self.tables, self.detector, event)
 
     def write(self, path: FilePath) -> None:
         """Write hits, truth, particles and vertices: as CSV files in a folder, or in one .root or .parquet file."""

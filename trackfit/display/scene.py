@@ -1,0 +1,114 @@
+"""One event, reduced to what a picture shows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.display.paths import trace
+from trackfit.display.summaries import counted
+
+# Bright, distinct and none grey. Ids take them in turn.
+PALETTE = np.array(
+    "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #17becf #e377c2 #8c564b #b5a800 #393b79 #00897b #ad1457 #6aa9ff".split()  # noqa: SIM905
+)
+NOISE_COLOUR, LAYER_COLOUR, FIELD_COLOUR = "#9a9a9a", "#aebccb", "#fff3d6"
+
+
+@dataclass(frozen=True)
+class Line:
+    label: int
+    points: Floats
+    caption: str
+
+
+@dataclass(frozen=True)
+class Scene:
+    title: str
+    detector: Detector | None
+    hits: Floats
+    hit_ids: Ints
+    labels: Ints
+    lines: list[Line] = field(default_factory=list)
+    vertices: dict[str, Floats] = field(default_factory=dict)  # by kind
+
+
+def colours_of(labels: Any) -> Any:
+    return PALETTE[np.asarray(labels, np.int64) % len(PALETTE)]
+
+
+def one_event(table: Table, event: int | None) -> Table:
+    """The event with this number, or else the first."""
+    places = np.arange(len(table)) if event is None else np.flatnonzero(table.events == event)
+    if not len(places):
+        known = f"Choose from {table.events.min()} to {table.events.max()}." if len(table) else "There are no events."
+        raise TrackfitError(known if event is None else f"There is no event {event!r}. {known}")
+    return table.part(places[0], places[0] + 1)
+
+
+def _vectors(table: Table, *names: str) -> Floats:
+    return np.stack([table[name] for name in names], axis=1)
+
+
+def bare_scene(hits: Table, detector: Detector | None, event: int | None) -> Scene:
+    """Hits that belong to nothing yet."""
+    hits = one_event(hits, event)
+    title = f"Event {hits.events[0]}: {counted(len(hits['x']), 'hit')}"
+    return Scene(title, detector, _vectors(hits, *"xyz"), hits["hit_id"], np.full(len(hits["x"]), NOISE))
+
+
+def fitted_scene(hits: Table, tables: dict[str, Table], detector: Detector, event: int | None) -> Scene:
+    """Hits coloured by track, the fitted tracks and the vertices."""
+    labels = one_event(tables["labels"], event)
+    event = int(labels.events[0])
+    bare, tracks = bare_scene(hits, detector, event), one_event(tables["tracks"], event)
+    found, given = np.argsort(labels["hit_id"], kind="stable"), np.argsort(bare.hit_ids, kind="stable")
+    if not np.array_equal(labels["hit_id"][found], bare.hit_ids[given]):
+        raise TrackfitError(f"Event {event} of the result was made from other hits. Give the hits that it came from.")
+    hit_labels = np.empty(len(given), np.int64)
+    hit_labels[given] = labels["track_id"][found]
+
+    paths = trace(detector.geometry.field, tracks["position"], tracks["direction"], tracks["qop"], tracks["last_hit"])
+    lines = [Line(tracks["track_id"][row], path, _track_caption(tracks, row)) for row, path in enumerate(paths)]
+    vertices = {}
+    if "vertices" in tables:
+        rows = one_event(tables["vertices"], event)
+        vertices = {str(kind): _vectors(rows, *"xyz")[rows["kind"] == kind] for kind in np.unique(rows["kind"])}
+    title = f"{bare.title}, {counted(len(lines), 'track')}"
+    return Scene(title, detector, bare.hits, bare.hit_ids, hit_labels, lines, vertices)
+
+
+def _track_caption(tracks: Table, row: int) -> str:
+    pt = np.hypot(tracks["px"][row], tracks["py"][row])
+    momentum = f"charge {tracks['charge'][row]:+d}, pT {pt:.3g} GeV, " if tracks["charge"][row] else ""
+    quality = f"{tracks['n_hits'][row]} hits, chi2/ndf {tracks['chi2'][row]:.1f}/{tracks['ndf'][row]:.0f}"
+    return f"track {tracks['track_id'][row]}: {momentum}{quality}"
+
+
+def true_scene(tables: dict[str, Table], detector: Detector, event: int | None) -> Scene:
+    """Hits coloured by particle, each particle's path as if it met no material, and the true vertices."""
+    bare = bare_scene(tables["hits"], detector, event)
+    truth, particles, primaries = (one_event(tables[name], event) for name in ("truth", "particles", "vertices"))
+    labels = truth["particle_id"]  # which is also the particle's row
+    origins, momenta = _vectors(particles, "vx", "vy", "vz"), _vectors(particles, "px", "py", "pz")
+
+    # Each path ends at the particle's furthest hit.
+    signal = np.flatnonzero(labels != NOISE)
+    signal = signal[np.argsort(-np.linalg.norm(bare.hits[signal] - origins[labels[signal]], axis=1))]
+    seen, furthest = np.unique(labels[signal], return_index=True)
+    sizes, pts = np.linalg.norm(momenta[seen], axis=1), np.linalg.norm(momenta[:, :2], axis=1)
+    directions, qops = momenta[seen] / sizes[:, None], particles["q"][seen] / sizes
+    paths = trace(detector.geometry.field, origins[seen], directions, qops, bare.hits[signal[furthest]])
+    lines = [
+        Line(row, path, f"particle {row}: PDG {particles['pdg'][row]}, pT {pts[row]:.3g} GeV")
+        for row, path in zip(seen, paths, strict=True)
+    ]
+    decays = np.unique(origins[seen][particles["primary"][seen] == 0], axis=0)
+    vertices = {"primary": _vectors(primaries, *"xyz"), "v0": decays}
+    title = f"{bare.title}, {counted(len(lines), 'true particle')}"
+    return Scene(title, detector, bare.hits, bare.hit_ids, labels, lines, {k: v for k, v in vertices.items() if len(v)})
