@@ -19,6 +19,8 @@ _HOMES = {
     "Simulation": "api.simulate",
     "TrackfitError": "core.errors",
     "evaluate": "api.evaluate",
+    "iterate": "api.reading",
+    "read_hits": "api.reading",
     "load_detector": "detector.loading",
     "simulate": "api.simulate",
 }

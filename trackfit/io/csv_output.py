@@ -12,7 +12,7 @@ import pyarrow.csv
 from trackfit.core.table import Table
 from trackfit.io.arrow import to_arrow, to_numpy
 from trackfit.io.hit_columns import Columns
-from trackfit.io.tables import Schema, Tables
+from trackfit.io.tables import Encoded, Schema, Tables
 
 IS_FOLDER = True
 META = "meta.json"
@@ -22,8 +22,8 @@ def files(path: Path, tables: Iterable[str]) -> list[Path]:
     return [*(path / f"{name}.csv" for name in tables), path / META]
 
 
-def encode(tables: Tables) -> dict[str, pa.Buffer]:
-    return {name: _encode_table(table) for name, table in tables.items()}
+def encode(tables: Tables) -> Encoded:
+    return {name: {"text": np.frombuffer(_encode_table(table), np.uint8)} for name, table in tables.items()}
 
 
 def _encode_table(table: Table) -> pa.Buffer:
@@ -58,10 +58,10 @@ class Writer:
             csv.writer(header, lineterminator="\n").writerow(["event", *cells])
             (folder / f"{name}.csv").write_bytes(header.getvalue().encode())
 
-    def append(self, encoded: dict[str, pa.Buffer]) -> None:
-        for name, text in encoded.items():
+    def append(self, encoded: Encoded) -> None:
+        for name, arrays in encoded.items():
             with (self.folder / f"{name}.csv").open("ab") as file:
-                file.write(text)
+                file.write(arrays["text"].data)
 
     def finish(self, meta: str) -> None:
         (self.folder / META).write_text(meta + "\n", encoding="utf-8")
@@ -79,7 +79,7 @@ def read_columns(path: Path, schema: Schema) -> dict[str, Columns]:
 
 
 def _read_file(path: Path, columns: dict) -> Columns:
-    forms = {"event": {"type": "int64", "shape": []}} | columns
+    forms: dict = {"event": {"type": "int64", "shape": []}} | columns
     cells = {key: _cell_names(key, form["shape"]) for key, form in forms.items()}
     types = {cell: pa.from_numpy_dtype(np.dtype(form["type"])) for key, form in forms.items() for cell in cells[key]}
     rows = pyarrow.csv.read_csv(

@@ -37,7 +37,7 @@ def length_scales(found: Mapping[str, str], units: str | None, where: str) -> di
 def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> Columns:
     """Lengths as finite float64 in mm and ids as int64. A missing axis is zero, and other columns pass unchanged."""
     rows = len(next(iter(raw.values())))
-    columns = {axis: _numbers(raw, axis, scales, locate) if axis in raw else np.zeros(rows) for axis in AXES}
+    columns: Columns = {axis: _numbers(raw, axis, scales, locate) if axis in raw else np.zeros(rows) for axis in AXES}
     for key, values in raw.items():
         if key in IDS or key in EVENT_KEYS:
             columns[key] = whole_numbers(values, key, locate)
@@ -97,11 +97,11 @@ def group_rows(columns: Columns) -> Table:
     return Table(columns["event"][starts], np.append(starts, len(keys[0])), hits)
 
 
-def locate_in_events(where: str, events: Ints, counts: Ints) -> Locate:
+def locate_in_events(where: str, events: Ints, counts: Ints, noun: str = "event") -> Locate:
     def locate(row: int) -> str:
         offsets = offsets_of(counts)
         place = np.searchsorted(offsets, row, side="right") - 1
-        return f"{where}, event {events[place]}, row {row - offsets[place]}"
+        return f"{where}, {noun} {events[place]}, row {row - offsets[place]}"
 
     return locate
 

@@ -46,10 +46,10 @@ def as_hit_table(hits: Any, columns: Choices | None = None, units: str | None = 
     if isinstance(hits, ak.Array | ak.Record):
         return _from_awkward(hits, chosen, units)
     if isinstance(hits, str | PathLike):
-        from trackfit.io.chunks import read_table
+        from trackfit.io.chunks import read_chunk
         from trackfit.io.source import Request
 
-        return read_table(hits, Request(columns=dict(chosen), units=units))
+        return read_chunk(hits, Request(columns=dict(chosen), units=units)).load()
     if isinstance(hits, np.ndarray) and hits.dtype.names:
         hits = {name: hits[name] for name in hits.dtype.names}
     if hasattr(hits, "iloc"):
@@ -210,8 +210,8 @@ def _from_lists(raw: Columns, scales: dict[str, float], counts: Ints, known: Int
     raw.pop("run", None)
     filled = counts > 0
     if "event" not in raw:
-        whole = known is not None and len(known) == len(counts)
-        return _from_events(raw, scales, counts, _distinct(known) if whole else np.arange(len(counts)))
+        events = _distinct(known) if known is not None and len(known) == len(counts) else np.arange(len(counts))
+        return _from_events(raw, scales, counts, events)
     firsts = raw.pop("event")[(counts.cumsum() - counts)[filled]]
     events = whole_numbers(firsts, "event", lambda row: f"{WHERE}, entry {np.flatnonzero(filled)[row]}")
     if len(events) < len(counts):

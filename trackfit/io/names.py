@@ -31,10 +31,12 @@ KNOWN = (*AXES, *_ALIASES)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PLAIN = re.compile(r"(f|m|hits?|pos|position|global|coord|coordinate|mm|cm|um)*")
+# Words of vectors that are not the positions of hits; and letters that mean the same before the axis, as in px.
 _NOT_HITS = re.compile(
-    r"\b(\w*p|e|d|v|s|mom\w*|dir\w*|sig\w*|\w*err\w*|var|cov\w*|delta|local|size|pol\w*|spin|slope"
-    r"|\w*vtx|vertex|start|end|endpoint|reference|refpoint|calorimeter|trk|state)\b(?<!\bsp)(?<!step)(?<!strip)"
+    r"\b(mom(entum)?|dir(ection)?|sig(ma)?|err(or)?|var|cov|delta|local|size|pol(arization)?|spin|slope"
+    r"|\w*vtx|vertex|start|end|endpoint|reference|refpoint|calorimeter)\b"
 )
+_NOT_POSITION_LETTERS = re.compile(r"(.*[^a-z])?([tdf]?p|deltap|[edvs])|.*[a-z][PV]")
 _UNIT = re.compile(r"(.*?\S)\s*(?:[\[(]\s*(?:in\s+)?(.+?)\s*[\])]|(?:[_/ ]|\sin\s|,)\s*([uµμmcn]?m))", re.IGNORECASE)
 
 
@@ -54,7 +56,7 @@ def squeeze(name: str) -> str:
 def position_sets(names: Sequence[str]) -> list[tuple[str, ...]]:
     """The sets of two or three columns that may be hit positions. Only the likeliest kind is listed."""
     sets = [found for name in names if (found := _siblings(name, names))]
-    sensible = [found for found in sets if not _NOT_HITS.search(_stem(found))]
+    sensible = [found for found in sets if not _is_other_vector(found)]
     for likely in (
         lambda stem: not stem,
         lambda stem: _PLAIN.fullmatch(stem.replace(" ", "")),
@@ -81,6 +83,14 @@ def find_columns(names: Sequence[str], choices: Choices, where: str) -> dict[str
         if key not in choices and (name := _find_alias(key, patterns, names, stem, found, where)):
             found[key] = name
     return found
+
+
+def canonical_key(key: str) -> str:
+    """trackfit's name for a quantity that the user calls `X` or `layer`. Names that it does not know stay."""
+    for known in KNOWN:
+        if any(re.fullmatch(pattern, squeeze(key)) for pattern in _ALIASES.get(known, (known,))[:1]):
+            return known
+    return key
 
 
 def find_name(name: str | int, names: Sequence[str], where: str) -> str:
@@ -127,7 +137,8 @@ def _lone_z(names: Sequence[str], where: str) -> dict[str, str]:
     """Hits are two-dimensional only if nothing else could be their z."""
     others = [name for name in names if re.fullmatch(r"z\w*|.*\bz\b.*", " ".join(_words(name)))]
     others = [name for name in others if not _NOT_HITS.search(" ".join(_words(name)))]
-    if len(others) == 1 and _PLAIN.fullmatch(squeeze(others[0]).replace("z", "")):
+    in_sets = {member for name in names for member in _siblings(name, names)}
+    if len(others) == 1 and others[0] not in in_sets and _PLAIN.fullmatch(squeeze(others[0]).replace("z", "")):
         return {"z": others[0]}
     if others:
         raise TrackfitError(
@@ -167,6 +178,12 @@ def _siblings(name: str, names: Sequence[str]) -> tuple[str, ...]:
         if y:
             return (name, y, z) if z else (name, y)
     return ()
+
+
+def _is_other_vector(found: Sequence[str]) -> bool:
+    before_axis = found[0][: _axis_place(found)]
+    before_axis = before_axis.lower() if before_axis.isupper() else before_axis
+    return bool(_NOT_HITS.search(_stem(found)) or _NOT_POSITION_LETTERS.fullmatch(before_axis))
 
 
 def _axis_place(found: Sequence[str]) -> int:

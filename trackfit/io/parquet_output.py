@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from trackfit.io.arrow import to_arrow, to_numpy
 from trackfit.io.hit_columns import Columns
-from trackfit.io.tables import EVENTS, Schema, Tables
+from trackfit.io.tables import EVENTS, Encoded, Schema, Tables
 
 IS_FOLDER = False
 META = "trackfit"
@@ -20,7 +20,7 @@ def files(path: Path, tables: Iterable[str]) -> list[Path]:
     return [path]
 
 
-def encode(tables: Tables) -> pa.Table:
+def encode(tables: Tables) -> Encoded:
     arrays = {"event": to_arrow(tables[EVENTS].events)}
     for name, table in tables.items():
         columns = {key: to_arrow(column) for key, column in table.columns.items() if key != "event"}
@@ -29,7 +29,11 @@ def encode(tables: Tables) -> pa.Table:
         else:
             records = pa.StructArray.from_arrays(list(columns.values()), list(columns))
             arrays[name] = pa.LargeListArray.from_arrays(to_arrow(table.offsets), records)
-    return pa.Table.from_arrays(list(arrays.values()), list(arrays))
+    rows = pa.Table.from_arrays(list(arrays.values()), list(arrays))
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, rows.schema) as writer:
+        writer.write_table(rows)
+    return {EVENTS: {"stream": np.frombuffer(stream.getvalue(), np.uint8)}}
 
 
 class Writer:
@@ -37,10 +41,11 @@ class Writer:
         self.path = path
         self.file: pyarrow.parquet.ParquetWriter = None
 
-    def append(self, encoded: pa.Table) -> None:
+    def append(self, encoded: Encoded) -> None:
+        rows = pa.ipc.open_stream(pa.py_buffer(encoded[EVENTS]["stream"])).read_all()
         if self.file is None:
-            self.file = pyarrow.parquet.ParquetWriter(self.path, encoded.schema, use_dictionary=False)
-        self.file.write_table(encoded)
+            self.file = pyarrow.parquet.ParquetWriter(self.path, rows.schema, use_dictionary=False)
+        self.file.write_table(rows)
 
     def finish(self, meta: str) -> None:
         self.file.add_key_value_metadata({META: meta})

@@ -3,37 +3,40 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import numpy as np
 import uproot
 
+from trackfit.core.table import Table
 from trackfit.io.arrow import encode_text
 from trackfit.io.hit_columns import Columns
-from trackfit.io.tables import Schema, Tables
+from trackfit.io.tables import Encoded, Schema, Tables
 
 IS_FOLDER = False
 META = "meta"
+OFFSETS = "/offsets"  # ends the key under which an encoded column of text has the starts of its strings
 
 
 def files(path: Path, tables: Iterable[str]) -> list[Path]:
     return [path]
 
 
-def encode(tables: Tables) -> dict[str, dict[str, Any]]:
-    return {
-        name: {key: _branch(column) for key, column in table.columns.items()}
-        | {"event": np.repeat(table.events, table.counts)}
-        for name, table in tables.items()
-        if table.offsets[-1]
-    }
+def encode(tables: Tables) -> Encoded:
+    return {name: _encode_table(table) for name, table in tables.items() if table.offsets[-1]}
 
 
-def _branch(column: np.ndarray) -> Any:
-    if column.dtype.kind != "U":
-        return column
-    offsets, letters = encode_text(column)
+def _encode_table(table: Table) -> Columns:
+    arrays: Columns = {}
+    for key, column in (table.columns | {"event": np.repeat(table.events, table.counts)}).items():
+        if column.dtype.kind == "U":
+            arrays[key + OFFSETS], arrays[key] = encode_text(column)
+        else:
+            arrays[key] = column.astype(column.dtype.newbyteorder(">"), order="C")  # as ROOT stores numbers
+    return arrays
+
+
+def _strings(offsets: np.ndarray, letters: np.ndarray) -> ak.Array:
     content = ak.contents.NumpyArray(letters, parameters={"__array__": "char"})
     return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), content, parameters={"__array__": "string"}))
 
@@ -49,8 +52,13 @@ class Writer:
             }
             self.trees[name] = self.file.mktree(name, {"event": np.int64} | types)
 
-    def append(self, encoded: dict[str, dict[str, Any]]) -> None:
-        for name, branches in encoded.items():
+    def append(self, encoded: Encoded) -> None:
+        for name, arrays in encoded.items():
+            branches = {
+                key: _strings(arrays[key + OFFSETS], values) if key + OFFSETS in arrays else values
+                for key, values in arrays.items()
+                if not key.endswith(OFFSETS)
+            }
             self.trees[name].extend(branches)
 
     def finish(self, meta: str) -> None:

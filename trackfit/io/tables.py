@@ -19,6 +19,7 @@ from trackfit.io.hit_columns import Columns, are_distinct, event_starts
 FORMAT_VERSION = 1
 EVENTS = "events"  # the table with one row for each event, through which events with no rows elsewhere survive
 Tables = Mapping[str, Table]
+Encoded = dict[str, Columns]  # for each table, plain arrays that one format's writer understands
 Schema = dict[str, dict[str, dict[str, Any]]]  # table -> column -> its "type" and the "shape" of one row
 
 
@@ -39,7 +40,7 @@ def write_tables(path: FilePath, tables: Tables, meta: Mapping[str, Any]) -> Non
         writer.append(encode(path, tables))
 
 
-def encode(path: FilePath, tables: Tables) -> Any:
+def encode(path: FilePath, tables: Tables) -> Encoded:
     """Some events in the form that `writing` takes. This is most of the work, and any thread may do it."""
     events = next(iter(tables.values())).events
     return format_of(path).encode({EVENTS: Table(events, np.arange(len(events) + 1), {})} | dict(tables))
@@ -133,7 +134,7 @@ def _check_replacement(path: Path, schema: Schema, inputs: Sequence[Path]) -> li
     foreign = [file for file in files if file not in own]
     if foreign:
         raise WriteError(f"{foreign[0]} exists and is not output of trackfit. Remove it, or choose another name.")
-    if "hits" in earlier and "hits" not in schema:
+    if "hits" in (earlier or ()) and "hits" not in schema:
         raise WriteError(f"{path} holds hits, which the output would replace. Choose another name for it.")
     return [file for file in own if file not in files and file.parent == path and file.exists()]
 

@@ -1,0 +1,113 @@
+"""One view of the files that keep each column apart: ROOT's TTree and RNTuple, and Parquet."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackfit.core.arrays import Ints, offsets_of
+from trackfit.core.errors import TrackfitError
+from trackfit.io.jagged import flatten_events
+
+Values = tuple[NDArray[Any], Ints | None]  # a column's values, and for lists how many each entry has
+
+
+class Store(ABC):
+    """A table of entries. Columns of records are listed by their members, as in `hits.position.x`."""
+
+    where: str
+    entries: int
+    is_list: dict[str, bool]  # for each column of numbers or text
+    unreadable: list[str]
+
+    def __init__(self) -> None:
+        self._windows: dict[str, _Window] = {}
+
+    @abstractmethod
+    def edges(self, name: str) -> Ints:
+        """The entries at which a column's compressed blocks start, and the number of entries."""
+
+    @abstractmethod
+    def load(self, name: str, start: int, stop: int) -> Any:
+        """A column's entries as an awkward layout."""
+
+    def read(self, name: str, start: int, stop: int) -> Values:
+        with explain_damage(f'{self.where}, column "{name}", entries {start} to {stop}'):
+            return self._windows.setdefault(name, _Window()).read(self, name, start, stop)
+
+    def forget(self) -> None:
+        self._windows = {}
+
+
+class _Window:
+    """The blocks of a column that were last unpacked. A block may hold many chunks, and is unpacked once for all."""
+
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self.start = self.stop = 0
+        self.values: NDArray[Any] = np.empty(0)
+        self.offsets: Ints | None = None
+
+    def read(self, store: Store, name: str, start: int, stop: int) -> Values:
+        if start == stop:
+            return np.empty(0), np.empty(0, np.int64) if store.is_list[name] else None
+        parts = []
+        with self.lock:
+            while start < stop:
+                if not self.start <= start < self.stop:
+                    self._move(store, name, start, stop)
+                parts.append(self._copy(start - self.start, min(stop, self.stop) - self.start))
+                start = self.stop
+        if len(parts) == 1:
+            return parts[0]
+        values, counts = zip(*parts, strict=True)
+        return np.concatenate(values), None if counts[0] is None else np.concatenate(counts)
+
+    def _move(self, store: Store, name: str, start: int, stop: int) -> None:
+        edges = store.edges(name)
+        first, last = int(edges[np.searchsorted(edges, start, "right") - 1]), int(edges[np.searchsorted(edges, stop)])
+        self.start, self.stop, self.values = 0, 0, np.empty(0)
+        self.values, counts = flatten_events(store.load(name, first, last))
+        self.start, self.stop, self.offsets = first, last, None if counts is None else offsets_of(counts)
+
+    def _copy(self, start: int, stop: int) -> Values:
+        """A view would keep the whole block alive."""
+        if self.offsets is None:
+            return self.values[start:stop].copy(), None
+        return self.values[self.offsets[start] : self.offsets[stop]].copy(), np.diff(self.offsets[start : stop + 1])
+
+
+@contextmanager
+def explain_damage(where: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except (TrackfitError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise TrackfitError(f"Cannot read {where}: {error.strerror}.") from error
+    except Exception as error:  # uproot, Arrow and each decompressor have errors of their own
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise TrackfitError(f"{where} is truncated or damaged ({cause}). Copy or make the file again.") from error
+
+
+def leaf_columns(form: Any, name: str = "", in_list: bool = False) -> Iterator[tuple[str, tuple[str, ...], bool]]:
+    """For each column in an awkward form: its dotted name, the fields that lead to it, and whether it is in a list."""
+    if form.is_record:
+        for key, content in zip(form.fields, form.contents, strict=True):
+            for inner, fields, listed in leaf_columns(content, f"{name}.{key}" if name else key, in_list):
+                yield inner, (key, *fields), listed
+    elif form.is_numpy or form.parameter("__array__") == "string":
+        yield name, (), in_list or bool(getattr(form, "inner_shape", ()))
+    elif hasattr(form, "content"):
+        yield from leaf_columns(form.content, name, in_list or form.is_list)
+
+
+def select(layout: Any, fields: tuple[str, ...]) -> Any:
+    for key in fields:
+        layout = layout[key]
+    return layout
