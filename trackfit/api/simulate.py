@@ -37,6 +37,7 @@ MOST_EVENTS = 100_000_000
 GENERATORS = ("gun", "collisions", "cosmics")
 # A key of one set displaces the detector's keys of the other sets in its line.
 RIVAL_KEYS = (({"momentum"}, {"pt"}, {"kinetic_energy"}), ({"eta", "phi"}, {"direction", "divergence"}))
+AIMING_KEYS = {"eta", "phi", "direction"}  # a gun that the user aims takes nothing from the automatic one
 
 Settings = Mapping[str, Any]
 
@@ -177,21 +178,28 @@ class Job:
         if not isinstance(seed, Integral) or seed < 0:
             raise TrackfitError(f"seed must be a whole number, 0 or more, not {seed!r}.")
         chosen = {name: keys for name, keys in generators.items() if keys is not None}
+        for name, keys in chosen.items():
+            if not isinstance(keys, Mapping):
+                raise TrackfitError(f"{name} takes a dict of keys, or {{}} for the defaults, not {keys!r}.")
         if chosen and particles is not None:
             raise TrackfitError(f"Give either particles or {next(iter(chosen))}, not both.")
         self.seed, self.detector = int(seed), load_detector(detector)
         self.world = world_of(self.detector)
         self.given = None if particles is None else particle_table(_columns(particles))
-        self.events = self.given.events if self.given is not None and events is None else _event_numbers(events)
+        if events is None and self.given is not None:
+            is_jagged = isinstance(particles, ak.Array) and particles.ndim > 1 and "event" not in particles.fields
+            events = len(particles) if is_jagged else self.given.events  # an empty list is an event too
+        self.events = _event_numbers(events)
 
         source = self.detector.source.model_dump(exclude_none=True)
         own = {name: source.pop(name) for name in GENERATORS if name in source}
         if self.given is None:
-            own = own or {
-                name: generator.model_dump(exclude_none=True)
-                for name, generator in default_generator(self.detector, self.world).items()
-            }
-            source |= {name: _merged(name, own.get(name, {}), keys) for name, keys in chosen.items()} or own
+            if not own and not AIMING_KEYS & set(chosen.get("gun", ())):
+                own = {
+                    name: keys.model_dump(exclude_none=True)
+                    for name, keys in default_generator(self.detector, self.world).items()
+                }
+            source |= {name: _merged(own.get(name, {}), keys) for name, keys in chosen.items()} or own
         source |= {} if noise is None else {"noise": noise}
         if source != self.detector.source.model_dump(exclude_none=True):
             self.detector = self.detector.changed(source=source)
@@ -212,9 +220,7 @@ class Job:
         return simulate_events(self.detector, self.world, events, dice, generated)
 
 
-def _merged(name: str, own: Settings, keys: Settings) -> dict[str, Any]:
-    if not isinstance(keys, Mapping):
-        raise TrackfitError(f"{name} takes a dict of keys, or {{}} for the defaults, not {keys!r}.")
+def _merged(own: Settings, keys: Settings) -> dict[str, Any]:
     displaced: set[str] = set()
     for rivals in RIVAL_KEYS:
         if any(names & set(keys) for names in rivals):

@@ -30,15 +30,16 @@ def _assign(node: Any, path: str, value: Any) -> None:
         if isinstance(node, list):
             if not (isinstance(part, int) and -len(node) <= part <= len(node)):
                 raise TrackfitError(f"{path}: {parts[depth - 2]} is a list of {len(node)}. Choose one by [0], [1], ...")
-            if part == len(node):
+            if is_new := part == len(node):
                 node.append({})
         elif isinstance(node, dict) and isinstance(part, str):
+            is_new = part not in node  # validation will then say whether it is a key at all
             node.setdefault(part, {})
         else:
             raise TrackfitError(f"{path}: {parts[depth - 2]} has no part {part}. Change it as a whole.")
         if depth < len(parts):
             node = node[part]
-    if value is None:
+    if value is None and not is_new:
         del node[part]
     else:
         node[part] = value

@@ -12,7 +12,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.simulation.motion import advance, onto_surface, safe_step
 from trackfit.simulation.response import HIT, Recorder, cross_layer
-from trackfit.simulation.surfaces import World, is_leaving
+from trackfit.simulation.surfaces import World, whereabouts
 from trackfit.tracking.navigation import NO_LAYER, next_layer
 from trackfit.tracking.perigee import move_to_perigee, perigee_parameters
 from trackfit.tracking.state import Five, State, diagonal, state_at, store_five
@@ -71,10 +71,12 @@ def _true_perigee(geometry: Geometry, state: State) -> Five:
 def _follow(
     geometry: Geometry, world: World, state: State, particle: Record, turn_left: float, recorder: Recorder
 ) -> None:
-    layer = NO_LAYER
+    layer, has_entered = NO_LAYER, False
     for _ in range(MOST_STEPS):
-        if turn_left <= 1e-9 or is_leaving(world, state.position, state.direction):
+        is_outside, is_receding = whereabouts(world, state.position, state.direction)
+        if turn_left <= 1e-9 or is_receding or (is_outside and has_entered):
             return
+        has_entered = not is_outside
         field = field_at(geometry.field, state.position)
         turn_rate = GEV_PER_TESLA_MM * abs(state.qop) * norm(field)
         step = min(

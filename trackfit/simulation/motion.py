@@ -1,11 +1,11 @@
 """Move a particle through the field: exactly where that is uniform, and by Runge-Kutta steps in a map."""
 
-from math import ceil, inf
+from math import copysign, inf
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, cross, dot, load, scaled, shifted, unit
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, shifted, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry, normal_at, to_local
 from trackfit.detector.layers import CYLINDER
@@ -14,7 +14,7 @@ from trackfit.tracking.navigation import shadow_of
 from trackfit.tracking.state import State, state_at
 
 LARGEST_TURN = 0.4  # rad in a step, over which the search for layers can be trusted
-LARGEST_TURN_IN_MAP = 0.05
+ROUGHEST_STEP, SHORTEST_STEP = 2e-5, 0.01  # in rad and mm; a step's error in angle is some 20 times below its roughness
 OVERSHOOT = 0.2  # mm past a turning point, so that the next step starts on its far side
 ON_SURFACE = 1e-6  # mm
 
@@ -24,17 +24,21 @@ def advance(field: Field, state: State, path: float) -> State:
     """The state after a signed path length through no material."""
     if not field.grid.is_map:
         return moved(helix_of(state, load(field.grid.uniform)), path)
-    turn = abs(path * state.qop) * GEV_PER_TESLA_MM * field.grid.peak
-    steps = ceil(max(abs(path) / field.grid.longest_step, turn / LARGEST_TURN_IN_MAP))
-    position, direction = state.position, state.direction
-    for _ in range(steps):
-        position, direction = _runge_kutta(field, position, direction, GEV_PER_TESLA_MM * state.qop, path / steps)
+    position, direction, size = state.position, state.direction, field.grid.longest_step
+    while abs(path) > 0.0:
+        step = copysign(min(size, abs(path)), path)
+        there, heading, roughness = _runge_kutta(field, position, direction, GEV_PER_TESLA_MM * state.qop, step)
+        if roughness > ROUGHEST_STEP and abs(step) > SHORTEST_STEP:
+            size = 0.5 * abs(step)
+        else:
+            position, direction, path = there, heading, path - step
+            size = min(2.0 * size, field.grid.longest_step)
     return state_at(position, direction, state.qop)
 
 
 @formula
-def _runge_kutta(field: Field, position: Vec, direction: Vec, strength: float, step: float) -> tuple[Vec, Vec]:
-    """Nyström's fourth-order step for x'' = strength x' × B."""  # noqa: RUF002
+def _runge_kutta(field: Field, position: Vec, direction: Vec, strength: float, step: float) -> tuple[Vec, Vec, float]:
+    """Nyström's fourth-order step for x'' = strength cross(x', B), and how unevenly the path bends along it."""
     first = cross(direction, scaled(field_at(field, position), strength))
     middle = shifted(shifted(position, direction, step / 2), first, step * step / 8)
     middle_field = scaled(field_at(field, middle), strength)
@@ -45,7 +49,12 @@ def _runge_kutta(field: Field, position: Vec, direction: Vec, strength: float, s
     fourth = cross(shifted(direction, third, step), end_field)
     inner = shifted(second, third, 1.0)
     turn = shifted(shifted(first, fourth, 1.0), inner, 2.0)
-    return shifted(straight, shifted(first, inner, 1.0), step * step / 6), unit(shifted(direction, turn, step / 6))
+    roughness = abs(step) * norm(minus(shifted(first, fourth, 1.0), inner))
+    return (
+        shifted(straight, shifted(first, inner, 1.0), step * step / 6),
+        unit(shifted(direction, turn, step / 6)),
+        roughness,
+    )
 
 
 @routine

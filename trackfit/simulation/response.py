@@ -87,8 +87,8 @@ def _pass_material(layer: Record, state: State, particle: Record, stream: Keys) 
     if remaining == 0.0:
         return state, False
     qop = particle.charge / remaining
-    mass_per_charge = particle.mass / abs(particle.charge)  # with q/p, this gives an ion's velocity
-    width = sqrt(scattering_variance(state.qop * qop, mass_per_charge, layer.radiation_lengths * path_factor))
+    radiation_lengths = layer.radiation_lengths * path_factor * particle.charge**2  # as a unit charge would need
+    width = sqrt(scattering_variance(1.0 / (momentum * remaining), particle.mass, radiation_lengths))
     kink_u, kink_v = next_normals(stream)
     return corrected(state, Five(0.0, 0.0, width * kink_u, width * kink_v, qop - state.qop)), True
 

@@ -63,10 +63,12 @@ def world_of(detector: Detector) -> World:
 
 
 @formula
-def is_leaving(world: World, position: Vec, direction: Vec) -> bool:
-    """Whether a particle is outside and heading away."""
+def whereabouts(world: World, position: Vec, direction: Vec) -> tuple[bool, bool]:
+    """Whether a particle is outside, and whether it is also heading away."""
     offset = minus(position, world.center)
     along, sideways = dot(offset, world.axis), rejected(offset, world.axis)
-    if abs(along) > world.half_length and along * dot(direction, world.axis) >= 0.0:
-        return True
-    return dot(sideways, sideways) > world.radius**2 and dot(sideways, direction) >= 0.0
+    is_beyond, is_beside = abs(along) > world.half_length, dot(sideways, sideways) > world.radius**2
+    is_receding = (is_beyond and along * dot(direction, world.axis) >= 0.0) or (
+        is_beside and dot(sideways, direction) >= 0.0
+    )
+    return is_beyond or is_beside, is_receding
