@@ -38,7 +38,7 @@ class Checkpoints:
         digest = hashlib.sha256(self.settings)
         for part in chunk.parts:
             catalogue = part.catalogue
-            digest.update(repr((catalogue.source.identity, catalogue.source.types, catalogue.file)).encode())
+            digest.update(repr((catalogue.source.identity, catalogue.file)).encode())
             digest.update(np.stack([catalogue.numbers, *catalogue.groups]).tobytes())
         return self.folder / f"{digest.hexdigest()[:24]}.chunk"
 

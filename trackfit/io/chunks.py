@@ -40,6 +40,9 @@ class Part:
 class Chunk:
     parts: Sequence[Part]
 
+    def __len__(self) -> int:
+        return sum(len(part.catalogue) for part in self.parts)
+
     def load(self) -> Table:
         return Table.concatenate([part.load() for part in self.parts])
 

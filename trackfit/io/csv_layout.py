@@ -10,13 +10,18 @@ from trackfit.io.names import position_sets
 
 SPACES = " "  # as a separator, any run of spaces and tabs
 SEPARATORS = (";", "\t", "|", SPACES, ",")  # on a tie the earlier wins, as a comma may be a decimal mark
-COMMENT_MARKS = ("#", "%", "//")
+COMMENT_STARTS = (b"#", b"%", b"//", b"```")
+# A spreadsheet's #N/A, #DIV/0! or ##### in the first column is a faulty value, and no comment.
+COMMENT = re.compile(r"""[\s"]*(#(?!(N/A|[A-Z/0]+[!?]|#+)"?[,;\t])|%|//|```)""")
+TRAILING_COMMENT = re.compile(r"(?<![,;])\s+#(?!N/A|[A-Z/0]+[!?]).*")
 SAMPLE_ROWS = 200
 
-NUMBER = re.compile(r"[-+\u2212]?((\d[\d.,']*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+NUMBER = re.compile(
+    r"[-+\u2212]?((\d(?:[\d.,']|\s(?=\d{3}))*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE
+)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|[uµμmcn]?m|[num]?s|[kMG]?eV|rad|deg|adc|-*", re.IGNORECASE)
-_RULE = re.compile(r"[-=+|:\s]+")
+_RULE = re.compile(r'[-=+|:,;"\s\x1a]*')
 _GEANT4_COLUMN = re.compile(r"#column\s+.*\s(\S+)\s*")
 
 
@@ -49,9 +54,9 @@ def count_numbers(fields: list[str]) -> int:
 def find_layout(lines: list[str], where: str) -> Layout:
     """The layout of a table that starts with these lines."""
     content = {place: line for place, line in enumerate(lines) if _has_content(line)}
-    digits = [line.partition(" #")[0] for line in content.values() if re.search(r"\d", line)]
+    digits = [TRAILING_COMMENT.sub("", line) for line in content.values() if re.search(r"\d", line)]
     separator = _find_separator(digits[-SAMPLE_ROWS // 10 :] or list(content.values())[-1:])
-    rows = {place: split_line(line.partition(" #")[0], separator) for place, line in content.items()}
+    rows = {place: split_line(TRAILING_COMMENT.sub("", line), separator) for place, line in content.items()}
     first_line, width = _find_data(rows, len(lines))
     header_line, names = _find_header(lines[:first_line], separator, width)
     if header_line is not None:  # what follows a header is data, even if it is faulty
@@ -72,8 +77,7 @@ def find_layout(lines: list[str], where: str) -> Layout:
 
 
 def _has_content(line: str) -> bool:
-    line = line.strip(' \t,;|"\x1a')
-    return bool(line) and not line.startswith(COMMENT_MARKS) and not _RULE.fullmatch(line)
+    return not (COMMENT.match(line) or _RULE.fullmatch(line))
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -81,7 +85,7 @@ def _find_separator(lines: list[str]) -> str:
 
     def merit(separator: str) -> tuple[int, int]:
         rows = [split_line(line, separator) for line in lines]
-        numbers = sum(map(count_numbers, rows))
+        numbers = sum(count_numbers([field for field in row if separator != "," or " " not in field]) for row in rows)
         return numbers, sum(len(row) > 1 for row in rows) * (2 if numbers or separator != SPACES else 1)
 
     return max(SEPARATORS, key=merit)
@@ -119,7 +123,7 @@ def _find_header(lines: list[str], separator: str, width: int) -> tuple[int | No
         return max(geant4), list(geant4.values())
     candidates = []
     for place, line in enumerate(lines):
-        commented = line.lstrip().startswith(COMMENT_MARKS)
+        commented = COMMENT.match(line) is not None
         text = re.sub(r"(?i)^\s*[#%/]+\s*(columns?\s*:)?", "", line) if commented else line
         for mark in (separator, ",", SPACES):  # numpy.savetxt's header need not follow its delimiter
             names = _split_header(text, mark)

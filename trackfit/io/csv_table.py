@@ -18,7 +18,16 @@ from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.io.arrow import to_numpy
 from trackfit.io.atomic import FilePath
-from trackfit.io.csv_layout import COMMENT_MARKS, SAMPLE_ROWS, SPACES, Layout, find_layout, split_line
+from trackfit.io.csv_layout import (
+    COMMENT,
+    COMMENT_STARTS,
+    SAMPLE_ROWS,
+    SPACES,
+    TRAILING_COMMENT,
+    Layout,
+    find_layout,
+    split_line,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +36,8 @@ BLOCK_BYTES = 1 << 22
 HEAD_BYTES = 1 << 20  # titles, comments and the header must end within this, and no line may be longer
 BYTE_ORDER_MARK = "\ufeff".encode()
 MISSING = ["", "NA", "N/A", "n/a", "null", "NULL", "None", "#N/A"]
+# Thousands are taken only where they cannot be decimals: 1 502, 1'502 and 1,502.0, but not 1,502.
+_GROUPED = re.compile(r"^[-+]?\d{1,3}((,\d{3})+(?=\.)|(['\s]\d{3})+(?=\.|$))")
 
 
 @dataclass(frozen=True)
@@ -94,7 +105,7 @@ class TextTable:
     def parse(self, block: Block, names: Sequence[str]) -> Rows:
         """The named columns of a block, as int64, float64 (NaN where a cell is empty) or text."""
         types = {name: self._type(name) for name in names}
-        if not any(mark[0].encode() in block.text for mark in COMMENT_MARKS):
+        if not any(mark in block.text for mark in COMMENT_STARTS):
             try:
                 table = self._read(block.text, self.layout.separator, types)
                 if table.num_rows == self.count_lines(block.text) and not any(c.null_count for c in table.columns):
@@ -127,44 +138,44 @@ class TextTable:
 
     def _parse_untidy(self, block: Block, types: dict[str, pa.DataType]) -> Rows:
         """Drop comments and empty rows and even out the separators. If numbers still fail, look at each."""
-        text = block.text.replace("\u2212".encode(), b"-").replace("\xa0".encode(), b" ").replace(BYTE_ORDER_MARK, b"")
-        header = (self.layout.header or "").strip().encode()
-        marks = tuple(mark.encode() for mark in COMMENT_MARKS)
-        lines = text.split(self.newline)
-        bare = [line.strip(b' \t\r,;|"\x1a') for line in lines]
-        places = [
-            place for place, line in enumerate(bare) if line and (not line.startswith(marks) or line[:4] == b"#N/A")
-        ]
+        text = block.text.decode("utf-8", "replace").replace("\u2212", "-").replace("\xa0", " ").replace("\ufeff", "")
+        lines = text.split(self.newline.decode())
+        header = (self.layout.header or "").strip()
+        places = [place for place, line in enumerate(lines) if line.strip(' \t\r,;|"\x1a')]
         kept = [place for place in places if lines[place].strip() != header]
-        rows = self._even_out([lines[place].partition(b" #")[0].rstrip(b"\r") for place in kept])
+        repeats_header = len(kept) < len(places)
+        if any(mark in block.text for mark in COMMENT_STARTS):
+            kept = [place for place in kept if not COMMENT.match(lines[place])]
+            lines = [TRAILING_COMMENT.sub("", line) if "#" in line else line for line in lines]
+        rows = self._even_out([lines[place].rstrip("\r") for place in kept])
         separator = "\t" if self.layout.separator == SPACES else self.layout.separator
         numbers = np.array(kept, np.int64)
         try:
-            table = self._read(b"\n".join(rows), separator, types)
+            table = self._read("\n".join(rows).encode(), separator, types)
             if table.num_rows == len(rows):
-                return Rows({name: to_numpy(table[name]) for name in types}, numbers, len(kept) < len(places))
+                return Rows({name: to_numpy(table[name]) for name in types}, numbers, repeats_header)
         except pa.ArrowInvalid:
             pass
-        return Rows(self._parse_cells(rows, separator, types, numbers + block.line), numbers, len(kept) < len(places))
+        return Rows(self._parse_cells(rows, separator, types, numbers + block.line), numbers, repeats_header)
 
-    def _even_out(self, rows: list[bytes]) -> list[bytes]:
+    def _even_out(self, rows: list[str]) -> list[str]:
         if self.layout.separator == SPACES:
-            return [b"\t".join(re.findall(rb'"[^"]*"|\S+', row) if b'"' in row else row.split()) for row in rows]
-        separator, needed = self.layout.separator.encode(), len(self.layout.names) - 1
+            return ["\t".join(re.findall(r'"[^"]*"|\S+', row) if '"' in row else row.split()) for row in rows]
+        separator, needed = self.layout.separator, len(self.layout.names) - 1
         if rows and rows[0].count(separator) > needed:  # spreadsheets pad rows with empty cells
             return [row.removesuffix(separator * (row.count(separator) - needed)) for row in rows]
         return rows
 
     def _parse_cells(
-        self, rows: list[bytes], separator: str, types: dict[str, pa.DataType], lines: Ints
+        self, rows: list[str], separator: str, types: dict[str, pa.DataType], lines: Ints
     ) -> dict[str, NDArray[Any]]:
         names = self.layout.names
-        cells = [split_line(row.decode("utf-8", "replace").replace("\r", " "), separator) for row in rows]
+        cells = [split_line(row.replace("\r", " "), separator) for row in rows]
         for line, row in zip(lines, cells, strict=True):
             if len(row) < len(names) or any(row[len(names) :]):
                 advice = "The file may be truncated; mend" if len(row) < len(names) else "Mend"
                 raise TrackfitError(
-                    f"{self.path}, line {line + 1}: {len(row)} values where {len(names)} are expected. "
+                    f"{self.path}, line {line + 1}: {len(names)} values are expected, but it has {len(row)}. "
                     f"{advice} or remove that line."
                 )
         columns = {name: [row[place] for row in cells] for place, name in enumerate(names) if name in types}
@@ -180,11 +191,11 @@ class TextTable:
                     return np.array([int(cell) for cell in cells], whole)
                 except (OverflowError, ValueError):
                     continue
-        swap = str.maketrans(",._", ".,,") if self.layout.decimal == "," else str.maketrans("_", ",")
+        swap = str.maketrans(",._", ".,?") if self.layout.decimal == "," else str.maketrans("_", "?")
         values = np.empty(len(cells))
         for row, cell in enumerate(cells):
             try:
-                values[row] = np.nan if cell in MISSING else float(cell.translate(swap))
+                values[row] = np.nan if cell in MISSING else float(_GROUPED.sub(_ungroup, cell.translate(swap)))
             except ValueError:
                 marked = re.fullmatch(r"[-+\d.,' ]*\d", cell)
                 advice = (
@@ -194,6 +205,10 @@ class TextTable:
                     f'{self.path}, line {lines[row] + 1}: "{cell}" in column {name} is not a number. {advice}.'
                 ) from None
         return values
+
+
+def _ungroup(match: re.Match[str]) -> str:
+    return re.sub(r"[,'\s]", "", match[0])
 
 
 def _first_lines(head: bytes, newline: bytes) -> list[bytes]:

@@ -55,6 +55,7 @@ class Source(ABC):
     """One input file. It can be pickled, for another machine to read."""
 
     found: dict[str, str]  # the file's column for each of ours
+    scales: dict[str, float]  # mm per unit of each length
     types: dict[str, np.dtype]  # of the columns that are only carried along
     has_lists = False  # whether an entry holds the hits of one event, and not one hit
 
@@ -92,7 +93,7 @@ class Source(ABC):
     @property
     def identity(self) -> tuple:
         """All that the hits depend on."""
-        return self.stamp, self.name, self.found, getattr(self, "scales", None)
+        return self.stamp, self.name, self.found, self.scales, self.types
 
 
 def groups_of_rows(keys: Columns, rows: int, number: int = 0) -> tuple[Groups, Ints]:

@@ -120,14 +120,19 @@ def _table(stored: Columns, columns: dict[str, dict[str, Any]], events: Any) -> 
     return Table(np.array(events, np.int64), offsets_of(np.bincount(places, minlength=len(events))), values)
 
 
-def _check_replacement(path: Path, schema: Schema, inputs: Sequence[Path]) -> list[Path]:
+def check_output(path: FilePath, inputs: Sequence[Path]) -> None:
+    """Refuse at once what would otherwise be refused only when the first events are ready."""
+    _check_replacement(Path(path).expanduser(), None, inputs)
+
+
+def _check_replacement(path: Path, schema: Schema | None, inputs: Sequence[Path]) -> list[Path]:
     """Only earlier output of the same kind may be replaced. Returns those of its files that have no successor."""
     storage = format_of(path)
-    files = [file for file in storage.files(path, [EVENTS, *schema]) if file.is_file() and file.stat().st_size]
+    files = [file for file in storage.files(path, [EVENTS, *(schema or ())]) if file.is_file() and file.stat().st_size]
     for file in files:
         if any(file.samefile(other) for other in inputs):
             raise WriteError(f"The output would replace the input {file}. Choose another name for it.")
-    if not files:
+    if not files or schema is None:
         return []
     earlier = (read_meta(path) or {}).get("tables")
     own = [] if earlier is None else storage.files(path, [EVENTS, *earlier])

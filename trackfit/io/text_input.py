@@ -10,7 +10,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.io.csv_layout import NUMBER, Layout
 from trackfit.io.csv_table import Block, Rows, TextTable
 from trackfit.io.hit_columns import Columns, Locate, clean_columns, length_scales, whole_numbers
-from trackfit.io.names import AXES, EVENT_KEYS, KNOWN, LENGTHS, Choices, find_columns
+from trackfit.io.names import AXES, EVENT_KEYS, KNOWN, Choices, find_columns
 from trackfit.io.source import Groups, Request, Source, Span, common_type, groups_of_rows, with_kept
 
 KEPT_BYTES = 1 << 25  # a compressed file up to this size when unpacked is unpacked only once
@@ -30,8 +30,8 @@ class TextSource(Source):
             choices = _guess_columns(layout, choices, self.name) | choices
         found = find_columns(layout.names, choices, self.name)
         # A volume or layer may be given by name, which says nothing about the detector's numbers.
-        needed = (*choices, *LENGTHS, *EVENT_KEYS)
-        found = {key: name for key, name in found.items() if key in needed or layout.is_numeric(name)}
+        needed = (*choices, *AXES, *EVENT_KEYS)
+        found = {key: name for key, name in found.items() if key in needed or _has_numbers(layout, name)}
         self.found = with_kept(found, layout.names, request.keep, self.name)
         self.scales = length_scales(self.found, request.units, self.name)
         self.types = {}
@@ -95,6 +95,11 @@ class TextSource(Source):
         rows = self.table.parse(Block(text, span.start, span.line), [self.found[key] for key in keys])
         raw = {key: rows.columns[self.found[key]] for key in keys}
         return rows, raw, lambda row: f"{self.name}, line {span.line + rows.lines[row] + 1}"
+
+
+def _has_numbers(layout: Layout, name: str) -> bool:
+    sample = layout.sample[layout.names.index(name)]
+    return layout.is_numeric(name) and (any(sample) or not sample)
 
 
 def _guess_columns(layout: Layout, choices: Choices, where: str) -> dict[str, int]:
