@@ -30,6 +30,13 @@ def turn_ratios(angle: float) -> tuple[float, float, float]:
     if square > 0.8:
         sine = sin(angle)
         return sine / angle, (1.0 - cos(angle)) / square, (angle - sine) / (square * angle)
+    return small_turn_ratios(angle)
+
+
+@formula
+def small_turn_ratios(angle: float) -> tuple[float, float, float]:
+    """The series for `turn_ratios`, which vectorise. They hold to 1e-6 up to 1.5 rad."""
+    square = angle * angle
     fourth = square * square
     second = 1 / 2 - square / 24 + fourth * (1 / 720 - square / 40320 + fourth * (1 / 3628800 - square / 479001600))
     third = 1 / 6 - square / 120 + fourth * (1 / 5040 - square / 362880 + fourth / 39916800)

@@ -13,6 +13,7 @@ from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE
 
 SMALLEST_BEAM_SIGMA = 1e-4
+DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of level tracks
 LONGEST_REACH = 20.0  # mm beyond a layer's stated depth
 
 SETUP = np.dtype(
@@ -20,7 +21,9 @@ SETUP = np.dtype(
         ("has_beam", "?"),
         ("beam_center", "f8", 3),
         ("beam_sigma", "f8", 3),  # without a beam, the size of the whole detector
+        ("forward", "f8", 3),  # without a beam, the way that tracks are taken to run
         ("extent", "f8"),  # no layer reaches further than this from the beam's centre
+        ("longest_reach", "f8"),
         ("mass", "f8"),
         ("min_pt", "f8"),
         ("typical_momentum", "f8"),
@@ -65,6 +68,9 @@ def build_geometry(
         setup.beam_center = beam["center"] if beam else layers.center.mean(axis=0)
     distances = np.linalg.norm(layers.center - setup.beam_center, axis=1)
     setup.extent = np.max(distances + _radii(layers), initial=1.0)
+    flat = layers[layers.kind != CYLINDER]
+    setup.forward = flat.axis[0] if len(flat) == len(layers) > 0 else DOWNWARD
+    setup.longest_reach = np.max(layers.depth, initial=0.0) + LONGEST_REACH
     setup.beam_sigma = np.maximum(beam["sigma"], SMALLEST_BEAM_SIGMA) if beam else setup.extent
     for name, value in particles.items():
         setup[name] = np.inf if value is None else value
@@ -123,3 +129,12 @@ def local_axes(layer: Record, position: Vec) -> tuple[Vec, Vec]:
         return load(layer.axis_u), load(layer.axis_v)
     outward = unit(outward)
     return cross(axis, outward), (axis if layer.kind == CYLINDER else outward)
+
+
+@formula
+def first_above(layers: Records, first: int, stop: int, level: float) -> int:
+    """The first layer of a stack whose level is higher."""
+    while first < stop:
+        middle = (first + stop) >> 1
+        first, stop = (middle + 1, stop) if layers[middle].level <= level else (first, middle)
+    return first

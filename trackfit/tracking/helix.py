@@ -44,8 +44,12 @@ def helix_of(state: State, field: Vec) -> Helix:
 @formula
 def moved(helix: Helix, path: float) -> State:
     """The state after a signed path length."""
-    angle = helix.rate * path
-    first, second, _ = turn_ratios(angle)
+    return moved_with(helix, path, turn_ratios(helix.rate * path))
+
+
+@formula
+def moved_with(helix: Helix, path: float, ratios: tuple[float, float, float]) -> State:
+    angle, (first, second, _) = helix.rate * path, ratios
     sine, cosine = angle * first, 1.0 - angle * angle * second
     position = shifted(helix.origin, helix.axis, helix.cosine * path)
     position = shifted(position, helix.ahead, helix.sine * path * first)

@@ -7,7 +7,7 @@ from trackfit.core.arrays import Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import Vec, cross, dot, load, minus, rejected
 from trackfit.detector.field import field_at
-from trackfit.detector.geometry import Geometry, margin, to_local
+from trackfit.detector.geometry import Geometry, first_above, margin, to_local
 from trackfit.detector.layers import CYLINDER
 from trackfit.tracking.helix import Helix, arc_length, curvature, helix_of, moved
 from trackfit.tracking.state import State
@@ -36,7 +36,8 @@ def next_layer(geometry: Geometry, state: State, current: int, limit: float, sla
     helix, bend = helix_of(state, field), curvature(state, field)
     found, limit = NO_LAYER, min(limit, pi / max(abs(helix.rate), 1e-12))
     n_stacks, stack = len(starts) - 1, 0
-    while starts[stack + 1] <= current:  # the current stack most likely holds the answer, which then prunes the others
+    # The current stack most likely holds the answer, which then prunes the others.
+    while stack < n_stacks and starts[stack + 1] <= current:
         stack += 1
     for _ in range(n_stacks):
         first, stop = starts[stack], starts[stack + 1]
@@ -48,14 +49,6 @@ def next_layer(geometry: Geometry, state: State, current: int, limit: float, sla
             found, limit = layer, path
         stack = stack + 1 if stack + 1 < n_stacks else 0
     return found, limit
-
-
-@formula
-def _first_above(layers: Records, first: int, stop: int, level: float) -> int:
-    while first < stop:
-        middle = (first + stop) >> 1
-        first, stop = (middle + 1, stop) if layers[middle].level <= level else (first, middle)
-    return first
 
 
 @formula
@@ -75,7 +68,7 @@ def _next_cylinder(
     if first <= current < stop:
         layer = current + step
     else:
-        layer = _first_above(layers, first, stop, sqrt(shadow.radius_squared)) + min(step, 0)
+        layer = first_above(layers, first, stop, sqrt(shadow.radius_squared)) + min(step, 0)
     while layer < stop:
         path = path_to_cylinder(shadow, layers[layer].level, float(step)) if layer >= first else inf
         if path == inf and step < 0:
@@ -103,7 +96,7 @@ def _next_plane(
     normal = load(layers[first].axis)
     level, climb, lift = dot(normal, state.position), dot(normal, state.direction), dot(normal, bend)
     step = 1 if climb >= 0.0 else -1
-    layer = current + step if first <= current < stop else _first_above(layers, first, stop, level) + min(step, 0)
+    layer = current + step if first <= current < stop else first_above(layers, first, stop, level) + min(step, 0)
     while first <= layer < stop:
         path = path_to_plane(layers[layer].level - level, climb, lift)
         if not path <= limit:

@@ -1,0 +1,299 @@
+"""The final fit of one track: a Kalman filter from the last hit in to the beam, and a smoother for the residuals.
+
+It starts from the hits alone, with errors so wide that the start does not count, so a refit changes nothing.
+"""
+
+from math import isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, shifted, store, unit
+from trackfit.detector.field import Field, field_at
+from trackfit.detector.geometry import Geometry, normal_at
+from trackfit.detector.materials import scattering_variance
+from trackfit.tracking.arcs import arc_through
+from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SOUND, TOO_FEW_HITS, describe_track
+from trackfit.tracking.helix import curvature, helix_of, path_to_point
+from trackfit.tracking.hits import ellipsoid_of
+from trackfit.tracking.kalman import (
+    Errors,
+    Residual,
+    Step,
+    chi2_of,
+    determinant,
+    hit_errors,
+    inverse,
+    residual_of,
+    smoothed,
+    summed,
+    track_errors,
+    updated,
+)
+from trackfit.tracking.navigation import NO_LAYER, next_layer
+from trackfit.tracking.source import path_to_beam, scattering_qop_squared
+from trackfit.tracking.state import (
+    Five,
+    Matrix,
+    State,
+    applied,
+    chained,
+    diagonal,
+    load_five,
+    load_matrix,
+    reversed_covariance,
+    reversed_state,
+    state_at,
+    store_five,
+    store_matrix,
+    transformed,
+    transposed,
+)
+from trackfit.tracking.transport import BACKWARD, GRAZING, cross_material, slant, transport
+
+LEAST_WEIGHT = 1e-6  # a hit that is left out keeps this much, so that it still gets its residual
+VAGUE = 900.0  # the start's variances over those of the three hits that it comes from
+UNKNOWN_QOP = 1e3  # per GeV
+DISTINCT = 1e-6  # mm between two points
+MOST_ITERATIONS = 4
+POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
+FIELD_SAMPLES = 8
+
+# One hit of the track: what the filter leaves for the smoother, and what the smoother finds.
+NODE = np.dtype(
+    [
+        ("jacobian", "f8", (5, 5)),  # from the node before
+        ("gain_u", "f8", 5),
+        ("gain_v", "f8", 5),
+        *((name, "f8", 3) for name in ("residual", "weight", "discount", "u", "direction")),
+        ("miss", "f8", 3),  # the hit minus the track fitted without it, in the hit's layer
+        ("chi2", "f8"),  # of that miss
+        ("spread", "f8"),  # the determinant of its covariance, on the layer
+    ]
+)
+
+
+class Track(NamedTuple):
+    """A track's hits, from its start to its end, and their memberships."""
+
+    members: Ints
+    weights: Floats
+
+
+class Start(NamedTuple):
+    """Where the filter begins."""
+
+    state: State
+    covariance: Matrix
+    qop_squared: float  # for the material
+    has_momentum: bool
+    enough_hits: bool
+
+
+@routine
+def fit_track(geometry: Geometry, hits: Records, track: Track, nodes: Records, row: Record) -> None:
+    """Fill in the track's row, and each node's miss, chi2 and spread."""
+    state, covariance, qop_squared, has_momentum, enough_hits = _start(geometry, hits, track, row)
+    row.status = NOT_CONVERGED
+    for _ in range(MOST_ITERATIONS):
+        end, end_covariance = _filter(geometry, hits, track, nodes, row, state, covariance, qop_squared)
+        # The three-hit momentum is nearly always close enough for the material and for the linearisation.
+        shift = abs(end.qop - state.qop)
+        if not has_momentum or shift <= 0.1 * abs(end.qop) + 2.0 * sqrt(end_covariance.qop.qop):
+            row.status = SOUND
+            break
+        state = State(state.position, state.direction, state.u, end.qop)
+        qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop, end_covariance.qop.qop)
+    _smooth(geometry, hits, track, nodes)
+
+    row.ndf += -5.0 if has_momentum else -4.0
+    if row.chi2 > POOR_CHI2_PER_NDF * (row.ndf + 2.0):
+        row.status = POOR_FIT
+    if not isfinite(row.chi2 + end_covariance.u.u + end_covariance.v.v):
+        row.status = NOT_CONVERGED
+    if not enough_hits:
+        row.status, row.ndf = TOO_FEW_HITS, max(row.ndf, 0.0)
+    field = field_at(geometry.field, end.position)
+    describe_track(row, reversed_state(end), reversed_covariance(end_covariance), field, has_momentum)
+
+
+@formula
+def _start(geometry: Geometry, hits: Records, track: Track, row: Record) -> Start:
+    """The reversed state at the end of the helix through the track's first, middle and last hits."""
+    first, middle, last = _three_hits(hits, track)
+    store(row.first_hit, load(first.position))
+    store(row.last_hit, load(last.position))
+    span = minus(load(last.position), load(first.position))
+    field = _mean_field(geometry.field, load(first.position), span)
+    has_middle = _is_between(first, middle, last)
+    blur = first.errors[0] + first.errors[1] + first.errors[2] + last.errors[0] + last.errors[1] + last.errors[2]
+    if norm(span) <= DISTINCT:
+        state = state_at(load(last.position), Vec(-1.0, 0.0, 0.0), 0.0)
+        return Start(
+            state, diagonal(VAGUE * blur, VAGUE * blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
+        )
+
+    # A track along the field is not bent by it, whatever its momentum.
+    has_momentum = norm(field) > 0.0 and norm(cross(span, field)) > 3.0 * sqrt(_blur_across(first, last, field)) * norm(
+        field
+    )
+    bent = has_momentum and has_middle
+    state, rough = arc_through(
+        first, middle if bent else first, last, scaled(field, 1.0 if bent else 0.0), 0.0, UNKNOWN_QOP**2
+    )
+    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
+    wander = 0.0
+    if middle.layer != NO_LAYER:
+        layer = geometry.layers[middle.layer]
+        thickness = layer.radiation_lengths * slant(layer, State(load(middle.position), unit(span), state.u, 0.0))
+        wander = 12.0 * len(track.members) * scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12)
+    if geometry.field.grid.is_map:
+        wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
+    var_position = VAGUE * blur + 1e-2 * wander * dot(span, span)
+    var_qop = min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2) if has_momentum else 0.0
+    var_slope_u, var_slope_v = VAGUE * rough.slope_u.slope_u + wander, VAGUE * rough.slope_v.slope_v + wander
+    covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
+    return Start(reversed_state(state), covariance, qop_squared, has_momentum, has_middle or not has_momentum)
+
+
+@formula
+def _three_hits(hits: Records, track: Track) -> tuple[Record, Record, Record]:
+    """The first and the last hit that count, and the one that is farthest from both."""
+    first, last = 0, len(track.members) - 1
+    while first < last and track.weights[first] < 0.5:
+        first += 1
+    while last > first and track.weights[last] < 0.5:
+        last -= 1
+    start, end = load(hits[track.members[first]].position), load(hits[track.members[last]].position)
+    middle, widest = first, 0.0
+    for place in range(first + 1, last):
+        position = load(hits[track.members[place]].position)
+        before, after = minus(position, start), minus(position, end)
+        room = track.weights[place] * min(dot(before, before), dot(after, after))
+        if room > widest:
+            middle, widest = place, room
+    return hits[track.members[first]], hits[track.members[middle]], hits[track.members[last]]
+
+
+@formula
+def _is_between(first: Record, middle: Record, last: Record) -> bool:
+    position = load(middle.position)
+    return min(norm(minus(position, load(first.position))), norm(minus(position, load(last.position)))) > DISTINCT
+
+
+@formula
+def _blur_across(first: Record, last: Record, field: Vec) -> float:
+    """The two hits' variances across the field, summed."""
+    along = state_at(field, unit(field), 0.0)
+    errors = summed(hit_errors(along, ellipsoid_of(first)), hit_errors(along, ellipsoid_of(last)), 1.0)
+    return errors.uu + errors.vv
+
+
+@formula
+def _mean_field(field: Field, start: Vec, span: Vec) -> Vec:
+    samples, mean = FIELD_SAMPLES if field.grid.is_map else 1, Vec(0.0, 0.0, 0.0)
+    for sample in range(samples):
+        mean = shifted(mean, field_at(field, shifted(start, span, (sample + 0.5) / samples)), 1.0 / samples)
+    return mean
+
+
+@routine
+def _filter(
+    geometry: Geometry,
+    hits: Records,
+    track: Track,
+    nodes: Records,
+    row: Record,
+    state: State,
+    covariance: Matrix,
+    qop_squared: float,
+) -> tuple[State, Matrix]:
+    """Take in the hits from the last to the first, then go on to the beam. Counts chi2, measurements and holes."""
+    setup, place, current, crossed = geometry.setup, len(track.members) - 1, np.int64(NO_LAYER), np.int64(NO_LAYER)
+    row.chi2 = row.ndf = 0.0
+    row.n_holes = 0
+    since_node, fresh = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), True
+    for _ in range(len(track.members) * (2 * len(geometry.layers) + 2) + 1):
+        hit = hits[track.members[max(place, 0)]]
+        helix = helix_of(state, field_at(geometry.field, state.position))
+        if place >= 0:
+            path, target = path_to_point(helix, load(hit.position)), hit.layer
+        else:
+            path, target = max(path_to_beam(setup, helix), 0.0) if setup.has_beam else 0.0, NO_LAYER
+        between = NO_LAYER
+        if place < len(track.members) - 1 and (target != current or target == NO_LAYER):
+            between, nearer = next_layer(geometry, state, current, path, 0.0)
+            between, path = (between, nearer) if between != target else (NO_LAYER, path)
+        state, jacobian = transport(geometry.field, state, path)
+        covariance = transformed(jacobian, covariance)
+        since_node, fresh = jacobian if fresh else chained(jacobian, since_node), False
+
+        if between != NO_LAYER:
+            current, material = between, True
+            row.n_holes += place >= 0 and geometry.layers[current].is_sensitive
+        elif place >= 0:
+            store_matrix(nodes[place].jacobian, since_node)
+            state, covariance = _measure(
+                geometry.field, hit, track.weights[place], nodes[place], row, state, covariance
+            )
+            # Each hit is a sensor crossed; a hit that is left out stands for its layer only if no other does.
+            alone = crossed != target and (place == 0 or hits[track.members[place - 1]].layer != target)
+            material = target != NO_LAYER and (track.weights[place] >= 0.5 or alone)
+            current, place, fresh = target, place - 1, True
+        else:
+            break
+        if material:
+            if covariance.qop.qop < (0.03 * state.qop) ** 2:
+                qop_squared = state.qop**2
+            layer, crossed = geometry.layers[current], current
+            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, BACKWARD)
+    return state, covariance
+
+
+@formula
+def _measure(
+    field: Field, hit: Record, weight: float, node: Record, row: Record, state: State, covariance: Matrix
+) -> tuple[State, Matrix]:
+    """A membership below 1 widens the hit's errors."""
+    residual = residual_of(state, curvature(state, field_at(field, state.position)), load(hit.position))
+    errors, widening = hit_errors(state, ellipsoid_of(hit)), 1.0 / max(weight, LEAST_WEIGHT)
+    inverse_errors = inverse(summed(track_errors(covariance, residual.lever), errors, widening))
+    row.chi2 += chi2_of(residual, inverse_errors) if weight > LEAST_WEIGHT else 0.0
+    row.ndf += 2.0 * weight
+    store(node.u, state.u)
+    store(node.direction, state.direction)
+    node.discount[0], node.discount[1], node.discount[2] = summed(errors, errors, -widening)
+    node.residual[0], node.residual[1], node.residual[2] = residual
+    node.weight[0], node.weight[1], node.weight[2] = inverse_errors
+    state, covariance, step = updated(state, covariance, residual, inverse_errors)
+    store_five(node.gain_u, step.gain_u)
+    store_five(node.gain_v, step.gain_v)
+    return state, covariance
+
+
+@formula
+def _smooth(geometry: Geometry, hits: Records, track: Track, nodes: Records) -> None:
+    pull, information = Five(0.0, 0.0, 0.0, 0.0, 0.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
+    for place in range(len(track.members)):
+        node, hit = nodes[place], hits[track.members[place]]
+        residual = Residual(node.residual[0], node.residual[1], node.residual[2])
+        step = Step(residual, _errors(node.weight), load_five(node.gain_u), load_five(node.gain_v))
+        pull, information, miss, weight = smoothed(step, pull, information)
+        back = transposed(load_matrix(node.jacobian))
+        pull, information = applied(back, pull), transformed(back, information)
+
+        errors = summed(inverse(weight), _errors(node.discount), 1.0)
+        direction, u = load(node.direction), load(node.u)
+        offset = shifted(scaled(u, miss.u), cross(direction, u), miss.v)
+        normal = direction if hit.layer == NO_LAYER else normal_at(geometry.layers[hit.layer], load(hit.position))
+        climb = dot(normal, direction)
+        climb = climb if abs(climb) > GRAZING else GRAZING
+        store(node.miss, shifted(offset, direction, -dot(normal, offset) / climb))
+        node.chi2, node.spread = chi2_of(miss, inverse(errors)), determinant(errors) / climb**2
+
+
+@formula
+def _errors(values: Floats) -> Errors:
+    return Errors(values[0], values[1], values[2])

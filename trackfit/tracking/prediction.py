@@ -1,0 +1,197 @@
+"""From the beam and a pair of hits, predict the third hit: for a whole batch of pairs, in vector instructions.
+
+Most pairs are false and end here, so this is the finder's hottest loop. It has no branches and calls no library.
+"""
+
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.angles import small_turn_ratios
+from trackfit.core.arrays import Floats, Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.vec import Vec, across, cross, dot, load, minus, norm, rejected, scaled, shifted
+from trackfit.detector.geometry import normal_at
+from trackfit.detector.layers import CYLINDER
+from trackfit.detector.materials import scattering_variance
+from trackfit.tracking.arcs import SHARPEST, chord_of, helix_at_end
+from trackfit.tracking.grid import window_of
+from trackfit.tracking.helix import moved_with
+from trackfit.tracking.kalman import Errors
+from trackfit.tracking.navigation import path_to_plane
+from trackfit.tracking.source import typical_qop_squared
+from trackfit.tracking.state import State
+from trackfit.tracking.transport import GRAZING
+
+LANES = 256
+SEED_SIGMAS = 3.5
+IMPOSSIBLE = 1e9
+
+# An array per coordinate inside one record: the compiler then sees that no two of them overlap.
+_VECTORS = ("inner", "middle", "axis", "point", "u", "v")
+_INPUTS = ("inner_var_u", "inner_var_v", "middle_var_u", "middle_var_v")
+_OUTPUTS = ("var_u", "var_v", "window_u", "window_v", "half_u", "half_v", "cosine", "beam_chi2", "kink")
+BATCH = np.dtype(
+    [
+        *((name, "f8", (3, LANES)) for name in _VECTORS),
+        *((name, "f8", LANES) for name in (*_INPUTS, *_OUTPUTS, "n_partners")),
+        ("inner_hit", "i8", LANES),
+        ("middle_hit", "i8", LANES),
+    ]
+)
+
+
+class Surface(NamedTuple):
+    """What the loop needs of a layer and of its sheet, as values."""
+
+    kind: int
+    center: Vec
+    axis: Vec
+    axis_u: Vec
+    axis_v: Vec
+    level: float
+    depth: float
+    var_u: float
+    var_v: float
+
+
+class Expectation(NamedTuple):
+    """What is assumed of the tracks that one pass seeks on one triple of layers."""
+
+    beam: Vec
+    beam_variance: Vec
+    strength: float  # the curvature at a pT of 1 GeV
+    stray: float  # and its uncertainty
+    min_pt: float
+    typical_momentum: float
+    typical_pt: float
+    mass: float
+    inner_kink: float  # the variance of the kink at 1 GeV, at right angles to the layer
+    middle_kink: float
+
+
+@formula
+def surface_of(layer: Record, sheet: Record) -> Surface:
+    axes = load(layer.axis), load(layer.axis_u), load(layer.axis_v)
+    return Surface(layer.kind, load(layer.center), *axes, layer.level, sheet.depth, sheet.var_u, sheet.var_v)
+
+
+@routine
+def expectation_of(setup: Record, step: Record, triple: Record, inner: Record, middle: Record) -> Expectation:
+    sigma, spread = load(setup.beam_sigma), step.spread**2
+    return Expectation(
+        load(setup.beam_center),
+        Vec(sigma.x**2 + spread, sigma.y**2 + spread, sigma.z**2 + spread),
+        GEV_PER_TESLA_MM * norm(load(triple.field)),
+        GEV_PER_TESLA_MM * triple.stray,
+        step.min_pt,
+        setup.typical_momentum / step.softness,
+        setup.typical_pt / step.softness,
+        setup.mass,
+        step.scattering * _kink_at_one_gev(inner) * 1.5,  # more than its own, for what lies between it and the beam
+        step.scattering * _kink_at_one_gev(middle),
+    )
+
+
+@formula
+def _kink_at_one_gev(layer: Record) -> float:
+    return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap) + 1e-12)
+
+
+@formula
+def lane_of(vectors: Floats, lane: int) -> Vec:
+    return Vec(vectors[0, lane], vectors[1, lane], vectors[2, lane])
+
+
+@formula
+def set_lane(vectors: Floats, lane: int, a: Vec) -> None:
+    vectors[0, lane], vectors[1, lane], vectors[2, lane] = a
+
+
+@formula
+def variance_along(variances: Vec, direction: Vec) -> float:
+    return variances.x * direction.x**2 + variances.y * direction.y**2 + variances.z * direction.z**2
+
+
+@formula
+def _arc_over_chord(half_turn: float) -> float:
+    """asin(x) / x"""
+    square = min(half_turn**2, 1.0)
+    return 1.0 + square * (1 / 6 + square * (3 / 40 + square * 0.08))
+
+
+@formula
+def _height(surface: Surface, position: Vec) -> tuple[float, Vec]:
+    """A polynomial that is zero on the surface, and its gradient."""
+    offset = minus(position, surface.center)
+    outward = rejected(offset, surface.axis)
+    if surface.kind == CYLINDER:
+        return 0.5 * (dot(outward, outward) - surface.level**2), outward
+    return dot(offset, surface.axis), surface.axis
+
+
+@routine
+def predict(batch: Record, count: int, prior: Expectation, middle: Surface, outer: Surface) -> None:
+    """Fill in each pair's chi2 to the beam, and its point, errors and window on the outer layer."""
+    for lane in range(count):
+        a, b, axis = lane_of(batch.inner, lane), lane_of(batch.middle, lane), lane_of(batch.axis, lane)
+        chord = chord_of(prior.beam, a, b, axis, across(axis))
+        per_length = 1.0 / sqrt(chord.flat**2 + chord.rise**2)
+        heading, sine = scaled(minus(b, a), per_length), chord.flat * per_length
+        flat_before = sqrt(chord.behind**2 + chord.side**2)
+        farthest = norm(minus(a, prior.beam)) + 3.0 * sqrt(dot(prior.beam_variance, Vec(1.0, 1.0, 1.0)))
+        before = min(flat_before / sine, farthest)
+        near, far = (1.0 + before * per_length) ** 2, (before * per_length) ** 2
+
+        # The beam's offset from the chord measures the curvature. A first estimate sets the scattering.
+        var_prior = (0.5 * prior.strength / prior.min_pt) ** 2
+        signal = var_prior * chord.lever**2
+        noise = variance_along(prior.beam_variance, chord.left)
+        noise += batch.inner_var_u[lane] * near + batch.middle_var_u[lane] * far
+        trust = signal / (signal + noise)
+        qop_squared = (0.5 * sine / prior.min_pt) ** 2 * trust * (chord.side**2 + noise) / (signal + noise)
+        qop_squared += (1.0 - trust) ** 2 * typical_qop_squared(prior.typical_momentum, prior.typical_pt, heading)
+        slant = 1.0 / max(abs(dot(normal_at(middle, b), heading)), GRAZING)
+        softness = qop_squared * (1.0 + prior.mass**2 * qop_squared) * slant
+        stray = prior.stray**2 * max(qop_squared, (1.0 - trust) * (0.5 * sine / prior.min_pt) ** 2)
+        wander = before**2 * (prior.inner_kink * softness + 0.25 * stray * before**2)
+        per_total = 1.0 / (signal + noise + wander)
+        curvature = var_prior * chord.lever * chord.side * per_total
+        var_curvature = var_prior * (noise + wander) * per_total
+
+        half_turn = min(max(0.5 * curvature * chord.flat, -SHARPEST), SHARPEST)
+        helix = helix_at_end(chord, b, axis, half_turn, chord.flat * _arc_over_chord(half_turn))
+        detour = trust * (flat_before * _arc_over_chord(0.5 * curvature * flat_before) - abs(chord.behind))
+        above = helix.sine * dot(minus(prior.beam, a), axis) + helix.cosine * (chord.behind + detour)
+        var_above = variance_along(prior.beam_variance, shifted(scaled(axis, helix.sine), chord.ahead, -helix.cosine))
+        var_above += wander + batch.inner_var_v[lane] * near + batch.middle_var_v[lane] * far
+        beam_chi2 = chord.side**2 * per_total + above**2 / var_above
+
+        # A parabola finds the outer layer nearly; the window and the residuals take up the rest.
+        direction = shifted(scaled(helix.ahead, helix.sine), axis, helix.cosine)
+        height, gradient = _height(outer, b)
+        lift = dot(gradient, helix.left) * helix.rate * helix.sine
+        lift += 1.0 - dot(direction, outer.axis) ** 2 if outer.kind == CYLINDER else 0.0
+        path = path_to_plane(-height, dot(gradient, direction), lift)
+        reaches = (path > 0.0) & (abs(path * helix.rate) < 1.5)
+        there = moved_with(helix, path, small_turn_ratios(helix.rate * path))
+
+        near, far, flat = (1.0 + path * per_length) ** 2, (path * per_length) ** 2, path * helix.sine
+        wander = path**2 * (prior.middle_kink * softness + stray * path**2)
+        var_u = wander + batch.middle_var_u[lane] * near + batch.inner_var_u[lane] * far
+        var_u += var_curvature * (0.5 * flat * (flat + chord.flat)) ** 2
+        var_v = wander + batch.middle_var_v[lane] * near + batch.inner_var_v[lane] * far
+        _store(batch, lane, outer, there, Errors(var_u, 0.0, var_v))
+        batch.beam_chi2[lane], batch.kink[lane] = beam_chi2 if reaches else IMPOSSIBLE, prior.middle_kink * softness
+
+
+@formula
+def _store(batch: Record, lane: int, outer: Surface, there: State, errors: Errors) -> None:
+    window, batch.cosine[lane] = window_of(outer, outer, there, errors, SEED_SIGMAS)
+    batch.window_u[lane], batch.window_v[lane], batch.half_u[lane], batch.half_v[lane] = window
+    batch.var_u[lane], batch.var_v[lane] = errors.uu, errors.vv
+    set_lane(batch.point, lane, there.position)
+    set_lane(batch.u, lane, there.u)
+    set_lane(batch.v, lane, cross(there.direction, there.u))

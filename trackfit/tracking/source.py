@@ -1,0 +1,38 @@
+"""What the beam and the list of expected particles say about a track."""
+
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula
+from trackfit.core.vec import Vec, dot, load, minus
+from trackfit.tracking.helix import Helix, moved
+
+
+@formula
+def in_beam_sigmas(setup: Record, a: Vec) -> Vec:
+    return Vec(a.x / setup.beam_sigma[0], a.y / setup.beam_sigma[1], a.z / setup.beam_sigma[2])
+
+
+@formula
+def path_to_beam(setup: Record, helix: Helix) -> float:
+    """Roughly the signed path to the point that is fewest sigmas from the beam: a collider's perigee, or the target."""
+    path = 0.0
+    for _ in range(4):
+        state = moved(helix, path)
+        offset = in_beam_sigmas(setup, minus(load(setup.beam_center), state.position))
+        heading = in_beam_sigmas(setup, state.direction)
+        step = dot(offset, heading) / dot(heading, heading)
+        path += step
+        if abs(step * helix.rate) < 0.1:
+            break
+    return min(max(path, -2.0 * setup.extent), 2.0 * setup.extent)
+
+
+@formula
+def typical_qop_squared(typical_momentum: float, typical_pt: float, direction: Vec) -> float:
+    return max(1.0 / typical_momentum**2, (1.0 - direction.z**2) / typical_pt**2)
+
+
+@formula
+def scattering_qop_squared(setup: Record, direction: Vec, qop: float, variance: float) -> float:
+    """The (q/p)² with which to scatter: the measured one, or the typical one as far as it is not measured."""
+    typical = typical_qop_squared(setup.typical_momentum, setup.typical_pt, direction)
+    return min(qop * qop + min(variance, typical), 1e4) + 1e-12
