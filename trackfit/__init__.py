@@ -22,6 +22,9 @@ _HOMES = {
     "iterate": "api.reading",
     "read_hits": "api.reading",
     "load_detector": "detector.loading",
+    "Reconstruction": "api.result",
+    "reconstruct": "api.reconstruct",
+    "fit_tracks": "api.reconstruct",
     "simulate": "api.simulate",
 }
 __all__ = sorted(_HOMES)

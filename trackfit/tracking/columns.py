@@ -1,11 +1,13 @@
 """The row that every track has, whichever finder or outside program it came from."""
 
 from math import copysign, nan, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Record, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
+from trackfit.core.table import Table
 from trackfit.core.vec import Vec, load, scaled, store
 from trackfit.tracking.perigee import move_to_perigee, perigee_jacobian, perigee_parameters
 from trackfit.tracking.state import Matrix, State, in_standard_frame, state_at, store_matrix, transformed
@@ -71,3 +73,16 @@ def track_columns(rows: Records) -> dict[str, np.ndarray]:
     columns = {name: np.ascontiguousarray(rows[name]) for name in TRACK.names or ()}
     status = columns.pop("status")
     return columns | {"is_valid": status == SOUND, "reason": REASONS[status]}
+
+
+class Tracked(NamedTuple):
+    """What a tracker returns for a run of events."""
+
+    rows: Records  # TRACK
+    offsets: Ints  # of the rows, by event
+    labels: Ints  # for each hit: the place of its track in its event, or NOISE
+    residuals: Floats  # for each hit, n x 3: the hit minus its track; NaN for noise
+    chi2: Floats  # for each hit
+    outside: Ints  # for each event: how many hits lie in no sensitive part of the detector
+    memberships: Table | None  # if fuzzy: hit (its place in the event), track_id and weight
+    extra: dict[str, np.ndarray]  # further columns of the tracks

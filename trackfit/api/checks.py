@@ -1,0 +1,77 @@
+"""Notice events that are too large, and hits that do not belong to the detector."""
+
+import logging
+
+import numpy as np
+
+from trackfit.core.arrays import Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.core.units import MM_PER_UNIT, NOISE
+from trackfit.detector.description import Detector
+from trackfit.tracking.hits import locate
+from trackfit.tracking.navigation import NO_LAYER
+
+MOST_HITS_IN_AN_EVENT = 5_000_000
+SUSPICIOUS = 0.2  # the share of hits outside the detector above which something may be wrong
+SAMPLE = 5000  # hits on which other units are tried
+
+
+def refuse_oversized(hits: Table, any_event: bool = False) -> None:
+    """Refuse hits of which every event, or else any event, is past the limit."""
+    if hits.offsets[-1] <= MOST_HITS_IN_AN_EVENT:
+        return
+    oversized = hits.counts > MOST_HITS_IN_AN_EVENT
+    if oversized.any() if any_event else oversized.all():
+        place = np.argmax(oversized)
+        raise TrackfitError(
+            f"Event {hits.events[place]} has {hits.counts[place]:,} hits, and the limit is {MOST_HITS_IN_AN_EVENT:,}. "
+            "If these are many events, name the column of their numbers."
+        )
+
+
+def problems_of(counts: Ints, outside: Ints) -> np.ndarray:
+    """For each event, what is wrong with it or an empty text."""
+    suspicious = outside > SUSPICIOUS * counts
+    if not suspicious.any():
+        return np.zeros(len(counts), "U1")
+    texts = [f"{lost} of {count} hits lie outside the detector" for lost, count in zip(outside, counts, strict=True)]
+    return np.where(suspicious, texts, "")
+
+
+def check_outcome(hits: Table, tables: dict[str, Table], detector: Detector) -> None:
+    """Refuse a run that failed as a whole, and report the events that had problems."""
+    events = tables["events"]
+    troubled = np.flatnonzero(events["problem"])
+    if not len(troubled):
+        return
+    total, outside = hits.offsets[-1], events["n_outside"].sum()
+    if outside > SUSPICIOUS * total:
+        _require_fit_to_detector(hits, outside, np.count_nonzero(tables["labels"]["track_id"] != NOISE), detector)
+    first = events["problem"][troubled[0]]
+    if not outside and len(troubled) == np.count_nonzero(hits.counts):
+        raise TrackfitError(str(first))
+    logging.getLogger("trackfit").warning(
+        "%d of %d events had a problem (see events.problem). Event %d: %s",
+        len(troubled),
+        len(hits),
+        hits.events[troubled[0]],
+        first,
+    )
+
+
+def _require_fit_to_detector(hits: Table, outside: int, on_tracks: int, detector: Detector) -> None:
+    """Noise may lie anywhere, so many hits outside are an error only if other units mend it, or few tracks remain."""
+    total = hits.offsets[-1]
+    finding = f'{outside} of {total} hits do not lie in the detector "{detector.name}".'
+    sample = {axis: hits[axis][:: total // SAMPLE + 1] for axis in "xyz"}
+    for unit, scale in MM_PER_UNIT.items():
+        scaled = Table(hits.events[:1], np.array([0, len(sample["x"])]), {axis: scale * sample[axis] for axis in "xyz"})
+        if scale != 1.0 and np.mean(locate(scaled, detector.geometry)["layer"] == NO_LAYER) < 0.2 * outside / total:
+            raise TrackfitError(
+                f'{finding} They would if they were in {unit}: declare that with units="{unit}" (--units {unit}).'
+            )
+    if outside > 0.3 * total and on_tracks <= 0.5 * (total - outside) and (total >= 20 or outside == total > 2):
+        raise TrackfitError(
+            f"{finding} Check the detector and the units; `trackfit describe` infers a detector from hits."
+        )

@@ -1,0 +1,163 @@
+"""From hits to tracks and vertices."""
+
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from trackfit import __version__
+from trackfit.api.checks import check_outcome, problems_of, refuse_oversized
+from trackfit.api.grouping import Groups, groups_of
+from trackfit.api.result import Reconstruction, tracks_to_awkward
+from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
+from trackfit.core.arrays import Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.core.threads import run_threaded, split_events
+from trackfit.detector.description import Detector
+from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.io.memory import as_hit_table
+from trackfit.tracking.columns import Tracked, track_columns
+from trackfit.tracking.event import track_in_layers
+
+Tables = dict[str, Table]
+
+
+def reconstruct(
+    hits: Any,
+    detector: DetectorLike | None = None,
+    *,
+    field: FieldLike | None = None,
+    sigma: float | None = None,
+    membership: str = "hard",
+    labels: Any = None,
+    workers: int | None = None,
+) -> Reconstruction:
+    """Find and fit the tracks and vertices of each event.
+
+    hits: what `read_hits` returns, or any arrays that it would accept; one event's n x 3 array works too. In mm.
+    detector: a bundled name, the path of a TOML file, or a Detector. Without one, it is inferred from the hits.
+    field: Bz or (Bx, By, Bz) in T. It replaces the detector's field, and is required without a detector.
+    sigma: the error of every hit in mm. It replaces the detector's resolutions and the hits' own errors.
+    membership: "hard", or "fuzzy" for each hit's weight in each track (`memberships`) and a fit that uses them.
+    labels: each hit's track_id (-1 for noise), to skip the search and fit these groups.
+    workers: the number of threads; all cores by default. The result does not depend on it.
+
+    An event that cannot be reconstructed keeps its place, with the reason in `events.problem`.
+    """
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=True)
+
+
+def fit_tracks(
+    hits: Any,
+    labels: Any,
+    detector: DetectorLike | None = None,
+    *,
+    field: FieldLike | None = None,
+    sigma: float | None = None,
+    membership: str = "hard",
+    workers: int | None = None,
+) -> ak.Array:
+    """Fit hits that are already grouped, and return a list of tracks for each event, in the order of their labels.
+
+    labels: a whole number for each hit, shaped like the hits or flat; negative for hits on no track. It becomes the
+    track_id. The other arguments are those of `reconstruct`; with no detector, give `field` and `sigma`.
+
+    Outliers are left out of the fit. `reconstruct(hits, labels=labels)` also tells which, and gives the residuals.
+    """
+    if labels is None:
+        raise TrackfitError("fit_tracks needs each hit's label. To find the tracks, use reconstruct.")
+    return tracks_to_awkward(_run(hits, detector, field, sigma, membership, labels, workers, False).tables["tracks"])
+
+
+def resolve_detector(
+    hits: Table, detector: DetectorLike | None, field: FieldLike | None, sigma: float | None, grouped: bool = False
+) -> Detector:
+    """The detector that `reconstruct` uses for these arguments."""
+    if detector is not None:
+        return with_field(detector, field)
+    if grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits):
+        return with_field(load_detector({"name": "none", "field": {"uniform": 0}}), require_field(field))
+    require_field(field)
+    raise TrackfitError("Give a detector.")
+
+
+def _run(
+    hits: Any,
+    detector: DetectorLike | None,
+    field: FieldLike | None,
+    sigma: float | None,
+    membership: str,
+    labels: Any,
+    workers: int | None,
+    vertices: bool,
+) -> Reconstruction:
+    fuzzy, given = is_fuzzy(membership), as_hit_table(hits)
+    table = with_sigma(given, sigma)
+    refuse_oversized(table)
+    described = resolve_detector(table, detector, field, sigma, labels is not None)
+    if labels is not None:
+        table = Table(table.events, table.offsets, table.columns | {"label": groups_of(labels, table)})
+    pieces = run_threaded(lambda piece: _guarded(piece, described, fuzzy, vertices), split_events(table), workers)
+    tables = {name: Table.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    check_outcome(table, tables, described)
+    settings = {"sigma": sigma, "membership": membership, "inferred_detector": detector is None}
+    result = Reconstruction(
+        tables, {"trackfit": __version__, "detector": described.as_dict, "settings": settings}, given
+    )
+    result.detector = described
+    return result
+
+
+def _guarded(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Tables:
+    """The tables of a run of events. An event that fails is left without tracks, and does not take the others along."""
+    try:
+        refuse_oversized(hits, any_event=True)
+        return _tables(hits, detector, fuzzy, vertices)
+    except (TrackfitError, ArithmeticError, MemoryError) as error:
+        if len(hits) > 1:
+            parts = [_guarded(hits.part(k, k + 1), detector, fuzzy, vertices) for k in range(len(hits))]
+            return {name: Table.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if not hits.offsets[-1]:
+            raise
+        nothing = Table(hits.events, np.zeros(2, np.int64), {name: hits[name][:0] for name in hits.columns})
+        tables = _tables(nothing, detector, fuzzy, vertices)
+        count = hits.offsets[-1]
+        tables["labels"] = _hit_table(hits, np.full(count, -1), np.full((count, 3), np.nan), np.full(count, np.nan))
+        tables["events"].columns.update(n_hits=hits.counts, problem=np.array([str(error) or "out of memory"]))
+        return tables
+
+
+def _tables(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Tables:
+    groups = Groups(hits) if "label" in hits else None
+    tracked = _track(hits, detector, fuzzy, groups.places if groups else None)
+    labels = tracked.labels
+    if groups:
+        tracked.rows["track_id"], labels = groups.ids, groups.ids_of(labels, hits)
+    tracks = Table(hits.events, tracked.offsets, track_columns(tracked.rows) | tracked.extra)
+    counts = hits.counts
+    events = {"n_hits": counts, "n_outside": tracked.outside, "n_tracks": tracks.counts}
+    tables = {
+        "events": Table(
+            hits.events, np.arange(len(hits) + 1), events | {"problem": problems_of(counts, tracked.outside)}
+        ),
+        "labels": _hit_table(hits, labels, tracked.residuals, tracked.chi2),
+        "tracks": tracks,
+    }
+    if tracked.memberships is not None:
+        links = tracked.memberships
+        hit_ids = hits["hit_id"][links["hit"] + np.repeat(hits.offsets[:-1], links.counts)]
+        track_ids = groups.ids_of(links["track_id"], links) if groups else links["track_id"]
+        columns = {"hit_id": hit_ids, "track_id": track_ids, "weight": links["weight"]}
+        tables["memberships"] = Table(hits.events, links.offsets, columns)
+    return tables
+
+
+def _track(hits: Table, detector: Detector, fuzzy: bool, labels: Ints | None) -> Tracked:
+    return track_in_layers(hits, detector, fuzzy, labels)
+
+
+def _hit_table(hits: Table, labels: Ints, residuals: Any, chi2: Any) -> Table:
+    x, y, z = residuals.T.astype(np.float32, order="C")  # seven digits are plenty for a residual
+    columns = {"residual_x": x, "residual_y": y, "residual_z": z, "chi2": chi2.astype(np.float32)}
+    return Table(hits.events, hits.offsets, {"hit_id": hits["hit_id"], "track_id": labels} | columns)

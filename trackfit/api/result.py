@@ -1,0 +1,92 @@
+"""What `reconstruct` returns."""
+
+import os
+from functools import cache, cached_property
+from typing import Any
+
+import awkward as ak
+
+from trackfit.core.errors import suggest
+from trackfit.core.table import Table
+from trackfit.detector.description import Detector
+from trackfit.detector.loading import load_detector
+from trackfit.io.memory import hits_to_awkward
+
+
+@cache
+def _momentum_behavior() -> Any:
+    from vector.backends.awkward import behavior
+
+    return behavior
+
+
+def tracks_to_awkward(tracks: Table) -> ak.Array:
+    """Tracks whose records have `.pt`, `.eta` and vector's other properties."""
+    return tracks.to_awkward("Momentum3D", _momentum_behavior())
+
+
+class Reconstruction:
+    """Tracks, vertices and each hit's track. docs/conventions.md lists all columns.
+
+    `labels`, `tracks`, `vertices`, `residuals` and every other name in `tables` are awkward arrays with a list for each
+    event; `events` has one record for each. `meta` holds the version, the detector and the settings.
+    """
+
+    def __init__(self, tables: dict[str, Table], meta: dict[str, Any], hit_table: Table | None = None) -> None:
+        self.tables, self.meta, self.hit_table = tables, meta, hit_table
+
+    def __len__(self) -> int:
+        return len(self.tables["events"])
+
+    @cached_property
+    def detector(self) -> Detector:
+        """The detector that was given, or inferred."""
+        return load_detector(self.meta["detector"])
+
+    @cached_property
+    def hits(self) -> ak.Array | None:
+        """The input, in mm. Result files do not hold it."""
+        return None if self.hit_table is None else hits_to_awkward(self.hit_table)
+
+    @cached_property
+    def labels(self) -> ak.Array:
+        """Each hit's track_id in the order of the input, or -1 for noise."""
+        table = self.tables["labels"]
+        return ak.Array(
+            ak.contents.ListOffsetArray(ak.index.Index64(table.offsets), ak.contents.NumpyArray(table["track_id"]))
+        )
+
+    @cached_property
+    def residuals(self) -> ak.Array:
+        """Each hit's id, track, distance from the track as fitted without it, and chi2."""
+        return self.tables["labels"].to_awkward()
+
+    @cached_property
+    def tracks(self) -> ak.Array:
+        return tracks_to_awkward(self.tables["tracks"])
+
+    @cached_property
+    def events(self) -> ak.Array:
+        """Each event's number, counts and `problem`, which is empty if there was none."""
+        table = self.tables["events"]
+        return ak.Array({"event": table.events} | table.columns)
+
+    def __getattr__(self, name: str) -> ak.Array:
+        tables = self.__dict__.get("tables", {})
+        if name not in tables:
+            advice = 'Pass membership="fuzzy" for them.' if name == "memberships" else suggest(name, tables)
+            raise AttributeError(f"This reconstruction has no {name}. {advice}")
+        self.__dict__[name] = tables[name].to_awkward()
+        return self.__dict__[name]
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self.tables})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"tables": self.tables, "meta": self.meta, "hit_table": self.hit_table}
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write a .root or a .parquet file, or else a folder of CSV files. `read_result` reads each back."""
+        from trackfit.io.tables import write_tables
+
+        write_tables(path, self.tables, self.meta)

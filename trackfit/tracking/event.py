@@ -1,0 +1,132 @@
+"""Tracking in layers for a run of events: locate the hits, find the tracks, and fit them."""
+
+from functools import lru_cache
+from math import nan
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.errors import TrackfitError
+from trackfit.core.kernel import kernel
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.engine.memberships import HARD
+from trackfit.tracking.columns import TRACK, Tracked
+from trackfit.tracking.finding import find_tracks
+from trackfit.tracking.hits import locate
+from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.plan import Plan, make_plan
+from trackfit.tracking.refit import LINK, fit_events
+
+HARD_SCHEDULE = np.array([HARD])
+FUZZY_SCHEDULE = np.array([1.5, 1.0])
+NEIGHBOURS = 3  # of each hit on a track that may share in it
+NEIGHBOUR_SIGMAS = 10.0
+SMALLEST_MEMBERSHIP = 1e-3  # that is reported
+
+
+@lru_cache(maxsize=16)
+def plan_for(detector: Detector) -> Plan:
+    return make_plan(detector.geometry)
+
+
+def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None) -> Tracked:
+    """Find and fit tracks or, given labels that count from 0 within each event, only fit them."""
+    geometry, hits = detector.geometry, locate(table, detector.geometry)
+    counts = np.zeros(len(table), np.int64)
+    if labels is None:
+        labels = np.empty(len(hits), np.int64)
+        find_tracks(geometry, plan_for(detector), hits, table.offsets, labels, counts)
+    else:
+        _require_errors(table, hits, labels)
+    links, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64)
+    _link(hits, table.offsets, labels, links, counts, outside)
+    link_offsets, offsets = table.offsets, offsets_of(counts)
+    if fuzzy:
+        links, link_offsets = _with_neighbours(table, hits, links)
+    rows = np.zeros(offsets[-1], TRACK)
+    fit_events(
+        geometry, hits, table.offsets, links, link_offsets, rows, offsets, FUZZY_SCHEDULE if fuzzy else HARD_SCHEDULE
+    )
+
+    labels, residuals, chi2 = np.empty(len(hits), np.int64), np.empty((len(hits), 3)), np.empty(len(hits))
+    _unlink(links, link_offsets, table.offsets, rows, offsets, labels, residuals, chi2)
+    memberships = _memberships(table, links, link_offsets) if fuzzy else None
+    return Tracked(rows, offsets, labels, residuals, chi2, outside, memberships, {})
+
+
+def _require_errors(table: Table, hits: Records, labels: Ints) -> None:
+    lost = np.flatnonzero(np.isnan(hits["errors"][:, 0]) & (labels != NOISE))
+    if len(lost):
+        event = table.events[np.searchsorted(table.offsets, lost[0], side="right") - 1]
+        raise TrackfitError(
+            f"Event {event}, hit {table['hit_id'][lost[0]]} at {hits['position'][lost[0]].tolist()} mm lies on no "
+            "sensitive layer of the detector, so its errors are unknown. Check the units and the detector, or give sigma."
+        )
+
+
+@kernel
+def _link(hits: Records, offsets: Ints, labels: Ints, links: Records, counts: Ints, outside: Ints) -> None:
+    """One link for each hit; count each event's tracks, and its hits on no layer."""
+    for number in range(len(counts)):
+        for index in range(offsets[number], offsets[number + 1]):
+            link = links[index]
+            link.hit, link.track, link.weight = index - offsets[number], labels[index], 1.0 * (labels[index] != NOISE)
+            counts[number] = max(counts[number], labels[index] + 1)
+            outside[number] += hits[index].layer == NO_LAYER and labels[index] == NOISE
+
+
+@kernel
+def _unlink(
+    links: Records,
+    link_offsets: Ints,
+    hit_offsets: Ints,
+    rows: Records,
+    row_offsets: Ints,
+    labels: Ints,
+    residuals: Floats,
+    chi2: Floats,
+) -> None:
+    """Give each hit to the track in which it has the largest membership, unless it is more likely noise."""
+    largest, total = np.zeros(len(labels), np.float64), np.zeros(len(labels), np.float64)
+    for index in range(len(labels)):
+        labels[index] = NOISE
+        residuals[index, 0] = residuals[index, 1] = residuals[index, 2] = chi2[index] = nan
+    for number in range(len(hit_offsets) - 1):
+        own = links[link_offsets[number] : link_offsets[number + 1]]
+        for link in own:
+            index = hit_offsets[number] + link.hit
+            largest[index], total[index] = max(largest[index], link.weight), total[index] + link.weight
+        for link in own:
+            index = hit_offsets[number] + link.hit
+            if labels[index] == NOISE and link.weight == largest[index] and link.weight > 1.0 - total[index]:
+                labels[index], chi2[index] = link.track, link.chi2
+                residuals[index, 0], residuals[index, 1], residuals[index, 2] = link.miss[0], link.miss[1], link.miss[2]
+                rows[row_offsets[number] + link.track].n_hits += 1
+        for place in range(row_offsets[number], row_offsets[number + 1]):
+            rows[place].track_id = place - row_offsets[number]
+
+
+def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Records, Ints]:
+    """Also link each track, with no weight at first, to the hits on the same layer that lie close to its own."""
+    from scipy.spatial import KDTree
+
+    event_of = np.repeat(np.arange(len(table)), table.counts)
+    own = np.flatnonzero(links["track"] != NOISE)
+    reach = NEIGHBOUR_SIGMAS * np.sqrt(hits["errors"][own, :3].sum(axis=1))
+    apart = 2.0 * reach.max(initial=1.0)  # further coordinates keep events and layers apart
+    places = np.column_stack([hits["position"], apart * event_of, apart * hits["layer"]])
+    distances, nearest = KDTree(places).query(places[own], NEIGHBOURS + 1, distance_upper_bound=0.5 * apart)
+    which, rank = np.nonzero(distances <= reach[:, None])
+    members, tracks = np.concatenate([own, nearest[which, rank]]), links["track"][np.concatenate([own, own[which]])]
+    members, tracks = np.unique([members, tracks], axis=1)
+    extended = links[members]
+    extended["track"], extended["weight"] = tracks, extended["track"] == tracks
+    return extended, np.searchsorted(members, table.offsets)
+
+
+def _memberships(table: Table, links: Records, link_offsets: Ints) -> Table:
+    kept = np.flatnonzero(links["weight"] >= SMALLEST_MEMBERSHIP)
+    columns = {"hit": links["hit"][kept], "track_id": links["track"][kept], "weight": links["weight"][kept]}
+    return Table(table.events, np.searchsorted(kept, link_offsets), columns)
