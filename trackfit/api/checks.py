@@ -47,7 +47,7 @@ def check_outcome(hits: Table, tables: dict[str, Table], detector: Detector) -> 
         return
     total, outside = hits.offsets[-1], events["n_outside"].sum()
     if outside > SUSPICIOUS * total:
-        _require_fit_to_detector(hits, outside, np.count_nonzero(tables["labels"]["track_id"] != NOISE), detector)
+        _require_fit_to_detector(hits, outside, int(np.sum(tables["labels"]["track_id"] != NOISE)), detector)
     first = events["problem"][troubled[0]]
     if not outside and len(troubled) == np.count_nonzero(hits.counts):
         raise TrackfitError(str(first))

@@ -1,7 +1,7 @@
 """What `reconstruct` returns."""
 
 import os
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import awkward as ak
@@ -13,16 +13,11 @@ from trackfit.detector.loading import load_detector
 from trackfit.io.memory import hits_to_awkward
 
 
-@cache
-def _momentum_behavior() -> Any:
-    from vector.backends.awkward import behavior
-
-    return behavior
-
-
 def tracks_to_awkward(tracks: Table) -> ak.Array:
     """Tracks whose records have `.pt`, `.eta` and vector's other properties."""
-    return tracks.to_awkward("Momentum3D", _momentum_behavior())
+    from trackfit.api.track_records import BEHAVIOR  # the command never needs vector
+
+    return tracks.to_awkward("Momentum3D", BEHAVIOR)
 
 
 class Reconstruction:

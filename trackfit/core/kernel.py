@@ -63,7 +63,11 @@ def _inner(function: Any, forceinline: bool) -> Any:
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     options.update(fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
-    return numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    resolve = compiled.get_call_template
+    # numba would compile a function again for each constant that it is called with.
+    compiled.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)
+    return compiled
 
 
 class _Cache(FunctionCache):

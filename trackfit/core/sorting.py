@@ -30,7 +30,7 @@ def pop_heap(heap: Ints, size: int, keys: Floats) -> int:
     """Move the top of the heap just past its end, and return the new size."""
     size -= 1
     heap[0], heap[size] = heap[size], heap[0]
-    sift_down(heap, size, size - size, keys)  # a literal 0 would compile sift_down a second time
+    sift_down(heap, size, 0, keys)
     return size
 
 

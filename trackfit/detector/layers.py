@@ -46,7 +46,8 @@ LAYER = np.dtype(
         ("sigma_v", "f8"),
         ("efficiency", "f8"),
         ("overlap", "f8"),
-        ("thickness", "f8"),
+        ("thickness", "f8"),  # of one sensor and the support
+        ("second_share", "f8"),  # the share of that which an overlapping sensor adds
         ("radiation_lengths", "f8"),
         ("electron_density", "f8"),
         ("excitation", "f8"),
@@ -65,6 +66,7 @@ class LayerGroup(Section):
     efficiency: Fraction = 0.99
     material: str = "silicon"
     thickness: NotNegative = 0.0
+    support: NotNegative = 0.0
     depth: NotNegative = 0.0
     overlap: Fraction = 0.0
     volume_id: int = NO_ID
@@ -93,7 +95,9 @@ class LayerGroup(Section):
         rows.is_sensitive = self.resolution is not None
         rows.sigma_u, rows.sigma_v = self.resolution or (0.0, 0.0)
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
-        rows.thickness, rows.radiation_lengths = self.thickness, self.thickness / material.radiation_length
+        rows.thickness = self.thickness + self.support
+        rows.second_share = self.thickness / (self.thickness + self.support or 1.0)
+        rows.radiation_lengths = rows.thickness / material.radiation_length
         rows.electron_density, rows.excitation = material.electron_density, material.excitation
         rows.volume_id, rows.layer_id = self.volume_id, self.layer_ids or NO_ID
         return rows

@@ -52,14 +52,15 @@ def cross_layer(
             height = -copysign(height, dot(normal_at(layer, state.position), state.direction))
             second_height, n_sensors = -copysign(layer.depth * next_uniform(stream), height), 2
 
-    for _ in range(n_sensors):
+    for sensor in range(n_sensors):
         is_reached = True
         if layer.depth > 0.0:
             state, is_reached = onto_surface(field, layer, state, height)
         if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
             _measure(layer, index, state.position, recorder)
-        if layer.thickness > 0.0:
-            state, is_moving = _pass_material(layer, state, particle, stream)
+        share = 1.0 if sensor == n_sensors - 1 else layer.second_share  # the support comes once, behind the sensors
+        if layer.thickness * share > 0.0:
+            state, is_moving = _pass_material(layer, share, state, particle, stream)
             if not is_moving:
                 return state, False
         height = second_height
@@ -78,8 +79,8 @@ def _measure(layer: Record, index: int, position: Vec, recorder: Recorder) -> No
 
 
 @formula
-def _pass_material(layer: Record, state: State, particle: Record, stream: Keys) -> tuple[State, bool]:
-    path_factor, momentum = slant(layer, state), particle.charge / state.qop
+def _pass_material(layer: Record, share: float, state: State, particle: Record, stream: Keys) -> tuple[State, bool]:
+    path_factor, momentum = share * slant(layer, state), particle.charge / state.qop
     fluctuation, _ = next_normals(stream)
     # Straggling acts like a layer that is thicker or thinner, and the loss goes as the square of the charge.
     effective_path = path_factor * max(1.0 + STRAGGLING * fluctuation, 0.0) * particle.charge**2

@@ -62,7 +62,7 @@ def _require_errors(table: Table, hits: Records, labels: Ints) -> None:
         event = table.events[np.searchsorted(table.offsets, lost[0], side="right") - 1]
         raise TrackfitError(
             f"Event {event}, hit {table['hit_id'][lost[0]]} at {hits['position'][lost[0]].tolist()} mm lies on no "
-            "sensitive layer of the detector, so its errors are unknown. Check the units and the detector, or give sigma."
+            "sensitive layer, so its errors are unknown. Check the units and the detector, or give sigma."
         )
 
 

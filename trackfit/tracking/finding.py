@@ -72,7 +72,7 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
 
     for number in range(len(offsets) - 1):
         own, own_labels = hits[offsets[number] : offsets[number + 1]], labels[offsets[number] : offsets[number + 1]]
-        event, n_tracks = Event(geometry, own, grid, found, trail), np.int64(0)
+        event, n_tracks = Event(geometry, own, grid, found, trail), 0
         room = ENTRIES_PER_HIT * len(own) + 16 * MOST_HITS  # the event's own, so that its neighbours cannot matter
         proposals = Proposals(
             Candidates(starts, members[:room], gains, costs), size, claimed, partners, batches[0], seeds
@@ -115,7 +115,7 @@ def _prepare(geometry: Geometry, hits: Records, labels: Ints, free: Ints) -> int
 
 @routine
 def _propose(event: Event, proposals: Proposals, step: Record, triples: Records, first: int) -> int:
-    """Make candidates from the triples of layers, until the pass ends or the room is half full. Returns the next triple."""
+    """Make candidates on each triple, until the pass ends or the room is half full. Returns the next triple."""
     table, sheets = proposals.table, event.grid.sheets
     proposals.size[0] = 0
     for index in range(first, step.stop_triple):
@@ -134,12 +134,12 @@ def _propose_on(event: Event, proposals: Proposals, step: Record, triple: Record
     first, stop = spots_of(grid, triple.middle)
     lanes = 0
     for place in range(first, stop + 1):
-        count, middle, axis = 0, np.int64(0), prior.beam
+        count, middle, axis = 0, 0, prior.beam
         if place < stop:
             spot = grid.spots[place]
             if proposals.claimed[spot.hit] or not triple.low_v <= spot.v <= triple.high_v:
                 continue
-            middle = np.int64(spot.hit)
+            middle = spot.hit
             axis = bending_axis(load(triple.field), unit(minus(load(event.hits[middle].position), prior.beam)))
             window = partner_window(layers[triple.inner], grid.sheets[triple.inner], event.hits[middle], axis, prior)
             count = gather(grid, triple.inner, window, partners)

@@ -211,7 +211,7 @@ def _filter(
     qop_squared: float,
 ) -> tuple[State, Matrix]:
     """Take in the hits from the last to the first, then go on to the beam. Counts chi2, measurements and holes."""
-    setup, place, current, crossed = geometry.setup, len(track.members) - 1, np.int64(NO_LAYER), np.int64(NO_LAYER)
+    setup, place, current = geometry.setup, len(track.members) - 1, NO_LAYER
     row.chi2 = row.ndf = 0.0
     row.n_holes = 0
     since_node, fresh = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), True
@@ -230,25 +230,21 @@ def _filter(
         covariance = transformed(jacobian, covariance)
         since_node, fresh = jacobian if fresh else chained(jacobian, since_node), False
 
-        if between != NO_LAYER:
-            current, material = between, True
-            row.n_holes += place >= 0 and geometry.layers[current].is_sensitive
-        elif place >= 0:
+        if between == NO_LAYER and place < 0:
+            break
+        previous, current = current, target if between == NO_LAYER else between
+        if current != NO_LAYER:
+            layer = geometry.layers[current]
+            share = layer.second_share * track.weights[place] if current == previous and between == NO_LAYER else 1.0
+            qop_squared = state.qop**2 if covariance.qop.qop < (0.03 * state.qop) ** 2 else qop_squared
+            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, BACKWARD, share)
+            row.n_holes += between != NO_LAYER and place >= 0 and layer.is_sensitive
+        if between == NO_LAYER:
             store_matrix(nodes[place].jacobian, since_node)
             state, covariance = _measure(
                 geometry.field, hit, track.weights[place], nodes[place], row, state, covariance
             )
-            # Each hit is a sensor crossed; a hit that is left out stands for its layer only if no other does.
-            alone = crossed != target and (place == 0 or hits[track.members[place - 1]].layer != target)
-            material = target != NO_LAYER and (track.weights[place] >= 0.5 or alone)
-            current, place, fresh = target, place - 1, True
-        else:
-            break
-        if material:
-            if covariance.qop.qop < (0.03 * state.qop) ** 2:
-                qop_squared = state.qop**2
-            layer, crossed = geometry.layers[current], current
-            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, BACKWARD)
+            place, fresh = place - 1, True
     return state, covariance
 
 

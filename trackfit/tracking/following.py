@@ -1,4 +1,4 @@
-"""Grow a seed into a candidate track: a Kalman filter that takes the best hit on each layer, outward and then inward."""
+"""Grow a seed into a candidate track: a Kalman filter takes the best hit on each layer, outward and then inward."""
 
 from math import inf, log
 from typing import NamedTuple
@@ -62,9 +62,9 @@ class Event(NamedTuple):
 
 @routine
 def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int, float]:
-    """Fill the trail with the seed's track. Returns the number of hits, and their gains less the missed layers' costs."""
+    """Fill the trail with the seed's track. Returns the number of hits, and their gains less the holes' costs."""
     inner, middle, outer = event.hits[seed.inner], event.hits[seed.middle], event.hits[seed.outer]
-    count, total = np.int64(3), seed.gain
+    count, total = 3, seed.gain
     for sense in (FORWARD, BACKWARD):
         first, last = (inner, outer) if sense == FORWARD else (outer, inner)
         state, covariance = _start(event.geometry.setup, triple, seed, first, middle, last)
@@ -119,7 +119,7 @@ def follow(
     count: int,
     total: float,
 ) -> tuple[int, float]:
-    """Add hits to the trail, from a state on layer `index` onward. BACKWARD takes a reversed state, as far as the beam."""
+    """Add hits to the trail from a state on layer `index` onward; BACKWARD, from a reversed state to the beam."""
     geometry, setup = event.geometry, event.geometry.setup
     limit, pending, holes, crossed = inf, 0.0, 0, index != NO_LAYER
     if sense == BACKWARD and setup.has_beam:
@@ -128,10 +128,10 @@ def follow(
         if crossed:
             layer = geometry.layers[index]
             qop_squared = scattering_qop_squared(setup, state.direction, state.qop, covariance.qop.qop)
-            before = covariance.slope_u.slope_u
-            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, sense)
+            before, share = covariance.slope_u.slope_u, 1.0 + layer.overlap * layer.second_share
+            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, sense, share)
             kink = covariance.slope_u.slope_u - before
-            covariance = widened(covariance, kink * (scattering * (1.0 + layer.overlap) - 1.0), 0.0)
+            covariance = widened(covariance, kink * (scattering - 1.0), 0.0)
             if pending == 0.0 and layer.is_sensitive and count > 3:
                 event.trail[count - 1].var_slope += kink
         index, path = next_layer(geometry, state, index, limit, EDGE_SLACK * setup.extent)

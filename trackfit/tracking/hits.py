@@ -47,8 +47,11 @@ class Columns(NamedTuple):
 
 def locate(table: Table, geometry: Geometry) -> Records:
     """The HIT rows of a table's hits. A hit that lies on no sensitive layer gets NO_LAYER."""
-    ids = [native(table.columns.get(name, ()), np.int64) for name in ("volume_id", "layer_id", "module_id")]
-    columns = Columns(*(native(table[name]) for name in "xyz"), *ids, _sigmas(table, "uv"), _sigmas(table, "xyz"))
+    x, y, z = (native(table[name]) for name in "xyz")
+    volume, layer, module = (
+        native(table.columns.get(f"{name}_id", ()), np.int64) for name in ("volume", "layer", "module")
+    )
+    columns = Columns(x, y, z, volume, layer, module, _sigmas(table, "uv"), _sigmas(table, "xyz"))
     hits = np.empty(len(columns.x), HIT)
     _locate(geometry, columns, hits)
     return hits

@@ -7,6 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.kernel import kernel
@@ -86,7 +87,8 @@ def make_plan(geometry: Geometry) -> Plan:
     offsets[:, np.argmax(setup.beam_sigma)] *= setup.beam_sigma.max() < 100 * np.median(setup.beam_sigma)  # a line
     nearest = np.percentile(np.linalg.norm(offsets, axis=1), 0.5)
 
-    passes, chosen, tables = np.zeros(len(SCHEDULE), PASS).view(np.recarray), [], {}
+    passes, tables = np.zeros(len(SCHEDULE), PASS).view(np.recarray), {}
+    chosen: list[Records] = []
     for row, step in zip(passes, SCHEDULE, strict=True):
         for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners"):
             row[name] = getattr(step, name)
@@ -95,7 +97,7 @@ def make_plan(geometry: Geometry) -> Plan:
         if spread not in tables:
             tables[spread] = _triples(_test_tracks(geometry, targets, spread, rng))
         triples = tables[spread]
-        row.first_triple = sum(map(len, chosen))
+        row.first_triple = sum(len(earlier) for earlier in chosen)
         chosen.append(triples[(triples["rank"] <= step.last_rank) & (triples["skips"] <= step.skips)])
         row.stop_triple = row.first_triple + len(chosen[-1])
     return Plan(passes, np.concatenate(chosen))
@@ -131,7 +133,7 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
     """Each crossing also gets the path so far, and the integrals of the field and of its square along it."""
     for ray in range(len(qops)):
         state = state_at(load(origins[ray]), unit(minus(load(targets[ray]), load(origins[ray]))), qops[ray])
-        layer, count = np.int64(NO_LAYER), 0
+        layer, count = NO_LAYER, 0
         path = field_x = field_y = field_z = field_squared = 0.0
         for _ in range(2 * MOST_CROSSINGS):
             layer, step = next_layer(geometry, state, layer, inf, 0.0)
@@ -157,7 +159,7 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
 def _triples(crossings: Records) -> Records:
     """All triples of layers that the test tracks cross in a row or with one gap, in the order in which to try them."""
     triples = np.concatenate([_spaced_triples(crossings, *gaps) for gaps in ((1, 1), (1, 2), (2, 1))])
-    order = [RANK_ORDER.get(rank, rank) for rank in triples["rank"]]
+    order = np.array([RANK_ORDER.get(rank, rank) for rank in triples["rank"]])
     return triples[np.lexsort((order, triples["skips"]))]
 
 
@@ -168,7 +170,7 @@ def _spaced_triples(crossings: Records, before: int, after: int) -> Records:
     keys = (inner["layer"] * base + middle["layer"]) * base + outer["layer"]
     _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
 
-    def mean(values: Floats) -> Floats:
+    def mean(values: ArrayLike) -> Floats:
         return np.bincount(group, values, len(counts)) / counts
 
     triples = np.zeros(len(counts), TRIPLE).view(np.recarray)

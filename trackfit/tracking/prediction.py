@@ -97,7 +97,7 @@ def expectation_of(setup: Record, step: Record, triple: Record, inner: Record, m
 
 @formula
 def _kink_at_one_gev(layer: Record) -> float:
-    return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap) + 1e-12)
+    return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
 
 
 @formula

@@ -107,7 +107,7 @@ def fit_events(
         model = Model(geometry, own_hits, own_links, order, own_rows, np.empty(longest, NODE), fitted)
         tracks = Candidates(starts, members, gains, np.zeros(len(own_rows), np.float64))
         # Gains from the other hits alone need not lower the objective each round, so all rounds run; most do nothing.
-        _refine(model, tracks, weights, len(own_hits), temperatures, np.int64(ROUNDS), -inf)
+        _refine(model, tracks, weights, len(own_hits), temperatures, ROUNDS, -inf)
 
 
 @routine
@@ -132,7 +132,7 @@ def _arrange(
 
 @formula
 def _first_position(geometry: Geometry, hits: Records, links: Records, own: Ints) -> Vec:
-    """A track starts at its hit nearest to the beam. With no beam it runs along its layers' normal, or else downward."""
+    """A track starts at its hit nearest to the beam. With no beam, it runs the detector's forward way."""
     setup = geometry.setup
     start, lowest = load(setup.beam_center), inf
     forward = load(setup.forward)

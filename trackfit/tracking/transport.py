@@ -15,6 +15,7 @@ FORWARD, BACKWARD = 1.0, -1.0  # in time: a reversed state regains the energy th
 STRAGGLING = 0.2  # the width of the energy loss in a thin layer, over its mean
 GRAZING = 0.03  # the smallest cosine of incidence that counts; a flatter track leaves a sensor through its side
 NEGLIGIBLE_ELECTRONS = 0.01  # mol/cm³ times mm, which take about 3 keV
+MOST_STEPS = 2000  # through a map in one move; only a diverging fit needs more
 # A step through a map is halved while the field changes, or departs from a linear change, by these shares of its peak.
 LARGEST_CHANGE, LARGEST_KINK, MOST_HALVINGS = 0.1, 0.005, 6
 
@@ -24,10 +25,10 @@ def transport(field: Field, state: State, path: float) -> tuple[State, Matrix]:
     """The state after a signed path length through no material, and the Jacobian of that move."""
     local = field_at(field, state.position)
     jacobian = diagonal(1.0, 1.0, 1.0, 1.0, 1.0)
-    left = path
+    left, steps = path, 0
     while abs(left) > 0.0:
-        step, mean = left, local
-        if field.grid.is_map:
+        step, mean, steps = left, local, steps + 1
+        if field.grid.is_map and steps < MOST_STEPS:
             step, mean, local = _step_in_map(field, state, local, left)
         helix = helix_of(state, mean)
         one_step = helix_jacobian(helix, state, step)
@@ -67,17 +68,17 @@ def energy_loss(layer: Record, slant: float, momentum: float, mass: float) -> fl
 
 @routine
 def cross_material(
-    layer: Record, state: State, covariance: Matrix, mass: float, qop_squared: float, sense: float
+    layer: Record, state: State, covariance: Matrix, mass: float, qop_squared: float, sense: float, share: float
 ) -> tuple[State, Matrix]:
-    """Scatter and slow down in a layer. `qop_squared` sets both, since the state's own q/p may be little known."""
-    if layer.thickness == 0.0:
+    """Scatter and slow down in a share of a layer, at `qop_squared`, since the state's own q/p may be little known."""
+    if layer.thickness * share == 0.0:
         return state, covariance
-    path_factor = slant(layer, state)
+    path_factor = share * slant(layer, state)
     kink = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
     change = 0.0
     if layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS:
         momentum = 1.0 / sqrt(qop_squared)
-        share = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
-        change = state.qop * sense * min(share, 0.5)  # dp = dE / beta; a particle that would stop is carried on
+        lost = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
+        change = state.qop * sense * min(lost, 0.5)  # dp = dE / beta; a particle that would stop is carried on
     slowed = State(state.position, state.direction, state.u, state.qop + change)
     return slowed, widened(covariance, kink, (STRAGGLING * change) ** 2)
