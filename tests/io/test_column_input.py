@@ -85,6 +85,12 @@ def test_arrays_of_fixed_size(tmp_path):
     assert_hits(tf.read_hits(write(tmp_path / "a.root", {"t": {"x": x, "y": x, "z": x + 20}})), ak.Array(x))
 
 
+def test_points_as_arrays_of_three(tmp_path):
+    points = np.stack([ROWS[axis].to_numpy() for axis in "xyz"], axis=1)
+    assert_hits(tf.read_hits(write(tmp_path / "a.root", {"t": {"pos": points, "event": ROWS["event"]}})), X[[0, 2, 3]])
+    assert_hits(tf.read_hits(write(tmp_path / "b.root", {"t": {"hitPos": ak.unflatten(points, ak.num(X))}}, "RNTuple")))
+
+
 def test_ids_and_numbers_beside_the_lists(tmp_path):
     extra = {"evt": np.array([40, 30, 20, 10]), "layer": ak.local_index(X), "charge": X[:, :1], "t0": np.arange(4.0)}
     hits = tf.read_hits(write(tmp_path / "a.root", {"t": POSITION | extra}), keep="t0")
@@ -123,7 +129,7 @@ def test_only_needed_branches_are_read_and_each_basket_once_in_a_pass(tmp_path, 
 
 def test_faults_are_named(tmp_path):
     path = write(tmp_path / "a.root", {"t": POSITION | {"y": ak.where(X == 6, np.nan, X)}})
-    with pytest.raises(tf.TrackfitError, match='a.root: tree "t", entry 3, row 1: y is NaN'):
+    with pytest.raises(tf.TrackfitError, match=r'a\.root: tree "t", entry 3, row 1: y is NaN'):
         tf.read_hits(path)
     with pytest.raises(tf.TrackfitError, match='entry 0: "z" does not have one value for each'):
         tf.read_hits(write(tmp_path / "b.root", {"t": POSITION | {"z": X[:, :2]}}))

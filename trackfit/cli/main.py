@@ -33,8 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments) or 0
     except (TrackfitError, OSError) as error:
-        print(f"trackfit: {error}", file=sys.stderr)
+        print(f"trackfit: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("trackfit: interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        print("trackfit: interrupted.", *getattr(error, "__notes__", ()), file=sys.stderr)
         return INTERRUPTED

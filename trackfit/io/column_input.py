@@ -136,7 +136,8 @@ def _offered(store: Store, choices: Choices) -> tuple[list[str], Choices]:
     resolved = dict(choices)
     for axis in AXES:
         members = [f"{choices.get(axis)}.{member}" for member in (axis, axis.upper(), f"f{axis.upper()}")]
-        resolved |= {axis: name for name in members if name in store.is_list}
+        for name in store.is_list.keys() & members:
+            resolved[axis] = name
     if not any(axis in choices for axis in AXES):  # beside lists, one point for an entry is a vertex or a beam spot
         sets = position_sets([name for name in names if store.is_list[name]])
         while sets and (single := position_sets([name for name in names if not store.is_list[name]])):

@@ -32,6 +32,7 @@ class ParquetStore(Store):
 
     def load(self, name: str, start: int, stop: int) -> Any:
         groups = range(*np.searchsorted(self._edges, [start, stop]))
+        path = ".".join(key for key in self._fields[name] if isinstance(key, str))
         with self._lock:
-            rows = self._file.read_row_groups(groups, [self._paths[name]], use_threads=False)
+            rows = self._file.read_row_groups(groups, [self._paths[path]], use_threads=False)
         return select(ak.from_arrow(rows.replace_schema_metadata(), highlevel=False), self._fields[name])

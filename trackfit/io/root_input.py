@@ -13,7 +13,7 @@ import uproot
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.io.names import AXES, Choices, find_name, position_sets
-from trackfit.io.stores import Store, explain_damage, leaf_columns, select
+from trackfit.io.stores import Fields, Store, explain_damage, leaf_columns, select
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD")
 NTUPLE_CLASSES = ("ROOT::RNTuple", "ROOT::Experimental::RNTuple")
@@ -24,7 +24,7 @@ class TreeStore(Store):
         super().__init__()
         self.where, self.entries = where, int(tree.num_entries)
         self.is_list, self.unreadable = {}, []
-        self._places: dict[str, tuple[Any, tuple[str, ...]]] = {}
+        self._places: dict[str, tuple[Any, Fields]] = {}
         leaves = {path: branch for path, branch in tree.iteritems(recursive=True) if not len(branch.branches)}
         short_names = [branch.name for branch in leaves.values()]
         for path, branch in leaves.items():
@@ -58,7 +58,8 @@ class NTupleStore(Store):
         return np.array([*(cluster.num_first_entry for cluster in self._ntuple.cluster_summaries), self.entries])
 
     def load(self, name: str, start: int, stop: int) -> Any:
-        arrays = self._ntuple.arrays([name], entry_start=start, entry_stop=stop)
+        path = ".".join(key for key in self._fields[name] if isinstance(key, str))
+        arrays = self._ntuple.arrays([path], entry_start=start, entry_stop=stop)
         return select(ak.to_layout(arrays), self._fields[name])
 
 

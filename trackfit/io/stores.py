@@ -1,5 +1,6 @@
 """One view of the files that keep each column apart: ROOT's TTree and RNTuple, and Parquet."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +8,20 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
 from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.io.jagged import flatten_events
+from trackfit.io.names import AXES
 
 Values = tuple[NDArray[Any], Ints | None]  # a column's values, and for lists how many each entry has
+Fields = tuple[str | int, ...]  # names of members, and at the end perhaps a place in a C array
+
+# pos[3] is one point, but x_pos[3] is the x of three.
+_POINT = re.compile(r"(?<![xyz])(?<![xyz]_)(pos|position|xyz|point|coord)s?$", re.IGNORECASE)
 
 
 class Store(ABC):
@@ -95,19 +102,23 @@ def explain_damage(where: str | Path) -> Iterator[None]:
         raise TrackfitError(f"{where} is truncated or damaged ({cause}). Copy or make the file again.") from error
 
 
-def leaf_columns(form: Any, name: str = "", in_list: bool = False) -> Iterator[tuple[str, tuple[str, ...], bool]]:
+def leaf_columns(form: Any, name: str = "", in_list: bool = False) -> Iterator[tuple[str, Fields, bool]]:
     """For each column in an awkward form: its dotted name, the fields that lead to it, and whether it is in a list."""
+    if form.is_numpy and form.inner_shape:
+        form = form.to_RegularForm()
     if form.is_record:
         for key, content in zip(form.fields, form.contents, strict=True):
             for inner, fields, listed in leaf_columns(content, f"{name}.{key}" if name else key, in_list):
                 yield inner, (key, *fields), listed
     elif form.is_numpy or form.parameter("__array__") == "string":
-        yield name, (), in_list or bool(getattr(form, "inner_shape", ()))
+        yield name, (), in_list
+    elif form.is_regular and form.size == len(AXES) and form.purelist_depth == 2 and _POINT.search(name):
+        yield from ((f"{name}.{axis}", (place,), in_list) for place, axis in enumerate(AXES))
     elif hasattr(form, "content"):
         yield from leaf_columns(form.content, name, in_list or form.is_list)
 
 
-def select(layout: Any, fields: tuple[str, ...]) -> Any:
+def select(layout: Any, fields: Fields) -> Any:
     for key in fields:
-        layout = layout[key]
+        layout = layout[key] if isinstance(key, str) else ak.Array(layout)[..., key].layout
     return layout
