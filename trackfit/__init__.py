@@ -21,6 +21,8 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "iterate": "api.reading",
     "read_hits": "api.reading",
+    "read_result": "api.reading",
+    "reconstruct_files": "api.job",
     "load_detector": "detector.loading",
     "Reconstruction": "api.result",
     "reconstruct": "api.reconstruct",

@@ -39,8 +39,8 @@ def problems_of(counts: Ints, outside: Ints) -> np.ndarray:
     return np.where(suspicious, texts, "")
 
 
-def check_outcome(hits: Table, tables: dict[str, Table], detector: Detector) -> None:
-    """Refuse a run that failed as a whole, and report the events that had problems."""
+def refuse_failed_run(hits: Table, tables: dict[str, Table], detector: Detector) -> None:
+    """Refuse a run that failed as a whole."""
     events = tables["events"]
     troubled = np.flatnonzero(events["problem"])
     if not len(troubled):
@@ -48,16 +48,20 @@ def check_outcome(hits: Table, tables: dict[str, Table], detector: Detector) -> 
     total, outside = hits.offsets[-1], events["n_outside"].sum()
     if outside > SUSPICIOUS * total:
         _require_fit_to_detector(hits, outside, int(np.sum(tables["labels"]["track_id"] != NOISE)), detector)
-    first = events["problem"][troubled[0]]
     if not outside and len(troubled) == np.count_nonzero(hits.counts):
-        raise TrackfitError(str(first))
-    logging.getLogger("trackfit").warning(
-        "%d of %d events had a problem (see events.problem). Event %d: %s",
-        len(troubled),
-        len(hits),
-        hits.events[troubled[0]],
-        first,
-    )
+        raise TrackfitError(str(events["problem"][troubled[0]]))
+
+
+def warn_of_problems(events: Table) -> None:
+    troubled = np.flatnonzero(events["problem"])
+    if len(troubled):
+        logging.getLogger("trackfit").warning(
+            "%d of %d events had a problem (see events.problem). Event %d: %s",
+            len(troubled),
+            len(events),
+            events.events[troubled[0]],
+            events["problem"][troubled[0]],
+        )
 
 
 def _require_fit_to_detector(hits: Table, outside: int, on_tracks: int, detector: Detector) -> None:

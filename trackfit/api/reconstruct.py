@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 
 from trackfit import __version__
-from trackfit.api.checks import check_outcome, problems_of, refuse_oversized
+from trackfit.api.checks import problems_of, refuse_failed_run, refuse_oversized, warn_of_problems
 from trackfit.api.grouping import Groups, groups_of
 from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
@@ -92,7 +92,25 @@ def _run(
     workers: int | None,
     vertices: bool,
 ) -> Reconstruction:
-    fuzzy, given = is_fuzzy(membership), as_hit_table(hits)
+    given = as_hit_table(hits)
+    result = run_unchecked(given, detector, field, sigma, membership, labels, workers, vertices)
+    refuse_failed_run(given, result.tables, result.detector)
+    warn_of_problems(result.tables["events"])
+    return result
+
+
+def run_unchecked(
+    given: Table,
+    detector: DetectorLike | None,
+    field: FieldLike | None,
+    sigma: float | None,
+    membership: str,
+    labels: Any,
+    workers: int | None,
+    vertices: bool,
+) -> Reconstruction:
+    """The result even if every event failed, which a run in chunks cannot judge from one of them."""
+    fuzzy = is_fuzzy(membership)
     table = with_sigma(given, sigma)
     refuse_oversized(table)
     described = resolve_detector(table, detector, field, sigma, labels is not None)
@@ -100,7 +118,6 @@ def _run(
         table = Table(table.events, table.offsets, table.columns | {"label": groups_of(labels, table)})
     pieces = run_threaded(lambda piece: _guarded(piece, described, fuzzy, vertices), split_events(table), workers)
     tables = {name: Table.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-    check_outcome(table, tables, described)
     settings = {"sigma": sigma, "membership": membership, "inferred_detector": detector is None}
     result = Reconstruction(
         tables, {"trackfit": __version__, "detector": described.as_dict, "settings": settings}, given

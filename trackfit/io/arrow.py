@@ -34,7 +34,7 @@ def to_arrow(values: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
-def encode_text(values: NDArray[np.str_]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+def encode_text(values: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """Where each string starts, and all of them in UTF-8."""
     lengths = np.strings.str_len(values)
     filled = np.ascontiguousarray(values[lengths > 0])

@@ -110,7 +110,7 @@ def _continued(earlier: Groups, later: Groups) -> list[Groups]:
     if not len(earlier.event) or (earlier.event[-1], earlier.run[-1]) != (later.event[0], later.run[0]):
         return [earlier, later]
     joined = Groups.join([earlier.take(slice(-1, None)), later.take(slice(1, None))])
-    joined.count[0] += later.count[0]
+    joined.hits[0] += later.hits[0]
     return [earlier.take(slice(-1)), joined]
 
 
@@ -118,13 +118,13 @@ def _totals(groups: Groups) -> Groups:
     """One group for each event, by rising run and event number."""
     groups = groups.take(np.lexsort((groups.event, groups.run)))
     firsts = event_starts({"event": groups.event, "run": groups.run})
-    return groups.take(firsts)._replace(count=np.add.reduceat(groups.count, firsts))
+    return groups.take(firsts)._replace(hits=np.add.reduceat(groups.hits, firsts))
 
 
 def _check_size(groups: Groups, source: Source, most_hits: int | None) -> None:
-    if most_hits is not None and groups.count.max(initial=0) > most_hits:
+    if most_hits is not None and groups.hits.max(initial=0) > most_hits:
         advice = "Split it" if "event" in source.found or source.has_lists else "Name the column of event numbers"
         raise TrackfitError(
-            f"{source.name}: event {groups.event[groups.count.argmax()]} has more than {most_hits:,} hits, "
+            f"{source.name}: event {groups.event[groups.hits.argmax()]} has more than {most_hits:,} hits, "
             f"which is the limit. {advice}."
         )

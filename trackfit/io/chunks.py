@@ -29,7 +29,7 @@ class Part:
     content: Span | Columns
 
     def load(self) -> Table:
-        source, counts = self.catalogue.source, self.catalogue.groups.count
+        source, counts = self.catalogue.source, self.catalogue.groups.hits
         columns = source.read(self.content) if isinstance(self.content, Span) else self.content
         if len(columns["x"]) != counts.sum():
             raise TrackfitError(f"{source.name} changed while it was read. Start again when it is complete.")
@@ -73,7 +73,7 @@ def make_chunks(catalogues: Iterable[Catalogue], step_size: int | None = None) -
             yield Chunk(parts)
             parts, filled = [], 0
         weights = offsets_of(
-            np.ones(len(catalogue), int) if step_size else catalogue.groups.count + HITS_PER_EMPTY_EVENT
+            np.ones(len(catalogue), int) if step_size else catalogue.groups.hits + HITS_PER_EMPTY_EVENT
         )
         cuts = _cuts(weights, size, filled)
         for part, weight in zip(make_parts(catalogue, cuts), np.diff(weights[cuts]), strict=True):
@@ -119,7 +119,7 @@ def read_chunk(files: Files, request: Request, events: EventRange = None) -> Chu
                 f"Only one of {first.source.name} and {catalogue.source.name} has the column {key}. "
                 f'Read them apart, or leave it out with columns={{"{key}": None}}.'
             )
-        cuts = _cuts(offsets_of(catalogue.groups.count + 1), HITS_PER_CHUNK, 0) if len(catalogue) else [0, 0]
+        cuts = _cuts(offsets_of(catalogue.groups.hits + 1), HITS_PER_CHUNK, 0) if len(catalogue) else [0, 0]
         parts += [Part(part.catalogue, part.load().columns) for part in make_parts(catalogue, cuts)]
         catalogue.source.release()
     return Chunk(parts)

@@ -36,7 +36,7 @@ def gather(catalogue: Catalogue, cuts: Sequence[int]) -> Iterator[Columns]:
             for kind, starts in shelves:
                 spill.seek(starts[before])
                 pieces.append(np.frombuffer(spill.read(starts[after] - starts[before]), kind))
-            places, *values = (np.concatenate([piece[key] for piece in pieces]) for key in rows.dtype.names)
+            places, *values = (np.concatenate([piece[key] for piece in pieces]) for key in kind.names or ())
             order = np.argsort(places, kind="stable")
             columns = {name: column[order] for name, column in zip(names, values, strict=True)}
             _check_not_joined(catalogue, places[order], columns)

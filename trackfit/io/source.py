@@ -39,7 +39,7 @@ class Groups(NamedTuple):
 
     event: Ints
     run: Ints
-    count: Ints  # of hits
+    hits: Ints  # how many
     start: Ints
     line: Ints
 
@@ -106,7 +106,7 @@ def groups_of_rows(keys: Columns, rows: int, number: int = 0) -> tuple[Groups, I
 
 def with_kept(found: dict[str, str], names: Sequence[str], keep: Sequence[str], where: str) -> dict[str, str]:
     """Add the columns to carry along, each named or matched by a pattern such as `truth_*`."""
-    kept = {}
+    kept: dict[str, str] = {}
     for pattern in keep:
         for name in [name for name in names if fnmatchcase(name, pattern)] or [find_name(pattern, names, where)]:
             key = split_unit(name)[0] if name.endswith(("]", ")")) else name

@@ -46,7 +46,7 @@ class TextSource(Source):
         self.unpacked = []
 
     def spans(self) -> Iterator[Span]:
-        unpacked = []
+        unpacked: list[bytes] = []
         for block in self.table.blocks():
             stop = block.start + len(block.text)
             unpacked = [*unpacked, block.text] if self.table.compressed and stop <= KEPT_BYTES else []

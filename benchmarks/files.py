@@ -1,0 +1,96 @@
+"""The command on long files: time, memory, the share of reading and writing, and the gain from a second core.
+
+The events of pp20 are repeated to make the files. Every run is a process of its own, so run this on an idle machine.
+
+    python benchmarks/files.py DATA [EVENTS]
+"""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+EVENTS = 100_000
+EVENTS_PER_BASKET = 1200
+
+
+def make_files(data: Path, stem: Path, events: int) -> None:
+    """A CSV file with a row for each hit, and a zlib-compressed TTree with a list of floats for each event."""
+    import awkward as ak
+    import numpy as np
+    import pyarrow.csv
+    import uproot
+
+    import trackfit as tf
+
+    sample = tf.read_hits(data / "pp20" / "hits.csv.gz")
+    with uproot.recreate(stem.with_suffix(".root")) as root, stem.with_suffix(".csv").open("wb") as text:
+        for start in range(0, events, EVENTS_PER_BASKET):
+            numbers = np.arange(start, min(start + EVENTS_PER_BASKET, events))
+            hits = ak.to_packed(ak.without_field(sample, "event")[numbers % len(sample)])
+            narrow = {name: ak.values_astype(hits[name], "f4" if name in "xyz" else "i4") for name in hits.fields}
+            branches = {"event": numbers, "hit": ak.zip(narrow)}
+            root["hits"].extend(branches) if start else root.mktree("hits", branches)
+            rows = {"event": np.repeat(numbers, ak.num(hits))} | {n: ak.flatten(hits[n]).to_numpy() for n in narrow}
+            pyarrow.csv.write_csv(pyarrow.table(rows), text, pyarrow.csv.WriteOptions(include_header=not start))
+
+
+def reconstruction_seconds(path: Path) -> float:
+    """CPU time for all events of a file, without reading, writing or start-up."""
+    import trackfit as tf
+
+    tf.reconstruct(tf.read_hits(path, events=1), "generic")
+    seconds = 0.0
+    for hits in tf.iterate(path):
+        start = time.process_time()
+        tf.reconstruct(hits, "generic", workers=1)
+        seconds += time.process_time() - start
+    return seconds
+
+
+def elsewhere(function, *arguments):
+    """A child's peak memory starts from its parent's, so this process stays small."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def command(hits: Path, output: Path, workers: int) -> tuple[float, float, float]:
+    """Seconds by the clock and of CPU, and peak memory in MB."""
+    arguments = [hits, "--detector", "generic", "-o", output, "--workers", str(workers), "--quiet"]
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "trackfit", "reconstruct", *arguments])
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        raise RuntimeError(f"trackfit failed on {hits}")
+    shutil.rmtree(output) if output.is_dir() else output.unlink()
+    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def run(data: Path, events: int = EVENTS) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for count in (1, events // 10, events):
+            elsewhere(make_files, data, folder / str(count), count)
+        alone = elsewhere(reconstruction_seconds, folder / f"{events}.root")
+        start_up = min(command(folder / "1.root", folder / "out.root", 1)[1] for _ in range(2))
+        print(f"Start-up {start_up:.1f} s; reconstruction alone {alone:.1f} s, {1e3 * alone / events:.3f} ms an event")
+        print("format   events  threads  clock s   CPU s  peak MB")
+        for suffix, output in ((".root", "out.root"), (".csv", "out")):
+            results = {}
+            for count, workers in ((events // 10, 2), (events, 2), (events, 1)):
+                seconds, cpu, peak = results[workers] = command(folder / f"{count}{suffix}", folder / output, workers)
+                print(f"{suffix:6} {count:8} {workers:8} {seconds:8.1f} {cpu:7.1f} {peak:8.0f}", flush=True)
+            share = (results[1][1] - start_up - alone) / results[1][1]
+            print(
+                f"  reading and writing: {share:.0%} of the run; two cores: {results[1][0] / results[2][0]:.2f} x one"
+            )
+
+
+if __name__ == "__main__":
+    run(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -1,0 +1,146 @@
+"""The command: what it writes, and that every failure is one line which leaves earlier output as it was."""
+
+import gzip
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+import trackfit as tf
+from trackfit.api import job
+from trackfit.cli.main import main
+
+COMMAND = [sys.executable, "-m", "trackfit", "reconstruct"]
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    tf.simulate("barrel", events=12, seed=2).write(folder)
+    return pd.read_csv(folder / "hits.csv")[["event", "hit_id", "x", "y", "z"]]
+
+
+@pytest.fixture
+def folder(simulated, tmp_path, monkeypatch):
+    """The current folder, with hits.csv and an earlier result."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", tf.__path__[0] + "/..")
+    simulated.to_csv("hits.csv", index=False)
+    assert reconstruct("hits.csv", "--events", "3", "--quiet") == 0
+    return tmp_path
+
+
+def reconstruct(*arguments):
+    return main(["reconstruct", "--detector", "barrel", "-o", "out", *arguments])
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_the_output_and_the_summary(folder, simulated, capsys):
+    (simulated.rename(columns={"x": "a"}) / [1, 1, 10, 10, 10]).to_csv("cm.csv", index=False)
+    assert reconstruct("cm.csv", "--units", "cm", "--columns", "x=a", "--events", "2:10") == 0
+    labels, tracks = pd.read_csv("out/labels.csv"), pd.read_csv("out/tracks.csv")
+    chosen = simulated[simulated.event.between(2, 9)]
+    assert labels[["event", "hit_id"]].to_numpy().tolist() == chosen[["event", "hit_id"]].to_numpy().tolist()
+    assert labels.track_id.tolist() == tf.reconstruct(chosen, "barrel").tables["labels"]["track_id"].tolist()
+    assert f"8 events with {len(labels):,} hits: {len(tracks):,} tracks" in capsys.readouterr().out
+    meta = json.loads((folder / "out/meta.json").read_text())
+    assert (meta["trackfit_version"], meta["detector"]["name"]) == (tf.__version__, "barrel")
+    assert meta["settings"]["units"] == "cm"
+
+
+def spoil(frame):
+    frame.assign(y=frame.y.mask(frame.index == len(frame) - 1)).to_csv("nan.csv", index=False)
+    frame.assign(z=frame.z.astype(object).mask(frame.index == 300, "oops")).to_csv("text.csv", index=False)
+    frame.drop(columns="y").to_csv("no_y.csv", index=False)
+    (frame / [1, 1, 10, 10, 10]).to_csv("cm.csv", index=False)
+    with open("cut.csv.gz", "wb") as cut, open("wrong.toml", "w") as wrong:
+        cut.write(gzip.compress(frame.to_csv(index=False).encode())[:2000])
+        wrong.write("[feild]\nuniform = 2\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.csv"], "missing.csv does not exist"),
+        (["nan.csv", "--step-size", "2"], "y is NaN"),
+        (["hits.csv", "text.csv"], 'text.csv, line 302: "oops" in column z'),
+        (["no_y.csv"], 'no_y.csv has no column "y"'),
+        (["cut.csv.gz"], "cut.csv.gz is truncated"),
+        (["cm.csv"], "--units cm"),
+        (["cm.csv", "--step-size", "1"], "do not lie in the detector"),
+        (["hits.csv", "--detector", "wrong.toml"], 'Did you mean "field"'),
+        (["hits.csv", "--detector", "barel"], 'Did you mean "barrel"'),
+        (["hits.csv", "--units", "inch"], "not a unit"),
+        (["hits.csv", "--workers", "0"], "at least 1"),
+        (["hits.csv", "--sigma", "-1"], "sigma must be"),
+        (["hits.csv", "-o", "hits.csv"], "Name a folder"),
+        (["hits.csv", "-o", "hits.csv/out"], "Cannot write hits.csv/out"),
+    ],
+)
+def test_a_fault_is_one_line_and_changes_nothing(folder, simulated, capsys, arguments, message):
+    spoil(simulated)
+    before = contents(folder)
+    assert reconstruct(*arguments) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert contents(folder) == before
+
+
+def test_an_input_is_never_replaced(folder, capsys):
+    tf.simulate("barrel", events=2, seed=1).write("run.root")
+    (folder / "hits.csv").rename("labels.csv")
+    before = contents(folder)
+    for arguments in (["*.root", "-o", "run.root"], ["labels.csv", "-o", "."]):
+        assert reconstruct(*arguments) == 1
+        assert "would replace the input" in capsys.readouterr().err
+    assert contents(folder) == before
+
+
+def test_an_event_past_the_limit(folder, monkeypatch, capsys):
+    assert job.MOST_HITS_IN_AN_EVENT > 1_000_000
+    monkeypatch.setattr(job, "MOST_HITS_IN_AN_EVENT", 10)
+    assert reconstruct("hits.csv") == 1
+    assert "more than 10 hits, which is the limit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output", ["out", "out.root", "out.parquet"])
+def test_a_full_disk(folder, capsys, output):
+    resource = pytest.importorskip("resource")
+    assert reconstruct("hits.csv", "--events", "3", "-o", output) == 0
+    before, limits = contents(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # writes past this size fail, as on a full disk
+    try:
+        status = reconstruct("hits.csv", "-o", output)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1
+    assert f"Cannot write {output}: the disk is full" in capsys.readouterr().err
+    assert contents(folder) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_ctrl_c_or_a_kill_and_then_resuming(folder, capsys, stop):
+    arguments = [*["hits.csv"] * 25, "--step-size", "2"]
+    before = contents(folder / "out")
+    with subprocess.Popen([*COMMAND, *arguments, "--detector", "barrel", "-o", "out"], stderr=subprocess.PIPE) as run:
+        while run.poll() is None and len(list(folder.glob("out.resume/*.chunk"))) < 3:
+            time.sleep(0.005)
+        run.send_signal(getattr(signal, stop))
+        message = run.stderr.read().decode()
+    if stop == "SIGINT":
+        assert run.returncode == 130
+        assert message.startswith("trackfit: interrupted. Kept") and message.count("\n") == 1
+        assert contents(folder / "out") == before
+    assert len(tf.read_result("out")) == 3
+    assert reconstruct(*arguments) == 0
+    assert "Resumed" in capsys.readouterr().out
+    assert pd.read_csv("out/events.csv").event.tolist() == list(range(12 * 25))
+    assert contents(folder).keys() == {*before, folder / "out", folder / "hits.csv"}

@@ -1,0 +1,202 @@
+"""Reconstruction from files to a file, in chunks: on this machine's cores or on a Dask cluster."""
+
+import json
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from trackfit import __version__
+from trackfit.api.checks import MOST_HITS_IN_AN_EVENT
+from trackfit.api.reading import make_request
+from trackfit.api.reconstruct import resolve_detector
+from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
+from trackfit.api.summary import RunSummary, counted, progress_bar
+from trackfit.api.task import Task
+from trackfit.core.errors import TrackfitError
+from trackfit.core.threads import count_workers
+from trackfit.detector.loading import DetectorLike
+from trackfit.io.atomic import FilePath, WriteError
+from trackfit.io.catalogue import Catalogue, EventRange, catalogue_files
+from trackfit.io.checkpoints import Checkpoints, Finished
+from trackfit.io.chunks import Chunk, make_chunks, make_parts
+from trackfit.io.cluster import ClusterError, connected, map_on_cluster
+from trackfit.io.names import Choices
+from trackfit.io.ordered import map_threaded
+from trackfit.io.paths import Files, find_inputs
+from trackfit.io.source import Request, common_type
+from trackfit.io.tables import check_output, writing
+
+SECONDS_WORTH_KEEPING = 60
+EVENTS_TO_REFUSE = 10  # a chunk that fails as a whole ends the run only if it has this many events, or all do
+
+
+def reconstruct_files(
+    files: Files,
+    detector: DetectorLike | None = None,
+    *,
+    output: FilePath,
+    field: FieldLike | None = None,
+    sigma: float | None = None,
+    membership: str = "hard",
+    tree: str | None = None,
+    columns: Choices | None = None,
+    units: str | None = None,
+    keep: str | Sequence[str] = (),
+    events: EventRange = None,
+    step_size: int | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> RunSummary:
+    """Read, reconstruct and write any number of events in bounded memory. This is `trackfit reconstruct`.
+
+    output: a .root or .parquet file, or a folder for CSV files. It appears only when it is complete. Until then
+        finished chunks are kept in OUTPUT.resume, and the same call after an interruption goes on from them.
+    keep: columns of the input to copy into the `labels` table.
+    client: a dask.distributed Client or a scheduler's address. Its workers read their chunks from the same paths.
+    progress: show a bar, if standard error is a terminal.
+
+    The other arguments are those of `iterate` and `reconstruct`. With no detector, one is inferred from the first
+    250,000 hits and used for all. An event may have up to 5,000,000 hits.
+    """
+    summary, started = RunSummary(str(output)), time.perf_counter()
+    if client is not None and workers is not None:
+        raise TrackfitError("workers counts this machine's threads, and a cluster has its own. Give only one of them.")
+    threads, request, inputs = count_workers(workers), make_request(tree, columns, units, keep), find_inputs(files)
+    paths = [path for path, _ in inputs]
+    check_output(output, paths)
+    is_fuzzy(membership)
+    described = None if detector is None else with_field(detector, field)
+    if described is None:
+        require_field(field)
+    with ExitStack() as stack:
+        client = None if client is None else stack.enter_context(connected(client))
+        catalogues = _catalogue(catalogue_files(inputs, request, events, threads, MOST_HITS_IN_AN_EVENT), len(inputs))
+        if described is None:
+            described = resolve_detector(with_sigma(next(_chunks(catalogues, None)).load(), sigma), None, field, sigma)
+        task = Task(described, sigma, membership, Path(output).expanduser().resolve())
+        if flat := [catalogue.source.name for catalogue in catalogues if "z" not in catalogue.source.found]:
+            summary.notes.append(f'{flat[0]} has no column "z", so its hits were put at z = 0.')
+        run = _Run(task, summary, sum(map(len, catalogues)), threads, client)
+        meta = _description(catalogues, request, detector is None)
+        run.write(_chunks(catalogues, step_size), output, meta, paths, progress)
+    summary.seconds = time.perf_counter() - started
+    return summary
+
+
+class _Run:
+    """Hands out the chunks, and writes what comes back in their order."""
+
+    def __init__(self, task: Task, summary: RunSummary, total: int, threads: int, client: Any) -> None:
+        self.task, self.summary, self.total, self.threads, self.client = task, summary, total, threads, client
+        settings = [__version__, task.detector.as_dict, task.sigma, task.membership]
+        self.checkpoints = Checkpoints(task.output, json.dumps(settings, default=str).encode())
+        self.saved: list[Path] = []
+        self.started = time.perf_counter()
+
+    def write(self, chunks: Iterator[Chunk], output: FilePath, meta: dict, inputs: list[Path], progress: bool) -> None:
+        try:
+            with ExitStack() as stack:
+                advance = stack.enter_context(progress_bar(self.total, "events", progress))
+                schema = None
+                for report, encoded in stack.enter_context(closing(self._finish(chunks))):
+                    if schema is None:
+                        schema = report["schema"]
+                        writer = stack.enter_context(writing(output, schema, _merged(report["meta"], meta), inputs))
+                    elif report["schema"] != schema:
+                        raise TrackfitError(f"{report['where']} has other columns than earlier files. Run it apart.")
+                    writer.append(encoded)
+                    advance(report["counts"]["events"])
+        except BaseException as error:
+            self._explain(error)
+            raise
+        self.checkpoints.remove()
+
+    def _finish(self, chunks: Iterator[Chunk]) -> Generator[Finished, None, None]:
+        refusals = []
+        with closing(self._results(chunks)) as results:
+            for finished, path, resumed in results:
+                report = finished.report
+                refusals.append(report["refusal"] if report["counts"]["hits"] else "")
+                if report["refusal"] and report["counts"]["problems"] >= EVENTS_TO_REFUSE:
+                    raise TrackfitError(report["refusal"])
+                self.summary.add(report, resumed)
+                if not resumed and self.summary.events < self.total:
+                    self.checkpoints.save(path, finished)
+                    self.saved.append(path)
+                yield finished
+        if any(refusals) and None not in refusals:
+            raise TrackfitError(next(filter(None, refusals)))
+
+    def _results(self, chunks: Iterator[Chunk]) -> Generator[tuple[Finished, Path, bool], None, None]:
+        """Chunks that an earlier run finished keep their place in the queue, but no work is done for them."""
+        queue: list[tuple[Path, Chunk | None]] = []
+
+        def orders() -> Iterator[tuple[Chunk | None, int]]:
+            left = self.total
+            for chunk in chunks:
+                path = self.checkpoints.path(chunk)
+                queue.append((path, chunk if path.exists() else None))
+                # The last chunks split their own events among the threads, so that none of those is idle.
+                is_late = left <= 2 * self.threads * len(chunk) and self.client is None
+                yield None if queue[-1][1] is not None else chunk, self.threads if is_late else 1
+                left -= len(chunk)
+
+        if self.client is None:
+            results = map_threaded(self.task.run, orders(), self.threads)
+        else:
+            results = map_on_cluster(self.task.run_remotely, orders(), self.client)
+        with closing(results):
+            for result in results:
+                path, skipped = queue.pop(0)
+                saved = None if skipped is None else self.checkpoints.load(path)
+                finished = saved or result or self.task.run((skipped, 1))
+                assert finished is not None
+                yield finished, path, saved is not None
+
+    def _explain(self, error: BaseException) -> None:
+        """Say what is kept. After faulty input, a short run leaves nothing behind."""
+        faulty_input = isinstance(error, TrackfitError) and not isinstance(error, WriteError | ClusterError)
+        if faulty_input and time.perf_counter() - self.started < SECONDS_WORTH_KEEPING:
+            self.checkpoints.remove(self.saved)
+        if kept := self.checkpoints.count():
+            chunks, folder = counted(kept, "finished chunk"), self.checkpoints.folder
+            error.add_note(f"Kept {chunks} in {folder}: run the same again to resume.")
+        else:
+            self.checkpoints.remove()
+
+
+def _catalogue(found: Iterator[Catalogue], files: int) -> list[Catalogue]:
+    """All catalogues, with one type for each carried column."""
+    catalogues = []
+    for catalogue in found:
+        catalogues.append(catalogue)
+        if files > 1:
+            catalogue.source.release()
+    for key in {key for catalogue in catalogues for key in catalogue.source.types}:
+        having = [catalogue.source.types for catalogue in catalogues if key in catalogue.source.types]
+        kind = common_type([types[key] for types in having])
+        for types in having:
+            types[key] = kind
+    return catalogues
+
+
+def _chunks(catalogues: list[Catalogue], step_size: int | None) -> Iterator[Chunk]:
+    if any(map(len, catalogues)):
+        return make_chunks(catalogues, step_size)
+    return iter([Chunk(list(make_parts(catalogues[0], [0, 0])))])
+
+
+def _description(catalogues: list[Catalogue], request: Request, inferred: bool) -> dict[str, Any]:
+    inputs = [
+        {"path": catalogue.source.name, "events": len(catalogue), "columns": catalogue.source.found}
+        | ({"tree": tree} if (tree := getattr(catalogue.source, "tree", None)) else {})
+        for catalogue in catalogues
+    ]
+    return {"settings": {"inferred_detector": inferred, "units": request.units}, "inputs": inputs}
+
+
+def _merged(reconstruction: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
+    return reconstruction | job | {"settings": reconstruction["settings"] | job["settings"]}

@@ -1,0 +1,62 @@
+"""What a run over files says about itself, during and after."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+PROBLEMS_SHOWN = 3
+
+
+@dataclass(repr=False)
+class RunSummary:
+    """The totals of `reconstruct_files`."""
+
+    output: str
+    events: int = 0
+    hits: int = 0
+    hits_on_tracks: int = 0
+    tracks: int = 0
+    vertices: int = 0
+    problems: int = 0  # events that had one
+    first_problems: list[str] = field(default_factory=list)
+    resumed_events: int = 0  # taken over from an interrupted run
+    notes: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def add(self, report: dict[str, Any], resumed: bool) -> None:
+        for name, count in report["counts"].items():
+            setattr(self, name, getattr(self, name) + count)
+        self.resumed_events += resumed * report["counts"]["events"]
+        self.first_problems = (self.first_problems + report["examples"])[:PROBLEMS_SHOWN]
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{counted(self.events, 'event')} with {counted(self.hits, 'hit')}: {counted(self.tracks, 'track')} and "
+            f"{counted(self.vertices, 'vertex', 'vertices')}; {self.hits_on_tracks / max(self.hits, 1):.1%} of the "
+            "hits are on tracks.",
+            *self.notes,
+        ]
+        if self.resumed_events:
+            lines.append(f"Resumed: {counted(self.resumed_events, 'event')} came from an interrupted run.")
+        if self.problems:
+            lines.append(f"{counted(self.problems, 'event')} had a problem (column `problem` of the table `events`):")
+            lines += [f"  {problem}" for problem in self.first_problems]
+        return "\n".join([*lines, f"Wrote {self.output} in {self.seconds:.1f} s."])
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+@contextmanager
+def progress_bar(total: int, unit: str, wanted: bool) -> Iterator[Callable[[int], Any]]:
+    """A function to call with each step done. The bar shows only on a terminal."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda done: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=f" {unit}", leave=False, smoothing=0.1) as bar:
+        yield bar.update

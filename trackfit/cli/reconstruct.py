@@ -1,0 +1,86 @@
+"""Find and fit tracks and vertices in files of hits.
+
+Any number of events is read in bounded memory. The output appears only when it is complete; after an interruption, the
+same command goes on from the chunks that were finished.
+"""
+
+import argparse
+import signal
+import threading
+from typing import Any
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("hits", nargs="+", metavar="HITS", help="ROOT, CSV or Parquet files, patterns or folders")
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a folder, or a .root or .parquet file")
+    physics = parser.add_argument_group("reconstruction")
+    physics.add_argument("--detector", metavar="NAME|FILE", help="a bundled name or a .toml file (default: inferred)")
+    physics.add_argument("--field", type=field, metavar="T", help="Bz or Bx,By,Bz; required without a detector")
+    physics.add_argument("--sigma", type=float, metavar="MM", help="the error of every hit")
+    physics.add_argument("--membership", choices=["hard", "fuzzy"], default="hard", help="default: hard")
+    reading = add_input_arguments(parser)
+    reading.add_argument("--keep", action="append", default=[], metavar="NAME,...", help="columns to copy to labels")
+    running = parser.add_argument_group("running")
+    running.add_argument("--workers", type=int, metavar="N", help="threads (default: every core)")
+    running.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
+    running.add_argument("--step-size", type=int, metavar="N", help="events in a chunk (default: 250,000 hits' worth)")
+    running.add_argument("--quiet", action="store_true", help="no progress bar, and a summary only of problems")
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
+    """The options of every command that reads hits; `input_options` turns them into arguments of `read_hits`."""
+    group = parser.add_argument_group("input")
+    group.add_argument("--units", metavar="UNIT", help="um, mm, cm or m (default: as in the header, else mm)")
+    group.add_argument("--tree", metavar="NAME", help="the TTree or RNTuple, where several could hold the hits")
+    group.add_argument(
+        "--columns", type=columns, action="append", metavar="x=NAME,...", help="the input's names, or places from 0"
+    )
+    group.add_argument("--events", type=event_range, metavar="N|A:B", help="the first N, or those at places A to B-1")
+    return group
+
+
+def input_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    chosen = {key: name for pairs in arguments.columns or () for key, name in pairs.items()}
+    return {"tree": arguments.tree, "columns": chosen, "units": arguments.units, "events": arguments.events}
+
+
+def field(text: str) -> float | list[float]:
+    return [float(part) for part in text.split(",")] if "," in text else float(text)
+
+
+def columns(text: str) -> dict[str, str | None]:
+    pairs = [pair.partition("=") for pair in text.split(",")]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise argparse.ArgumentTypeError(f'"{text}" is not like x=pix_x,y=pix_y,z=pix_z')
+    return {key.strip(): name.strip() or None for key, _, name in pairs}
+
+
+def event_range(text: str) -> slice:
+    start, _, stop = text.rpartition(":")
+    try:
+        return slice(int(start or 0), int(stop) if stop else None)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a count such as 100 or a range such as 100:200') from None
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from trackfit.api.job import reconstruct_files
+
+    if threading.current_thread() is threading.main_thread():  # a batch system's stop is as orderly as Ctrl-C
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    summary = reconstruct_files(
+        arguments.hits,
+        arguments.detector,
+        output=arguments.output,
+        field=arguments.field,
+        sigma=arguments.sigma,
+        membership=arguments.membership,
+        keep=[name.strip() for names in arguments.keep for name in names.split(",")],
+        step_size=arguments.step_size,
+        workers=arguments.workers,
+        client=arguments.scheduler,
+        progress=not arguments.quiet,
+        **input_options(arguments),
+    )
+    if summary.problems or not arguments.quiet:
+        print(summary)
