@@ -33,9 +33,14 @@ def test_blocks_share_a_namespace_and_can_be_skipped():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
+def test_links(page):
+    links = LOCAL_LINK.findall(FENCED.sub("", page.read_text(encoding="utf-8")))
+    assert not [link for link in links if not (page.parent / link).exists()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
-    assert not [link for link in LOCAL_LINK.findall(FENCED.sub("", text)) if not (page.parent / link).exists()]
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     try:

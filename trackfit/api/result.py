@@ -10,6 +10,9 @@ from trackfit.core.errors import suggest
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import load_detector
+from trackfit.display import summaries
+from trackfit.display.sheet import Summarised
+from trackfit.display.showing import Shown
 from trackfit.io.memory import hits_to_awkward
 
 
@@ -20,12 +23,14 @@ def tracks_to_awkward(tracks: Table) -> ak.Array:
     return tracks.to_awkward("Momentum3D", BEHAVIOR)
 
 
-class Reconstruction:
+class Reconstruction(Summarised, Shown):
     """Tracks, vertices and each hit's track. docs/conventions.md lists all columns.
 
     `labels`, `tracks`, `vertices`, `residuals` and every other name in `tables` are awkward arrays with a list for each
     event; `events` has one record for each. `meta` holds the version, the detector and the settings.
     """
+
+    _summary = summaries.reconstruction
 
     def __init__(self, tables: dict[str, Table], meta: dict[str, Any], hit_table: Table | None = None) -> None:
         self.tables, self.meta, self.hit_table = tables, meta, hit_table
@@ -79,6 +84,11 @@ class Reconstruction:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"tables": self.tables, "meta": self.meta, "hit_table": self.hit_table}
+
+    def _scene(self, event: int | None) -> Any:
+        from trackfit.api.scenes import result_scene
+
+        return result_scene(self.tables, self.meta, self.detector, self.hit_table, event)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write a .root or a .parquet file, or else a folder of CSV files. `read_result` reads each back."""

@@ -31,6 +31,9 @@ def plot_curve(curve: pd.DataFrame, name: str, against: str, ax: Axes | None, st
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    if is_share:  # or else a perfect result would be magnified until its errors fill the picture
+        ax.update_datalim([(0, 98.0 if "efficiency" in name else 1.0)], updatex=False)
+        ax.autoscale_view(scalex=False)
     ax.grid(True, alpha=0.25)
     return ax
 

@@ -59,7 +59,8 @@ def _track_traces(scene: Scene) -> list[dict[str, Any]]:
     for place, colour in enumerate(PALETTE.tolist()):
         lines = [line for line in scene.lines if line.label % len(PALETTE) == place]
         if lines:
-            style = {"mode": "lines", "line": {"color": colour, "width": 3}, "hoverinfo": "skip"}
+            style: dict[str, Any] = {"mode": "lines", "line": {"color": colour, "width": 3}, "hoverinfo": "text"}
+            style["text"] = [escape(line.caption) for line in lines for _ in range(len(line.points) + 1)]
             points = _joined([line.points for line in lines])
             traces.append(_trace("tracks", points, legendgroup="tracks", showlegend=not traces, **style))
     return traces

@@ -62,16 +62,19 @@ def bare_scene(hits: Table, detector: Detector | None, event: int | None) -> Sce
     return Scene(title, detector, _vectors(hits, *"xyz"), hits["hit_id"], np.full(len(hits["x"]), NOISE))
 
 
-def fitted_scene(hits: Table, tables: dict[str, Table], detector: Detector, event: int | None) -> Scene:
+def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detector, event: int | None) -> Scene:
     """Hits coloured by track, the fitted tracks and the vertices."""
     labels = one_event(tables["labels"], event)
     event = int(labels.events[0])
-    bare, tracks = bare_scene(hits, detector, event), one_event(tables["tracks"], event)
-    found, given = np.argsort(labels["hit_id"], kind="stable"), np.argsort(bare.hit_ids, kind="stable")
-    if not np.array_equal(labels["hit_id"][found], bare.hit_ids[given]):
-        raise TrackfitError(f"Event {event} of the result was made from other hits. Give the hits that it came from.")
-    hit_labels = np.empty(len(given), np.int64)
-    hit_labels[given] = labels["track_id"][found]
+    tracks, nothing = one_event(tables["tracks"], event), np.zeros(0, np.int64)
+    if hits is None:
+        bare, hit_labels = (
+            Scene(f"Event {event}: hits not at hand", detector, np.zeros((0, 3)), nothing, nothing),
+            nothing,
+        )
+    else:
+        bare = bare_scene(hits, detector, event)
+        hit_labels = _labels_of(bare.hit_ids, labels)
 
     paths = trace(detector.geometry.field, tracks["position"], tracks["direction"], tracks["qop"], tracks["last_hit"])
     lines = [Line(tracks["track_id"][row], path, _track_caption(tracks, row)) for row, path in enumerate(paths)]
@@ -81,6 +84,13 @@ def fitted_scene(hits: Table, tables: dict[str, Table], detector: Detector, even
         vertices = {str(kind): _vectors(rows, *"xyz")[rows["kind"] == kind] for kind in np.unique(rows["kind"])}
     title = f"{bare.title}, {counted(len(lines), 'track')}"
     return Scene(title, detector, bare.hits, bare.hit_ids, hit_labels, lines, vertices)
+
+
+def _labels_of(hit_ids: Ints, labels: Table) -> Ints:
+    found, given = np.argsort(labels["hit_id"], kind="stable"), np.argsort(hit_ids, kind="stable")
+    if not np.array_equal(labels["hit_id"][found], hit_ids[given]):
+        raise TrackfitError(f"Event {labels.events[0]} of the result was made from other hits. Give its own hits.")
+    return labels["track_id"][found][np.argsort(given)]
 
 
 def _track_caption(tracks: Table, row: int) -> str:

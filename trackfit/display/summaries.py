@@ -41,7 +41,11 @@ def reconstruction(reco: Any) -> Sheet:
     tables = [_totals(totals, len(labels))]
     if tracks.offsets[-1]:
         tables.append(_first_tracks(tracks))
-    return Sheet(title, tables, [])
+    problems = reco.tables["events"]["problem"]
+    troubled = np.flatnonzero(problems != "")
+    notes = [f"Event {labels.events[place]}: {problems[place]}" for place in troubled[:1]]
+    notes += [f"{len(troubled):,} events had problems; see .events.problem."] if len(troubled) > 1 else []
+    return Sheet(title, tables, notes)
 
 
 def _first_tracks(tracks: Table) -> Rows:

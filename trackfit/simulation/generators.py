@@ -21,7 +21,7 @@ HADRONS = {
     "antiproton": 0.03,
 }  # roughly as at the LHC
 PT_TAIL = 7.0  # the spectrum falls as this power of pT
-V0_PT_FACTOR = 1.5  # heavier particles are harder
+MEAN_ROOT_MASS = sum(share * KINDS[name].mass ** 0.5 for name, share in HADRONS.items())
 COSMIC_KNEE, COSMIC_INDEX, COSMIC_CHARGE_RATIO = 4.3, 3.0, 1.28  # dN/dp goes as (p + knee) ** -index
 
 
@@ -127,16 +127,17 @@ def _collide(collisions: Collisions, detector: Detector, events: Dice) -> Genera
     vertex_dice, vertex_events = events.spawn("collisions", collisions.pileup)
     vertices = _vertices(vertex_dice, vertex_events, *_beam_spot(detector))
     parts = []
-    for name, mean, shares, hardness in (
-        ("hadrons", collisions.multiplicity, HADRONS, 1.0),
-        ("k0s", collisions.k0s, {"K0S": 1.0}, V0_PT_FACTOR),
-        ("lambdas", collisions.lambdas, {"Lambda": 1.0, "anti-Lambda": 1.0}, V0_PT_FACTOR),
+    for name, mean, shares in (
+        ("hadrons", collisions.multiplicity, HADRONS),
+        ("k0s", collisions.k0s, {"K0S": 1.0}),
+        ("lambdas", collisions.lambdas, {"Lambda": 1.0, "anti-Lambda": 1.0}),
     ):
         dice, origins = vertex_dice.spawn(name, vertex_dice.poisson(f"number of {name}", mean))
         particles = _from_vertices(dice, vertices, origins, shares)
         # Above min_pt, an exponential that turns into a power law, with mean 1 (a Lomax distribution).
         excess = (PT_TAIL - 2.0) * np.expm1(dice.exponential("pt") / (PT_TAIL - 1.0))
-        pt = hardness * (collisions.min_pt + (collisions.mean_pt - collisions.min_pt) * excess)
+        excess *= np.sqrt(particles["mass"]) / MEAN_ROOT_MASS  # heavier particles are harder
+        pt = collisions.min_pt + (collisions.mean_pt - collisions.min_pt) * excess
         particles["momentum"] = pt[:, None] * _per_unit_pt(dice, collisions.eta, collisions.phi)
         parts.append(particles)
     return Generated(np.concatenate(parts, dtype=PARTICLE), vertices)
