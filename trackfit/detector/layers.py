@@ -24,6 +24,7 @@ from trackfit.detector.section import (
 
 CYLINDER, DISC, PLANE = range(3)
 NO_ID = -1
+LEAST_INEFFICIENCY = 0.01  # even a perfect layer loses hits to other tracks and to the tails of the errors
 
 # Local coordinates: (azimuth, distance along the axis) on a cylinder, (azimuth, radius) on a disc, (u, v) on a plane.
 LAYER = np.dtype(
@@ -45,9 +46,11 @@ LAYER = np.dtype(
         ("sigma_u", "f8"),
         ("sigma_v", "f8"),
         ("efficiency", "f8"),
+        ("hole_cost", "f8"),  # -log of the chance to cross the layer and leave no hit
         ("overlap", "f8"),
         ("thickness", "f8"),  # of one sensor and the support
         ("second_share", "f8"),  # the share of that which an overlapping sensor adds
+        ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
         ("radiation_lengths", "f8"),
         ("electron_density", "f8"),
         ("excitation", "f8"),
@@ -67,6 +70,7 @@ class LayerGroup(Section):
     material: str = "silicon"
     thickness: NotNegative = 0.0
     support: NotNegative = 0.0
+    support_height: float = 0.0
     depth: NotNegative = 0.0
     overlap: Fraction = 0.0
     volume_id: int = NO_ID
@@ -96,6 +100,8 @@ class LayerGroup(Section):
         rows.sigma_u, rows.sigma_v = self.resolution or (0.0, 0.0)
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
         rows.thickness = self.thickness + self.support
+        rows.support_height = self.support_height if self.support else np.nan
+        rows.hole_cost = -np.log(max(1.0 - self.efficiency, LEAST_INEFFICIENCY))
         rows.second_share = self.thickness / (self.thickness + self.support or 1.0)
         rows.radiation_lengths = rows.thickness / material.radiation_length
         rows.electron_density, rows.excitation = material.electron_density, material.excitation

@@ -41,6 +41,7 @@ from trackfit.tracking.state import (
     applied,
     chained,
     diagonal,
+    kink_moved,
     load_five,
     load_matrix,
     reversed_covariance,
@@ -214,7 +215,7 @@ def _filter(
     setup, place, current = geometry.setup, len(track.members) - 1, NO_LAYER
     row.chi2 = row.ndf = 0.0
     row.n_holes = 0
-    since_node, fresh = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), True
+    since_node, fresh, support_ahead = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), True, False
     for _ in range(len(track.members) * (2 * len(geometry.layers) + 2) + 1):
         hit = hits[track.members[max(place, 0)]]
         helix = helix_of(state, field_at(geometry.field, state.position))
@@ -232,20 +233,52 @@ def _filter(
 
         if between == NO_LAYER and place < 0:
             break
-        previous, current = current, target if between == NO_LAYER else between
-        if current != NO_LAYER:
-            layer = geometry.layers[current]
-            share = layer.second_share * track.weights[place] if current == previous and between == NO_LAYER else 1.0
-            qop_squared = state.qop**2 if covariance.qop.qop < (0.03 * state.qop) ** 2 else qop_squared
-            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, BACKWARD, share)
-            row.n_holes += between != NO_LAYER and place >= 0 and layer.is_sensitive
-        if between == NO_LAYER:
-            store_matrix(nodes[place].jacobian, since_node)
-            state, covariance = _measure(
-                geometry.field, hit, track.weights[place], nodes[place], row, state, covariance
+        qop_squared = state.qop**2 if covariance.qop.qop < (0.03 * state.qop) ** 2 else qop_squared
+        if between != NO_LAYER:
+            layer, current = geometry.layers[between], between
+            state, covariance = _cross(
+                layer, state, covariance, setup.mass, qop_squared, 1.0, _to_support(layer, state, 0.0)
             )
-            place, fresh = place - 1, True
+            row.n_holes += place >= 0 and layer.is_sensitive
+            continue
+
+        # A layer's material comes once, before or after its hits; each further hit adds that of its sensor.
+        lever = 0.0
+        if target != NO_LAYER:
+            layer = geometry.layers[target]
+            lever, share = _to_support(layer, state, hit.height), 0.0
+            if target == current:
+                share = layer.second_share * track.weights[place]
+            support_ahead = support_ahead or target != current
+            if support_ahead and lever <= 0.0:
+                share, support_ahead = share + 1.0, False
+            state, covariance = _cross(
+                layer, state, covariance, setup.mass, qop_squared, share, lever if share >= 1.0 else 0.0
+            )
+        store_matrix(nodes[place].jacobian, since_node)
+        state, covariance = _measure(geometry.field, hit, track.weights[place], nodes[place], row, state, covariance)
+        current, place, fresh = target, place - 1, True
+        if support_ahead and (place < 0 or hits[track.members[place]].layer != target):
+            state, covariance = _cross(geometry.layers[target], state, covariance, setup.mass, qop_squared, 1.0, lever)
+            support_ahead = False
     return state, covariance
+
+
+@formula
+def _to_support(layer: Record, state: State, height: float) -> float:
+    """The signed path from a point at some height above a layer to the layer's support."""
+    if not isfinite(layer.support_height):
+        return 0.0
+    climb = dot(normal_at(layer, state.position), state.direction)
+    return (layer.support_height - height) * climb / max(climb * climb, GRAZING**2)
+
+
+@formula
+def _cross(
+    layer: Record, state: State, before: Matrix, mass: float, qop_squared: float, share: float, lever: float
+) -> tuple[State, Matrix]:
+    state, after = cross_material(layer, state, before, mass, qop_squared, BACKWARD, share)
+    return state, kink_moved(after, after.slope_u.slope_u - before.slope_u.slope_u, lever)
 
 
 @formula

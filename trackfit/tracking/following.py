@@ -30,17 +30,30 @@ from trackfit.tracking.kalman import (
 )
 from trackfit.tracking.navigation import NO_LAYER, next_layer
 from trackfit.tracking.source import path_to_beam, scattering_qop_squared
-from trackfit.tracking.state import Matrix, State, transformed, widened
-from trackfit.tracking.transport import BACKWARD, FORWARD, cross_material, transport
+from trackfit.tracking.state import (
+    Matrix,
+    State,
+    added,
+    diagonal,
+    reversed_covariance,
+    reversed_state,
+    transformed,
+    widened,
+)
+from trackfit.tracking.transport import BACKWARD, FORWARD, cross_material, slant, transport
 
 NO_HIT = -1
+SEED_HITS = 3
 MOST_HITS = 256  # on one track
 WINDOW_SIGMAS = 5.0
 EDGE_HOLE_COST = 0.3  # of a missed layer that the track may well have passed by
-LARGEST_HOLE_COST = 4.5
-END_COST = 5.0  # at most, of the layers missed beyond a track's end: particles stop, decay and are born on the way
+END_COST = 3.5  # at most, of the layers missed beyond a track's end: particles stop, decay and are born on the way
 MOST_HOLES_IN_A_ROW = 2
-HOPELESS = -6.0  # a total gain from which true tracks do not recover
+TAKE_MARGIN = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
+PATIENCE = 3.0  # how far a track's gain may fall below zero, or its seed's
+INNER_GAIN = 8.0  # the most that a layer not yet searched is expected to add
+SURE = 3.0  # beyond a track's cost
+ACCIDENT_KINK, ACCIDENT_QOP, ACCIDENT_COST = 25.0, 0.4, 3.0  # in variances of a usual kink, in shares of q/p, as a gain
 EDGE_SLACK = 0.003  # of the detector's extent
 SENSOR_GAP = 0.1  # of a layer's depth: hits closer in height than this lie in one sensor
 
@@ -60,25 +73,44 @@ class Event(NamedTuple):
     trail: Records  # STOP rows
 
 
+class Walk(NamedTuple):
+    """How one stretch of a track is followed."""
+
+    sense: float  # BACKWARD starts from a reversed state
+    limit: float  # on the path
+    scattering: float  # scales the variance of kinks
+    sure: float  # the total gain from which a track is taken to be real
+    hopeless: float  # and below which it is given up
+
+
 @routine
 def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int, float]:
     """Fill the trail with the seed's track. Returns the number of hits, and their gains less the holes' costs."""
+    setup, field = event.geometry.setup, load(triple["field"])
     inner, middle, outer = event.hits[seed.inner], event.hits[seed.middle], event.hits[seed.outer]
-    count, total = 3, seed.gain
-    for sense in (FORWARD, BACKWARD):
-        first, last = (inner, outer) if sense == FORWARD else (outer, inner)
-        state, covariance = _start(event.geometry.setup, triple, seed, first, middle, last)
-        if sense == FORWARD:
-            _note(event.trail[0], seed.outer, 0.0, state, covariance.slope_u.slope_u + seed.kink)
-        else:
-            helix = helix_of(state, load(triple.field))
-            at_middle = moved(helix, path_to_point(helix, load(middle.position)))
-            _note(event.trail[1], seed.middle, 0.0, at_middle, covariance.slope_u.slope_u + seed.kink)
-            _note(event.trail[2], seed.inner, 0.0, state, covariance.slope_u.slope_u + seed.kink)
-        count, total = follow(event, state, covariance, last.layer, sense, step.scattering, count, total)
-        if total < HOPELESS + 0.3 * step.cost:
-            return count, -inf
-    return add_overlaps(event, count, total)
+    hopeless = min(seed.gain, 0.0) - PATIENCE
+
+    state, covariance = _start(setup, triple, seed, inner, middle, outer)
+    var_slope = covariance.slope_u.slope_u + seed.kink
+    _note(event.trail[0], seed.outer, 0.0, state, var_slope)
+    event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
+    walk = Walk(FORWARD, inf, step.scattering, step.cost + SURE, hopeless)
+    count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
+    if total < step.cost - INNER_GAIN * (triple.rank - 1 + triple.has_gaps):
+        return count, -inf
+
+    state, covariance = _start(setup, triple, seed, outer, middle, inner)
+    helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.kink
+    _note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
+    _note(event.trail[2], seed.inner, 0.0, state, var_slope)
+    if triple.has_gaps:
+        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, inf, -inf)
+        count, total = follow(
+            event, reversed_state(state), reversed_covariance(covariance), inner.layer, walk, count, total
+        )
+    walk = Walk(BACKWARD, path_to_beam(setup, helix) if setup.has_beam else inf, step.scattering, walk.sure, hopeless)
+    count, total = follow(event, state, covariance, inner.layer, walk, count, total)
+    return add_overlaps(event, count, total) if total > 0.5 * step.cost else (count, total)
 
 
 @formula
@@ -103,65 +135,64 @@ def _note(stop: Record, hit: int, gain: float, state: State, var_slope: float) -
     store(stop.u, state.u)
 
 
-@formula
-def hole_cost(layer: Record) -> float:
-    return min(-log(1.0 - layer.efficiency + 1e-9), LARGEST_HOLE_COST)
-
-
 @routine
 def follow(
-    event: Event,
-    state: State,
-    covariance: Matrix,
-    index: int,
-    sense: float,
-    scattering: float,
-    count: int,
-    total: float,
+    event: Event, state: State, covariance: Matrix, index: int, walk: Walk, count: int, total: float
 ) -> tuple[int, float]:
-    """Add hits to the trail from a state on layer `index` onward; BACKWARD, from a reversed state to the beam."""
-    geometry, setup = event.geometry, event.geometry.setup
-    limit, pending, holes, crossed = inf, 0.0, 0, index != NO_LAYER
-    if sense == BACKWARD and setup.has_beam:
-        limit = path_to_beam(setup, helix_of(state, field_at(geometry.field, state.position)))
+    """Add hits to the trail, from a state on layer `index` onward. Returns their new number and total gain."""
+    geometry, setup, trail = event.geometry, event.geometry.setup, event.trail
+    limit, scattering = walk.limit, walk.scattering
+    pending, holes, crossed, has_hit, kink = 0.0, 0, index != NO_LAYER, False, 0.0
     for _ in range(MOST_HITS):
         if crossed:
             layer = geometry.layers[index]
             qop_squared = scattering_qop_squared(setup, state.direction, state.qop, covariance.qop.qop)
             before, share = covariance.slope_u.slope_u, 1.0 + layer.overlap * layer.second_share
-            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, sense, share)
-            kink = covariance.slope_u.slope_u - before
-            covariance = widened(covariance, kink * (scattering - 1.0), 0.0)
-            if pending == 0.0 and layer.is_sensitive and count > 3:
-                event.trail[count - 1].var_slope += kink
+            state, covariance = cross_material(layer, state, covariance, setup.mass, qop_squared, walk.sense, share)
+            own_kink = covariance.slope_u.slope_u - before
+            covariance, kink = widened(covariance, own_kink * (scattering - 1.0), 0.0), max(kink, own_kink)
+            trail[count - 1].var_slope += own_kink * scattering * has_hit
         index, path = next_layer(geometry, state, index, limit, EDGE_SLACK * setup.extent)
         if index == NO_LAYER:
             break
         state, jacobian = transport(geometry.field, state, path)
         covariance, limit, layer = transformed(jacobian, covariance), limit - path, geometry.layers[index]
-        crossed = True
-        if not layer.is_sensitive:
+        crossed, has_hit = True, False
+        if not layer.is_sensitive or (walk.hopeless == -inf and _on_layer(event, SEED_HITS, index)):
             continue
 
         bend = curvature(state, field_at(geometry.field, state.position))
-        window, cosine = window_of(layer, event.grid.sheets[index], state, track_errors(covariance, 0.0), WINDOW_SIGMAS)
-        inside = _margin_of(layer, window)
-        cost = hole_cost(layer) if inside > 0.5 * window.half_v else EDGE_HOLE_COST
-        hit, gain = _best_hit(event, index, state, covariance, bend, window, cosine, count)
-        if hit != NO_HIT and gain > -cost + 1.0:
+        hit, gain, inside, cost = _best_hit(event, index, state, covariance, bend, count)
+        if gain < TAKE_MARGIN - cost and cost > EDGE_HOLE_COST and total > walk.sure:
+            # A hard scatter, a radiated photon or a slow heavy particle: look again, far wider.
+            accident = diagonal(0.0, 0.0, ACCIDENT_KINK * kink, ACCIDENT_KINK * kink, (ACCIDENT_QOP * state.qop) ** 2)
+            wider = added(covariance, transformed(jacobian, accident))
+            hit, gain, _inside, _cost = _best_hit(event, index, state, wider, bend, count)
+            gain -= ACCIDENT_COST
+            if gain > TAKE_MARGIN - cost:
+                covariance, scattering = wider, 2.0 * scattering
+        if gain > TAKE_MARGIN - cost:
             residual = residual_of(state, bend, load(event.hits[hit].position))
             errors = summed(
                 track_errors(covariance, residual.lever), hit_errors(state, ellipsoid_of(event.hits[hit])), 1.0
             )
             state, covariance, _step = updated(state, covariance, residual, inverse(errors))
             at_hit = State(state.position, shifted(state.direction, bend, residual.lever), state.u, state.qop)
-            _note(event.trail[count], hit, gain, at_hit, covariance.slope_u.slope_u)
-            count, total, pending, holes = count + 1, total + gain - pending, 0.0, 0
+            _note(trail[count], hit, gain, at_hit, covariance.slope_u.slope_u)
+            count, total, pending, holes, has_hit, kink = count + 1, total + gain - pending, 0.0, 0, True, 0.0
         else:
-            pending, holes, crossed = pending + cost, holes + (cost > EDGE_HOLE_COST), inside > 0.0
-        if holes > MOST_HOLES_IN_A_ROW or total - pending < HOPELESS or count == MOST_HITS:
+            pending, holes, crossed = pending + cost, holes + (cost > EDGE_HOLE_COST), inside
+        if holes > MOST_HOLES_IN_A_ROW or total - pending < walk.hopeless or count == MOST_HITS:
             break
     return count, total - min(pending, END_COST)
+
+
+@formula
+def _on_layer(event: Event, count: int, index: int) -> bool:
+    for place in range(count):
+        if event.hits[event.trail[place].hit].layer == index:
+            return True
+    return False
 
 
 @formula
@@ -178,10 +209,15 @@ def _on_trail(trail: Records, count: int, hit: int) -> bool:
     return False
 
 
-@formula
+@routine
 def _best_hit(
-    event: Event, index: int, state: State, covariance: Matrix, bend: Vec, window: Window, cosine: float, count: int
-) -> tuple[int, float]:
+    event: Event, index: int, state: State, covariance: Matrix, bend: Vec, count: int
+) -> tuple[int, float, bool, float]:
+    """A layer's nearest hit and its gain, whether the track crosses the layer, and the cost of a hole there."""
+    layer = event.geometry.layers[index]
+    window, cosine = window_of(layer, event.grid.sheets[index], state, track_errors(covariance, 0.0), WINDOW_SIGMAS)
+    inside = _margin_of(layer, window)
+    cost = layer.hole_cost if inside > 0.5 * window.half_v else EDGE_HOLE_COST
     best, lowest, spread = NO_HIT, WINDOW_SIGMAS**2, 0.0
     for place in range(gather(event.grid, index, window, event.found)):
         hit = event.hits[event.found[place]]
@@ -190,10 +226,10 @@ def _best_hit(
         chi2 = chi2_of(residual, inverse(errors))
         if chi2 < lowest and not _on_trail(event.trail, count, event.found[place]):
             best, lowest, spread = event.found[place], chi2, determinant(errors)
-    if best == NO_HIT:
-        return best, -inf
-    density = density_at(event.grid, event.geometry.layers[index], event.hits[best])
-    return best, plane_gain(lowest, spread, density / cosine)
+    gain = (
+        -inf if best == NO_HIT else plane_gain(lowest, spread, density_at(event.grid, layer, event.hits[best]) / cosine)
+    )
+    return best, gain, inside > 0.0, cost
 
 
 @routine
@@ -207,7 +243,7 @@ def add_overlaps(event: Event, count: int, total: float) -> tuple[int, float]:
             continue
         state = State(load(hit.position), load(stop.direction), load(stop.u), stop.qop)
         own_errors = hit_errors(state, ellipsoid_of(hit))
-        blur = stop.var_slope * (3.0 * sheet.depth) ** 2
+        blur = stop.var_slope * (1.5 * sheet.depth * slant(layer, state)) ** 2
         window, cosine = window_of(layer, sheet, state, summed(own_errors, Errors(blur, 0.0, blur), 1.0), WINDOW_SIGMAS)
         for place in range(gather(event.grid, hit.layer, window, event.found)):
             other = event.hits[event.found[place]]
@@ -226,9 +262,9 @@ def add_overlaps(event: Event, count: int, total: float) -> tuple[int, float]:
                 chi2, determinant(errors), density_at(event.grid, layer, other) / (cosine * layer.overlap)
             )
             slot, rival_gain = count, 0.0
-            for added in range(first_added, count):  # a sensor has one hit of a track
-                if _share_a_sensor(event.hits[event.trail[added].hit], other, sheet.depth):
-                    slot, rival_gain = added, event.trail[added].gain
+            for rival in range(first_added, count):  # a sensor has one hit of a track
+                if _share_a_sensor(event.hits[event.trail[rival].hit], other, sheet.depth):
+                    slot, rival_gain = rival, event.trail[rival].gain
             if gain > rival_gain:
                 event.trail[slot].hit, event.trail[slot].gain = event.found[place], gain
                 count, total = max(count, slot + 1), total + gain - rival_gain

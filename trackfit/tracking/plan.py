@@ -39,6 +39,7 @@ PASS = np.dtype(
 TRIPLE = np.dtype(
     [
         *((name, "i8") for name in ("inner", "middle", "outer", "rank", "skips")),
+        ("has_gaps", "?"),  # some tracks cross another layer between these
         ("low_v", "f8"),  # where on the middle layer such tracks pass
         ("high_v", "f8"),
         ("field", "f8", 3),  # the mean between the inner and the outer layer
@@ -159,6 +160,9 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
 def _triples(crossings: Records) -> Records:
     """All triples of layers that the test tracks cross in a row or with one gap, in the order in which to try them."""
     triples = np.concatenate([_spaced_triples(crossings, *gaps) for gaps in ((1, 1), (1, 2), (2, 1))])
+    keys = [tuple(layers) for layers in triples[["inner", "middle", "outer"]].tolist()]
+    gapped = {key for key, skips in zip(keys, triples["skips"], strict=True) if skips}
+    triples["has_gaps"] = [key in gapped for key in keys]
     order = np.array([RANK_ORDER.get(rank, rank) for rank in triples["rank"]])
     return triples[np.lexsort((order, triples["skips"]))]
 

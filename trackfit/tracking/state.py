@@ -141,6 +141,17 @@ def diagonal(u: float, v: float, slope_u: float, slope_v: float, qop: float) -> 
 
 
 @formula
+def added(a: Matrix, b: Matrix) -> Matrix:
+    return symmetric(
+        mixed(1.0, a.u, 1.0, b.u),
+        mixed(1.0, a.v, 1.0, b.v),
+        mixed(1.0, a.slope_u, 1.0, b.slope_u),
+        mixed(1.0, a.slope_v, 1.0, b.slope_v),
+        mixed(1.0, a.qop, 1.0, b.qop),
+    )
+
+
+@formula
 def widened(covariance: Matrix, slope_variance: float, qop_variance: float) -> Matrix:
     """The covariance after a random kink and a random change of q/p."""
     return symmetric(
@@ -149,6 +160,19 @@ def widened(covariance: Matrix, slope_variance: float, qop_variance: float) -> M
         Five(0.0, 0.0, covariance.slope_u.slope_u + slope_variance, covariance.slope_u.slope_v, covariance.slope_u.qop),
         Five(0.0, 0.0, 0.0, covariance.slope_v.slope_v + slope_variance, covariance.slope_v.qop),
         Five(0.0, 0.0, 0.0, 0.0, covariance.qop.qop + qop_variance),
+    )
+
+
+@formula
+def kink_moved(c: Matrix, variance: float, lever: float) -> Matrix:
+    """The covariance if a kink that it already holds happened `lever` mm further along the track."""
+    offset, mixed_term = variance * lever * lever, -variance * lever
+    return symmetric(
+        Five(c.u.u + offset, c.u.v, c.u.slope_u + mixed_term, c.u.slope_v, c.u.qop),
+        Five(0.0, c.v.v + offset, c.v.slope_u, c.v.slope_v + mixed_term, c.v.qop),
+        c.slope_u,
+        c.slope_v,
+        c.qop,
     )
 
 
