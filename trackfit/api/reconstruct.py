@@ -175,6 +175,8 @@ def _track(hits: Table, detector: Detector, fuzzy: bool, labels: Ints | None) ->
 
 
 def _hit_table(hits: Table, labels: Ints, residuals: Any, chi2: Any) -> Table:
-    x, y, z = residuals.T.astype(np.float32, order="C")  # seven digits are plenty for a residual
-    columns = {"residual_x": x, "residual_y": y, "residual_z": z, "chi2": chi2.astype(np.float32)}
+    with np.errstate(over="ignore"):  # a fit that diverged is flagged in its own row
+        x, y, z = residuals.T.astype(np.float32, order="C")  # seven digits are plenty for a residual
+        chi2 = chi2.astype(np.float32)
+    columns = {"residual_x": x, "residual_y": y, "residual_z": z, "chi2": chi2}
     return Table(hits.events, hits.offsets, {"hit_id": hits["hit_id"], "track_id": labels} | columns)

@@ -45,6 +45,7 @@ LAYER = np.dtype(
         ("is_sensitive", "?"),
         ("sigma_u", "f8"),
         ("sigma_v", "f8"),
+        ("tilt", "f8"),
         ("efficiency", "f8"),
         ("hole_cost", "f8"),  # -log of the chance to cross the layer and leave no hit
         ("overlap", "f8"),
@@ -66,6 +67,7 @@ class LayerGroup(Section):
 
     center: Vector = (0.0, 0.0, 0.0)
     resolution: PositivePair | None = None
+    tilt: Fraction = 0.0
     efficiency: Fraction = 0.99
     material: str = "silicon"
     thickness: NotNegative = 0.0
@@ -97,7 +99,7 @@ class LayerGroup(Section):
         rows = np.zeros(len(self.levels), LAYER).view(np.recarray)
         self.place(rows)
         rows.is_sensitive = self.resolution is not None
-        rows.sigma_u, rows.sigma_v = self.resolution or (0.0, 0.0)
+        (rows.sigma_u, rows.sigma_v), rows.tilt = self.resolution or (0.0, 0.0), self.tilt
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
         rows.thickness = self.thickness + self.support
         rows.support_height = self.support_height if self.support else np.nan

@@ -9,7 +9,7 @@ from trackfit.core.arrays import Floats, Ints, Record, Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.table import Table
-from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, store
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, scaled, store
 from trackfit.detector.geometry import Geometry, first_above, local_axes, margin, to_local
 from trackfit.detector.layers import CYLINDER, NO_ID
 from trackfit.tracking.kalman import Ellipsoid
@@ -90,7 +90,9 @@ def _locate(geometry: Geometry, columns: Columns, hits: Records) -> None:
             if len(columns.local_sigmas):
                 sigma_u, sigma_v = columns.local_sigmas[place, 0], columns.local_sigmas[place, 1]
             axis_u, axis_v = local_axes(layer, position)
-            errors = _flat_ellipsoid(axis_u, sigma_u**2, axis_v, sigma_v**2)
+            # Sensors that are turned about v carry some of their error along u out of the surface.
+            normal = scaled(cross(axis_u, axis_v), layer.tilt * sigma_u)
+            errors = _ellipsoid(scaled(axis_u, sigma_u), scaled(axis_v, sigma_v), normal)
         hit.errors[0], hit.errors[1], hit.errors[2], hit.errors[3], hit.errors[4], hit.errors[5] = errors
 
 
@@ -122,15 +124,10 @@ def _find_layer(geometry: Geometry, hit: Record, volume_id: int, layer_id: int) 
 
 
 @formula
-def _flat_ellipsoid(a: Vec, var_a: float, b: Vec, var_b: float) -> Ellipsoid:
-    return Ellipsoid(
-        var_a * a.x * a.x + var_b * b.x * b.x,
-        var_a * a.y * a.y + var_b * b.y * b.y,
-        var_a * a.z * a.z + var_b * b.z * b.z,
-        var_a * a.x * a.y + var_b * b.x * b.y,
-        var_a * a.x * a.z + var_b * b.x * b.z,
-        var_a * a.y * a.z + var_b * b.y * b.z,
-    )
+def _ellipsoid(a: Vec, b: Vec, c: Vec) -> Ellipsoid:
+    """From its three half axes."""
+    x, y, z = Vec(a.x, b.x, c.x), Vec(a.y, b.y, c.y), Vec(a.z, b.z, c.z)
+    return Ellipsoid(dot(x, x), dot(y, y), dot(z, z), dot(x, y), dot(x, z), dot(y, z))
 
 
 @formula
