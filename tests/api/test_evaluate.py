@@ -78,6 +78,19 @@ def test_without_particles_those_with_five_hits_count(folders):
     assert tf.evaluate(*folders).efficiency == pytest.approx(2 / 3)
 
 
+def test_v0s_are_matched_by_their_tracks(tmp_path):
+    hits = {"hit_id": np.arange(25)}
+    particles = {"particle_id": range(7), "parent_id": [5, 5, 6, 6, -1, -1, -1], "in_all": [1] * 5 + [0, 0], "m": 0.5}
+    v0s = {"positive_id": [10, 12, 14], "negative_id": [11, 14, 99], "mass": 0.503, "sigma_mass": 0.001}
+    result = tf.evaluate(
+        save(tmp_path / "out", labels=hits | {"track_id": np.arange(25) // 5 + 10}, v0s=v0s),
+        save(tmp_path / "sim", truth=hits | {"particle_id": np.arange(25) // 5}, particles=particles),
+    )
+    assert [result[f"v0_{name}"] for name in ("efficiency", "fakes", "bias_mass")] == pytest.approx(
+        [1 / 2, 2 / 3, 0.003]
+    )
+
+
 def test_the_command(folders, tmp_path, capsys):
     assert main(["evaluate", *map(str, folders), "--json", "--plot", str(tmp_path / "curves.png")]) == 0
     assert json.loads(capsys.readouterr().out)["fakes"]["value"] == 0.5

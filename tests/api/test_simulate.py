@@ -64,6 +64,21 @@ def test_own_particles_in_every_form(tmp_path):
     assert tf.simulate("barrel", particles=jagged).particles.m.tolist() == [[0.5], [], []]
 
 
+def test_names_and_units_in_a_header(tmp_path):
+    (tmp_path / "mine.csv").write_text(
+        "EventID,PDG code,Px [MeV/c],Py [MeV/c],Pz (GeV),vtx_z [cm]\n1,13,500,0,2,3\n2,13,0,9,0,0\n"
+    )
+    particles = tf.simulate("barrel", particles=tmp_path / "mine.csv").particles
+    assert len(particles) == 2 and [particles[0, 0][name] for name in ("px", "pz", "vz")] == [0.5, 2, 30]
+
+
+def test_listed_daughters_replace_the_decay():
+    first = tf.simulate("barrel", 3, gun={"particle": "Lambda", "count": 2})
+    again = tf.simulate("barrel", particles=first.particles, seed=9)
+    for name in ("parent_id", "vertex_id", "pdg", "vx", "px"):
+        assert again.particles[name].tolist() == first.particles[name].tolist()
+
+
 @pytest.mark.parametrize("name", ["out", "out.root"])
 def test_written_and_read(tmp_path, name):
     sim = tf.simulate("spectrometer", 3, seed=2)

@@ -154,6 +154,14 @@ def evaluate(reco: Any, truth: Any, *, population: str | None = None, vertex_dis
         found = found[found.kind == "primary"] if "kind" in found else found
         frames["vertices"] = matching.judged_vertices(known.frames["vertices"], found, vertex_distance)
         measures |= _vertex_measures(frames["vertices"], len(found))
+    if "v0s" in result.frames and {"parent_id", "in_all"} <= set(frames["particles"]):
+        decays, v0s = matching.judged_decays(frames["particles"], frames["tracks"], result.frames["v0s"])
+        if len(decays) or len(v0s):
+            measures |= {
+                "v0_efficiency": Measure(decays, "is_found", share),
+                "v0_fakes": Measure(v0s, "is_fake", share),
+            }
+            measures |= _fit_measures(decays, "v0_")
     return Evaluation(frames, measures, population)
 
 

@@ -22,10 +22,11 @@ NEEDED = {
     "labels": [*HIT, "track_id"],
     "tracks": TRACK,
     "vertices": ["event", *POSITION],
+    "v0s": ["event", "positive_id", "negative_id"],
     "truth": [*HIT, "particle_id"],
     "particles": PARTICLE,
 }
-RESULT_TABLES, TRUTH_TABLES = ("labels", "tracks", "vertices"), ("truth", "particles", "vertices")
+RESULT_TABLES, TRUTH_TABLES = ("labels", "tracks", "vertices", "v0s"), ("truth", "particles", "vertices")
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Simulated events with their truth."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.memory import hits_to_awkward
+from trackfit.io.particle_input import particle_columns
 from trackfit.io.tables import encode, format_of, schema_of, writing
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.events import simulate_events
@@ -40,6 +40,7 @@ RIVAL_KEYS = (({"momentum"}, {"pt"}, {"kinetic_energy"}), ({"eta", "phi"}, {"dir
 AIMING_KEYS = {"eta", "phi", "direction"}  # a gun that the user aims takes nothing from the automatic one
 
 Settings = Mapping[str, Any]
+Events = range | Ints
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -164,7 +165,7 @@ class Job:
     seed: int
     world: World
     given: Table | None
-    events: Ints
+    events: Events
 
     def __init__(
         self,
@@ -185,7 +186,7 @@ class Job:
             raise TrackfitError(f"Give either particles or {next(iter(chosen))}, not both.")
         self.seed, self.detector = int(seed), load_detector(detector)
         self.world = world_of(self.detector)
-        self.given = None if particles is None else particle_table(_columns(particles))
+        self.given = None if particles is None else particle_table(particle_columns(particles))
         if events is None and self.given is not None:
             is_jagged = isinstance(particles, ak.Array) and particles.ndim > 1 and "event" not in particles.fields
             events = len(particles) if is_jagged else self.given.events  # an empty list is an event too
@@ -204,14 +205,15 @@ class Job:
         if source != self.detector.source.model_dump(exclude_none=True):
             self.detector = self.detector.changed(source=source)
 
-    def pieces(self) -> list[Ints]:
+    def pieces(self) -> list[Events]:
         """Runs of event numbers that are each worth a call; always at least one."""
         source = self.detector.source
         given = 0 if self.given is None else self.given.offsets[-1] / max(len(self.given), 1)
         size = max(int(PARTICLES_PER_PIECE / max(source.particles_per_event + given + 0.1 * source.noise, 1)), 1)
         return [self.events[start : start + size] for start in range(0, max(len(self.events), 1), size)]
 
-    def run(self, events: Ints) -> dict[str, Table]:
+    def run(self, piece: Events) -> dict[str, Table]:
+        events = np.array(piece, np.int64)
         dice = Dice.of_events(self.seed, events)
         if self.given is None:
             generated = generate(self.detector.source, self.detector, self.world, dice)
@@ -228,37 +230,20 @@ def _merged(own: Settings, keys: Settings) -> dict[str, Any]:
     return {key: value for key, value in own.items() if key not in displaced} | dict(keys)
 
 
-def _event_numbers(events: int | Iterable[int] | None) -> Ints:
-    if events is None or (isinstance(events, Integral) and 0 <= int(events) <= MOST_EVENTS):
-        return np.arange(10 if events is None else int(events))
-    if isinstance(events, range) and not events[MOST_EVENTS:]:
-        numbers = np.arange(events.start, events.stop, events.step)
-    else:
-        numbers = np.array(list(events) if isinstance(events, Iterable) and not isinstance(events, range) else [-1])
+def _event_numbers(events: int | Iterable[int] | None) -> Events:
+    """A run of numbers stays a range, which takes no memory."""
+    refusal = f"events is a whole count up to {MOST_EVENTS:,} or a list of numbers, none negative; not {events!r}."
+    if events is None or (isinstance(events, Integral) and int(events) >= 0):
+        events = range(10 if events is None else int(events))
+    if isinstance(events, range):
+        if events[MOST_EVENTS:] or (
+            events and not 0 <= min(events[0], events[-1]) <= max(events[0], events[-1]) < 2**63
+        ):
+            raise TrackfitError(refusal)
+        return events
+    numbers = np.array(list(events) if isinstance(events, Iterable) else [-1])
     if numbers.ndim != 1 or (len(numbers) and (numbers.dtype.kind not in "iu" or numbers.min() < 0)):
-        raise TrackfitError(
-            f"events is a whole count up to {MOST_EVENTS:,} or a list of numbers, none negative; not {events!r}."
-        )
+        raise TrackfitError(refusal)
     if len(np.unique(numbers)) < len(numbers):
         raise TrackfitError("events names an event twice. Give each number once.")
-    return numbers.astype(np.int64)
-
-
-def _columns(particles: Any) -> dict[str, Any]:
-    """Flat columns from any of the forms that `simulate` takes."""
-    if isinstance(particles, str | os.PathLike):
-        from trackfit.io.csv_table import read_csv_table
-
-        particles = read_csv_table(particles)
-    if isinstance(particles, ak.Array):
-        if particles.ndim == 1:
-            return {name: particles[name] for name in particles.fields}
-        events = np.repeat(np.arange(len(particles)), ak.to_numpy(ak.num(particles)))
-        return {"event": events} | {name: ak.flatten(particles[name]) for name in particles.fields}
-    if isinstance(particles, np.ndarray) and particles.dtype.names:
-        return {name: particles[name] for name in particles.dtype.names}
-    if not hasattr(particles, "items"):
-        raise TrackfitError(
-            "particles must have named columns: a dict, a pandas frame, an awkward array or a CSV file."
-        )
-    return {str(name): values for name, values in particles.items()}
+    return numbers

@@ -40,8 +40,8 @@ def plot_curve(curve: pd.DataFrame, name: str, against: str, ax: Axes | None, st
 
 def _shown(name: str) -> tuple[str, float]:
     """An axis label, and the scale of the values under it."""
-    prefix = "vertex " if name.startswith("vertex_") else ""
-    kind, _, quantity = name.removeprefix("vertex_").partition("_")
+    prefix = {"vertex": "vertex ", "v0": "V0 "}.get(name.partition("_")[0], "")
+    kind, _, quantity = name[len(prefix) :].partition("_")
     if kind == "pull":
         return f"{prefix}{quantity} pull width", 1.0
     if kind in ("width", "bias"):

@@ -17,6 +17,7 @@ SHOWN = {
     "x": ("x", "µm", 1e3),
     "y": ("y", "µm", 1e3),
     "z": ("z", "µm", 1e3),
+    "mass": ("mass", "MeV", 1e3),
 }
 SHOWN_ROWS = 6
 
@@ -36,7 +37,7 @@ def reconstruction(reco: Any) -> Sheet:
         totals["tracks not valid"] = np.sum(~tracks["is_valid"])
     if vertices is not None:
         kinds, counts = np.unique(vertices["kind"], return_counts=True)
-        totals |= {f"{kind} vertices": count for kind, count in zip(kinds, counts, strict=True)}
+        totals |= {f"{kind.replace('v0', 'V0')} vertices": count for kind, count in zip(kinds, counts, strict=True)}
     title = f"Reconstruction of {counted(len(labels), 'event')} in {reco.detector.name}"
     tables = [_totals(totals, len(labels))]
     if tracks.offsets[-1]:
@@ -96,7 +97,7 @@ def evaluation(result: Any) -> Sheet:
         if any(word in name for word in ("efficiency", "fakes", "duplicates", "score")):
             shares.append([share_label(name), _cell(figure, 100.0), f"{figure.count:,}"])
     tables = [shares]
-    for prefix, heading in (("", f"tracks ({result.population})"), ("vertex_", "vertices")):
+    for prefix, heading in (("", f"tracks ({result.population})"), ("vertex_", "vertices"), ("v0_", "V0s")):
         rows = [[heading, "resolution", "bias", "pull"]]
         for name, (label, unit, scale) in SHOWN.items():
             if f"{prefix}width_{name}" in figures:
@@ -110,7 +111,9 @@ def evaluation(result: Any) -> Sheet:
 
 def share_label(name: str) -> str:
     return (
-        f"efficiency ({name.removeprefix('efficiency_')})" if name.startswith("efficiency_") else name.replace("_", " ")
+        f"efficiency ({name.removeprefix('efficiency_')})"
+        if name.startswith("efficiency_")
+        else name.replace("_", " ").replace("v0", "V0")
     )
 
 

@@ -13,25 +13,24 @@ from trackfit.simulation.chance import Dice
 from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
-ALIASES = {"charge": "q", "mass": "m", "pdg_id": "pdg", "pdgid": "pdg"}
+WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
 NEUTRALS = {12: 0.0, 14: 0.0, 16: 0.0, 22: 0.0, 111: 0.1349768, 130: 0.497611, 2112: 0.9395654}  # masses
 LARGEST_CHARGE = 120
 
 
-def particle_table(given: Mapping[str, Any]) -> Table:
+def particle_table(named: Mapping[str, Any]) -> Table:
     """Check flat columns of particles, complete them, and group them by event."""
-    named = {ALIASES.get(name.lower(), name.lower()): values for name, values in given.items()}
     if not set(MOMENTUM) <= set(named) or not ("pdg" in named or {"q", "m"} <= set(named)):
         raise TrackfitError(
             "particles need px, py, pz in GeV and either pdg, or q and m; event and vx, vy, vz in mm are optional. "
-            f"These have {', '.join(given) or 'no columns'}."
+            f"These have {', '.join(named) or 'no columns'}."
         )
     unplaced = set(POSITION) - set(named)
     if unplaced and {"x", "y", "z"} & set(named):
         raise TrackfitError("particles: name the columns of the starting point vx, vy and vz, not x, y and z.")
-    defaults = {"event": 0, "pdg": 0} | dict.fromkeys(POSITION, 0.0)
-    names = [name for name in ("event", "pdg", "q", "m", *POSITION, *MOMENTUM) if name in defaults | named]
-    values = [_numbers(name, (defaults | named)[name]) for name in names]
+    named = {"event": 0, "pdg": 0, **dict.fromkeys(POSITION, 0.0), **named}
+    names = [name for name in (*WHOLE_NUMBERS, "m", *POSITION, *MOMENTUM) if name in named]
+    values = [_numbers(name, named[name]) for name in names]
     if len({len(column) for column in values} - {1}) > 1:
         raise TrackfitError("particles: the columns differ in length. Give each one value, or one for each particle.")
     columns = dict(zip(names, np.broadcast_arrays(*values), strict=True))
@@ -46,7 +45,19 @@ def particle_table(given: Mapping[str, Any]) -> Table:
     if counts.max(initial=0) > MOST_PER_EVENT:
         raise TrackfitError(f"particles: an event has {counts.max():,}, over the limit of {MOST_PER_EVENT:,}.")
     order = np.argsort(columns.pop("event"), kind="stable")
-    return Table(events, offsets_of(counts), {name: column[order] for name, column in columns.items()})
+    table = Table(events, offsets_of(counts), {name: column[order] for name, column in columns.items()})
+    table.columns["parent"] = _parent_places(table)
+    return table
+
+
+def _parent_places(table: Table) -> Ints:
+    """The place in its event of each particle's parent, if that is listed."""
+    places = np.full(table.offsets[-1], NONE)
+    if "parent_id" in table and "particle_id" in table:
+        events = np.repeat(table.events, table.counts).tolist()
+        known = dict(zip(zip(events, table["particle_id"].tolist(), strict=True), table.places.tolist(), strict=True))
+        places[:] = [known.get(key, NONE) for key in zip(events, table["parent_id"].tolist(), strict=True)]
+    return np.where(places == table.places, NONE, places)
 
 
 def _numbers(name: str, values: Any) -> Any:
@@ -57,7 +68,7 @@ def _numbers(name: str, values: Any) -> Any:
     if numbers.ndim > 1:
         raise TrackfitError(f"particles: {name} must be one flat column, beside a column event.")
     _require(np.isfinite(numbers), f"{name} is missing or not finite")
-    if name not in ("event", "pdg", "q"):
+    if name not in WHOLE_NUMBERS:
         return numbers
     _require(numbers == np.rint(numbers), f"{name} is not a whole number")
     return numbers.astype(np.int64)
@@ -80,19 +91,24 @@ def _charges_and_masses(codes: Ints) -> dict[str, Ints | Floats]:
 
 
 def given_particles(table: Table, events: Ints, dice: Dice) -> Generated:
-    """The table's particles in these events. Those of an event that start at one point share a vertex."""
+    """The table's particles in these events. Primaries of an event that start at one point share a vertex."""
     starts = table.offsets[np.searchsorted(table.events, events)]
     counts = table.offsets[np.searchsorted(table.events, events, side="right")] - starts
     particle_dice, particle_events = dice.spawn("given", counts)
     rows = np.arange(len(particle_events)) + (starts - offsets_of(counts)[:-1])[particle_events]
 
     particles = np.zeros(len(rows), PARTICLE)
-    particles["event"], particles["key"], particles["parent"] = particle_events, particle_dice.keys, NONE
+    particles["event"], particles["key"] = particle_events, particle_dice.keys
+    is_primary = table["parent"][rows] == NONE
+    particles["parent"] = np.where(is_primary, NONE, table["parent"][rows] + offsets_of(counts)[particle_events])
     particles["pdg"], particles["charge"], particles["mass"] = (table[name][rows] for name in ("pdg", "q", "m"))
     particles["position"] = np.stack([table[name][rows] for name in POSITION], axis=1)
     particles["momentum"] = np.stack([table[name][rows] for name in MOMENTUM], axis=1)
-    points, places = np.unique(np.column_stack([particle_events, particles["position"]]), axis=0, return_inverse=True)
-    particles["vertex"] = places.ravel()
+    origins = np.column_stack([particle_events, particles["position"]])[is_primary]
+    points, places = np.unique(origins, axis=0, return_inverse=True)
+    particles["vertex"] = NONE
+    particles["vertex"][is_primary] = places.ravel()
+    particles["vertex"][~is_primary] = particles["vertex"][particles["parent"][~is_primary]]
     vertices = np.zeros(len(points), VERTEX)
     vertices["event"], vertices["position"] = points[:, 0], points[:, 1:]
     return Generated(particles, vertices)

@@ -102,3 +102,25 @@ def judged_vertices(true: pd.DataFrame, found: pd.DataFrame, distance: float) ->
         if f"sigma_{name}" in fits:
             judged[f"pull_{name}"] = judged[f"residual_{name}"] / fits[f"sigma_{name}"]
     return judged
+
+
+def judged_decays(
+    particles: pd.DataFrame, tracks: pd.DataFrame, v0s: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The true decays into two findable particles, and the found V0s. A V0 is true if its tracks are of one decay."""
+    parents = tracks[[*TRACK, "particle_id"]].merge(particles[[*PARTICLE, "parent_id"]], on=PARTICLE)
+    parent_of = parents[parents.parent_id >= 0].set_index(TRACK).parent_id
+    first, second = (
+        v0s[["event", side]].join(parent_of, on=["event", side]).parent_id for side in ("positive_id", "negative_id")
+    )
+    v0s = v0s.assign(particle_id=first.where(first == second, -1).astype(np.int64), is_fake=first != second)
+
+    n_findable = particles[particles.in_all == 1].groupby(["event", "parent_id"]).size().rename("n_findable")
+    decays = particles[[name for name in particles if not name.startswith(("residual_", "pull_"))]]
+    decays = decays.join(n_findable, on=PARTICLE).query("n_findable == 2")
+    fits = decays[PARTICLE].merge(v0s.drop_duplicates(PARTICLE), how="left", on=PARTICLE).set_index(decays.index)
+    decays["is_found"] = fits.positive_id.notna()
+    if "m" in decays and {"mass", "sigma_mass"} <= set(fits):
+        decays["residual_mass"] = fits.mass - decays.m
+        decays["pull_mass"] = decays.residual_mass / fits.sigma_mass
+    return decays, v0s

@@ -69,8 +69,9 @@ def about_axis(axis: Floats | Sequence[float], cosine: Floats, azimuth: Floats) 
 def with_decays(particles: Records) -> Records:
     """The particles, followed by the daughters of those that decay. Neutral parents fly straight through anything."""
     parts = [particles]
+    is_childless = ~np.isin(np.arange(len(particles)), particles["parent"])  # the user may give the daughters
     for decay in DECAYS:
-        parents = np.flatnonzero(particles["pdg"] == KINDS[decay.parent].pdg)
+        parents = np.flatnonzero((particles["pdg"] == KINDS[decay.parent].pdg) & is_childless)
         if len(parents):
             parts += _daughters(decay, particles[parents], parents)
     return np.concatenate(parts, dtype=PARTICLE) if len(parts) > 1 else particles
