@@ -1,0 +1,137 @@
+"""Give the vertices that were found their final fit, and describe them, their tracks and the V0s among them."""
+
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.kernel import formula, kernel
+from trackfit.core.units import PION_MASS
+from trackfit.detector.field import Field
+from trackfit.vertexing.columns import DECAY, FITTED, IMPACT, LINK, NO_VERTEX, PRIMARY, V0, VERTEX, Found
+from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0
+from trackfit.vertexing.fit import ROUGH, settle
+from trackfit.vertexing.impacts import measure_impact, nearest_vertex, no_impact
+from trackfit.vertexing.momenta import invariant_mass, refit_momentum
+from trackfit.vertexing.rays import RAY
+from trackfit.vertexing.regions import DESCRIBED
+
+# With no beam to go by, a vertex of this many tracks whose total momentum is this far off its flight is a collision.
+FEWEST_OF_COLLISION, WIDEST_DECAY_ANGLE = 4, 0.3
+
+
+class Assembled(NamedTuple):
+    """Rows, each kind with its offsets per event."""
+
+    vertices: Records
+    vertex_offsets: Ints
+    links: Records
+    link_offsets: Ints
+    decays: Records
+    decay_offsets: Ints
+
+
+@formula
+def _count_tracks(vertex: Record, links: Records, members: Records, pions: Floats) -> None:
+    vertex.n_tracks, vertex.charge, vertex.sum_pt2, is_measured = 0, 0, 0.0, True
+    for k in range(len(links)):
+        is_member = links[k].membership >= 0.5
+        vertex.n_tracks += is_member
+        vertex.charge += is_member * members[k].charge
+        vertex.sum_pt2 += links[k].membership * (links[k].px ** 2 + links[k].py ** 2)
+        is_measured &= members[k].charge != 0
+    vertex.mass = invariant_mass(vertex, links, pions)[0] if is_measured else nan
+
+
+@formula
+def _is_collision(vertex: Record) -> None:
+    vertex.kind, vertex.parent_id = PRIMARY, NO_VERTEX
+    vertex.flight = vertex.sigma_flight = vertex.flight_significance = 0.0
+    vertex.pointing_angle = vertex.pointing_chi2 = 0.0
+
+
+@kernel
+def assemble(
+    rows: Records, rays: Records, field: Field, regions: Records, primaries: Found, secondaries: Found
+) -> tuple[Assembled, Ints, Floats]:
+    """Also returns each track's parent, as a place in the vertices or -1, and its membership in that."""
+    n_events, n_links, most = len(regions), 0, 0
+    for found in (primaries, secondaries):
+        for vertex in found.vertices[: found.offsets[n_events]]:
+            n_links, most = n_links + vertex.n_links, max(most, vertex.n_links)
+    out = Assembled(
+        np.empty(primaries.offsets[n_events] + secondaries.offsets[n_events], VERTEX),
+        np.zeros(n_events + 1, np.int64),
+        np.empty(n_links, LINK),
+        np.zeros(n_events + 1, np.int64),
+        np.empty(secondaries.offsets[n_events], DECAY),
+        np.zeros(n_events + 1, np.int64),
+    )
+    parents, shares = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float64)
+    all_members, pions, masses = np.empty(most, RAY), np.empty(most, np.float64), np.empty(2, np.float64)
+    for k in range(most):
+        pions[k] = PION_MASS
+    for track in range(len(rows)):
+        parents[track] = NO_VERTEX
+    n_vertices, n_links, n_decays = 0, 0, 0
+    for event in range(n_events):
+        region, first = regions[event], n_vertices
+        n_primaries = primaries.offsets[event + 1] - primaries.offsets[event]
+        for found in (primaries, secondaries):
+            for place in range(found.offsets[event], found.offsets[event + 1]):
+                out.vertices[n_vertices] = found.vertices[place]
+                vertex = out.vertices[n_vertices]
+                start, size = vertex.first_link, vertex.n_links
+                tracks, weights = found.tracks[start : start + size], found.memberships[start : start + size]
+                members, links = all_members[:size], out.links[n_links : n_links + size]
+                for k in range(size):
+                    members[k] = rays[tracks[k]]
+                is_primary = vertex.kind == PRIMARY
+                settle(vertex, members, weights, field, region, is_primary and region.source == DESCRIBED, ROUGH)
+                if vertex.status != FITTED and not is_primary:
+                    continue
+                vertex.vertex_id, vertex.first_link = n_vertices - first, n_links
+                for k in range(size):
+                    refit_momentum(links[k], members[k], vertex, weights[k])
+                    links[k].track_id = rows[tracks[k]].track_id
+                _count_tracks(vertex, links, members, pions)
+                if not is_primary:
+                    describe_flight(vertex, links, out.vertices[first : first + n_primaries], region)
+                    is_primary = region.source != DESCRIBED and size >= FEWEST_OF_COLLISION
+                    is_primary &= vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
+                if is_primary:
+                    _is_collision(vertex)
+                elif size == 2 and members[0].charge == -members[1].charge != 0:
+                    vertex.kind = V0 if is_v0(vertex, members[0].charge, members[1].charge) else vertex.kind
+                    describe_v0(out.decays[n_decays], vertex, links, 0 if members[0].charge > 0 else 1, masses)
+                    out.decays[n_decays].is_v0 = vertex.kind == V0
+                    n_decays += 1
+                for k in range(size):
+                    if is_primary and weights[k] > shares[tracks[k]]:
+                        parents[tracks[k]], shares[tracks[k]] = n_vertices, weights[k]
+                    elif not is_primary and vertex.parent_id != NO_VERTEX:
+                        parents[tracks[k]] = first + vertex.parent_id
+                n_vertices, n_links = n_vertices + 1, n_links + size
+        out.vertex_offsets[event + 1], out.link_offsets[event + 1] = n_vertices, n_links
+        out.decay_offsets[event + 1] = n_decays
+    return out, parents, shares
+
+
+@kernel
+def impacts_to_parents(
+    rays: Records, offsets: Ints, field: Field, out: Assembled, primaries: Found, parents: Ints, shares: Floats
+) -> Records:
+    """Each track's impact parameters to its parent, or else to the primary vertex that it passes best."""
+    impacts, ray = np.empty(len(rays), IMPACT), np.empty(1, RAY)
+    for event in range(len(offsets) - 1):
+        first = out.vertex_offsets[event]
+        vertices = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
+        for track in range(offsets[event], offsets[event + 1]):
+            if not rays[track].is_usable or (parents[track] == NO_VERTEX and len(vertices) == 0):
+                no_impact(impacts[track])
+                continue
+            parent = parents[track] if parents[track] != NO_VERTEX else first + nearest_vertex(rays[track], vertices)
+            ray[0] = rays[track]
+            measure_impact(impacts[track], ray[0], field, out.vertices[parent], shares[track])
+    return impacts

@@ -1,0 +1,49 @@
+"""The density of displaced tracks, with which every vertex competes for a track. It is per unit area across it."""
+
+from math import inf, pi, sqrt
+
+from trackfit.core.arrays import Record, Records
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import Vec, dot, load, minus, rejected
+from trackfit.vertexing.columns import place_of
+from trackfit.vertexing.ellipsoids import along, times, upright
+from trackfit.vertexing.regions import neighbours
+
+DISPLACED_SHARE = 0.1  # of all tracks
+DISPLACED_SPREAD = 1.0  # mm by which those miss the luminous region
+HALO_STRENGTH, HALO_CORE = 0.02, 0.05  # per track of a collision; and the distance in mm at which its halo levels off
+NEIGHBOURS = 3  # vertices on each side whose halo counts
+
+
+@routine
+def far_background(ray: Record, region: Record, n_tracks: int) -> float:
+    """As if displaced tracks were spread evenly over the luminous region."""
+    sigma, spread = load(region.sigma), DISPLACED_SPREAD**2
+    size = upright(Vec(sigma.x**2 + spread, sigma.y**2 + spread, sigma.z**2 + spread))
+    first, second = load(ray.first), load(ray.second)
+    stretch = (1.0 + along(size, first)) * (1.0 + along(size, second)) - dot(first, times(size, second)) ** 2
+    return DISPLACED_SHARE * n_tracks / (2 * pi * sqrt(max(stretch, 1.0) * ray.determinant))
+
+
+@formula
+def halo_of(vertex: Record, ray: Record) -> tuple[float, float]:
+    """The products of one collision's decays, and its squared distance from the track.
+
+    Decay lengths spread over decades, so the density falls with the square of that distance.
+    """
+    miss = rejected(minus(place_of(vertex), load(ray.position)), load(ray.direction))
+    distance_squared = dot(miss, miss) + sqrt(ray.determinant) + HALO_CORE**2
+    return HALO_STRENGTH * vertex.strength / distance_squared, distance_squared
+
+
+@routine
+def others_halo(ray: Record, vertices: Records) -> float:
+    """From the collisions around a track, but for the nearest, to which it may belong."""
+    start, stop = neighbours(vertices, ray.level, NEIGHBOURS)
+    density, nearest, own = 0.0, inf, 0.0
+    for vertex in vertices[start:stop]:
+        halo, distance_squared = halo_of(vertex, ray)
+        density += halo
+        if distance_squared < nearest:
+            nearest, own = distance_squared, halo
+    return max(density - own, 0.0)

@@ -1,0 +1,133 @@
+"""Where two tracks come closest, in closed form: the starting point of every fit."""
+
+from math import copysign, inf, log1p, pi, sqrt
+from typing import NamedTuple
+
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import Vec, dot, minus, rejected, scaled, shifted
+from trackfit.engine.objective import misfit
+from trackfit.tracking.helix import Helix, arc_length, moved, path_to_point
+from trackfit.tracking.kalman import track_errors
+from trackfit.tracking.perigee import SMALLEST_SINE
+from trackfit.tracking.state import load_matrix
+
+FARTHEST = 1e7  # mm
+TANGENT_GAP = 0.1  # mm; circles that overlap by less have nearly parallel tangents, whose own crossing says nothing
+MOST_TURNS = 2  # between a vertex and the point at which a track is given
+SMALLEST_PITCH = 5.0  # mm; the turns of a flatter helix cannot be told apart
+TURN_COST, GOOD_ENOUGH = 3.0, 15.0
+
+
+class Meeting(NamedTuple):
+    point: Vec
+    gap_squared: float
+    path_a: float
+    path_b: float
+
+
+@formula
+def path_in_projection(helix: Helix, point: Vec) -> float:
+    """The path, within half a turn, to where the track passes a point as seen along the field."""
+    offset = minus(point, helix.origin)
+    ahead, left = dot(offset, helix.ahead), dot(offset, helix.left)
+    return arc_length(ahead * helix.rate, helix.sine - left * helix.rate, ahead, helix.rate)
+
+
+@formula
+def crossing_paths(a: Helix, b: Helix, side: float, reach: float) -> tuple[float, float]:
+    """The paths to one of the two crossings (side ±1) as seen along the field, or to where the circles come nearest.
+
+    In t = 2 R tan(half the turn of a), the crossings solve a quadratic equation that also holds for straight tracks.
+    The paths are infinite if there is no such place within `reach` mm of where a is given.
+    """
+    sine = max(a.sine, SMALLEST_SINE)
+    bend_a, bend_b = a.rate / sine, b.rate / max(b.sine, SMALLEST_SINE)
+    offset = rejected(minus(a.origin, b.origin), a.axis)
+    normal = shifted(b.left, offset, -bend_b)
+    constant = dot(b.left, offset) - 0.5 * bend_b * dot(offset, offset)
+    linear = dot(normal, a.ahead)
+    square = 0.25 * constant * bend_a**2 + 0.5 * (bend_a * dot(normal, a.left) - bend_b)
+    discriminant = linear * linear - 4.0 * square * constant
+    half_sum = -0.5 * (linear + copysign(sqrt(max(discriminant, 0.0)), linear))
+    t = constant / half_sum if side > 0.0 and discriminant > 0.0 else half_sum / square
+    shrinkage = 1.0 / (1.0 + 0.25 * (bend_a * t) ** 2)
+    if not t * t * shrinkage < reach * reach or (side < 0.0 and discriminant <= 0.0):
+        return inf, inf
+    chord = shifted(scaled(a.ahead, t), a.left, 0.5 * bend_a * t * t)
+    point = shifted(a.origin, chord, shrinkage)
+    return 2.0 * arc_length(0.5 * bend_a * t, 1.0, 0.5 * t, bend_a) / sine, path_in_projection(b, point)
+
+
+@formula
+def meeting_near(a: Helix, b: Helix, path_a: float, path_b: float) -> Meeting:
+    """The closest approach of the two tangents after these paths."""
+    there_a, there_b = moved(a, path_a), moved(b, path_b)
+    offset, cosine = minus(there_b.position, there_a.position), dot(there_a.direction, there_b.direction)
+    along_a, along_b = dot(offset, there_a.direction), dot(offset, there_b.direction)
+    sine_squared = 1.0 - cosine * cosine + 1e-14 + TANGENT_GAP * abs(a.rate - b.rate)
+    slide_a = (along_a - cosine * along_b) / sine_squared
+    slide_b = slide_a * cosine - along_b
+    on_a = shifted(there_a.position, there_a.direction, slide_a)
+    gap = minus(shifted(there_b.position, there_b.direction, slide_b), on_a)
+    # A tangent leaves its track, so a long slide proves nothing.
+    sag = 0.25 * (abs(a.rate) * a.sine * slide_a**2 + abs(b.rate) * b.sine * slide_b**2)
+    return Meeting(shifted(on_a, gap, 0.5), dot(gap, gap) + sag * sag, path_a + slide_a, path_b + slide_b)
+
+
+@formula
+def width_squared(ray: Record, path: float) -> float:
+    """Roughly the larger variance of a track's offsets after a path."""
+    errors = track_errors(load_matrix(ray.covariance), 0.0 if ray.assumed_sigma > 0.0 else path)
+    return max(errors.uu, errors.vv)
+
+
+@formula
+def _period(helix: Helix) -> float:
+    """The path of one turn, or 0 if turns cannot be told apart."""
+    return 2 * pi / abs(helix.rate) if 0.0 < abs(helix.rate) * SMALLEST_PITCH < 2 * pi * abs(helix.cosine) else 0.0
+
+
+@routine
+def path_with_turns(helix: Helix, point: Vec) -> float:
+    """The path to the nearest pass of a point, which may lie more than half a turn away."""
+    period = _period(helix)
+    if period > 0.0:
+        arc = path_in_projection(helix, point)
+        turns = round((dot(minus(point, helix.origin), helix.axis) / helix.cosine - arc) / period)
+        if 0 < abs(turns) <= MOST_TURNS:
+            return arc + turns * period
+    return path_to_point(helix, point)
+
+
+@routine
+def best_meeting(ray_a: Record, ray_b: Record, a: Helix, b: Helix, limit_a: float, limit_b: float) -> Meeting:
+    """The likeliest place at which two tracks meet. The limits are the paths to their first hits."""
+    best, least = Meeting(a.origin, inf, 0.0, 0.0), inf
+    for turns in range(2 * MOST_TURNS + 1):
+        turns_a = (turns + 1) // 2 * (-1 if turns % 2 else 1)  # 0, -1, 1, -2, 2
+        for side in (1.0, -1.0, 0.0):  # the last is for tracks whose projections coincide or vanish
+            path_a, path_b = (
+                crossing_paths(a, b, side, FARTHEST) if side != 0.0 and a.rate_per_qop != 0.0 else (0.0, 0.0)
+            )
+            if path_a == inf or (turns > 0 and (side == 0.0 or _period(a) == 0.0)):
+                continue
+            path_a += turns_a * _period(a)
+            if side != 0.0:
+                path_b = path_with_turns(b, moved(a, path_a).position)
+            meeting = meeting_near(a, b, path_a, path_b)
+            variance = width_squared(ray_a, meeting.path_a) + width_squared(ray_b, meeting.path_b)
+            cost = misfit(meeting.gap_squared / variance) + 0.5 * log1p(abs(meeting.path_a) + abs(meeting.path_b))
+            cost += TURN_COST * (abs(path_a * a.rate) + abs(path_b * b.rate)) / pi
+            cost += GOOD_ENOUGH * (meeting.path_a > limit_a or meeting.path_b > limit_b)
+            if cost < least:
+                best, least = meeting, cost
+        if least < GOOD_ENOUGH:
+            break
+    return best
+
+
+@formula
+def path_to_hit(helix: Helix, hit: Vec) -> float:
+    """Infinite for a hit that is not known."""
+    return path_to_point(helix, hit) if hit.x == hit.x else inf

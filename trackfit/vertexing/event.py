@@ -1,0 +1,77 @@
+"""All vertexing for a run of events, step by step. Each event's result depends on that event alone."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Records, offsets_of
+from trackfit.core.table import Table
+from trackfit.detector.description import Beam, Detector
+from trackfit.detector.field import Field
+from trackfit.detector.geometry import SMALLEST_BEAM_SIGMA
+from trackfit.vertexing.assembly import Assembled, assemble, impacts_to_parents
+from trackfit.vertexing.columns import public_columns
+from trackfit.vertexing.inference import infer_regions
+from trackfit.vertexing.kinks import find_kinks
+from trackfit.vertexing.primary import find_primaries
+from trackfit.vertexing.regions import DESCRIBED, UNKNOWN, WIDE_OPEN, region_row, trace_back
+from trackfit.vertexing.secondary import find_secondaries
+
+ASSUMED_SIGMA = 0.1  # mm, for tracks that have no covariance
+
+
+class Vertexing(NamedTuple):
+    assembled: Assembled
+    impacts: Records
+    kinks: Records
+    kink_offsets: Ints
+
+
+@lru_cache(maxsize=32)
+def region_of(beam: Beam | None) -> Records:
+    """An array of one REGION."""
+    if beam is None:
+        return region_row(np.zeros(3), np.full(3, WIDE_OPEN), UNKNOWN)
+    return region_row(np.array(beam.center), np.maximum(beam.sigma, SMALLEST_BEAM_SIGMA), DESCRIBED)
+
+
+def find_all(rows: Records, offsets: Ints, field: Field, region: Records, sigma: float = ASSUMED_SIGMA) -> Vertexing:
+    """Vertices of every kind, impact parameters and kinks, from TRACK rows."""
+    regions = region.repeat(len(offsets) - 1)
+    n_open = region["source"][0] == UNKNOWN
+    if not n_open:
+        rays, n_open = trace_back(rows, offsets, field, regions, sigma)
+    if n_open:
+        infer_regions(rows, offsets, field, regions, sigma)
+        rays, _ = trace_back(rows, offsets, field, regions, sigma)
+    primaries = find_primaries(rays, offsets, regions)
+    secondaries = find_secondaries(rows, rays, offsets, field, regions, primaries)
+    assembled, parents, shares = assemble(rows, rays, field, regions, primaries, secondaries)
+    impacts = impacts_to_parents(rays, offsets, field, assembled, primaries, parents, shares)
+    return Vertexing(assembled, impacts, *find_kinks(rows, rays, offsets, field, regions, shares))
+
+
+def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:
+    return Table(events, offsets, public_columns(rows[: offsets[-1]]))
+
+
+def v0_table(events: Ints, found: Assembled, pointing: bool = True) -> Table:
+    """The pairs of opposite charge that point back to a primary vertex, or all of them."""
+    decays, offsets = found.decays[: found.decay_offsets[-1]], found.decay_offsets
+    if pointing and not decays["is_v0"].all():
+        decays, offsets = decays[decays["is_v0"] > 0], offsets_of(decays["is_v0"])[offsets]
+    return table_of(events, offsets, decays)
+
+
+def vertex_tables(rows: Records, tracks: Table, detector: Detector) -> dict[str, Table]:
+    """The tables of a reconstruction. Impact parameters are added to the tracks' columns."""
+    found = find_all(rows, tracks.offsets, detector.geometry.field, region_of(detector.beam))
+    events, assembled = tracks.events, found.assembled
+    tracks.columns.update(public_columns(found.impacts))
+    return {
+        "vertices": table_of(events, assembled.vertex_offsets, assembled.vertices),
+        "vertex_tracks": table_of(events, assembled.link_offsets, assembled.links),
+        "v0s": v0_table(events, assembled),
+        "kinks": table_of(events, found.kink_offsets, found.kinks),
+    }

@@ -1,0 +1,60 @@
+"""A luminous region for an event that has none described: where its tracks cross."""
+
+from math import inf, sqrt
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Records
+from trackfit.core.kernel import kernel
+from trackfit.core.sorting import sort_indices
+from trackfit.core.vec import load
+from trackfit.detector.field import Field
+from trackfit.vertexing.crossing import best_meeting, path_to_hit, width_squared
+from trackfit.vertexing.rays import RAY, ray_helix, start_ray
+from trackfit.vertexing.regions import DESCRIBED, DOUBTED, INFERRED
+
+MOST_PAIRS, ENOUGH_CROSSINGS, FEWEST_CROSSINGS = 4000, 200, 3
+CROSSING_CHI2 = 4.0
+MARGIN = 1.5  # on the spread of the crossings
+
+
+@kernel
+def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, sigma: float) -> None:
+    """Replace each region that is unknown or in doubt, where enough tracks cross."""
+    points, rays = np.empty((4, ENOUGH_CROSSINGS), np.float64), np.empty(2, RAY)  # x, y, z and the error
+    order = np.empty(ENOUGH_CROSSINGS, np.int64)
+    for event in range(len(regions)):
+        region, tracks, count = regions[event], rows[offsets[event] : offsets[event + 1]], 0
+        if region.source == DESCRIBED:
+            continue
+        n_tracks = len(tracks)
+        for pair in range(min(n_tracks * (n_tracks - 1) // 2, MOST_PAIRS)):
+            first = pair * 7919 % n_tracks if n_tracks % 7919 else pair % n_tracks  # a prime stride samples evenly
+            row_a, row_b = tracks[first], tracks[(first + 1 + pair // n_tracks) % n_tracks]
+            start_ray(rays[0], row_a, field, sigma)
+            start_ray(rays[1], row_b, field, sigma)
+            if not (rays[0].is_usable and rays[1].is_usable) or count == ENOUGH_CROSSINGS:
+                continue
+            a, b = ray_helix(rays[0], field), ray_helix(rays[1], field)
+            limit_a, limit_b = path_to_hit(a, load(row_a.first_hit)), path_to_hit(b, load(row_b.first_hit))
+            meeting = best_meeting(rays[0], rays[1], a, b, limit_a, limit_b)
+            variance = width_squared(rays[0], meeting.path_a) + width_squared(rays[1], meeting.path_b)
+            if meeting.gap_squared < CROSSING_CHI2 * variance < inf:
+                points[0, count], points[1, count], points[2, count] = meeting.point
+                points[3, count], order[count] = sqrt(variance), count
+                count += 1
+        if count < FEWEST_CROSSINGS:
+            region.source = DESCRIBED if region.source == DOUBTED else region.source
+            continue
+        sort_indices(order, count, points[3])
+        error, longest = points[3, order[count // 2]], 0
+        for axis in range(3):
+            values = points[axis]
+            sort_indices(order, count, values)
+            region.center[axis] = values[order[count // 2]]
+            spread = 0.5 * (values[order[count - 1 - count // 6]] - values[order[count // 6]])
+            region.sigma[axis] = MARGIN * max(spread, error)
+            longest = axis if region.sigma[axis] > region.sigma[longest] else longest
+        for axis in range(3):
+            region.axis[axis] = 1.0 if axis == longest else 0.0
+        region.source = INFERRED
