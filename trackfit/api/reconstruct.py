@@ -19,6 +19,7 @@ from trackfit.detector.loading import DetectorLike, load_detector
 from trackfit.io.memory import as_hit_table
 from trackfit.tracking.columns import Tracked, track_columns
 from trackfit.tracking.event import track_in_layers
+from trackfit.vertexing.event import vertex_tables
 
 Tables = dict[str, Table]
 
@@ -161,6 +162,8 @@ def _tables(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Tab
         "labels": _hit_table(hits, labels, tracked.residuals, tracked.chi2),
         "tracks": tracks,
     }
+    if vertices:
+        tables |= vertex_tables(tracked.rows, tracks, detector)
     if tracked.memberships is not None:
         links = tracked.memberships
         hit_ids = hits["hit_id"][links["hit"] + np.repeat(hits.offsets[:-1], links.counts)]

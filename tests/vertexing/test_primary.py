@@ -1,0 +1,98 @@
+"""Many collisions in one event."""
+
+import awkward as ak
+import numpy as np
+import pytest
+from vertexing.toys import BEAM, assert_unit_pulls, follow, measured, momenta, smeared
+
+import trackfit as tf
+
+
+def collisions(rng, vertices, n_tracks, field=2.0, direction=None):
+    """Events x vertices x 3 positions, each with so many tracks."""
+    origin = np.repeat(vertices, n_tracks, axis=1)
+    shape = origin.shape[:2]
+    momentum = momenta(rng, shape) if direction is None else 5 * (direction + rng.normal(0, 0.1, origin.shape))
+    return measured(rng, origin, momentum, rng.choice([-1, 1], shape) * (field != 0), field)
+
+
+def primaries(*arguments, **options):
+    found = tf.find_vertices(*arguments, **options)
+    return found[found.kind == "primary"]
+
+
+def places(vertices, prefix=""):
+    return np.stack([ak.to_numpy(vertices[prefix + axis]) for axis in "xyz"], axis=-1)
+
+
+def test_pile_up_with_memberships_and_unit_pulls():
+    rng = np.random.default_rng(1)
+    true = rng.normal(0, (0.02, 0.02, 0.5), (50, 20, 3)) + np.outer(np.arange(-10, 10), [0, 0, 6])
+    found = primaries(collisions(rng, true, 10), field=2.0, beam=BEAM)
+    whole = ak.to_numpy(ak.num(found) == 20)
+    found, true = found[whole], true[whole]
+    assert whole.mean() > 0.9  # of 1,000 vertices
+    assert_unit_pulls((places(found) - true) / places(found, "sigma_"))
+    assert ak.all(found.tracks.track_id // 10 == found.vertex_id)
+    assert ak.mean(found.tracks.membership) > 0.99 and ak.mean(found.n_tracks) > 9.95
+
+
+@pytest.mark.parametrize(("distance", "count"), [(0.0, 1), (0.02, 1), (0.3, 2)])
+def test_close_vertices_split_only_when_the_tracks_say_so(distance, count):
+    rng = np.random.default_rng(2)
+    found = primaries(collisions(rng, np.tile([[0, 0, 0], [0, 0, distance]], (200, 1, 1)), 25), field=2.0, beam=BEAM)
+    assert ak.mean(ak.num(found) == count) > 0.95
+
+
+def test_a_track_between_two_vertices_belongs_to_both():
+    rng = np.random.default_rng(3)
+    vague = tf.make_tracks([[0, 0, 0.5]], [[1, 0, 0]], 1, np.eye(3))
+    tracks = ak.concatenate(
+        [collisions(rng, np.array([[[0, 0, 0], [0, 0, 1.0]]]), 10)[0], ak.with_field(vague, 99, "track_id")]
+    )
+    links = primaries(tracks, field=2.0, beam=BEAM).tracks
+    np.testing.assert_allclose(ak.flatten(links.membership[links.track_id == 99]), [0.5, 0.5], atol=0.05)
+
+
+def test_fixed_target_with_a_wide_beam_and_no_field():
+    rng = np.random.default_rng(4)
+    true = np.tile([[0, -6, 2], [0.5, 0, -4], [-1, 0.1, 5], [0, 7, 0]], (50, 1, 1))
+    found = primaries(collisions(rng, true, 5, 0.0, np.array([1, 0, 0])), beam={"sigma": (1, 5, 5)})
+    assert ak.all(ak.num(found) == 4)
+    assert np.linalg.norm(places(found)[:, :, None] - true[:, None], axis=-1).min(axis=1).max() < 2.0
+
+
+def test_active_target_with_tightly_curved_tracks():
+    rng, beam = np.random.default_rng(5), {"center": (0, 0, 500), "sigma": (5, 5, 300)}
+    true, charge = rng.normal(beam["center"], beam["sigma"], (300, 1, 3)), np.tile([1, 2, 2], (300, 1))
+    tracks = measured(rng, true, 0.2 * momenta(rng, (300, 3)), charge, -2.85, 40.0, sigma=0.3, angle=5e-3)
+    found = primaries(tracks, field=-2.85, beam=beam)
+    single = ak.to_numpy(ak.num(found) == 1)
+    assert single.mean() > 0.98
+    assert_unit_pulls((places(found[single]) - true[single]) / places(found[single], "sigma_"), 0.15)
+
+
+@pytest.mark.parametrize("beam", [None, BEAM])
+def test_a_beam_that_is_not_described_or_is_elsewhere(beam):
+    rng = np.random.default_rng(6)
+    true = np.tile([[1, 0.5, z] for z in (-40, -5, 12, 60)], (20, 1, 1))
+    found = primaries(collisions(rng, true, 12), field=2.0, beam=beam)
+    np.testing.assert_allclose(places(found), true, atol=0.1)
+
+
+def test_tracks_without_covariances():
+    rng, true = np.random.default_rng(7), np.array([[0, 0, -20.0], [0, 0, 3.0]])
+    position, momentum, _ = smeared(rng, *follow(true.repeat(15, 0), momenta(rng, 30), 1, 30.0, 2.0))
+    np.testing.assert_allclose(places(primaries(tf.make_tracks(position, momentum, 1), "generic")), true, atol=0.1)
+
+
+def test_the_order_of_tracks_does_not_matter():
+    rng = np.random.default_rng(8)
+    tracks = collisions(rng, rng.normal(0, (0.02, 0.02, 5), (1, 20, 3)), 10)[0]
+    found, again = (primaries(each, field=2.0, beam=BEAM) for each in (tracks, tracks[rng.permutation(200)]))
+    np.testing.assert_allclose(places(found), places(again), atol=1e-9)
+
+
+def test_identical_tracks_give_finite_vertices():
+    tracks = tf.make_tracks(np.zeros((2000, 3)), [1, 0, 0.3], 1, 1e-3 * np.eye(6))
+    assert np.isfinite(places(tf.find_vertices(tracks, "generic"))).all()
