@@ -14,6 +14,18 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `trackfit --help` does not wait for numba and awkward.
 _HOMES = {
+    "fit": "api.shapes",
+    "kmeans": "api.centres",
+    "cmeans": "api.centres",
+    "mountain": "api.centres",
+    "boundary": "api.centres",
+    "intersections": "prototypes.intersections",
+    "ShapeFit": "api.shape_result",
+    "Point": "prototypes.point",
+    "Line": "prototypes.line",
+    "Circle": "prototypes.circle",
+    "Helix": "prototypes.helix",
+    "Spiral": "prototypes.spiral",
     "Detector": "detector.description",
     "Evaluation": "api.evaluate",
     "Simulation": "api.simulate",

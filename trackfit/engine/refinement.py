@@ -9,14 +9,16 @@ from trackfit.engine.memberships import assign
 from trackfit.engine.objective import Candidates
 
 Refit = Callable[[Any, Candidates, Floats], None]
+Share = Callable[[Candidates, int, float, Floats], float]
+Refine = Callable[[Any, Candidates, Floats, int, Floats, int, float], float]
 
 
-def refiner(refit: Refit) -> Callable[[Any, Candidates, Floats, int, Floats, int, float], float]:
-    """The refinement loop for one kind of prototype, to be called from a kernel.
+def refiner(refit: Refit, share: Share = assign) -> Refine:
+    """The refinement loop for one kind of prototype, to be called from a kernel, or from Python if `refit` is.
 
     `refit(model, prototypes, weights)` is compiled code. It fits each prototype to its entries' weights, keeps the
     parameters in `model`, and writes the new gains and costs into `prototypes`. It is bound here and not passed to
-    the loop, because a function as an argument would defeat numba's cache.
+    the loop, because a function as an argument would defeat numba's cache. `share` sets the memberships.
     """
 
     def refine(
@@ -33,7 +35,7 @@ def refiner(refit: Refit) -> Callable[[Any, Candidates, Floats, int, Floats, int
         last = len(temperatures) - 1
         for turn in range(last + most_rounds):
             refit(model, prototypes, weights)
-            objective = assign(prototypes, n_hits, temperatures[min(turn, last)], weights)
+            objective = share(prototypes, n_hits, temperatures[min(turn, last)], weights)
             if turn > last and previous - objective <= tolerance:
                 break
             previous = objective

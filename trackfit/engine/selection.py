@@ -135,13 +135,26 @@ def _queue_neighbours(candidates: Candidates, choice: Choice, k: int, chosen: bo
 
 
 @routine
+def _queue_others(choice: Choice, k: int) -> int:
+    """Queue all that are not chosen, but k: its place in a full quota is open to candidates far away."""
+    size = 0
+    for other in range(len(choice.chosen)):
+        if other != k and not choice.chosen[other]:
+            choice.queue[size] = other
+            size += 1
+    return size
+
+
+@routine
 def _try_without(candidates: Candidates, choice: Choice, k: int) -> bool:
     """Drop k, refill its place, and drop whatever then no longer pays. Undo it all unless the objective falls.
 
     One newcomer is a swap, two are a split, and a newcomer that displaces a further candidate is a merge.
     """
+    crowded = choice.room[choice.kinds[k]] == 0
     fall = _flip(candidates, choice, k)
-    refill, added = _add_greedily(candidates, choice, _queue_neighbours(candidates, choice, k, choice.chosen[k]))
+    size = _queue_others(choice, k) if crowded else _queue_neighbours(candidates, choice, k, choice.chosen[k])
+    refill, added = _add_greedily(candidates, choice, size)
     fall, flips = fall + refill, added
     for newcomer in choice.flipped[:added]:
         for other in choice.queue[: _queue_neighbours(candidates, choice, newcomer, not choice.chosen[k])]:

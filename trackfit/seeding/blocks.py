@@ -25,6 +25,16 @@ def load_block(points: Floats, chosen: Ints, size: int, block: Floats) -> None:
 
 
 @formula
+def load_run(points: Floats, start: int, chosen: Ints, block: Floats) -> int:
+    """Load a block of consecutive points, and return its size."""
+    size = min(BLOCK, len(points) - start)
+    for i in range(size):
+        chosen[i] = start + i
+    load_block(points, chosen, size, block)
+    return size
+
+
+@formula
 def block_distances(block: Floats, size: int, centre: Floats, squares: Floats) -> None:
     """Squared distances to one centre. Plane and space, the usual cases, take a single pass."""
     if len(centre) == 2:
@@ -69,11 +79,17 @@ def nearest_centres(points: Floats, centres: Floats) -> tuple[Ints, Floats, Floa
     block, squares = np.empty((points.shape[1], BLOCK), np.float64), np.empty((3, BLOCK), np.float64)
     chosen = np.empty(BLOCK, np.int64)
     for start in range(0, count, BLOCK):
-        size = min(BLOCK, count - start)
-        for i in range(size):
-            chosen[i] = start + i
-        load_block(points, chosen, size, block)
+        size = load_run(points, start, chosen, block)
         two_nearest(block, size, centres, labels[start:], squares)
         for i in range(size):
             first[start + i], second[start + i] = squares[0, i], squares[1, i]
     return labels, first, second
+
+
+@kernel
+def total_error(points: Floats, weights: Floats, centres: Floats, labels: Ints) -> float:
+    """The weighted sum of squared distances to the points' own centres."""
+    total = 0.0
+    for i in range(len(points)):
+        total += weights[i] * squared_distance(points, i, centres, labels[i])
+    return total

@@ -4,7 +4,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import kernel, routine
-from trackfit.seeding.blocks import BLOCK, block_distances, load_block
+from trackfit.seeding.blocks import BLOCK, block_distances, load_run
 
 TOUCHING = 1e-280  # added to squared distances, so that a point on a centre belongs wholly to it
 
@@ -24,10 +24,7 @@ def fuzzy_centres(
     while turn < most_turns and moved > tolerance:
         sums, totals = np.zeros((len(centres), width), np.float64), np.zeros(len(centres), np.float64)
         for start in range(0, count, BLOCK):
-            size = min(BLOCK, count - start)
-            for i in range(size):
-                chosen[i] = start + i
-            load_block(points, chosen, size, block)
+            size = load_run(points, start, chosen, block)
             _find_pulls(block, size, weights[start:], centres, m, pulls, scratch)
             for k in range(len(centres)):
                 for axis in range(width):
@@ -44,6 +41,20 @@ def fuzzy_centres(
                 centres[k, axis] += step
                 moved += step * step
     return moved, turn
+
+
+@kernel
+def fuzzy_objective(points: Floats, weights: Floats, centres: Floats, m: float) -> float:
+    block, pulls = np.empty((points.shape[1], BLOCK), np.float64), np.empty((len(centres), BLOCK), np.float64)
+    chosen, scratch, total = np.empty(BLOCK, np.int64), np.empty((2, BLOCK), np.float64), 0.0
+    for start in range(0, len(points), BLOCK):
+        size = load_run(points, start, chosen, block)
+        _find_pulls(block, size, weights[start:], centres, m, pulls, scratch)
+        for k in range(len(centres)):
+            block_distances(block, size, centres[k], scratch[0])
+            for i in range(size):
+                total += pulls[k, i] * scratch[0, i]
+    return total
 
 
 @routine

@@ -59,3 +59,10 @@ def _peaks(points: Floats, weights: Floats, radius: float, count: int) -> Ints:
         for i in range(len(points)):
             potentials[i] -= max(height, 0.0) * _hill(squared_distance(points, i, points, top), SQUASH * radius)
     return peaks[:found]
+
+
+def default_radius(points: Floats, weights: Floats, count: int = 0) -> float:
+    """Somewhat under the rms distance of the points from their mean, and less if many peaks must share the space."""
+    offsets = points - np.average(points, axis=0, weights=weights)
+    spread = float(np.sqrt(np.average(np.sum(offsets**2, axis=1), weights=weights)))
+    return spread * min(1.0, 1.5 / max(count, 1) ** (1.0 / min(points.shape[1], 3))) * 0.8 or 1.0

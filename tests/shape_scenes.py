@@ -1,0 +1,90 @@
+"""Points on random shapes, made without trackfit. The tests and the benchmarks both use them."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.transform import Rotation
+
+
+def segment(rng, count, dimensions=2):
+    while True:
+        start, end = rng.uniform(0, 1, (2, dimensions))
+        if np.linalg.norm(end - start) > 0.4:
+            return start + rng.uniform(0, 1, (count, 1)) * (end - start)
+
+
+def placed(rng, radii, angles, heights, dimensions):
+    """A curve given about the z axis, turned and moved at random."""
+    local = np.column_stack([radii * np.cos(angles), radii * np.sin(angles) * rng.choice([-1, 1]), heights])
+    turn = Rotation.random(random_state=rng) if dimensions == 3 else Rotation.from_rotvec([0, 0, rng.uniform(0, 7)])
+    return turn.apply(local)[:, :dimensions] + rng.uniform(0.25, 0.75, dimensions)
+
+
+def arc(rng, count, dimensions=2, whole=False):
+    angles = rng.uniform(0, 2 * np.pi if whole else rng.uniform(1.5, 6), count)
+    return placed(rng, rng.uniform(0.1, 0.3), angles, np.zeros(count), dimensions)
+
+
+def helix(rng, count, dimensions=3):
+    along = rng.uniform(0, 1, count)
+    angles = 2 * np.pi * rng.uniform(1, 5) * along
+    return placed(rng, rng.uniform(0.08, 0.2), angles, rng.uniform(0.3, 0.8) * (along - 0.5), dimensions)
+
+
+def spiral(rng, count, dimensions=2):
+    """Archimedes' or logarithmic, of two to five turns."""
+    along, wide, shrink = rng.uniform(0, 1, count), rng.uniform(0.2, 0.3), rng.uniform(0.15, 0.35)
+    radii = wide * (shrink**along if rng.random() < 0.5 else 1 - (1 - shrink) * along)
+    heights = (dimensions - 2) * rng.uniform(0.2, 0.6) * (along - 0.5)
+    return placed(rng, radii, 2 * np.pi * rng.uniform(2, 5) * along, heights, dimensions)
+
+
+def scatter(rng, curves, sigma, noise_share=0.0):
+    """The points, shuffled, and their true labels."""
+    points = np.vstack(curves)
+    points = points + rng.normal(0, sigma, points.shape)
+    labels = np.repeat(np.arange(len(curves)), [len(curve) for curve in curves])
+    count = round(len(points) * noise_share / (1 - noise_share))
+    noise = rng.uniform(np.minimum(points.min(axis=0), 0), np.maximum(points.max(axis=0), 1), (count, points.shape[1]))
+    order = rng.permutation(len(points) + count)
+    return np.vstack([points, noise])[order], np.concatenate([labels, np.full(count, -1)])[order]
+
+
+def circles_and_lines(seed, sigma=0.005):
+    rng = np.random.default_rng(seed)
+    curves = [arc(rng, 60, whole=True) for _ in range(2)] + [segment(rng, 40) for _ in range(6)]
+    return *scatter(rng, curves, sigma), ["circle"] * 2 + ["line"] * 6
+
+
+def mixed(seed, dimensions=2, sigma=0.002):
+    """One or two each of lines and arcs, a spiral, in space also a helix, and 30% noise."""
+    rng = np.random.default_rng(seed)
+    kinds = ["line"] * rng.integers(1, 3) + ["circle"] * rng.integers(1, 3) + ["spiral"] + ["helix"] * (dimensions - 2)
+    makers = {"line": (segment, 50), "circle": (arc, 70), "spiral": (spiral, 250), "helix": (helix, 120)}
+    curves = [makers[kind][0](rng, makers[kind][1], dimensions) for kind in kinds]
+    return *scatter(rng, curves, sigma, 0.3), kinds
+
+
+def mislabelled(labels, truth):
+    """The share of points that are wrong after the best one-to-one pairing of labels."""
+    shared = np.zeros((labels.max() + 2, truth.max() + 2))
+    np.add.at(shared, (labels + 1, truth + 1), 1)
+    paired = shared[1:, 1:][linear_sum_assignment(-shared[1:, 1:])]
+    return 1 - (shared[0, 0] + paired.sum()) / len(labels)
+
+
+def is_right(fit, points, truth, kinds, sigma):
+    """The same shapes as the truth, each within 2.5 sigma of 90% of a true one's points, and holding half of them."""
+    if sorted(prototype.kind for prototype in fit.prototypes) != sorted(kinds):
+        return False
+    matches = np.array(
+        [
+            [
+                prototype.kind == kind
+                and np.mean(prototype.distance(points[truth == k]) < 2.5 * sigma * np.sqrt(points.shape[1] - 1)) > 0.9
+                and np.mean(fit.labels[truth == k] == label) > 0.5
+                for k, kind in enumerate(kinds)
+            ]
+            for label, prototype in enumerate(fit.prototypes)
+        ]
+    )
+    return bool(matches[linear_sum_assignment(matches, maximize=True)].all())

@@ -1,0 +1,133 @@
+"""Clusters around centres: `kmeans`, `cmeans`, `mountain`, and the `boundary` between two."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.api.points import as_above, as_choice, as_count, as_points, as_weights, require_distinct
+from trackfit.api.shape_result import ShapeFit
+from trackfit.core.arrays import Floats
+from trackfit.core.errors import TrackfitError
+from trackfit.engine.shapes.labelling import NearestCentre
+from trackfit.prototypes.boundary import Boundary, widest_margin
+from trackfit.seeding.blocks import nearest_centres, total_error
+from trackfit.seeding.breathing import global_centres
+from trackfit.seeding.cmeans import fuzzy_centres, fuzzy_objective
+from trackfit.seeding.draws import stream_of
+from trackfit.seeding.lloyd import lloyd, spread_centres
+from trackfit.seeding.mountain import default_radius, mountain_peaks
+
+LLOYD_ITERATIONS, FUZZY_ITERATIONS = 300, 1000
+FUZZY_TOLERANCE = 1e-8
+SPREAD_SAMPLE = 2000  # points from which the scale of a tolerance is taken
+
+
+def kmeans(
+    points: ArrayLike,
+    k: int,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+    method: str = "global",
+    start: ArrayLike | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+) -> ShapeFit:
+    """The k centres with the least weighted sum of squared distances to the points (n x d) nearest to them.
+
+    `method="global"` seeks the global minimum, by breathing k-means and then moves of single points.
+    `method="lloyd"` descends once from `start` (k x d), or else from random points by k-means++. It stops when the
+    centres move by less than `tolerance` times the points' spread (default 0), or after `max_iterations` (300).
+    """
+    points, weights, k, start = _checked(points, weights, k, start)
+    stream = stream_of(as_count("seed", seed, 0))
+    if as_choice("method", method, ("global", "lloyd")) == "global":
+        if tolerance is not None or max_iterations is not None:
+            raise TrackfitError('tolerance and max_iterations belong to method="lloyd". Add that, or leave them out.')
+        return _hard_result(points, weights, global_centres(points, weights, k, stream, start), "k-means")
+    limit = LLOYD_ITERATIONS if max_iterations is None else as_count("max_iterations", max_iterations)
+    centres = spread_centres(points, weights, k, stream) if start is None else start
+    labels, turns = lloyd(points, weights, centres, limit, _least_move(points, tolerance))
+    objective = total_error(points, weights, centres, labels)
+    labeller = NearestCentre(centres)
+    return ShapeFit(points, weights, labels, objective, "Lloyd's k-means", labeller, turns, turns < limit)
+
+
+def cmeans(
+    points: ArrayLike,
+    k: int,
+    m: float = 2.0,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+    method: str = "global",
+    start: ArrayLike | None = None,
+    tolerance: float = FUZZY_TOLERANCE,
+    max_iterations: int = FUZZY_ITERATIONS,
+) -> ShapeFit:
+    """The k centres with the least weighted sum of membership^m x squared distance; m is above 1.
+
+    `method="global"` descends from the global minimum of k-means, and `method="lloyd"` from `start` or from random
+    points. The other arguments are those of `kmeans`.
+    """
+    points, weights, k, start = _checked(points, weights, k, start)
+    m, stream = as_above("m", m, 1.0), stream_of(as_count("seed", seed, 0))
+    limit, least = as_count("max_iterations", max_iterations), _least_move(points, tolerance)
+    if as_choice("method", method, ("global", "lloyd")) == "global":
+        centres = global_centres(points, weights, k, stream, start)
+    else:
+        centres = spread_centres(points, weights, k, stream) if start is None else start
+    moved, turns = fuzzy_centres(points, weights, centres, m, limit, least)
+    labeller, objective = NearestCentre(centres, True, m), fuzzy_objective(points, weights, centres, m)
+    return ShapeFit(points, weights, labeller.labels(points), objective, "c-means", labeller, turns, moved <= least)
+
+
+def mountain(
+    points: ArrayLike, k: int | None = None, *, radius: float | None = None, weights: ArrayLike | None = None
+) -> ShapeFit:
+    """Mountain (subtractive) clustering: the centres are the points with the most neighbours within about `radius`.
+
+    It takes the k highest peaks, or else all that stand out. The radius defaults to a little under the points' rms
+    spread, and less for large k. Beyond 3,000 points the peaks are sought in an even sample of that size.
+    """
+    points, weights, count, _ = _checked(points, weights, 1 if k is None else k, None)
+    count = 0 if k is None else count
+    radius = default_radius(points, weights, count) if radius is None else as_above("radius", radius, 0.0)
+    counted = np.flatnonzero(weights)
+    peaks = counted[mountain_peaks(points[counted], weights[counted], radius, count)]
+    if len(peaks) < count:
+        raise TrackfitError(f"The points have only {len(peaks)} different peaks, not {count}. Ask for fewer.")
+    return _hard_result(points, weights, points[peaks], "mountain clustering")
+
+
+def boundary(first: ArrayLike, second: ArrayLike) -> Boundary:
+    """The straight boundary with the widest margin between two sets of points; a soft margin if they overlap."""
+    first = as_points(first)
+    second = as_points(second, first.shape[1])
+    if not len(first) or not len(second):
+        raise TrackfitError("A boundary needs at least one point on each side.")
+    return widest_margin(first, second)
+
+
+def _checked(points: Any, weights: Any, k: Any, start: Any) -> tuple[Floats, Floats, int, Floats | None]:
+    points, k = as_points(points), as_count("k", k)
+    weights = as_weights(weights, len(points))
+    require_distinct(points, weights, k, f"{k} clusters need" if k > 1 else "A cluster needs")
+    if start is not None:
+        start = as_points(start, points.shape[1]).copy()
+        if len(start) != k:
+            raise TrackfitError(f"start holds {len(start)} centres, and k is {k}. Give a row for each cluster.")
+    return points, weights, k, start
+
+
+def _least_move(points: Floats, tolerance: float | None) -> float:
+    """The summed squared steps of the centres at which an iteration is the last."""
+    if tolerance is None or as_above("tolerance", tolerance, 0.0, or_equal=True) == 0.0:
+        return 0.0
+    return tolerance**2 * float(points[:: len(points) // SPREAD_SAMPLE + 1].var(axis=0).sum())
+
+
+def _hard_result(points: Floats, weights: Floats, centres: Floats, method: str) -> ShapeFit:
+    labels, squares, _ = nearest_centres(points, centres)
+    return ShapeFit(points, weights, labels, float(weights @ squares), method, NearestCentre(centres))

@@ -1,0 +1,119 @@
+"""The result of `fit`, `kmeans`, `cmeans` and `mountain`."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.api.points import as_points
+from trackfit.core.arrays import Floats, Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.core.units import NOISE
+from trackfit.display.shape_summary import shape_fit
+from trackfit.display.sheet import Summarised
+from trackfit.engine.shapes.labelling import Labeller
+from trackfit.prototypes.boundary import Boundary, widest_margin
+from trackfit.prototypes.intersections import Intersections, intersections
+from trackfit.prototypes.prototype import Prototype, Support
+
+
+@dataclass(eq=False, repr=False)
+class ShapeFit(Summarised):
+    """Prototypes, and the points' places among them.
+
+    `labels` gives each point's prototype, or -1 for noise, and `objective` is the value that was minimised. `method`
+    names how. A result that `is_valid` has no `problems`. `iterations` is set by plain Lloyd and by c-means.
+    """
+
+    points: Floats
+    weights: Floats
+    labels: Ints
+    objective: float
+    method: str
+    labeller: Labeller
+    iterations: int | None = None
+    converged: bool = True
+    weight_unit: float = 1.0  # the weight of a point whose scatter is sigma
+
+    _summary = shape_fit
+
+    @cached_property
+    def prototypes(self) -> list[Prototype]:
+        """Grouped by shape, in the order asked for."""
+        prototypes = self.labeller.prototypes(self.points, self.weights, self.labels)
+        counts = np.bincount(self.labels + 1, minlength=len(prototypes) + 1)[1:]
+        for k, prototype in enumerate(prototypes):
+            prototype.n_points, prototype.support = int(counts[k]), partial(self._support, k)
+        return prototypes
+
+    @property
+    def centers(self) -> Floats:
+        """A row for each prototype: its center, or the middle of a line."""
+        if (centres := self.labeller.centres) is not None:
+            return centres.copy()
+        rows = [getattr(shape, "center", shape.at(np.mean(shape.extent))) for shape in self.prototypes]
+        return np.array(rows).reshape(-1, self.points.shape[1])
+
+    @cached_property
+    def memberships(self) -> Floats:
+        """Points x prototypes. What a row lacks of 1 is the point's membership in the noise."""
+        if self.labeller.fuzzy:
+            return self.labeller.memberships(self.points)
+        return (self.labels[:, None] == np.arange(len(self.prototypes))).astype(float)
+
+    @property
+    def partition_coefficient(self) -> float:
+        """The mean of the summed squared memberships: 1 if they are hard, and 1 / k if k prototypes share all alike."""
+        return float(np.average(np.sum(self.memberships**2, axis=1), weights=self.weights))
+
+    @property
+    def problems(self) -> list[str]:
+        found = [
+            f"{p.kind} {k} is redundant: the points do not need it"
+            for k, p in enumerate(self.prototypes)
+            if p.redundant
+        ]
+        found += [] if self.prototypes else ["no shape stands out from the noise"]
+        return found + ([] if self.converged else [f"not converged after {self.iterations} iterations"])
+
+    @property
+    def is_valid(self) -> bool:
+        return not self.problems
+
+    def predict(self, points: ArrayLike) -> Ints:
+        """The labels of further points, by the same rule as those of the fit."""
+        return self.labeller.labels(as_points(points, self.points.shape[1]))
+
+    def predict_memberships(self, points: ArrayLike) -> Floats:
+        """The memberships of further points."""
+        if self.labeller.fuzzy:
+            return self.labeller.memberships(as_points(points, self.points.shape[1]))
+        return (self.predict(points)[:, None] == np.arange(len(self.prototypes))).astype(float)
+
+    def intersections(self, beyond: bool = False) -> Intersections:
+        """Where the prototypes meet within their extents, or with `beyond` anywhere; see `trackfit.intersections`."""
+        found = intersections(self.prototypes, beyond)
+        found.dimensions = self.points.shape[1]
+        return found
+
+    def boundary(self, first: int = 0, second: int = 1) -> Boundary:
+        """The straight boundary with the widest margin between the points of two labels."""
+        if first == second or NOISE in (first, second) or not np.isin([first, second], self.labels).all():
+            raise TrackfitError(f"A boundary needs two different labels that have points, not {first} and {second}.")
+        return widest_margin(self.points[self.labels == first], self.points[self.labels == second])
+
+    def plot(self, ax: Any = None, axes: tuple[int, ...] | None = None, intersections: bool = False) -> Any:
+        """Draw the points by label, noise in grey, and the prototypes. Returns the matplotlib axes.
+
+        `axes` picks two or three of the coordinates; the default is all of up to three, and else the first two.
+        """
+        from trackfit.display.shapes import plot_fit
+
+        return plot_fit(self, ax, axes, self.intersections().positions if intersections else None)
+
+    def _support(self, k: int) -> Support:
+        pulls = self.memberships[:, k] ** self.labeller.m if self.labeller.fuzzy else self.labels == k
+        held = np.flatnonzero(pulls * self.weights > 1e-12 * self.weight_unit)
+        return Support(self.points[held], pulls[held] * self.weights[held] / self.weight_unit)

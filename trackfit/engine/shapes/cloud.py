@@ -1,0 +1,51 @@
+"""The points as kernels search them, and the box in which noise is uniform."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints
+from trackfit.prototypes.measuring import columns_of
+from trackfit.seeding.patches import Patches, enclose_leaves
+
+THINNEST_BOX = 0.25  # of its longest side: the points of one straight line say nothing about where noise could be
+BOX_MARGIN = 10.0  # over the number of points: few points understate the room that they had
+PRECISION = 1e-8  # of the box: exact data are given this scatter
+
+
+class Cloud(NamedTuple):
+    """Block b holds the points order[starts[b]:stops[b]], within radii[b] of centres[:, b]."""
+
+    columns: Floats
+    weights: Floats
+    order: Ints
+    starts: Ints
+    stops: Ints
+    centres: Floats
+    radii: Floats
+
+
+def cloud_of(points: Floats, weights: Floats, patches: Patches) -> Cloud:
+    centres, radii = enclose_leaves(points, patches)
+    blocks = patches.starts[patches.leaves], patches.stops[patches.leaves], columns_of(centres), radii
+    return Cloud(columns_of(points), weights, patches.order, *blocks)
+
+
+def log_volume_of(points: Floats) -> float:
+    sides = np.ptp(points, axis=0)
+    longest = sides.max() or 1.0
+    return float(np.log(np.maximum(sides, THINNEST_BOX * longest) * (1.0 + BOX_MARGIN / len(points))).sum())
+
+
+def least_sigma_of(points: Floats) -> float:
+    """The scatter that rounding alone causes. On pixels, rows that line up exactly are then no surprise."""
+    ordered = np.sort(points, axis=0)
+    steps = np.diff(ordered, axis=0)
+    rounding = max(PRECISION * (ordered[-1] - ordered[0]).max(), np.spacing(np.abs(ordered[[0, -1]]).max()), 1e-100)
+    repeats = (steps == 0.0).sum(axis=0)
+    if repeats.min() < max(0.1 * len(points), 1) or not steps.any():
+        return float(rounding)
+    steps = steps[steps > rounding]
+    pixel = steps.min(initial=np.inf)
+    on_lattice = len(steps) > 0 and np.abs(steps / pixel - np.rint(steps / pixel)).max() < 1e-3
+    return float(pixel / np.sqrt(12.0) if on_lattice else rounding)

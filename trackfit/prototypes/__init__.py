@@ -1,0 +1,1 @@
+"""The shapes that can be fitted: a file for each, named in `registry`."""
