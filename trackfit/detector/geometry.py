@@ -1,6 +1,6 @@
 """The compiled form of a detector, and positions relative to one of its layers."""
 
-from math import sqrt
+from math import pi, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of
 from trackfit.core.kernel import formula
 from trackfit.core.vec import Vec, cross, dot, load, minus, rejected, unit
 from trackfit.detector.field import Field
-from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE
+from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS
 
 SMALLEST_BEAM_SIGMA = 1e-4
 DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of level tracks
@@ -110,7 +110,11 @@ def to_local(layer: Record, position: Vec) -> Local:
 def margin(layer: Record, local: Local) -> float:
     """The distance in mm to the layer's nearest edge: positive inside, negative outside."""
     across = min(local.u - layer.low_u, layer.high_u - local.u) * (local.mm_per_u + 1e-9)
-    return min(local.v - layer.low_v, layer.high_v - local.v, across)
+    low, high = layer.low_v, layer.high_v
+    if layer.has_profile:
+        place = int(min(max((local.u + pi) * (PROFILE_BINS / (2 * pi)), 0.0), PROFILE_BINS - 1.0))
+        low, high = layer.profile[place, 0], layer.profile[place, 1]
+    return min(local.v - low, high - local.v, across)
 
 
 @formula

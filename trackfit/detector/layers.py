@@ -1,5 +1,6 @@
 """Groups of like layers in a detector file, and the row that each layer has in the compiled geometry."""
 
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from trackfit.detector.section import (
 
 CYLINDER, DISC, PLANE = range(3)
 NO_ID = -1
+PROFILE_BINS = 64
 LEAST_INEFFICIENCY = 0.01  # even a perfect layer loses hits to other tracks and to the tails of the errors
 
 # Local coordinates: (azimuth, distance along the axis) on a cylinder, (azimuth, radius) on a disc, (u, v) on a plane.
@@ -57,6 +59,8 @@ LAYER = np.dtype(
         ("excitation", "f8"),
         ("volume_id", "i8"),
         ("layer_id", "i8"),
+        ("has_profile", "?"),
+        ("profile", "f4", (PROFILE_BINS, 2)),  # the limits of v around a disc
     ],
     align=True,
 )
@@ -115,14 +119,15 @@ class _RoundGroup(LayerGroup):
     axis: Direction = (0.0, 0.0, 1.0)
     azimuths: Range | None = None
 
-    def place_round(self, rows: Records) -> None:
-        """Orient the layers so that the azimuth 0 is the middle of their sector."""
-        low, high = self.azimuths or (-np.inf, np.inf)
-        middle = 0.5 * (low + high) if self.azimuths else 0.0
+    def place_round(self, rows: Records, azimuths: tuple[float, float] | None) -> float:
+        """Orient the layers so that the azimuth 0 is the middle of their sector, and return that middle."""
+        low, high = azimuths or (-np.inf, np.inf)
+        middle = 0.5 * (low + high) if azimuths else 0.0
         rows.axis, first, second = _frame(self.axis)
         rows.axis_u = np.cos(middle) * first + np.sin(middle) * second
         rows.axis_v = np.cross(rows.axis, rows.axis_u)
         rows.low_u, rows.high_u = low - middle, high - middle
+        return middle
 
 
 class Cylinders(_RoundGroup):
@@ -134,23 +139,40 @@ class Cylinders(_RoundGroup):
         return self.radius
 
     def place(self, rows: Records) -> None:
-        self.place_round(rows)
+        self.place_round(rows, self.azimuths)
         rows.kind, rows.center, rows.level = CYLINDER, self.center, self.radius
         rows.low_v, rows.high_v = -self.half_length, self.half_length
 
 
 class Discs(_RoundGroup):
     position: Numbers
-    radii: Range
+    radii: Range | None = None
+    profile: tuple[tuple[float, NotNegative, Positive], ...] = ()  # rows of azimuth, inner radius and outer radius
 
     @property
     def levels(self) -> tuple[float, ...]:
         return self.position
 
+    @model_validator(mode="after")
+    def _one_outline(self) -> Self:
+        if bool(self.radii) == bool(self.profile) or (self.profile and self.azimuths):
+            raise ValueError("give either radii, perhaps with azimuths, or a profile")
+        if len(self.profile) == 1 or any(row[0] >= later[0] for row, later in pairwise(self.profile)):
+            raise ValueError("a profile has two or more rows, with rising azimuths")
+        return self
+
     def place(self, rows: Records) -> None:
-        self.place_round(rows)
+        sector = (self.profile[0][0], self.profile[-1][0]) if self.profile else self.azimuths
+        middle = self.place_round(rows, sector)
         _stack_along_axis(rows, self.center, self.position)
-        rows.kind, (rows.low_v, rows.high_v) = DISC, self.radii
+        rows.kind = DISC
+        if self.radii:
+            rows.low_v, rows.high_v = self.radii
+            return
+        azimuths, inner, outer = np.transpose(self.profile)
+        centres = middle + np.linspace(-np.pi, np.pi, 2 * PROFILE_BINS + 1)[1::2]
+        rows.has_profile, rows.low_v, rows.high_v = True, inner.min(), outer.max()
+        rows.profile = np.column_stack([np.interp(centres, azimuths, inner), np.interp(centres, azimuths, outer)])
 
 
 class Planes(LayerGroup):

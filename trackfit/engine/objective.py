@@ -13,6 +13,7 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.kernel import formula
 
 TAIL_FREEDOM = 10.0  # of the Student-t distribution of residuals: real errors have tails that a Gaussian would lose
+TAIL_POWER = int(TAIL_FREEDOM) + 2
 
 
 class Candidates(NamedTuple):
@@ -36,4 +37,5 @@ def misfit(chi2: float) -> float:
 @formula
 def plane_gain(chi2: float, determinant: float, density: float) -> float:
     """Gain of a residual in two dimensions, given its covariance's determinant and the background per unit area."""
-    return -0.5 * log((2 * pi * density) ** 2 * determinant) - misfit(chi2)
+    tail = (1.0 + min(chi2, 1e12) / TAIL_FREEDOM) ** TAIL_POWER  # `misfit`, within the one logarithm
+    return -0.5 * log((2 * pi * density) ** 2 * determinant * tail)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, cross, dot, load, minus, rejected
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, first_above, margin, to_local
 from trackfit.detector.layers import CYLINDER
@@ -117,6 +117,10 @@ def _next_plane(
 
 @formula
 def _is_inside(layer: Record, position: Vec, slack: float) -> bool:
+    if layer.high_u == inf:  # a whole ring, for which the azimuth does not matter
+        offset, axis = minus(position, load(layer.center)), load(layer.axis)
+        v = dot(offset, axis) if layer.kind == CYLINDER else norm(rejected(offset, axis))
+        return layer.low_v - slack < v < layer.high_v + slack
     return margin(layer, to_local(layer, position)) > -slack
 
 

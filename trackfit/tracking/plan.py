@@ -60,18 +60,18 @@ class Step(NamedTuple):
     least_seed_gain: float
     most_partners: int
     last_rank: int  # seeds have their middle hit on at most this layer, counted from 0 at the beam
-    skips: bool  # whether a seed may skip a layer
+    skips: bool  # whether seeds skip a layer
 
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
 SCHEDULE = (
-    Step(6.0, 0.5, 1.0, 0.002, 30.0, -1.0, 1000, 3, False),
-    Step(2.3, 1.0, 1.0, 0.002, 22.0, -2.0, 1000, 3, False),
-    Step(1.0, 1.5, 1.0, 0.004, 16.0, -3.0, 1000, 3, False),
-    Step(1.0, 2.0, 1.5, 0.03, 12.0, -3.0, 500, 5, False),
-    Step(1.0, 2.0, 1.0, 0.3, 14.0, -3.0, 200, 5, False),
-    Step(1.0, 3.0, 4.0, 0.01, 8.0, -3.0, 200, 4, True),
-    Step(1.0, 2.0, 1.0, 1.5, 14.0, -3.0, 50, MOST_CROSSINGS, False),
+    Step(6.0, 0.5, 1.0, 0.002, 20.0, -1.0, 1000, 3, False),
+    Step(2.3, 1.0, 1.0, 0.002, 14.0, -2.0, 1000, 2, False),
+    Step(1.0, 1.5, 1.0, 0.004, 8.0, -3.0, 1000, 3, False),
+    Step(1.0, 2.0, 1.0, 0.3, 8.0, -3.0, 200, 4, False),
+    Step(1.0, 2.0, 2.0, 0.004, 0.5, -3.0, 200, 2, False),
+    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 3, True),
+    Step(1.0, 2.0, 1.0, 1.5, 4.0, -3.0, 50, MOST_CROSSINGS, False),
 )
 RANK_ORDER = {2: 0, 3: 1, 1: 2}  # the innermost layer is the most crowded, so it comes third
 
@@ -96,10 +96,10 @@ def make_plan(geometry: Geometry) -> Plan:
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
         spread = nearest if step.spread > 0.1 else 0.0
         if spread not in tables:
-            tables[spread] = _triples(_test_tracks(geometry, targets, spread, rng))
-        triples = tables[spread]
+            tables[spread] = _test_tracks(geometry, targets, spread, rng)
+        triples = _triples(tables[spread], step.last_rank)
         row.first_triple = sum(len(earlier) for earlier in chosen)
-        chosen.append(triples[(triples["rank"] <= step.last_rank) & (triples["skips"] <= step.skips)])
+        chosen.append(triples[triples["skips"] == step.skips])
         row.stop_triple = row.first_triple + len(chosen[-1])
     return Plan(passes, np.concatenate(chosen))
 
@@ -157,9 +157,11 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
                 count += 1
 
 
-def _triples(crossings: Records) -> Records:
+def _triples(crossings: Records, last_rank: int) -> Records:
     """All triples of layers that the test tracks cross in a row or with one gap, in the order in which to try them."""
-    triples = np.concatenate([_spaced_triples(crossings, *gaps) for gaps in ((1, 1), (1, 2), (2, 1))])
+    triples = np.concatenate(
+        [_spaced_triples(crossings[:, : last_rank + 1 + gaps[1]], *gaps) for gaps in ((1, 1), (1, 2), (2, 1))]
+    )
     keys = [tuple(layers) for layers in triples[["inner", "middle", "outer"]].tolist()]
     gapped = {key for key, skips in zip(keys, triples["skips"], strict=True) if skips}
     triples["has_gaps"] = [key in gapped for key in keys]
@@ -170,7 +172,7 @@ def _triples(crossings: Records) -> Records:
 def _spaced_triples(crossings: Records, before: int, after: int) -> Records:
     rays, ranks = np.nonzero(crossings["layer"][:, before + after :] != NO_LAYER)
     inner, middle, outer = (crossings[rays, ranks + shift] for shift in (0, before, before + after))
-    base = crossings["layer"].max() + 1
+    base = crossings["layer"].max() + 2
     keys = (inner["layer"] * base + middle["layer"]) * base + outer["layer"]
     _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
 
