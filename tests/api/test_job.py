@@ -113,18 +113,32 @@ def interrupt(monkeypatch, after, hits, output, **options):
     return done
 
 
+def no_links(*paths):
+    raise OSError("this file system has no hard links")
+
+
 @pytest.mark.parametrize("name", ["out", "out.root", "out.parquet"])
-def test_an_interrupted_run_resumes(hits, expected, monkeypatch, name):
+@pytest.mark.parametrize("link", [os.link, no_links])
+def test_an_interrupted_run_resumes(hits, expected, monkeypatch, name, link):
+    monkeypatch.setattr(os, "link", link)
     output = hits.parent / name
     tf.reconstruct_files(hits, "barrel", output=output, events=2)
     done = interrupt(monkeypatch, 4, hits, output)
     assert len(tf.read_result(output)) == 2
-    damaged = min((hits.parent / f"{name}.resume").iterdir())
+    damaged = min((hits.parent / f"{name}.resume").glob("*.chunk"))
     damaged.write_bytes(damaged.read_bytes()[:-100])
     summary = tf.reconstruct_files(hits, "barrel", output=output, step_size=4)
     assert (summary.resumed_events, len(done)) == (3 * 4, 5 + 3)
     assert_same(output, expected)
     assert {path.name for path in hits.parent.iterdir()} == {"hits.csv", name}
+
+
+def test_a_chunk_that_was_damaged_since_is_done_again(hits, expected, monkeypatch):
+    interrupt(monkeypatch, 2, hits, hits.parent / "out")
+    [tracks] = hits.parent.glob("out.resume/*/tracks.csv")
+    tracks.write_bytes(tracks.read_bytes()[:-50] + bytes(50))
+    assert tf.reconstruct_files(hits, "barrel", output=hits.parent / "out", step_size=4).resumed_events == 4
+    assert_same(hits.parent / "out", expected)
 
 
 @pytest.mark.parametrize("change", ["settings", "input"])

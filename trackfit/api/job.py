@@ -59,7 +59,7 @@ def reconstruct_files(
     progress: show a bar, if standard error is a terminal.
 
     The other arguments are those of `iterate` and `reconstruct`. With no detector, one is inferred from the first
-    250,000 hits and used for all. An event may have up to 5,000,000 hits.
+    100,000 hits and used for all. An event may have up to 5,000,000 hits.
     """
     summary, started = RunSummary(str(output)), time.perf_counter()
     if client is not None and workers is not None:
@@ -93,42 +93,39 @@ class _Run:
         self.task, self.summary, self.total, self.threads, self.client = task, summary, total, threads, client
         settings = [__version__, task.detector.as_dict, task.sigma, task.membership]
         self.checkpoints = Checkpoints(task.output, json.dumps(settings, default=str).encode())
-        self.saved: list[Path] = []
         self.started = time.perf_counter()
+        self.refusals: list[str | None] = []  # for each chunk with hits, why it failed as a whole
 
     def write(self, chunks: Iterator[Chunk], output: FilePath, meta: dict, inputs: list[Path], progress: bool) -> None:
         try:
             with ExitStack() as stack:
                 advance = stack.enter_context(progress_bar(self.total, "events", progress))
                 schema = None
-                for report, encoded in stack.enter_context(closing(self._finish(chunks))):
+                for finished, checkpoint, resumed in stack.enter_context(closing(self._results(chunks))):
+                    report = finished.report
+                    self.summary.add(report, resumed)
+                    self._judge(report)
                     if schema is None:
                         schema = report["schema"]
                         writer = stack.enter_context(writing(output, schema, _merged(report["meta"], meta), inputs))
                     elif report["schema"] != schema:
                         raise TrackfitError(f"{report['where']} has other columns than earlier files. Run it apart.")
-                    writer.append(encoded)
+                    places = writer.append(finished.encoded)
+                    if not resumed and self.summary.events < self.total:
+                        self.checkpoints.save(checkpoint, finished, writer.path, places)
                     advance(report["counts"]["events"])
         except BaseException as error:
             self._explain(error)
             raise
         self.checkpoints.remove()
 
-    def _finish(self, chunks: Iterator[Chunk]) -> Generator[Finished, None, None]:
-        refusals = []
-        with closing(self._results(chunks)) as results:
-            for finished, path, resumed in results:
-                report = finished.report
-                refusals.append(report["refusal"] if report["counts"]["hits"] else "")
-                if report["refusal"] and report["counts"]["problems"] >= EVENTS_TO_REFUSE:
-                    raise TrackfitError(report["refusal"])
-                self.summary.add(report, resumed)
-                if not resumed and self.summary.events < self.total:
-                    self.checkpoints.save(path, finished)
-                    self.saved.append(path)
-                yield finished
-        if any(refusals) and None not in refusals:
-            raise TrackfitError(next(filter(None, refusals)))
+    def _judge(self, report: dict[str, Any]) -> None:
+        if report["refusal"] and report["counts"]["problems"] >= EVENTS_TO_REFUSE:
+            raise TrackfitError(report["refusal"])
+        if report["counts"]["hits"]:
+            self.refusals.append(report["refusal"])
+        if self.summary.events == self.total and self.refusals and all(self.refusals):
+            raise TrackfitError(self.refusals[0])
 
     def _results(self, chunks: Iterator[Chunk]) -> Generator[tuple[Finished, Path, bool], None, None]:
         """Chunks that an earlier run finished keep their place in the queue, but no work is done for them."""
@@ -160,7 +157,7 @@ class _Run:
         """Say what is kept. After faulty input, a short run leaves nothing behind."""
         faulty_input = isinstance(error, TrackfitError) and not isinstance(error, WriteError | ClusterError)
         if faulty_input and time.perf_counter() - self.started < SECONDS_WORTH_KEEPING:
-            self.checkpoints.remove(self.saved)
+            self.checkpoints.remove(only_own=True)
         if kept := self.checkpoints.count():
             chunks, folder = counted(kept, "finished chunk"), self.checkpoints.folder
             error.add_note(f"Kept {chunks} in {folder}: run the same again to resume.")

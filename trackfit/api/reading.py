@@ -69,7 +69,7 @@ def iterate(
 ) -> Iterator[ak.Array]:
     """What `read_hits` gives, in chunks of whole events and in bounded memory.
 
-    step_size: events in a chunk. By default a chunk has about 250,000 hits.
+    step_size: events in a chunk. By default a chunk has about 100,000 hits.
     """
     inputs = find_inputs(files)
     catalogues = catalogue_files(inputs, make_request(tree, columns, units, keep), events, count_workers(None))

@@ -123,7 +123,7 @@ def simulation_writer(
     with writing(path, schema_of(sample), {"detector": detector.as_dict, "seed": seed}, inputs) as writer:
         yield writer
         if format_of(path).IS_FOLDER:
-            (writer.folder / "rule.json").write_text(json.dumps(RULE) + "\n", encoding="utf-8")
+            (writer.path / "rule.json").write_text(json.dumps(RULE) + "\n", encoding="utf-8")
 
 
 def simulate(

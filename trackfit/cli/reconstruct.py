@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     running = parser.add_argument_group("running")
     running.add_argument("--workers", type=int, metavar="N", help="threads (default: every core)")
     running.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
-    running.add_argument("--step-size", type=int, metavar="N", help="events in a chunk (default: 250,000 hits' worth)")
+    running.add_argument("--step-size", type=int, metavar="N", help="events in a chunk (default: 100,000 hits' worth)")
     running.add_argument("--quiet", action="store_true", help="no progress bar, and a summary only of problems")
 
 

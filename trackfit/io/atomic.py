@@ -12,6 +12,7 @@ from uuid import uuid4
 from trackfit.core.errors import TrackfitError
 
 FilePath = str | PathLike[str]
+DRAFT_PATTERN = f".{'[0-9a-f]' * 8}-"  # matches what precedes the real name in that of unfinished output
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

@@ -17,7 +17,7 @@ from trackfit.io.paths import Files, find_inputs
 from trackfit.io.scattered import gather
 from trackfit.io.source import Request, Span
 
-HITS_PER_CHUNK = 250_000
+HITS_PER_CHUNK = 100_000
 HITS_PER_EMPTY_EVENT = 5  # what an event weighs by itself, which bounds a chunk of empty ones
 
 

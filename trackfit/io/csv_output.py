@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from trackfit.core.table import Table
-from trackfit.io.arrow import to_arrow, to_numpy
+from trackfit.io.arrow import to_numpy
+from trackfit.io.csv_text import format_rows
 from trackfit.io.hit_columns import Columns
 from trackfit.io.tables import Encoded, Schema, Tables
 
@@ -23,25 +24,12 @@ def files(path: Path, tables: Iterable[str]) -> list[Path]:
 
 
 def encode(tables: Tables) -> Encoded:
-    return {name: {"text": np.frombuffer(_encode_table(table), np.uint8)} for name, table in tables.items()}
+    return {name: {"text": _lines(table)} for name, table in tables.items()}
 
 
-def _encode_table(table: Table) -> pa.Buffer:
-    arrays = [to_arrow(np.repeat(table.events, table.counts))]
-    for key, column in table.columns.items():
-        if key != "event":
-            arrays += [to_arrow(column[:, *index]) for index in np.ndindex(column.shape[1:])]
-    rows = pa.Table.from_arrays(arrays, [str(place) for place in range(len(arrays))])
-    try:
-        return _as_text(rows, "none")
-    except pa.ArrowInvalid:  # some text holds a comma or a quote
-        return _as_text(rows, "needed")
-
-
-def _as_text(rows: pa.Table, quoting: str) -> pa.Buffer:
-    text = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
-    return text.getvalue()
+def _lines(table: Table) -> np.ndarray:
+    columns = [column for key, column in table.columns.items() if key != "event"]
+    return format_rows([np.repeat(table.events, table.counts), *columns])
 
 
 def _cell_names(key: str, shape: Sequence[int]) -> list[str]:
@@ -51,23 +39,34 @@ def _cell_names(key: str, shape: Sequence[int]) -> list[str]:
 
 class Writer:
     def __init__(self, folder: Path, schema: Schema) -> None:
-        self.folder = folder
+        self.path = folder
         for name, columns in schema.items():
             header = io.StringIO()
             cells = [cell for key, form in columns.items() for cell in _cell_names(key, form["shape"])]
             csv.writer(header, lineterminator="\n").writerow(["event", *cells])
             (folder / f"{name}.csv").write_bytes(header.getvalue().encode())
 
-    def append(self, encoded: Encoded) -> None:
+    def append(self, encoded: Encoded) -> dict[str, list[int]]:
+        """Returns the places for `recover`: the first byte and the length in each file."""
+        places = {}
         for name, arrays in encoded.items():
-            with (self.folder / f"{name}.csv").open("ab") as file:
-                file.write(arrays["text"].data)
+            with (self.path / f"{name}.csv").open("ab") as file:
+                places[name] = [file.tell(), file.write(arrays["text"].data)]
+        return places
 
     def finish(self, meta: str) -> None:
-        (self.folder / META).write_text(meta + "\n", encoding="utf-8")
+        (self.path / META).write_text(meta + "\n", encoding="utf-8")
 
     def close(self) -> None:
         """No file stays open between calls."""
+
+
+def recover(path: Path, places: dict[str, list[int]]) -> Encoded:
+    """What was appended, from output that may be unfinished."""
+    return {
+        name: {"text": np.fromfile(path / f"{name}.csv", np.uint8, count=length, offset=start)}
+        for name, (start, length) in places.items()
+    }
 
 
 def read_meta(path: Path) -> str:

@@ -134,6 +134,7 @@ class TextTable:
                 null_values=MISSING,
                 check_utf8=False,
             ),
+            memory_pool=pa.system_memory_pool(),  # Arrow's own keeps freed memory from the rest of the program
         )
 
     def _parse_untidy(self, block: Block, types: dict[str, pa.DataType]) -> Rows:

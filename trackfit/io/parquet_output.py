@@ -42,6 +42,7 @@ class Writer:
         self.file: pyarrow.parquet.ParquetWriter = None
 
     def append(self, encoded: Encoded) -> None:
+        """Returns no places, as a Parquet file cannot be read until it is finished."""
         rows = pa.ipc.open_stream(pa.py_buffer(encoded[EVENTS]["stream"])).read_all()
         if self.file is None:
             self.file = pyarrow.parquet.ParquetWriter(self.path, rows.schema, use_dictionary=False)

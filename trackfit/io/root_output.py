@@ -8,7 +8,6 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from trackfit.core.table import Table
 from trackfit.io.arrow import encode_text
 from trackfit.io.hit_columns import Columns
 from trackfit.io.tables import Encoded, Schema, Tables
@@ -23,14 +22,18 @@ def files(path: Path, tables: Iterable[str]) -> list[Path]:
 
 
 def encode(tables: Tables) -> Encoded:
-    return {name: _encode_table(table) for name, table in tables.items() if table.offsets[-1]}
+    return {
+        name: _encode_columns(table.columns | {"event": np.repeat(table.events, table.counts)})
+        for name, table in tables.items()
+        if table.offsets[-1]
+    }
 
 
-def _encode_table(table: Table) -> Columns:
+def _encode_columns(columns: Columns) -> Columns:
     arrays: Columns = {}
-    for key, column in (table.columns | {"event": np.repeat(table.events, table.counts)}).items():
-        if column.dtype.kind == "U":
-            arrays[key + OFFSETS], arrays[key] = encode_text(column)
+    for key, column in columns.items():
+        if column.dtype.kind in "UO":
+            arrays[key + OFFSETS], arrays[key] = encode_text(column.astype(str, copy=False))
         else:
             arrays[key] = column.astype(column.dtype.newbyteorder(">"), order="C")  # as ROOT stores numbers
     return arrays
@@ -43,6 +46,7 @@ def _strings(offsets: np.ndarray, letters: np.ndarray) -> ak.Array:
 
 class Writer:
     def __init__(self, path: Path, schema: Schema) -> None:
+        self.path = path
         self.file = uproot.recreate(path.open("w+b"), compression=None)
         self.trees = {}
         for name, columns in schema.items():
@@ -51,8 +55,13 @@ class Writer:
                 for key, form in columns.items()
             }
             self.trees[name] = self.file.mktree(name, {"event": np.int64} | types)
+            # Ids shrink a hundredfold for less than it costs to write them. Measured values would not shrink.
+            whole = ["event", *(key for key, form in columns.items() if "int" in form["type"])]
+            self.trees[name].compression = dict.fromkeys(types) | dict.fromkeys(whole, uproot.LZ4(1))
 
-    def append(self, encoded: Encoded) -> None:
+    def append(self, encoded: Encoded) -> dict[str, int]:
+        """Returns the places for `recover`: the number of the basket in each tree."""
+        places = {name: self.trees[name].num_baskets for name in encoded}
         for name, arrays in encoded.items():
             branches = {
                 key: _strings(arrays[key + OFFSETS], values) if key + OFFSETS in arrays else values
@@ -60,6 +69,7 @@ class Writer:
                 if not key.endswith(OFFSETS)
             }
             self.trees[name].extend(branches)
+        return places
 
     def finish(self, meta: str) -> None:
         self.file[META] = meta
@@ -68,6 +78,17 @@ class Writer:
     def close(self) -> None:
         with suppress(OSError):  # only after another error, which says more
             self.file.close()
+
+
+def recover(path: Path, places: dict[str, int]) -> Encoded:
+    """What was appended, from output that may be unfinished. Single baskets can be read whatever came after them."""
+    with uproot.open({path: None}, array_cache=None) as file:
+        return {
+            name: _encode_columns(
+                {key: branch.basket(basket).array(library="np") for key, branch in file[name].items()}
+            )
+            for name, basket in places.items()
+        }
 
 
 def read_meta(path: Path) -> str:
