@@ -107,6 +107,16 @@ def test_resolution_efficiency_depth_and_overlap():
     assert shares == pytest.approx([0.75 * 0.1 + 0.25 * 0.01, 0.75 * 0.9 + 0.25 * 0.18, 0.25 * 0.81], abs=0.01)
 
 
+@pytest.mark.parametrize("sense", [1, -1])
+def test_a_support_scatters_at_its_own_height(sense):
+    """It lies 10 mm before the sensor for particles that come from below, and behind it for the others."""
+    plane = {"position": 0, "support": 3, "support_height": -10} | IDEAL
+    gun = {"direction": (0, 0, sense), "position": (0, 0, -50 * sense), "count": 5000, "momentum": 10}
+    hits = tf.simulate({"field": {"uniform": 0}, "planes": [plane]}, 1, gun=gun).tables["hits"]
+    kink = 0.0136 / 10 * np.sqrt(3 / 93.7) * (1 + 0.038 * np.log(3 / 93.7))
+    assert hits["x"].std() == pytest.approx(10 * kink if sense > 0 else 0, rel=0.03, abs=1e-8)
+
+
 def test_noise_is_poisson_and_lies_on_the_sensitive_layers():
     sim = tf.simulate("barrel", 2000, collisions={"multiplicity": 0, "k0s": 0, "lambdas": 0}, noise=7)
     hits = sim.tables["hits"]

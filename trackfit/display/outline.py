@@ -5,7 +5,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Records
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER, DISC, PLANE
-from trackfit.simulation.surfaces import rims, surface_points, u_limits, world_of
+from trackfit.simulation.surfaces import rims, surface_points, u_limits, v_limits, world_of
 
 AXES = "xyz"
 ALIGNED = 0.99  # the cosine above which two directions count as one
@@ -51,8 +51,9 @@ def outline(layers: Records, view: str) -> list[Floats]:
 
 
 def _along_v(layer: Records, u: Floats) -> list[Floats]:
-    v = np.linspace(layer["low_v"][0], layer["high_v"][0], 9)
-    return list(surface_points(layer, np.zeros((1, 1), int), u[:, None], v))
+    index = np.zeros(1, np.int64)
+    v = np.linspace(*v_limits(layer, index, u), 9, axis=-1)
+    return list(surface_points(layer, index, u[:, None], v))
 
 
 def _wireframe(layer: Records) -> list[Floats]:
@@ -63,7 +64,9 @@ def _wireframe(layer: Records) -> list[Floats]:
 
 
 def _section(layer: Records) -> list[Floats]:
-    return _wireframe(layer) if layer["kind"][0] == PLANE else _along_v(layer, np.zeros(1))
+    if layer["kind"][0] == PLANE or layer["has_profile"][0]:
+        return _wireframe(layer)
+    return _along_v(layer, np.zeros(1))
 
 
 def _silhouette(layer: Records, sight: Floats) -> list[Floats]:

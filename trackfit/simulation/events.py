@@ -13,7 +13,7 @@ from trackfit.simulation.chance import Dice, Keys, next_uniform
 from trackfit.simulation.flight import fly
 from trackfit.simulation.particles import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
-from trackfit.simulation.surfaces import World, surface_points, u_limits
+from trackfit.simulation.surfaces import World, surface_points, u_limits, v_limits
 from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS, PERIGEE
 
 
@@ -73,7 +73,8 @@ def _noise(detector: Detector, events: Dice) -> tuple[Records, Ints]:
     dice, hit_events = events.spawn("noise", events.poisson("number of noise hits", detector.source.noise))
     index = dice.choice("layer", layers.is_sensitive)
     low_u, high_u = u_limits(layers)
-    u, v = dice.uniform("u", low_u[index], high_u[index]), dice.uniform("v", layers.low_v[index], layers.high_v[index])
+    u = dice.uniform("u", low_u[index], high_u[index])
+    v = dice.uniform("v", *v_limits(layers, index, u))
     hits = np.empty(len(dice), HIT)
     hits["position"] = surface_points(layers, index, u, v, layers.depth[index] * dice.uniform("height", -1.0, 1.0))
     hits["particle"], hits["layer"] = NOISE, index

@@ -51,14 +51,18 @@ def default_generator(detector: Detector, world: World) -> dict[str, Gun | Colli
     layers = detector.geometry.layers
     layers = layers[layers.is_sensitive]
     center, axis = np.array(world.center), np.array(world.axis)
-    if not len(layers) or (layers.kind == CYLINDER).any():
-        if abs(axis[2]) > 0.99:
-            eta = float(np.arcsinh(world.half_length / world.radius))
-            return {"collisions": Collisions(eta=(-eta, eta))}
+    has_field, sought = detector.geometry.field.grid.peak > 0, detector.particles
+    momentum = (2.0, 10.0) if has_field else (sought.typical_momentum,) * 2  # or else the fit's errors would be wrong
+    is_round = not len(layers) or (layers.kind == CYLINDER).any()
+    sides = {*np.sign((layers.center - detector.beam.center) @ axis)} if detector.beam else set()
+    if abs(axis[2]) > 0.99 and (is_round or {-1, 1} <= sides):
+        eta = float(np.arcsinh(world.half_length / world.radius)) + (0.0 if is_round else 1.0)
+        return {"collisions": Collisions(eta=(-eta, eta))}
+    if is_round:
         # The axis of the cylinders lies across z, so muons are sent sideways.
         position = None if detector.beam else world.center
         direction = tuple(np.cross(axis, (0.0, 0.0, 1.0)))
-        return {"gun": Gun(count=10, momentum=(1.0, 10.0), direction=direction, divergence=0.5, position=position)}
+        return {"gun": Gun(count=10, momentum=momentum, direction=direction, divergence=0.5, position=position)}
 
     depths = (layers.center - center) @ axis
     upstream = center + axis * (depths.min() - 0.2 * max(np.ptp(depths), 1.0))
@@ -69,7 +73,7 @@ def default_generator(detector: Detector, world: World) -> dict[str, Gun | Colli
     half_width = 0.5 * np.median(np.ptp(edge, axis=0))
     gun = Gun(
         count=10,
-        momentum=(2.0, 10.0),
+        momentum=momentum,
         direction=tuple(layers.center[last] - origin) if distances[last] else world.axis,
         divergence=0.4 * half_width / max(abs(distances[last]), half_width),
         position=None if detector.beam else tuple(origin),

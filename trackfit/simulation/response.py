@@ -1,13 +1,13 @@
 """What a layer and a particle do to each other: hits, scattering and energy loss."""
 
-from math import copysign, sqrt
+from math import copysign, inf, isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, dot, shifted, store
+from trackfit.core.vec import Vec, cross, dot, shifted, store
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import local_axes, margin, normal_at, to_local
 from trackfit.detector.materials import scattering_variance
@@ -43,28 +43,34 @@ def record_hit(recorder: Recorder, position: Vec, layer: int) -> None:
 def cross_layer(
     field: Field, layers: Records, index: int, state: State, particle: Record, recorder: Recorder
 ) -> tuple[State, bool]:
-    """Take a state on a layer's surface through its sensors. Also says whether the particle is still moving."""
+    """Take a state on a layer's surface through its sensors and support. Also says whether it still moves."""
     layer, stream = layers[index], recorder.stream
-    height, second_height, n_sensors = 0.0, 0.0, 1
+    sense = copysign(1.0, dot(normal_at(layer, state.position), state.direction))
+    first, second, n_sensors = 0.0, inf, 1  # heights of the sensors, counted in the direction of travel
     if layer.depth > 0.0:
-        height = layer.depth * (2.0 * next_uniform(stream) - 1.0)
+        first = layer.depth * (2.0 * next_uniform(stream) - 1.0)
         if next_uniform(stream) < layer.overlap:  # one sensor on each side of the surface
-            height = -copysign(height, dot(normal_at(layer, state.position), state.direction))
-            second_height, n_sensors = -copysign(layer.depth * next_uniform(stream), height), 2
+            first, second, n_sensors = -abs(first), layer.depth * next_uniform(stream), 2
+    has_support = isfinite(layer.support_height)
+    support = sense * layer.support_height if has_support else inf
 
-    for sensor in range(n_sensors):
-        is_reached = True
-        if layer.depth > 0.0:
-            state, is_reached = onto_surface(field, layer, state, height)
-        if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
-            _measure(layer, index, state.position, recorder)
-        share = 1.0 if sensor == n_sensors - 1 else layer.second_share  # the support comes once, behind the sensors
+    height = 0.0
+    for _ in range(n_sensors + has_support):
+        is_support, is_reached = support < first, True
+        if min(first, support) != height:
+            height = min(first, support)
+            state, is_reached = onto_surface(field, layer, state, sense * height)
+        if is_support:
+            share, support = 1.0 - layer.second_share, inf
+        else:
+            share, first, second = layer.second_share, second, inf
+            if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
+                _measure(layer, index, state.position, recorder)
         if layer.thickness * share > 0.0:
             state, is_moving = _pass_material(layer, share, state, particle, stream)
             if not is_moving:
                 return state, False
-        height = second_height
-    if layer.depth > 0.0:  # the search for the next layer starts from the surface
+    if height != 0.0:  # the search for the next layer starts from the surface
         state, _ = onto_surface(field, layer, state, 0.0)
     return state, True
 
@@ -73,6 +79,9 @@ def cross_layer(
 def _measure(layer: Record, index: int, position: Vec, recorder: Recorder) -> None:
     if next_uniform(recorder.stream) < layer.efficiency:
         axis_u, axis_v = local_axes(layer, position)
+        if layer.tilt != 0.0:  # a tilted sensor carries some of its error out of the surface
+            error, _ = next_normals(recorder.stream)
+            position = shifted(position, cross(axis_u, axis_v), layer.tilt * layer.sigma_u * error)
         error_u, error_v = next_normals(recorder.stream)
         position = shifted(shifted(position, axis_u, layer.sigma_u * error_u), axis_v, layer.sigma_v * error_v)
         record_hit(recorder, position, index)

@@ -8,7 +8,7 @@ from trackfit.core.arrays import Floats, Records
 from trackfit.core.kernel import formula
 from trackfit.core.vec import Vec, dot, minus, rejected
 from trackfit.detector.description import Detector
-from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.detector.layers import CYLINDER, PLANE, PROFILE_BINS
 
 CLEARANCE = 1.0  # mm between the outermost sensor and the end of the world
 
@@ -28,6 +28,15 @@ def u_limits(layers: Records) -> tuple[Floats, Floats]:
     return np.maximum(layers["low_u"], -limit), np.minimum(layers["high_u"], limit)
 
 
+def v_limits(layers: Records, index: np.ndarray, u: Floats) -> tuple[Floats, Floats]:
+    """The range of the second local coordinate on layers[index]; on a disc with a profile it varies."""
+    place = np.clip((u + np.pi) * PROFILE_BINS / (2 * np.pi), 0, PROFILE_BINS - 1).astype(np.int64)
+    has_profile, limits = layers["has_profile"][index], layers["profile"][index, place]
+    return np.where(has_profile, limits[..., 0], layers["low_v"][index]), np.where(
+        has_profile, limits[..., 1], layers["high_v"][index]
+    )
+
+
 def surface_points(layers: Records, index: np.ndarray, u: Floats, v: Floats, height: Floats | float = 0.0) -> Floats:
     """The points at local coordinates on layers[index]. Arguments broadcast, and the result has one more axis."""
     kind = layers["kind"][index]
@@ -42,8 +51,8 @@ def surface_points(layers: Records, index: np.ndarray, u: Floats, v: Floats, hei
 def rims(layers: Records, points: int = 65) -> Floats:
     """The two edges of each layer along which u runs: layers x 2 x points x 3."""
     u = np.linspace(*u_limits(layers), points, axis=-1)[:, None, :]
-    v = np.stack([layers["low_v"], layers["high_v"]], axis=-1)[:, :, None]
-    return surface_points(layers, np.arange(len(layers))[:, None, None], u, v)
+    index = np.arange(len(layers))[:, None, None]
+    return surface_points(layers, index, u, np.concatenate(v_limits(layers, index, u), axis=1))
 
 
 def world_of(detector: Detector) -> World:

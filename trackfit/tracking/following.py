@@ -1,6 +1,6 @@
 """Grow a seed into a candidate track: a Kalman filter takes the best hit on each layer, outward and then inward."""
 
-from math import inf, log
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
