@@ -46,6 +46,7 @@ _HOMES = {
     "load_detector": "detector.loading",
     "Reconstruction": "api.result",
     "reconstruct": "api.reconstruct",
+    "describe": "api.describe",
     "fit_tracks": "api.reconstruct",
     "simulate": "api.simulate",
 }

@@ -1,5 +1,6 @@
 """From hits to tracks and vertices."""
 
+import logging
 from typing import Any
 
 import awkward as ak
@@ -7,6 +8,7 @@ import numpy as np
 
 from trackfit import __version__
 from trackfit.api.checks import problems_of, refuse_failed_run, refuse_oversized, warn_of_problems
+from trackfit.api.describe import describe
 from trackfit.api.grouping import Groups, groups_of
 from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
@@ -79,8 +81,9 @@ def resolve_detector(
         return with_field(detector, field)
     if grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits):
         return with_field(load_detector({"name": "none", "field": {"uniform": 0}}), require_field(field))
-    require_field(field)
-    raise TrackfitError("Give a detector.")
+    inferred = describe(hits, field=field, sigma=sigma)
+    logging.getLogger("trackfit").warning("%s.", inferred.description)
+    return inferred
 
 
 def _run(
@@ -94,6 +97,8 @@ def _run(
     vertices: bool,
 ) -> Reconstruction:
     given = as_hit_table(hits)
+    if labels is not None:
+        labels = groups_of(labels, given, hits)
     result = run_unchecked(given, detector, field, sigma, membership, labels, workers, vertices)
     refuse_failed_run(given, result.tables, result.detector)
     warn_of_problems(result.tables["events"])
@@ -116,7 +121,7 @@ def run_unchecked(
     refuse_oversized(table)
     described = resolve_detector(table, detector, field, sigma, labels is not None)
     if labels is not None:
-        table = Table(table.events, table.offsets, table.columns | {"label": groups_of(labels, table)})
+        table = Table(table.events, table.offsets, table.columns | {"label": labels})
     pieces = run_threaded(lambda piece: _guarded(piece, described, fuzzy, vertices), split_events(table), workers)
     tables = {name: Table.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
     settings = {"sigma": sigma, "membership": membership, "inferred_detector": detector is None}

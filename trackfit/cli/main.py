@@ -11,7 +11,7 @@ from importlib import import_module
 from trackfit import __version__
 from trackfit.core.errors import TrackfitError
 
-COMMANDS: list[str] = ["demo", "reconstruct", "fit", "simulate", "evaluate", "show", "detectors"]
+COMMANDS: list[str] = ["demo", "reconstruct", "fit", "simulate", "evaluate", "show", "describe", "detectors"]
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

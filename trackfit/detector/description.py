@@ -14,6 +14,7 @@ from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
 from trackfit.detector.section import NotNegative, Positive, Section, Vector
 from trackfit.detector.source import Source
+from trackfit.detector.writing import to_toml
 
 FORMAT = 1
 
@@ -88,6 +89,10 @@ class Detector(Section):
         from trackfit.detector.changing import with_changes
 
         return with_changes(self, (changes or {}) | keys)
+
+    def to_toml(self) -> str:
+        """The text of a detector file that describes this detector."""
+        return to_toml(self.model_dump(mode="json", exclude_unset=True, exclude_none=True))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Detector) and self.as_dict == other.as_dict

@@ -55,8 +55,8 @@ def build_geometry(
     groups: list[Records], field: Field, beam: dict[str, Any] | None, particles: dict[str, Any]
 ) -> Geometry:
     stacks: dict[tuple[float, ...], list[Records]] = {}
-    for rows in groups:
-        first = rows[0]
+    for place, rows in enumerate(groups):
+        rows.group, first = place, rows[0]
         axis_offset = np.cross(first.center, first.axis) if first.kind == CYLINDER else ()
         stacks.setdefault(tuple(np.round([*first.axis, *axis_offset], 9)), []).append(rows)
     ordered = [_sorted_stack(np.concatenate(stack, dtype=LAYER)) for stack in stacks.values()]

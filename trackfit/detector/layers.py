@@ -57,6 +57,7 @@ LAYER = np.dtype(
         ("radiation_lengths", "f8"),
         ("electron_density", "f8"),
         ("excitation", "f8"),
+        ("group", "i8"),  # its place among the description's groups of layers
         ("volume_id", "i8"),
         ("layer_id", "i8"),
         ("has_profile", "?"),

@@ -33,27 +33,36 @@ def plan_for(detector: Detector) -> Plan:
 
 def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None) -> Tracked:
     """Find and fit tracks or, given labels that count from 0 within each event, only fit them."""
-    geometry, hits = detector.geometry, locate(table, detector.geometry)
-    counts = np.zeros(len(table), np.int64)
+    hits = locate(table, detector.geometry)
     if labels is None:
-        labels = np.empty(len(hits), np.int64)
-        find_tracks(geometry, plan_for(detector), hits, table.offsets, labels, counts)
+        labels = find_labels(hits, table.offsets, detector)
     else:
         _require_errors(table, hits, labels)
-    links, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64)
-    _link(hits, table.offsets, labels, links, counts, outside)
-    link_offsets, offsets = table.offsets, offsets_of(counts)
-    if fuzzy:
-        links, link_offsets = _with_neighbours(table, hits, links)
-    rows = np.zeros(offsets[-1], TRACK)
-    fit_events(
-        geometry, hits, table.offsets, links, link_offsets, rows, offsets, FUZZY_SCHEDULE if fuzzy else HARD_SCHEDULE
-    )
-
+    rows, offsets, links, link_offsets, outside = fit_links(table, hits, labels, detector, fuzzy)
     labels, residuals, chi2 = np.empty(len(hits), np.int64), np.empty((len(hits), 3)), np.empty(len(hits))
     _unlink(links, link_offsets, table.offsets, rows, offsets, labels, residuals, chi2)
     memberships = _memberships(table, links, link_offsets) if fuzzy else None
     return Tracked(rows, offsets, labels, residuals, chi2, outside, memberships, {})
+
+
+def find_labels(hits: Records, offsets: Ints, detector: Detector) -> Ints:
+    labels = np.empty(len(hits), np.int64)
+    find_tracks(detector.geometry, plan_for(detector), hits, offsets, labels)
+    return labels
+
+
+def fit_links(
+    table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool
+) -> tuple[Records, Ints, Records, Ints, Ints]:
+    """The tracks' rows and their offsets, the LINK rows and theirs, and each event's count of hits on no layer."""
+    links, counts, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
+    _link(hits, table.offsets, labels, links, counts, outside)
+    link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
+    if fuzzy:
+        (links, link_offsets), schedule = _with_neighbours(table, hits, links), FUZZY_SCHEDULE
+    rows = np.zeros(offsets[-1], TRACK)
+    fit_events(detector.geometry, hits, table.offsets, links, link_offsets, rows, offsets, schedule)
+    return rows, offsets, links, link_offsets, outside
 
 
 def _require_errors(table: Table, hits: Records, labels: Ints) -> None:

@@ -54,8 +54,8 @@ class Proposals(NamedTuple):
 
 
 @kernel
-def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, labels: Ints, counts: Ints) -> None:
-    """Label each hit with its track's number within its event, note the background density at it, and count tracks."""
+def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, labels: Ints) -> None:
+    """Label each hit with its track's number within its event, and note the background density at it."""
     most, n_layers = 0, len(geometry.layers)
     for number in range(len(offsets) - 1):
         most = max(most, offsets[number + 1] - offsets[number])
@@ -93,7 +93,6 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
                     assign(candidates, len(own), HARD, weights)
                     n_tracks = _label(event, candidates, weights, own_labels, n_tracks)
                     n_free = _still_free(own_labels, claimed, free, n_free)
-        counts[number] = n_tracks
 
 
 @routine

@@ -12,7 +12,7 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, shifted, store, unit
 from trackfit.detector.field import Field, field_at
-from trackfit.detector.geometry import Geometry, normal_at
+from trackfit.detector.geometry import Geometry, local_axes, normal_at
 from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SOUND, TOO_FEW_HITS, describe_track
@@ -51,6 +51,7 @@ from trackfit.tracking.state import (
     store_matrix,
     transformed,
     transposed,
+    v_axis,
 )
 from trackfit.tracking.transport import BACKWARD, GRAZING, cross_material, slant, transport
 
@@ -62,6 +63,8 @@ MOST_ITERATIONS = 4
 POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
 FIELD_SAMPLES = 8
 
+# A hit minus the track fitted without it, in the hit's layer; its pulls and variances along the layer's two axes.
+MISS = [("miss", "f8", 3), ("chi2", "f8"), ("pull", "f4", 2), ("variance", "f4", 2)]
 # One hit of the track: what the filter leaves for the smoother, and what the smoother finds.
 NODE = np.dtype(
     [
@@ -69,8 +72,7 @@ NODE = np.dtype(
         ("gain_u", "f8", 5),
         ("gain_v", "f8", 5),
         *((name, "f8", 3) for name in ("residual", "weight", "discount", "u", "direction")),
-        ("miss", "f8", 3),  # the hit minus the track fitted without it, in the hit's layer
-        ("chi2", "f8"),  # of that miss
+        *MISS,
         ("spread", "f8"),  # the determinant of its covariance, on the layer
     ]
 )
@@ -313,14 +315,26 @@ def _smooth(geometry: Geometry, hits: Records, track: Track, nodes: Records) -> 
         back = transposed(load_matrix(node.jacobian))
         pull, information = applied(back, pull), transformed(back, information)
 
-        errors = summed(inverse(weight), _errors(node.discount), 1.0)
-        direction, u = load(node.direction), load(node.u)
-        offset = shifted(scaled(u, miss.u), cross(direction, u), miss.v)
-        normal = direction if hit.layer == NO_LAYER else normal_at(geometry.layers[hit.layer], load(hit.position))
-        climb = dot(normal, direction)
-        climb = climb if abs(climb) > GRAZING else GRAZING
-        store(node.miss, shifted(offset, direction, -dot(normal, offset) / climb))
-        node.chi2, node.spread = chi2_of(miss, inverse(errors)), determinant(errors) / climb**2
+        _store_miss(geometry.layers, hit, node, miss, summed(inverse(weight), _errors(node.discount), 1.0))
+
+
+@formula
+def _store_miss(layers: Records, hit: Record, node: Record, miss: Residual, errors: Errors) -> None:
+    """Carry a miss along the track, from the plane across it into the hit's layer."""
+    state = State(load(hit.position), load(node.direction), load(node.u), 0.0)
+    axis_u, axis_v = (
+        (state.u, v_axis(state)) if hit.layer == NO_LAYER else local_axes(layers[hit.layer], state.position)
+    )
+    climb = dot(cross(axis_u, axis_v), state.direction)
+    climb = climb if abs(climb) > GRAZING else GRAZING
+    # What one mm along each of the layer's axes is in the track's frame, inverted.
+    per_u = Residual(dot(axis_v, v_axis(state)) / climb, -dot(axis_v, state.u) / climb, 0.0)
+    per_v = Residual(-dot(axis_u, v_axis(state)) / climb, dot(axis_u, state.u) / climb, 0.0)
+    along_u, along_v = per_u.u * miss.u + per_u.v * miss.v, per_v.u * miss.u + per_v.v * miss.v
+    store(node.miss, shifted(scaled(axis_u, along_u), axis_v, along_v))
+    node.variance[0], node.variance[1] = chi2_of(per_u, errors), chi2_of(per_v, errors)
+    node.pull[0], node.pull[1] = along_u / sqrt(node.variance[0]), along_v / sqrt(node.variance[1])
+    node.chi2, node.spread = chi2_of(miss, inverse(errors)), determinant(errors) / climb**2
 
 
 @formula

@@ -12,7 +12,7 @@ from trackfit.core.vec import Vec, dot, load, minus, store
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.refinement import refiner
-from trackfit.tracking.fit import NODE, Track, fit_track
+from trackfit.tracking.fit import MISS, NODE, Track, fit_track
 from trackfit.tracking.source import in_beam_sigmas
 
 OUTLIER_CHI2 = 40.0  # in units of the chi2 per degree of freedom of the track's other hits, if that is above 1
@@ -22,7 +22,7 @@ SAME_WEIGHT = 0.01  # a membership that moves less than this needs no refit
 ROUNDS = 4
 
 # A hit that may belong to a track. Both are numbered within their event.
-LINK = np.dtype([("hit", "i8"), ("track", "i8"), ("weight", "f8"), ("miss", "f8", 3), ("chi2", "f8")])
+LINK = np.dtype([("hit", "i8"), ("track", "i8"), ("weight", "f8"), *MISS])
 
 
 class Model(NamedTuple):
@@ -50,6 +50,8 @@ def _refit(model: Model, tracks: Candidates, weights: Floats) -> None:
                 link.weight = model.fitted[entry] = weights[entry]
                 link.chi2 = node.chi2
                 store(link.miss, load(node.miss))
+                for axis in range(2):
+                    link.pull[axis], link.variance[axis] = node.pull[axis], node.variance[axis]
 
 
 @formula

@@ -1,0 +1,106 @@
+"""A detector description from hits alone."""
+
+from typing import Any
+
+import numpy as np
+
+from trackfit.api.settings import FieldLike, require_field, with_sigma
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.detector.inference import infer_layers
+from trackfit.detector.loading import load_detector
+from trackfit.detector.writing import to_toml
+from trackfit.io.memory import as_hit_table
+from trackfit.tracking.calibration import calibrate
+from trackfit.tracking.event import track_in_layers
+
+GEOMETRY_HITS, CALIBRATION_HITS = 100_000, 30_000  # the first events with about this many are looked at
+TRIAL_FIELD = 2.0
+DIGITS = 3  # of an estimate
+
+
+def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None = None) -> Detector:
+    """Infer a detector from hits: its layers or its gas, the resolutions, the material and the beam.
+
+    field: Bz or (Bx, By, Bz) in T, or 0. It is required, since hits show curvatures and not the field.
+    sigma: the resolution of every layer in mm, if it is known.
+
+    Layers are found if they are cylinders about z, or planes across x, y or z. `detector.to_toml()` gives the file.
+    """
+    table = with_sigma(as_hit_table(hits), sigma)
+    keys: dict[str, Any] = {"name": "inferred", "field": {"uniform": np.asarray(require_field(field), float).tolist()}}
+    load_detector(keys)  # a wrong field is refused before the work
+    sample = _first_events(table, GEOMETRY_HITS)
+    points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
+    layers = infer_layers(points, sigma) if len(points) else None
+    if layers is None:
+        raise TrackfitError("The hits show no layers.")
+    keys |= layers | _first_beam(layers)
+    known = any(name.startswith("sigma") for name in table.columns)
+    keys = _rounded(calibrate(_first_events(table, CALIBRATION_HITS), keys, known).model_dump(exclude_unset=True))
+    return load_detector(keys | {"description": _summary(keys, sample.offsets[-1], known)})
+
+
+def describe_without_field(hits: Any, sigma: float | None) -> str:
+    """The text of a detector file whose field is left for the user to fill in, so that it cannot be used unawares."""
+    table = as_hit_table(hits)
+    sample = _first_events(table, CALIBRATION_HITS)
+    # A trial field lets curved tracks be found. It counts only if it puts clearly more hits on tracks.
+    straight, curved = (describe(table, field=field, sigma=sigma) for field in (0.0, TRIAL_FIELD))
+    shares = [
+        np.mean(track_in_layers(sample, found, False).labels != NOISE)
+        for found in (straight, curved)
+        if found.layer_groups
+    ]
+    bends = not shares or shares[1] > 1.1 * shares[0]
+    keys = (curved if bends else straight).model_dump(mode="json", exclude_unset=True, exclude={"field"})
+    finding = (
+        f"The tracks seem to bend. The material below is that for {TRIAL_FIELD:g} T."
+        if bends
+        else "The tracks seem straight."
+    )
+    return f"# Give the field: Bz in T, or 0. {finding}\n# field.uniform = {TRIAL_FIELD if bends else 0}\n\n{to_toml(keys)}"
+
+
+def _first_events(table: Table, n_hits: int) -> Table:
+    return table.part(0, min(int(np.searchsorted(table.offsets, n_hits)), len(table)))
+
+
+def _first_beam(layers: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """Layers around the z axis suggest collisions on it."""
+    if "planes" in layers:
+        return {}
+    if "cylinders" in layers:
+        inner = min(layers["cylinders"], key=lambda layer: layer["radius"])
+        radius, length, center = inner["radius"], 0.15 * inner["half_length"], inner["center"]
+    else:
+        positions = [layer["position"] for layer in layers["discs"]]
+        radius, length, center = min(layer["radii"][0] for layer in layers["discs"]), 0.1 * np.ptp(positions), [0, 0, 0]
+    return {"beam": {"center": center, "sigma": [0.02 * radius, 0.02 * radius, length]}}
+
+
+def _rounded(value: Any, key: str = "") -> Any:
+    """Estimates to a few digits, and positions to a micrometre."""
+    if isinstance(value, dict):
+        return {name: entry if name == "field" else _rounded(entry, name) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(entry, key) for entry in value]
+    if isinstance(value, float):
+        return float(f"{value:.{DIGITS}g}") if key in ("resolution", "thickness", "sigma") else round(value, 3) + 0.0
+    return value
+
+
+def _summary(keys: dict[str, Any], n_hits: int, known: bool) -> str:
+    groups = [group for kind in ("cylinders", "discs", "planes") for group in keys.get(kind, ())]
+    shapes = ", ".join(f"{len(keys[kind])} {kind}" for kind in ("cylinders", "discs", "planes") if kind in keys)
+    resolutions = [value for group in groups for value in group["resolution"]]
+    errors = "the given errors" if known else f"resolutions of {min(resolutions):g} to {max(resolutions):g} mm"
+    beam = "no beam"
+    if "beam" in keys:
+        beam = "a beam at ({:.3g}, {:.3g}, {:.3g}) with sigmas ({:g}, {:g}, {:g}) mm"
+        beam = beam.format(*keys["beam"]["center"], *keys["beam"]["sigma"])
+    material = f"{groups[0]['thickness']:g} mm of silicon a layer"
+    particles = "pions" if any(keys["field"]["uniform"]) else "pions of 1 GeV"
+    return f"Inferred from {n_hits} hits: {shapes}; {errors}; {material}; {beam}; {particles}"

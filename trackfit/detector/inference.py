@@ -1,0 +1,159 @@
+"""Find a detector's layers in its hits: cylinders about z, and planes across x, y or z.
+
+A layer is a peak in one of the coordinates r, x, y and z. Peaks are taken strongest first, each with its hits.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trackfit.core.arrays import Bools, Floats
+
+COORDINATES = "xyzr"
+RADIUS = COORDINATES.index("r")
+BINS = 30_000
+HALF_WIDTHS = (0.0, 0.3, 1.0, 2.0, 3.5, 6.0)  # mm; staggered sensors spread a layer this far
+THICKEST = 15.0  # mm
+SIGNIFICANT, CONTRAST = 9.0, 3.0  # a peak's log-likelihood ratio, and its height over the higher of its two sides
+MOST_PEAKS, FEWEST_LAYERS, MOST_LAYERS = 400, 3, 100
+EXPLAINED = 0.6  # the share of the hits that layers must hold
+RING_GAP = 30.0  # mm without hits that part two discs in one plane
+
+
+@dataclass
+class Slab:
+    """The hits whose coordinate lies between two limits."""
+
+    coordinate: int
+    low: float
+    high: float
+
+    def holds(self, values: Floats) -> Bools:
+        return (values[self.coordinate] >= self.low) & (values[self.coordinate] <= self.high)
+
+
+def infer_layers(points: Floats, sigma: float | None) -> dict[str, list[dict[str, Any]]] | None:
+    """The cylinders, discs and planes of a detector file, with rough resolutions; None if the hits show no layers."""
+    values = np.vstack([points.T, np.hypot(points[:, 0], points[:, 1])])
+    slabs = _merged(_peaks(values))
+    if not FEWEST_LAYERS <= len(slabs) <= MOST_LAYERS:
+        return None
+    members = np.array([slab.holds(values) for slab in slabs])
+    if members.any(axis=0).mean() < EXPLAINED:
+        return None
+    unshared = members.sum(axis=0) == 1  # where a cylinder's radius meets a disc, the hits could be either's
+    around_z = any(slab.coordinate == RADIUS for slab in slabs) or _has_beam_hole(values)
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for slab, own in zip(slabs, members, strict=True):
+        hits = values[:, own & unshared] if (own & unshared).any() else values[:, own]
+        level, depth = 0.5 * (slab.low + slab.high), 0.5 * (slab.high - slab.low)
+        if slab.coordinate == RADIUS:
+            key, outlines = "cylinders", [_cylinder(level, hits)]
+        elif around_z and COORDINATES[slab.coordinate] == "z":
+            key, outlines = "discs", _discs(level, hits)
+        else:
+            key, outlines = "planes", [_plane(level, slab.coordinate, hits)]
+        groups.setdefault(key, []).extend(outline | _sensors(outline, depth, hits, sigma) for outline in outlines)
+    return groups
+
+
+def _peaks(values: Floats) -> list[Slab]:
+    """None at all if the hits sit on a grid of pads, which makes peaks of like strength in two directions."""
+    slabs: list[Slab] = []
+    while values.shape[1] and len(slabs) < MOST_PEAKS:
+        found = [_strongest(column) for column in values]
+        strengths = np.array([strength for strength, _, _ in found])
+        best = int(np.argmax(strengths))
+        on_pads = not slabs and best != RADIUS and np.sort(strengths[:RADIUS])[-2] > 0.25 * strengths[best]
+        if strengths[best] < SIGNIFICANT or on_pads:
+            break
+        own = Slab(best, *found[best][1:]).holds(values)
+        slabs.append(Slab(best, values[best, own].min(), values[best, own].max()))
+        values = values[:, ~own]
+    return slabs
+
+
+def _strongest(values: Floats) -> tuple[float, float, float]:
+    """The significance and the limits of the most significant peak."""
+    low, step = values.min(), max(np.ptp(values) / BINS, 0.02)
+    counts = np.bincount(((values - low) / step).astype(np.int64))
+    filled, total = np.flatnonzero(counts), np.concatenate(([0], np.cumsum(counts)))
+    best = (0.0, 0.0, 0.0)
+    for half_width in HALF_WIDTHS:
+        width = 2 * round(half_width / step) + 1
+        side = max(2 * width, round(1.0 / step))
+        edges = total[np.clip(filled + np.array([[-side], [0], [width], [width + side]]), 0, len(counts))]
+        before, inside, after = np.diff(edges, axis=0)
+        background = (np.maximum(before, after) + 1.0) * width / side
+        strength = (inside * np.log(inside / background) - inside) * (inside > max(CONTRAST * background.min(), 2))
+        strength *= inside > CONTRAST * background
+        place = np.argmax(strength)
+        start = low + filled[place] * step
+        best = max(best, (float(strength[place]), start - 1e-9 * step, start + width * step))
+    return best
+
+
+def _merged(slabs: list[Slab]) -> list[Slab]:
+    """Join peaks that together are thin beside the gaps to their neighbours: the staggered sensors of one layer."""
+    layers = []
+    for coordinate in range(len(COORDINATES)):
+        row = sorted((slab for slab in slabs if slab.coordinate == coordinate), key=lambda slab: slab.low)
+        first = 0
+        while first < len(row):
+            last = max(stop for stop in range(first, len(row)) if stop == first or _is_one_layer(row, first, stop))
+            layers.append(Slab(coordinate, row[first].low, max(slab.high for slab in row[first : last + 1])))
+            first = last + 1
+    return layers
+
+
+def _is_one_layer(row: list[Slab], first: int, last: int) -> bool:
+    before = row[first].low - row[first - 1].high if first else np.inf
+    after = row[last + 1].low - row[last].high if last + 1 < len(row) else np.inf
+    return bool(
+        row[last].high - row[first].low < min(THICKEST, 0.5 * before, 0.5 * after) and min(before, after) < np.inf
+    )
+
+
+def _has_beam_hole(values: Floats) -> bool:
+    """Whether the hits surround the z axis and leave it free."""
+    sectors = np.floor(np.arctan2(values[1], values[0]) * 4 / np.pi)
+    free = values[RADIUS].min() > 5.0 * np.median(values[RADIUS]) / np.sqrt(values.shape[1])
+    return bool(free and len(np.unique(sectors)) >= 8)
+
+
+def _range(values: Floats) -> tuple[float, float]:
+    """The extent that hits suggest, which few of them do not fill."""
+    pad = (np.ptp(values) + 1.0) * 2.0 / len(values)
+    return float(values.min() - pad), float(values.max() + pad)
+
+
+def _cylinder(radius: float, hits: Floats) -> dict[str, Any]:
+    low, high = _range(hits[2])
+    return {"radius": radius, "half_length": 0.5 * (high - low), "center": [0.0, 0.0, 0.5 * (low + high)]}
+
+
+def _discs(position: float, hits: Floats) -> list[dict[str, Any]]:
+    radii = np.sort(hits[RADIUS])
+    gaps = np.flatnonzero(np.diff(radii) > max(RING_GAP, 12.0 * np.ptp(radii) / len(radii)))
+    limits = [_range(ring) for ring in np.split(radii, gaps + 1) if len(ring) >= min(5, len(radii))]
+    return [{"position": position, "radii": [max(low, 0.0), high]} for low, high in limits]
+
+
+def _plane(position: float, coordinate: int, hits: Floats) -> dict[str, Any]:
+    across = [(coordinate + 1) % 3, (coordinate + 2) % 3]
+    limits, center, axes = np.array([_range(hits[axis]) for axis in across]), np.zeros(3), np.eye(3)
+    center[across] = limits.mean(axis=1)
+    frame = {"normal": axes[coordinate].tolist(), "axis_u": axes[across[0]].tolist(), "center": center.tolist()}
+    return {"position": position, "half_size": (0.5 * np.ptp(limits, axis=1)).tolist()} | frame
+
+
+def _sensors(outline: dict[str, Any], depth: float, hits: Floats, sigma: float | None) -> dict[str, Any]:
+    """A first guess. Outer layers of colliders have coarse strips, so the guess grows with the radius."""
+    if "half_size" in outline:
+        resolution = [max(2e-3 * min(outline["half_size"]), 0.05)] * 2
+    else:
+        radius = outline.get("radius") or np.mean(outline["radii"])
+        resolution = [0.02 + 1e-4 * radius, 0.02 + 2e-6 * radius**2]
+    staggered = {"depth": depth, "overlap": 0.2} if depth > 0.25 else {}
+    return {"resolution": [sigma, sigma] if sigma else resolution, "efficiency": 0.95, "thickness": 1.5} | staggered
