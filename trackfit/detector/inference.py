@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats
+from trackfit.core.arrays import Bools, Floats, offsets_of
 
 COORDINATES = "xyzr"
 RADIUS = COORDINATES.index("r")
+FREE = -1
+WIDEST_SHARE = 0.05  # of the range of a coordinate, that a peak's half width may be
 BINS = 30_000
 HALF_WIDTHS = (0.0, 0.3, 1.0, 2.0, 3.5, 6.0)  # mm; staggered sensors spread a layer this far
-THICKEST = 15.0  # mm
-SIGNIFICANT, CONTRAST = 9.0, 3.0  # a peak's log-likelihood ratio, and its height over the higher of its two sides
+SHARP, THICKEST = 1.0, 13.0  # mm: of a row of pads, and of a layer
+SIGNIFICANT, CONTRAST = 9.0, 2.5  # a peak's log-likelihood ratio, and its height over the higher of its two sides
 MOST_PEAKS, FEWEST_LAYERS, MOST_LAYERS = 400, 3, 100
-EXPLAINED = 0.6  # the share of the hits that layers must hold
+EXPLAINED = 0.5  # the share of the hits that layers must hold
 RING_GAP = 30.0  # mm without hits that part two discs in one plane
 
 
@@ -61,36 +63,42 @@ def infer_layers(points: Floats, sigma: float | None) -> dict[str, list[dict[str
 def _peaks(values: Floats) -> list[Slab]:
     """None at all if the hits sit on a grid of pads, which makes peaks of like strength in two directions."""
     slabs: list[Slab] = []
-    while values.shape[1] and len(slabs) < MOST_PEAKS:
-        found = [_strongest(column) for column in values]
+    taken_by = np.full(values.shape[1], FREE)
+    while (taken_by == FREE).any() and len(slabs) < MOST_PEAKS:
+        # A coordinate's own peaks stay in its background, or their edges would stand out next.
+        free = taken_by == FREE
+        found = [_strongest(column[free], column[free | (taken_by == axis)]) for axis, column in enumerate(values)]
         strengths = np.array([strength for strength, _, _ in found])
         best = int(np.argmax(strengths))
-        on_pads = not slabs and best != RADIUS and np.sort(strengths[:RADIUS])[-2] > 0.25 * strengths[best]
+        sharp = sorted([0.0, 0.0] + [strength for strength, low, high in found[:RADIUS] if high - low < SHARP])
+        on_pads = not slabs and best != RADIUS and sharp[-2] > 0.25 * strengths[best]
         if strengths[best] < SIGNIFICANT or on_pads:
             break
-        own = Slab(best, *found[best][1:]).holds(values)
+        own = Slab(best, *found[best][1:]).holds(values) & free
         slabs.append(Slab(best, values[best, own].min(), values[best, own].max()))
-        values = values[:, ~own]
+        taken_by[own] = best
     return slabs
 
 
-def _strongest(values: Floats) -> tuple[float, float, float]:
-    """The significance and the limits of the most significant peak."""
-    low, step = values.min(), max(np.ptp(values) / BINS, 0.02)
-    counts = np.bincount(((values - low) / step).astype(np.int64))
-    filled, total = np.flatnonzero(counts), np.concatenate(([0], np.cumsum(counts)))
+def _strongest(values: Floats, surroundings: Floats) -> tuple[float, float, float]:
+    """The significance and the limits of the values' most significant peak above their surroundings."""
+    low, span = surroundings.min(), np.ptp(surroundings)
+    step = max(span / BINS, 0.02)
+    all_counts = np.bincount(((surroundings - low) / step).astype(np.int64))
+    counts = np.bincount(((values - low) / step).astype(np.int64), minlength=len(all_counts))
+    filled, total, all_total = np.flatnonzero(counts), offsets_of(counts), offsets_of(all_counts)
     best = (0.0, 0.0, 0.0)
-    for half_width in HALF_WIDTHS:
+    for half_width in (half for half in HALF_WIDTHS if half <= WIDEST_SHARE * span):
         width = 2 * round(half_width / step) + 1
         side = max(2 * width, round(1.0 / step))
-        edges = total[np.clip(filled + np.array([[-side], [0], [width], [width + side]]), 0, len(counts))]
-        before, inside, after = np.diff(edges, axis=0)
+        edges = np.clip(filled + np.array([[-side], [0], [width], [width + side]]), 0, len(counts))
+        (before, _, after), inside = np.diff(all_total[edges], axis=0), total[edges[2]] - total[edges[1]]
         background = (np.maximum(before, after) + 1.0) * width / side
-        strength = (inside * np.log(inside / background) - inside) * (inside > max(CONTRAST * background.min(), 2))
-        strength *= inside > CONTRAST * background
+        stands_out = inside > np.maximum(CONTRAST * background, 2)
+        strength = (inside * np.log(inside / background) - inside) * stands_out
         place = np.argmax(strength)
         start = low + filled[place] * step
-        best = max(best, (float(strength[place]), start - 1e-9 * step, start + width * step))
+        best = max(best, (float(strength[place]), start - 1e-3 * step, start + (width + 1e-3) * step))
     return best
 
 
@@ -137,7 +145,12 @@ def _discs(position: float, hits: Floats) -> list[dict[str, Any]]:
     radii = np.sort(hits[RADIUS])
     gaps = np.flatnonzero(np.diff(radii) > max(RING_GAP, 12.0 * np.ptp(radii) / len(radii)))
     limits = [_range(ring) for ring in np.split(radii, gaps + 1) if len(ring) >= min(5, len(radii))]
-    return [{"position": position, "radii": [max(low, 0.0), high]} for low, high in limits]
+    azimuths = np.sort(np.arctan2(hits[1], hits[0]))
+    steps = np.diff(azimuths, append=azimuths[0] + 2 * np.pi)
+    widest = np.argmax(steps)
+    is_sector = steps[widest] > max(1.0, 60.0 / len(steps))
+    sector = {"azimuths": [azimuths[widest] + steps[widest] - 2 * np.pi, azimuths[widest]]} if is_sector else {}
+    return [{"position": position, "radii": [max(low, 0.0), high]} | sector for low, high in limits]
 
 
 def _plane(position: float, coordinate: int, hits: Floats) -> dict[str, Any]:
@@ -156,4 +169,4 @@ def _sensors(outline: dict[str, Any], depth: float, hits: Floats, sigma: float |
         radius = outline.get("radius") or np.mean(outline["radii"])
         resolution = [0.02 + 1e-4 * radius, 0.02 + 2e-6 * radius**2]
     staggered = {"depth": depth, "overlap": 0.2} if depth > 0.25 else {}
-    return {"resolution": [sigma, sigma] if sigma else resolution, "efficiency": 0.95, "thickness": 1.5} | staggered
+    return {"resolution": [sigma, sigma] if sigma else resolution, "efficiency": 0.95, "thickness": 0.2 if "half_size" in outline else 1.5} | staggered

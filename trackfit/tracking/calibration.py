@@ -15,9 +15,10 @@ from trackfit.tracking.hits import locate
 
 SEARCHES, FITS_PER_SEARCH = 2, 5
 FEWEST_TRACKS = 8
-PRIOR_HITS = 5.0  # with fewer hits than this on a layer, its figures hardly move
-LARGEST_PULL = 3.0
-MEAN_CAPPED_SQUARE = 0.995  # of a unit Gaussian cut off at that pull
+MANY_HITS = 200
+PRIOR_HITS = 30.0  # with fewer hits than this on a layer, its figures hardly move
+LARGEST_PULL = 2.0
+MEAN_CAPPED_SQUARE = 0.9205  # of a unit Gaussian cut off at that pull
 MAD_TO_SIGMA = 1.4826
 KINDS = ("cylinders", "discs", "planes")
 
@@ -49,15 +50,17 @@ def _rescale(
     layers = detector.geometry.layers
     squares = np.minimum(links["pull"] ** 2, LARGEST_PULL**2) / MEAN_CAPPED_SQUARE
     shares = np.column_stack([layers.sigma_u, layers.sigma_v])[layer_of] ** 2 / links["variance"]
-    soft = np.abs(qop) > np.median(np.abs(qop))  # none, where there is no field
-    material = _ratio(squares[soft], (1.0 - shares[soft].clip(0, 1)) ** 2)
+    soft = ~(np.abs(qop) < np.median(np.abs(qop)))  # all, where there is no field
+    from_material = soft[:, None] * (1.0 - shares.clip(0, 1)) ** 2
     groups = [group for kind in KINDS for group in keys.get(kind, ())]
+    finest = 0.4 * np.percentile([layers.sigma_u, layers.sigma_v], 25)  # where kinks dominate, pulls set no lower limit
     for index, layer in enumerate(layers):
         group, own = groups[layer.group], layer_of == index
-        group["thickness"] *= material
+        telling = own if own.sum() > MANY_HITS and not soft.all() else slice(None)  # a layer with few hits follows the whole detector
+        group["thickness"] *= _ratio(squares[telling], from_material[telling]) ** 0.7
         if not keep_resolutions:
             ratios = [_ratio(squares[own, axis], shares[own, axis]) for axis in range(2)]
-            group["resolution"] = (group["resolution"] * np.array(ratios) ** 0.6).tolist()
+            group["resolution"] = np.maximum(group["resolution"] * np.array(ratios) ** 0.6, finest).tolist()
 
 
 def _ratio(squares: Floats, weights: Floats) -> float:
@@ -92,7 +95,7 @@ def _beam(tracks: Records, detector: Detector) -> dict[str, Any]:
     spots = first + slopes * (trials[:, None] - first @ normal)[:, :, None]
     sizes = np.linalg.norm([_width(spot) for spot in spots], axis=1)
     waist = np.argmin(sizes)
-    if sizes[waist] > 0.9 * sizes[0]:
+    if sizes[waist] > 0.96 * sizes[0]:
         return {}
     sigma = _width(spots[waist]) + normal * 0.1 * (levels.min() - trials[waist])
     return {"beam": {"center": np.median(spots[waist], axis=0).tolist(), "sigma": sigma.tolist()}}
