@@ -17,13 +17,15 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.detector.loading import DetectorLike
 from trackfit.io.memory import as_hit_table
 from trackfit.tracking.columns import Tracked, track_columns
 from trackfit.tracking.event import track_in_layers
 from trackfit.vertexing.event import vertex_tables
 
 Tables = dict[str, Table]
+# For hits that are grouped and have errors: no material, and tracks that run away from the origin.
+NO_DETECTOR = {"name": "none", "field": {"uniform": 0}, "beam": {"sigma": [30, 30, 100]}}
 
 
 def reconstruct(
@@ -80,7 +82,7 @@ def resolve_detector(
     if detector is not None:
         return with_field(detector, field)
     if grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits):
-        return with_field(load_detector({"name": "none", "field": {"uniform": 0}}), require_field(field))
+        return with_field(NO_DETECTOR, require_field(field))
     inferred = describe(hits, field=field, sigma=sigma)
     logging.getLogger("trackfit").warning("%s.", inferred.description)
     return inferred

@@ -22,7 +22,9 @@ def is_fuzzy(membership: str) -> bool:
 
 def with_field(detector: DetectorLike, field: FieldLike | None) -> Detector:
     """The detector, with a uniform magnetic field in place of its own if one is given."""
-    return _with_field(load_detector(detector), None if field is None else tuple(np.ravel(field).tolist()))
+    if field is None:
+        return _with_field(load_detector(detector), None)
+    return _with_field(load_detector(detector, {"uniform": 0}), tuple(np.ravel(field).tolist()))
 
 
 @lru_cache(maxsize=16)  # equal detectors become one object, whose geometry is built once

@@ -32,4 +32,10 @@ class TrackRecord(_WithPerigeeAngles, MomentumRecord3D):  # type: ignore[misc]
     pass
 
 
-BEHAVIOR = behavior | {("*", "Momentum3D"): TrackArray, "Momentum3D": TrackRecord}
+class _Behavior(dict):
+    def __reduce__(self) -> str:
+        """Pickle by name: vector's table holds lambdas, which cannot be pickled."""
+        return "BEHAVIOR"
+
+
+BEHAVIOR = _Behavior(behavior | {("*", "Momentum3D"): TrackArray, "Momentum3D": TrackRecord})

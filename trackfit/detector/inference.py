@@ -169,4 +169,8 @@ def _sensors(outline: dict[str, Any], depth: float, hits: Floats, sigma: float |
         radius = outline.get("radius") or np.mean(outline["radii"])
         resolution = [0.02 + 1e-4 * radius, 0.02 + 2e-6 * radius**2]
     staggered = {"depth": depth, "overlap": 0.2} if depth > 0.25 else {}
-    return {"resolution": [sigma, sigma] if sigma else resolution, "efficiency": 0.95, "thickness": 0.2 if "half_size" in outline else 1.5} | staggered
+    return {
+        "resolution": [sigma, sigma] if sigma else resolution,
+        "efficiency": 0.95,
+        "thickness": 0.2 if "half_size" in outline else 1.5,
+    } | staggered

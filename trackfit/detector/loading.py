@@ -23,8 +23,11 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.toml"))
 
 
-def load_detector(detector: DetectorLike) -> Detector:
-    """A detector from a bundled name, a path that ends in .toml, or a dict with a file's keys."""
+def load_detector(detector: DetectorLike, field: dict[str, Any] | None = None) -> Detector:
+    """A detector from a bundled name, a path that ends in .toml, or a dict with a file's keys.
+
+    field: the [field] section to use for a file that has none.
+    """
     if isinstance(detector, Detector):
         return detector
     if isinstance(detector, dict):
@@ -32,7 +35,7 @@ def load_detector(detector: DetectorLike) -> Detector:
     if not isinstance(detector, str | os.PathLike):
         raise TrackfitError(f"A detector is a bundled name, a .toml file or a Detector, not {detector!r}.")
     name = os.fspath(detector)
-    return _read(Path(name)) if name.lower().endswith(".toml") else _bundled(name)
+    return _read(Path(name), field) if name.lower().endswith(".toml") else _bundled(name)
 
 
 @cache
@@ -43,14 +46,14 @@ def _bundled(name: str) -> Detector:
     return _read(BUNDLED / f"{name}.toml")
 
 
-def _read(path: Path) -> Detector:
+def _read(path: Path, default_field: dict[str, Any] | None = None) -> Detector:
     try:
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise TrackfitError(f"{path}: cannot read the detector file: {error.strerror}.") from None
     except ValueError as error:
         raise TrackfitError(f"{path}: not a TOML file in UTF-8: {error}.") from None
-    field = keys.get("field")
+    field = keys.setdefault("field", default_field) if default_field else keys.get("field")
     if isinstance(field, dict) and isinstance(field.get("map"), str):
         field["map"] = read_columns(path.parent / field["map"], f"{path}: field.map")
     return _validate({"name": path.stem} | keys, str(path))

@@ -56,7 +56,9 @@ def _rescale(
     finest = 0.4 * np.percentile([layers.sigma_u, layers.sigma_v], 25)  # where kinks dominate, pulls set no lower limit
     for index, layer in enumerate(layers):
         group, own = groups[layer.group], layer_of == index
-        telling = own if own.sum() > MANY_HITS and not soft.all() else slice(None)  # a layer with few hits follows the whole detector
+        telling = (
+            own if own.sum() > MANY_HITS and not soft.all() else slice(None)
+        )  # a layer with few hits follows the whole detector
         group["thickness"] *= _ratio(squares[telling], from_material[telling]) ** 0.7
         if not keep_resolutions:
             ratios = [_ratio(squares[own, axis], shares[own, axis]) for axis in range(2)]

@@ -16,6 +16,7 @@ from trackfit.tracking.columns import TRACK, Tracked
 from trackfit.tracking.finding import find_tracks
 from trackfit.tracking.hits import locate
 from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.ordering import MOST_HITS_ON_A_TRACK
 from trackfit.tracking.plan import Plan, make_plan
 from trackfit.tracking.refit import LINK, fit_events
 
@@ -28,6 +29,10 @@ SMALLEST_MEMBERSHIP = 1e-3  # that is reported
 
 @lru_cache(maxsize=16)
 def plan_for(detector: Detector) -> Plan:
+    if not detector.geometry.layers.is_sensitive.any():
+        raise TrackfitError(
+            f'The detector "{detector.name}" has no sensitive layer and no gas. Give its layers a resolution.'
+        )
     return make_plan(detector.geometry)
 
 
@@ -37,7 +42,7 @@ def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints 
     if labels is None:
         labels = find_labels(hits, table.offsets, detector)
     else:
-        _require_errors(table, hits, labels)
+        _require_fittable(table, hits, labels)
     rows, offsets, links, link_offsets, outside = fit_links(table, hits, labels, detector, fuzzy)
     labels, residuals, chi2 = np.empty(len(hits), np.int64), np.empty((len(hits), 3)), np.empty(len(hits))
     _unlink(links, link_offsets, table.offsets, rows, offsets, labels, residuals, chi2)
@@ -65,7 +70,11 @@ def fit_links(
     return rows, offsets, links, link_offsets, outside
 
 
-def _require_errors(table: Table, hits: Records, labels: Ints) -> None:
+def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:
+    for place in np.flatnonzero(table.counts > MOST_HITS_ON_A_TRACK):
+        own = labels[table.offsets[place] : table.offsets[place + 1]]
+        if np.bincount(own[own != NOISE]).max(initial=0) > MOST_HITS_ON_A_TRACK:
+            raise TrackfitError(f"Event {table.events[place]} has a track with over {MOST_HITS_ON_A_TRACK:,} hits.")
     lost = np.flatnonzero(np.isnan(hits["errors"][:, 0]) & (labels != NOISE))
     if len(lost):
         event = table.events[np.searchsorted(table.offsets, lost[0], side="right") - 1]

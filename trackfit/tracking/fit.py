@@ -4,17 +4,14 @@ It starts from the hits alone, with errors so wide that the start does not count
 """
 
 from math import isfinite, sqrt
-from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, shifted, store, unit
+from trackfit.core.vec import cross, dot, load, scaled, shifted, store
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry, local_axes, normal_at
-from trackfit.detector.materials import scattering_variance
-from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SOUND, TOO_FEW_HITS, describe_track
 from trackfit.tracking.helix import curvature, helix_of, path_to_point
 from trackfit.tracking.hits import ellipsoid_of
@@ -34,6 +31,7 @@ from trackfit.tracking.kalman import (
 )
 from trackfit.tracking.navigation import NO_LAYER, next_layer
 from trackfit.tracking.source import path_to_beam, scattering_qop_squared
+from trackfit.tracking.start import Track, start_of
 from trackfit.tracking.state import (
     Five,
     Matrix,
@@ -46,22 +44,17 @@ from trackfit.tracking.state import (
     load_matrix,
     reversed_covariance,
     reversed_state,
-    state_at,
     store_five,
     store_matrix,
     transformed,
     transposed,
     v_axis,
 )
-from trackfit.tracking.transport import BACKWARD, GRAZING, cross_material, slant, transport
+from trackfit.tracking.transport import BACKWARD, GRAZING, cross_material, transport
 
 LEAST_WEIGHT = 1e-6  # a hit that is left out keeps this much, so that it still gets its residual
-VAGUE = 900.0  # the start's variances over those of the three hits that it comes from
-UNKNOWN_QOP = 1e3  # per GeV
-DISTINCT = 1e-6  # mm between two points
 MOST_ITERATIONS = 4
 POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
-FIELD_SAMPLES = 8
 
 # A hit minus the track fitted without it, in the hit's layer; its pulls and variances along the layer's two axes.
 MISS = [("miss", "f8", 3), ("chi2", "f8"), ("pull", "f4", 2), ("variance", "f4", 2)]
@@ -78,27 +71,10 @@ NODE = np.dtype(
 )
 
 
-class Track(NamedTuple):
-    """A track's hits, from its start to its end, and their memberships."""
-
-    members: Ints
-    weights: Floats
-
-
-class Start(NamedTuple):
-    """Where the filter begins."""
-
-    state: State
-    covariance: Matrix
-    qop_squared: float  # for the material
-    has_momentum: bool
-    enough_hits: bool
-
-
 @routine
 def fit_track(geometry: Geometry, hits: Records, track: Track, nodes: Records, row: Record) -> None:
     """Fill in the track's row, and each node's miss, chi2 and spread."""
-    state, covariance, qop_squared, has_momentum, enough_hits = _start(geometry, hits, track, row)
+    state, covariance, qop_squared, has_momentum, enough_hits = start_of(geometry, hits, track, row)
     row.status = NOT_CONVERGED
     for _ in range(MOST_ITERATIONS):
         end, end_covariance = _filter(geometry, hits, track, nodes, row, state, covariance, qop_squared)
@@ -120,86 +96,6 @@ def fit_track(geometry: Geometry, hits: Records, track: Track, nodes: Records, r
         row.status, row.ndf = TOO_FEW_HITS, max(row.ndf, 0.0)
     field = field_at(geometry.field, end.position)
     describe_track(row, reversed_state(end), reversed_covariance(end_covariance), field, has_momentum)
-
-
-@formula
-def _start(geometry: Geometry, hits: Records, track: Track, row: Record) -> Start:
-    """The reversed state at the end of the helix through the track's first, middle and last hits."""
-    first, middle, last = _three_hits(hits, track)
-    store(row.first_hit, load(first.position))
-    store(row.last_hit, load(last.position))
-    span = minus(load(last.position), load(first.position))
-    field = _mean_field(geometry.field, load(first.position), span)
-    has_middle = _is_between(first, middle, last)
-    blur = first.errors[0] + first.errors[1] + first.errors[2] + last.errors[0] + last.errors[1] + last.errors[2]
-    if norm(span) <= DISTINCT:
-        state = state_at(load(last.position), Vec(-1.0, 0.0, 0.0), 0.0)
-        return Start(
-            state, diagonal(VAGUE * blur, VAGUE * blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
-        )
-
-    # A track along the field is not bent by it, whatever its momentum.
-    has_momentum = norm(field) > 0.0 and norm(cross(span, field)) > 3.0 * sqrt(_blur_across(first, last, field)) * norm(
-        field
-    )
-    bent = has_momentum and has_middle
-    state, rough = arc_through(
-        first, middle if bent else first, last, scaled(field, 1.0 if bent else 0.0), 0.0, UNKNOWN_QOP**2
-    )
-    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
-    wander = 0.0
-    if middle.layer != NO_LAYER:
-        layer = geometry.layers[middle.layer]
-        thickness = layer.radiation_lengths * slant(layer, State(load(middle.position), unit(span), state.u, 0.0))
-        wander = 12.0 * len(track.members) * scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12)
-    if geometry.field.grid.is_map:
-        wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
-    var_position = VAGUE * blur + 1e-2 * wander * dot(span, span)
-    var_qop = min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2) if has_momentum else 0.0
-    var_slope_u, var_slope_v = VAGUE * rough.slope_u.slope_u + wander, VAGUE * rough.slope_v.slope_v + wander
-    covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
-    return Start(reversed_state(state), covariance, qop_squared, has_momentum, has_middle or not has_momentum)
-
-
-@formula
-def _three_hits(hits: Records, track: Track) -> tuple[Record, Record, Record]:
-    """The first and the last hit that count, and the one that is farthest from both."""
-    first, last = 0, len(track.members) - 1
-    while first < last and track.weights[first] < 0.5:
-        first += 1
-    while last > first and track.weights[last] < 0.5:
-        last -= 1
-    start, end = load(hits[track.members[first]].position), load(hits[track.members[last]].position)
-    middle, widest = first, 0.0
-    for place in range(first + 1, last):
-        position = load(hits[track.members[place]].position)
-        before, after = minus(position, start), minus(position, end)
-        room = track.weights[place] * min(dot(before, before), dot(after, after))
-        if room > widest:
-            middle, widest = place, room
-    return hits[track.members[first]], hits[track.members[middle]], hits[track.members[last]]
-
-
-@formula
-def _is_between(first: Record, middle: Record, last: Record) -> bool:
-    position = load(middle.position)
-    return min(norm(minus(position, load(first.position))), norm(minus(position, load(last.position)))) > DISTINCT
-
-
-@formula
-def _blur_across(first: Record, last: Record, field: Vec) -> float:
-    """The two hits' variances across the field, summed."""
-    along = state_at(field, unit(field), 0.0)
-    errors = summed(hit_errors(along, ellipsoid_of(first)), hit_errors(along, ellipsoid_of(last)), 1.0)
-    return errors.uu + errors.vv
-
-
-@formula
-def _mean_field(field: Field, start: Vec, span: Vec) -> Vec:
-    samples, mean = FIELD_SAMPLES if field.grid.is_map else 1, Vec(0.0, 0.0, 0.0)
-    for sample in range(samples):
-        mean = shifted(mean, field_at(field, shifted(start, span, (sample + 0.5) / samples)), 1.0 / samples)
-    return mean
 
 
 @routine

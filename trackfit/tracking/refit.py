@@ -7,13 +7,13 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.sorting import group_by, sort_indices
-from trackfit.core.vec import Vec, dot, load, minus, store
+from trackfit.core.vec import load, store
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.refinement import refiner
-from trackfit.tracking.fit import MISS, NODE, Track, fit_track
-from trackfit.tracking.source import in_beam_sigmas
+from trackfit.tracking.fit import MISS, NODE, fit_track
+from trackfit.tracking.ordering import arrange
+from trackfit.tracking.start import Track
 
 OUTLIER_CHI2 = 40.0  # in units of the chi2 per degree of freedom of the track's other hits, if that is above 1
 HOLE_GAIN = 3.0  # a hit also spares its track a hole
@@ -102,7 +102,7 @@ def fit_events(
             np.empty(len(own_rows) + 1, np.int64),
         )
         weights, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
-        longest = _arrange(geometry, own_hits, own_links, starts, order, members, gains)
+        longest = arrange(geometry.setup, own_hits, own_links, starts, order, members, np.empty((size, 3), np.float64))
         for entry in range(starts[-1]):
             link = own_links[order[entry]]
             members[entry], weights[entry], fitted[entry] = link.hit, link.weight, inf
@@ -110,38 +110,3 @@ def fit_events(
         tracks = Candidates(starts, members, gains, np.zeros(len(own_rows), np.float64))
         # Gains from the other hits alone need not lower the objective each round, so all rounds run; most do nothing.
         _refine(model, tracks, weights, len(own_hits), temperatures, ROUNDS, -inf)
-
-
-@routine
-def _arrange(
-    geometry: Geometry, hits: Records, links: Records, starts: Ints, order: Ints, spare: Ints, keys: Floats
-) -> int:
-    """Order the links by track and along each track. Returns the most that one track has."""
-    for place in range(len(links)):
-        spare[place] = links[place].track
-    group_by(spare, starts, order)
-    longest = 0
-    for k in range(len(starts) - 1):
-        own = order[starts[k] : starts[k + 1]]
-        start = _first_position(geometry, hits, links, own)
-        for place in own:
-            offset = minus(load(hits[links[place].hit].position), start)
-            keys[place] = dot(offset, offset)
-        sort_indices(own, len(own), keys)
-        longest = max(longest, len(own))
-    return longest
-
-
-@formula
-def _first_position(geometry: Geometry, hits: Records, links: Records, own: Ints) -> Vec:
-    """A track starts at its hit nearest to the beam. With no beam, it runs the detector's forward way."""
-    setup = geometry.setup
-    start, lowest = load(setup.beam_center), inf
-    forward = load(setup.forward)
-    for place in own:
-        position = load(hits[links[place].hit].position)
-        offset = in_beam_sigmas(setup, minus(position, load(setup.beam_center)))
-        rank = dot(offset, offset) if setup.has_beam else dot(position, forward)
-        if rank < lowest:
-            start, lowest = position, rank
-    return start

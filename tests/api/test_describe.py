@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+import trackfit as tf
+from trackfit.cli.main import main
+
+
+def test_a_barrel_is_recovered_from_positions_alone(caplog):
+    truth = tf.simulate("barrel", 60, seed=1)
+    reco = tf.reconstruct(truth.hits[["event", "x", "y", "z"]], field=2.0)
+    assert "Inferred from" in caplog.text
+    layers = reco.detector.cylinders
+    assert [layer.radius[0] for layer in layers] == pytest.approx([35, 70, 115, 170, 240, 320, 410, 500], abs=0.01)
+    assert layers[1].resolution == pytest.approx((0.015, 0.015), rel=0.3)
+    assert layers[5].resolution[1] == pytest.approx(0.2, rel=0.2)
+    assert reco.detector.beam.sigma[2] == pytest.approx(40, rel=0.4)
+    assert tf.evaluate(reco, truth).efficiency > 0.98
+
+
+@pytest.mark.parametrize("events", [1, 100])
+def test_a_telescope_is_recovered(events):
+    truth = tf.simulate("telescope", events, seed=2)
+    reco = tf.reconstruct(truth.hits[["event", "x", "y", "z"]], field=0)
+    assert [plane.position[0] for plane in reco.detector.planes] == pytest.approx(np.arange(1, 7) * 30)
+    assert tf.evaluate(reco, truth).efficiency > 0.99
+
+
+def test_the_printed_file_is_the_detector_and_has_no_field_unless_given(tmp_path, capsys):
+    truth = tf.simulate("barrel", 20, seed=1)
+    truth.write(tmp_path / "run")
+    path = tmp_path / "found.toml"
+    assert main(["describe", str(tmp_path / "run" / "hits.csv"), "--field", "2"]) == 0
+    path.write_text(capsys.readouterr().out)
+    assert tf.load_detector(path) == tf.describe(tf.read_hits(tmp_path / "run" / "hits.csv"), field=2)
+
+    assert main(["describe", str(tmp_path / "run" / "hits.csv")]) == 0
+    path.write_text(capsys.readouterr().out)
+    assert "seem to bend" in path.read_text()
+    with pytest.raises(tf.TrackfitError, match="field: missing"):
+        tf.load_detector(path)
+    assert tf.evaluate(tf.reconstruct(truth.hits, path, field=2), truth).efficiency > 0.98
