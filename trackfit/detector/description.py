@@ -9,6 +9,7 @@ from pydantic import model_validator
 from trackfit.core.errors import suggest
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import MagneticField
+from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
 from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
@@ -49,6 +50,7 @@ class Detector(Section):
     discs: tuple[Discs, ...] = ()
     planes: tuple[Planes, ...] = ()
     source: Source = Source.model_construct()
+    gas: Gas | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,6 +61,13 @@ class Detector(Section):
                 if group.material not in self.all_materials:
                     advice = suggest(group.material, self.all_materials)
                     raise ValueError(f'{key}[{place}].material: "{group.material}" is not known. {advice}')
+        if self.gas and self.gas.material not in self.all_materials:
+            advice = suggest(self.gas.material, self.all_materials)
+            raise ValueError(f'gas.material: "{self.gas.material}" is not known. {advice}')
+        if self.gas and self.gas.target and not self.beam:
+            raise ValueError("gas.target needs a beam, on which the reactions lie")
+        if any(self.field.electric) and not self.gas:
+            raise ValueError("field.electric acts only in gas, and there is no [gas] section")
         return self
 
     @property
@@ -75,6 +84,13 @@ class Detector(Section):
         rows = [group.rows(self.all_materials[group.material]) for group in self.layer_groups]
         beam = self.beam.model_dump() if self.beam else None
         return build_geometry(rows, self.field.compiled(), beam, self.particles.model_dump())
+
+    @cached_property
+    def volume(self) -> Volume:
+        """The compiled form of the gas, for a detector that has one."""
+        assert self.gas is not None
+        geometry, material = self.geometry, self.all_materials[self.gas.material]
+        return self.gas.compiled(material, geometry.field, self.field.electric, geometry.setup, geometry.layers)
 
     @cached_property
     def as_dict(self) -> dict[str, Any]:
@@ -102,6 +118,7 @@ class Detector(Section):
 
     def __repr__(self) -> str:
         sensitive = np.count_nonzero(self.geometry.layers.is_sensitive)
-        return f"<Detector {self.name}: {sensitive} sensitive layers, up to {self.geometry.field.grid.peak:.3g} T>"
+        parts = f"{sensitive} sensitive layers" + (" and gas" if self.gas else "")
+        return f"<Detector {self.name}: {parts}, up to {self.geometry.field.grid.peak:.3g} T>"
 
     __str__ = __repr__

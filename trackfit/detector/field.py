@@ -41,8 +41,9 @@ class MagneticField(Section):
 
     uniform: Vector | None = None
     map: dict[str, tuple[float, ...]] | None = None
+    electric: Vector = (0.0, 0.0, 0.0)  # V/m in the gas, or Ez alone
 
-    @field_validator("uniform", mode="before")
+    @field_validator("uniform", "electric", mode="before")
     @classmethod
     def _along_z(cls, value: Any) -> Any:
         return (0.0, 0.0, value) if np.ndim(value) == 0 and value is not None else value

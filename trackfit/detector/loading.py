@@ -56,6 +56,9 @@ def _read(path: Path, default_field: dict[str, Any] | None = None) -> Detector:
     field = keys.setdefault("field", default_field) if default_field else keys.get("field")
     if isinstance(field, dict) and isinstance(field.get("map"), str):
         field["map"] = read_columns(path.parent / field["map"], f"{path}: field.map")
+    gas = keys.get("gas")
+    if isinstance(gas, dict) and isinstance(gas.get("stopping_power"), str) and gas["stopping_power"] != "catima":
+        gas["stopping_power"] = read_columns(path.parent / gas["stopping_power"], f"{path}: gas.stopping_power")
     return _validate({"name": path.stem} | keys, str(path))
 
 

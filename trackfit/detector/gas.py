@@ -1,0 +1,197 @@
+"""The [gas] section of a detector file, and its compiled form."""
+
+from math import inf, sqrt
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import Field as Limits
+
+from trackfit.core.arrays import Floats, Record, Records
+from trackfit.core.errors import suggest
+from trackfit.core.kernel import formula
+from trackfit.core.units import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
+from trackfit.core.vec import Vec
+from trackfit.detector import stopping
+from trackfit.detector.field import Field
+from trackfit.detector.materials import Material
+from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePair, Range, Section, Vector
+
+GV_PER_MM = 1e-12  # of 1 V/m
+STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longer of these two
+NOWHERE = 1e30  # the limits of a gas for which none are given
+
+# Mass, charge, and whether the opposite charge counts as the same species.
+KNOWN_SPECIES = {
+    "electron": (ELECTRON_MASS, 1, True),
+    "muon": (MUON_MASS, 1, True),
+    "pion": (PION_MASS, 1, True),
+    "kaon": (KAON_MASS, 1, True),
+    "proton": (PROTON_MASS, 1, False),
+    "antiproton": (PROTON_MASS, -1, False),
+    "deuteron": (1.875612945, 1, False),
+    "triton": (2.808921137, 1, False),
+    "helium3": (2.808391611, 2, False),
+    "alpha": (3.727379412, 2, False),
+}
+
+# The first two rows of the compiled species stand for no particle in particular. The file's own follow.
+LOOSE, FITTED, FIRST_LISTED = range(3)  # a curvature that wanders; a fitted rate of loss
+SPECIES = np.dtype(
+    [
+        ("mass", "f8"),
+        ("charge", "f8"),  # positive
+        ("sign", "f8"),  # 0 for either
+        ("stopped_qop", "f8"),  # at which the range is no more than the cloud's width
+    ],
+    align=True,
+)
+MEDIUM = np.dtype(
+    [
+        *((name, "f8") for name in ("inner_radius", "outer_radius", "low_z", "high_z")),
+        ("is_target", "?"),
+        ("is_thick", "?"),  # hits lie side by side, and not in single file
+        ("has_open_hole", "?"),  # no layer stands inside the inner radius
+        ("has_species", "?"),
+        ("spacing", "f8"),
+        ("width", "f8"),  # of the cloud, where it is widest
+        ("step", "f8"),
+        ("radiation_length", "f8"),
+        ("electron_density", "f8"),
+        ("electric", "f8", 3),  # GV/mm
+        ("beam_center", "f8", 3),
+        ("beam_sigma", "f8", 3),
+        ("typical_qop", "f8"),
+    ],
+    align=True,
+)
+
+
+class Volume(NamedTuple):
+    """The compiled form."""
+
+    medium: Record
+    species: Records
+    log_rates: Floats  # per species, at each of stopping.RIGIDITIES: the log of the share of momentum lost per mm
+    field: Field
+
+
+class Species(Section):
+    """A particle or a fully stripped ion. A known name is enough."""
+
+    name: str
+    mass: Positive
+    charge: int
+    either_sign: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if value not in KNOWN_SPECIES:
+            advice = suggest(value, KNOWN_SPECIES)
+            raise ValueError(f'"{value}" is not known. {advice} Give any other as {{name = , mass = , charge = }}')
+        return dict(zip(("name", "mass", "charge", "either_sign"), (value, *KNOWN_SPECIES[value]), strict=True))
+
+    @field_validator("charge")
+    @classmethod
+    def _charged(cls, charge: int) -> int:
+        if charge == 0:
+            raise ValueError("a neutral particle leaves no track")
+        return charge
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict | Species) else value
+
+
+class Gas(Section):
+    """A cylinder of gas around the z axis, read out in three dimensions. docs/gas.md explains every key."""
+
+    radii: Range | None = None
+    z: Range | None = None
+    resolution: PositivePair  # across z and along it
+    diffusion: tuple[NotNegative, NotNegative] = (0.0, 0.0)
+    readout: Numbers | None = None
+    spacing: Positive
+    material: str = "argon"
+    target: bool = False
+    species: Annotated[tuple[Species, ...], BeforeValidator(_listed)] = ()
+    stopping_power: Literal["catima"] | dict[str, tuple[Positive, ...]] | None = None
+    atoms: tuple[tuple[Positive, Annotated[int, Limits(gt=0)], Positive], ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(self.diffusion) and not (self.readout and self.z):
+            raise ValueError("diffusion needs z and readout, the z of each plane to which the charge drifts")
+        if (self.stopping_power == "catima") != bool(self.atoms):
+            raise ValueError('stopping_power = "catima" and atoms go together')
+        if self.stopping_power and not self.species:
+            raise ValueError("stopping_power needs the species to which it applies")
+        if isinstance(self.stopping_power, dict):
+            _check_table(self.stopping_power, self.species)
+        return self
+
+    def variances(self, z: Floats) -> Floats:
+        """Of hits at these z, along x, y and z."""
+        drift = np.min([np.abs(z - plane) for plane in self.readout], axis=0) if self.readout else np.zeros(len(z))
+        return (np.square(self.resolution) + drift[:, None] * np.square(self.diffusion))[:, [0, 0, 1]]
+
+    def losses(self, species: Species, material: Material) -> Floats:
+        """GeV/mm at each of stopping.RIGIDITIES."""
+        particle, table = (species.mass, abs(species.charge)), self.stopping_power
+        if table == "catima" and species.mass > KAON_MASS:
+            return stopping.table_losses(material, *particle, *stopping.catima_table(*particle, self.atoms))
+        if isinstance(table, dict) and species.name.lower() in table:
+            columns = np.array([table[stopping.ENERGY_COLUMN], table[species.name.lower()]])
+            return stopping.table_losses(material, *particle, *columns)
+        return stopping.formula_losses(material, *particle)
+
+    def hypotheses(self, mass: float) -> list[Species]:
+        """A species for each compiled row. With none listed, a unit charge of this mass stands in."""
+        listed = list(self.species) or [Species(name="unknown", mass=mass, charge=1, either_sign=True)]
+        stand_in = Species(name="unknown", mass=listed[0].mass / abs(listed[0].charge), charge=1, either_sign=True)
+        return [stand_in] * FIRST_LISTED + listed
+
+    def compiled(self, material: Material, field: Field, electric: Vector, setup: Record, layers: Records) -> Volume:
+        medium = np.zeros(1, MEDIUM).view(np.recarray)[0]
+        medium.inner_radius, medium.outer_radius = self.radii or (0.0, NOWHERE)
+        medium.low_z, medium.high_z = self.z or (-NOWHERE, NOWHERE)
+        medium.width = sqrt(self.variances(np.linspace(*(self.z or (0.0, 0.0)), 33)).max())
+        medium.spacing, medium.is_thick = self.spacing, self.spacing < medium.width
+        medium.step = max(STEP_IN_WIDTHS * medium.width, STEP_IN_SPACINGS * self.spacing)
+        medium.is_target, medium.has_species = self.target, bool(self.species)
+        medium.has_open_hole = np.min(layers["level"], initial=inf) > medium.inner_radius
+        medium.radiation_length, medium.electron_density = material.radiation_length, material.electron_density
+        medium.electric, medium.typical_qop = np.multiply(electric, GV_PER_MM), 1.0 / setup.typical_momentum
+        medium.beam_center, medium.beam_sigma = setup.beam_center, setup.beam_sigma
+
+        listed = self.hypotheses(float(setup.mass))
+        rows, log_rates = np.zeros(len(listed), SPECIES), np.zeros((len(listed), stopping.N_RIGIDITIES))
+        for place, species in enumerate(listed):
+            charge, losses = abs(species.charge), self.losses(species, material)
+            momenta = charge * stopping.RIGIDITIES
+            log_rates[place] = np.log(losses * np.hypot(momenta, species.mass) / momenta**2)
+            stopped = np.interp(medium.width, stopping.ranges(losses, species.mass, charge), stopping.RIGIDITIES)
+            rows[place] = species.mass, charge, 0 if species.either_sign else np.sign(species.charge), 1.0 / stopped
+        return Volume(medium, rows, log_rates, field)
+
+
+def _check_table(table: dict[str, tuple[float, ...]], species: tuple[Species, ...]) -> None:
+    if stopping.ENERGY_COLUMN not in table or len({len(column) for column in table.values()}) != 1:
+        raise ValueError("stopping_power needs a column kinetic_energy_MeV, and an equally long one for each species")
+    for one in species:
+        if one.mass > KAON_MASS and one.name.lower() not in table:  # the formula is no substitute for a slow ion
+            raise ValueError(f'stopping_power has no column "{one.name}". {suggest(one.name, table)}')
+
+
+@formula
+def is_read_out(medium: Record, position: Vec) -> bool:
+    radius = sqrt(position.x**2 + position.y**2)
+    return medium.inner_radius <= radius <= medium.outer_radius and medium.low_z <= position.z <= medium.high_z
+
+
+@formula
+def is_in_hole(medium: Record, position: Vec) -> bool:
+    return position.x**2 + position.y**2 < medium.inner_radius**2

@@ -1,0 +1,45 @@
+"""The hits of a run of events, in the form that the kernels for gas read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, native, offsets_of
+from trackfit.core.kernel import formula
+from trackfit.detector.gas import Volume
+from trackfit.tracking.kalman import Ellipsoid
+
+NOISE_SHARE = 0.3  # of an event's hits, for the density against which tracks compete; only its logarithm matters
+MARGIN = 2.0  # steps by which an event's box is widened
+SCRAMBLE = np.array([0.0131 * np.sqrt(2), 0.0173 * np.sqrt(3), 1.0])  # hits on a lattice do not tie in this direction
+
+
+class Cloud(NamedTuple):
+    """Event k has the hits starts[k]:starts[k + 1], in an order that does not depend on the input's."""
+
+    starts: Ints
+    points: Floats
+    variances: Floats  # along x, y and z
+    charges: Floats  # 1 where they are not used
+    background: Floats  # per event: hits per mm³
+
+
+def make_cloud(
+    volume: Volume, events: Ints, n_events: int, points: Floats, variances: Floats, charges: Floats
+) -> tuple[Cloud, Ints]:
+    """The cloud of hits that lie in these events, and the place in the input of each of its hits."""
+    depth = points[:, 0] * SCRAMBLE[0] + points[:, 1] * SCRAMBLE[1] + points[:, 2]
+    order = np.lexsort((depth + 1e-9 * np.log(charges), events))
+    counts = np.bincount(events, minlength=n_events)
+    starts, points = offsets_of(counts), native(points[order])
+    background, filled = np.ones(n_events), counts > 0
+    if len(points):
+        sides = np.maximum.reduceat(points, starts[:-1][filled]) - np.minimum.reduceat(points, starts[:-1][filled])
+        background[filled] = NOISE_SHARE * counts[filled] / np.prod(sides + 2 * MARGIN * volume.medium.step, axis=1)
+    return Cloud(starts, points, native(variances[order]), native(charges[order]), background), order
+
+
+@formula
+def ellipsoid_of(cloud: Cloud, hit: int, scale: float) -> Ellipsoid:
+    x, y, z = cloud.variances[hit, 0], cloud.variances[hit, 1], cloud.variances[hit, 2]
+    return Ellipsoid(scale * x, scale * y, scale * z, 0.0, 0.0, 0.0)

@@ -1,0 +1,136 @@
+"""Grow a track through a cloud: a Kalman filter that condenses the hits of each step into one node."""
+
+from math import copysign, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.kernel import formula, routine
+from trackfit.core.vec import load
+from trackfit.detector.field import field_at
+from trackfit.detector.gas import LOOSE, Volume, is_in_hole
+from trackfit.seeding.grid import Grid, within
+from trackfit.tracking.gas.cloud import Cloud, ellipsoid_of
+from trackfit.tracking.gas.motion import advance, largest_qop, step_at
+from trackfit.tracking.gas.paths import store_state
+from trackfit.tracking.helix import curvature
+from trackfit.tracking.kalman import Errors, Residual, chi2_of, hit_errors, inverse, residual_of, summed
+from trackfit.tracking.kalman import track_errors, updated
+from trackfit.tracking.state import Matrix, State, transformed, widened
+
+GATE, HALO = 13.0, 25.0  # the chi2 within which a hit joins a node, and within which it seeds no other track
+NODE_FLOOR = 0.1  # the share of a hit's variance that a node keeps, however many hits it has
+ROUNDNESS = 0.15  # in a thick cloud, the share of a hit's larger variance that it is given in every direction
+LONGEST_GAP, LONGEST_HOLE = 12, 200  # steps without a node where there should be one, and where there cannot be
+WIDEST_WINDOW = 1.0  # steps: a track whose position is less certain than this is lost
+GAP_COST = 0.25  # nodes that must follow for each empty step, or the track ends before the gap
+SETTLED = 8  # nodes after which the state is good enough to turn back with
+UNSEEN = -1
+
+
+class Search(NamedTuple):
+    """One event's hits, numbered from 0, and the working space for following tracks through them."""
+
+    grid: Grid
+    first_hit: int
+    found: Ints
+    residuals: Floats  # of the hits in `found`
+    taken: Ints  # the hits of the current track, in the order in which it met them
+    taken_at: Ints  # per hit: the knot of the current track that took it
+    knots: Records
+
+
+class Trail(NamedTuple):
+    """How far a track got, and a state early on it from which to follow it the other way."""
+
+    stop: int
+    n_taken: int
+    settled_knot: int
+    state: State
+    covariance: Matrix
+
+
+@routine
+def follow(
+    volume: Volume, cloud: Cloud, search: Search, state: State, covariance: Matrix, first: int, n_taken: int
+) -> Trail:
+    """Write knots from `first` onward, the first of them at the state. Hits that an earlier knot took are passed by."""
+    medium = volume.medium
+    stop, kept, n_nodes, gap, hole, credit = first, n_taken, 0, 0, 0, 0.0
+    settled_knot, settled_state, settled_covariance = first, state, covariance
+    for knot in range(first, len(search.knots)):
+        step = step_at(volume, state)
+        node, errors, n_taken = _node(volume, cloud, search, state, covariance, step, knot, n_taken)
+        if errors.uu > 0.0:
+            weight = inverse(summed(track_errors(covariance, node.lever), errors, 1.0))
+            state, covariance, _ = updated(state, covariance, node, weight)
+            qop = copysign(min(abs(state.qop), largest_qop(volume)), state.qop)
+            state = State(state.position, state.direction, state.u, qop)
+            n_nodes, gap, hole, credit = n_nodes + 1, 0, 0, min(credit + 1.0, 0.0)
+            if credit == 0.0:
+                stop, kept = knot + 1, n_taken
+                if n_nodes <= SETTLED:
+                    settled_knot, settled_state, settled_covariance = knot, state, covariance
+        elif medium.has_open_hole and is_in_hole(medium, state.position):
+            hole, credit = hole + 1, min(credit, -2.0)
+        else:
+            gap, credit = gap + 1, credit - GAP_COST
+        store_state(search.knots[knot], state)
+        is_lost = covariance.u.u + covariance.v.v > (WIDEST_WINDOW * medium.step) ** 2
+        if is_lost or gap > LONGEST_GAP or hole > LONGEST_HOLE or credit < -GAP_COST * 2 * LONGEST_GAP:
+            break
+        move = advance(volume, np.int64(LOOSE), state, 0.0, step)
+        state = move.state
+        covariance = widened(transformed(move.jacobian, covariance), move.kink_variance, move.qop_variance)
+    for place in range(kept, n_taken):
+        search.taken_at[search.taken[place]] = UNSEEN
+    return Trail(stop, kept, settled_knot, settled_state, settled_covariance)
+
+
+@formula
+def blur_of(volume: Volume, cloud: Cloud, state: State, hit: int) -> Errors:
+    """A hit's errors across the track, made rounder in a thick cloud, whose shape is seldom known exactly."""
+    errors = hit_errors(state, ellipsoid_of(cloud, hit, 1.0))
+    extra = ROUNDNESS * max(errors.uu, errors.vv) if volume.medium.is_thick else 0.0
+    return Errors(errors.uu + extra, errors.uv, errors.vv + extra)
+
+
+@routine
+def _node(
+    volume: Volume, cloud: Cloud, search: Search, state: State, covariance: Matrix, step: float, knot: int, n_taken: int
+) -> tuple[Residual, Errors, int]:
+    """The mean of the hits around the one that fits best, and its errors, which are zero if no hit fits."""
+    bend = curvature(state, field_at(volume.field, state.position))
+    window = GATE * (covariance.u.u + covariance.v.v) + HALO * volume.medium.width**2
+    size, best, least = 0, UNSEEN, GATE
+    for hit in search.found[: within(search.grid, state.position, sqrt(window + 0.4 * step * step), search.found)]:
+        residual = residual_of(state, bend, load(cloud.points[search.first_hit + hit]))
+        if search.taken_at[hit] == UNSEEN and -0.65 * step < residual.lever <= 0.5 * step:
+            errors = blur_of(volume, cloud, state, search.first_hit + hit)
+            chi2 = chi2_of(residual, inverse(summed(track_errors(covariance, residual.lever), errors, 1.0)))
+            if chi2 < least:
+                best, least = size, chi2
+            search.found[size] = hit
+            search.residuals[size, 0], search.residuals[size, 1], search.residuals[size, 2] = residual
+            size += 1
+    if best == UNSEEN:
+        return Residual(0.0, 0.0, 0.0), Errors(0.0, 0.0, 0.0), n_taken
+
+    centre = Residual(search.residuals[best, 0], search.residuals[best, 1], search.residuals[best, 2])
+    blur = blur_of(volume, cloud, state, search.first_hit + search.found[best])
+    slopes = Errors(covariance.slope_u.slope_u, covariance.slope_u.slope_v, covariance.slope_v.slope_v)
+    u = v = lever = total = squares = 0.0
+    for place in range(size):
+        hit = search.found[place]
+        residual = Residual(search.residuals[place, 0], search.residuals[place, 1], search.residuals[place, 2])
+        apart = Residual(residual.u - centre.u, residual.v - centre.v, residual.lever - centre.lever)
+        chi2 = chi2_of(apart, inverse(summed(blur, slopes, apart.lever**2)))
+        if chi2 < HALO:
+            search.taken_at[hit], search.taken[n_taken] = knot, hit
+            n_taken += 1
+            weight = cloud.charges[search.first_hit + hit] * max(1.0 - chi2 / GATE, 0.0)
+            u, v, lever = u + weight * residual.u, v + weight * residual.v, lever + weight * residual.lever
+            total, squares = total + weight, squares + weight * weight
+    share = NODE_FLOOR + squares / total**2
+    return Residual(u / total, v / total, lever / total), summed(blur, blur, share - 1.0), n_taken

@@ -1,0 +1,141 @@
+"""One step of a spiral: a helix that loses momentum, drifts in the electric field, and scatters."""
+
+from math import exp, log, log1p, sqrt
+from typing import NamedTuple
+
+from trackfit.core.kernel import formula, routine
+from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.vec import dot, load, norm, rejected, shifted, unit
+from trackfit.detector.field import field_at
+from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume, is_read_out
+from trackfit.detector.materials import scattering_variance
+from trackfit.detector.stopping import LOG_STEP, LOWEST_LOG, N_RIGIDITIES
+from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
+from trackfit.tracking.state import Five, Matrix, State
+
+BOHR_GEV2_PER_MM = 0.1569e-7  # the variance of the energy lost by a unit charge, at 1 mol/cm³ of electrons
+HIGHLAND_STEPS = 20.0  # Highland's logarithm is taken over this many steps, since single kinks are not resolved
+LARGEST_KINK = 0.1  # rad in a step, which only a particle that is about to stop reaches
+LARGEST_SHARE = 0.9  # of its range that a particle may use up in a step
+TURN_PER_STEP, SHORTEST_STEP = 0.25, 0.3  # rad; the share of a full step
+# While the particle is not known, its curvature may change by up to this share in a radian, and it scatters more.
+WANDER, LOOSE_SCATTERING, LOOSE_KINK = 0.2, 4.0, 0.003
+RATE_WANDER = 4.0  # the variance of the log of a fitted rate, per unit of the log of the momentum lost
+
+
+class Move(NamedTuple):
+    """A state after a step, how it depends on the one before, and the variances that the step adds."""
+
+    state: State
+    jacobian: Matrix
+    by_rate: Five
+    kink_variance: float
+    qop_variance: float
+    rate_variance: float
+
+
+@routine
+def advance(volume: Volume, species: int, state: State, rate: float, path: float) -> Move:
+    """Move by a signed path that is short against a turn. `rate` counts for the species FITTED only."""
+    medium, kind = volume.medium, volume.species[species]
+    middle = shifted(state.position, state.direction, 0.5 * path)
+    field, length = field_at(volume.field, middle), abs(path)
+    in_gas = medium.is_target or is_read_out(medium, middle)
+    has_momentum = volume.field.grid.peak > 0.0
+    size = max(abs(state.qop), 1e-4) if has_momentum else medium.typical_qop
+    inverse_beta = sqrt(1.0 + (kind.mass * size / kind.charge) ** 2)
+    electric = load(medium.electric)
+    push = state.qop * inverse_beta if in_gas and species != LOOSE else 0.0
+
+    growth = slope = 1.0  # q/p after the step over q/p before, and the derivative of the one by the other
+    by_rate = 0.0
+    if in_gas and has_momentum and species != LOOSE:
+        growth, slope, by_rate = _slowed(volume, species, size, rate, path)
+    mean = State(state.position, state.direction, state.u, state.qop * sqrt(growth))
+    helix = helix_of(mean, field)
+    end, jacobian = moved(helix, path), helix_jacobian(helix, mean, path)
+
+    heading = unit(shifted(state.direction, end.direction, 1.0))
+    sideways = rejected(electric, heading)
+    direction = unit(shifted(end.direction, sideways, push * path))
+    qop = state.qop * growth * exp(-push * dot(electric, heading) * path)
+    position = shifted(end.position, sideways, 0.5 * push * path * path)
+
+    kink = qop_variance = 0.0
+    if in_gas:
+        thickness = HIGHLAND_STEPS * medium.step / medium.radiation_length
+        kink = scattering_variance(size * size, kind.mass / kind.charge, thickness) * length
+        kink /= HIGHLAND_STEPS * medium.step
+        bohr = BOHR_GEV2_PER_MM * medium.electron_density * length * (size * inverse_beta) ** 2
+        qop_variance = qop * qop * min(bohr, (growth - 1.0) ** 2)
+    if species == LOOSE:
+        kink = LOOSE_SCATTERING * kink + LOOSE_KINK**2 * length / medium.step
+        qop_variance = _wander(volume, size, GEV_PER_TESLA_MM * norm(field) * size) * qop * qop * length
+    chain, half = 0.5 * (1.0 + slope), 0.5 * by_rate * state.qop
+    return Move(
+        State(position, direction, unit(rejected(end.u, direction)), qop),
+        Matrix(
+            _chained(jacobian.u, chain),
+            _chained(jacobian.v, chain),
+            _chained(jacobian.slope_u, chain),
+            jacobian.slope_v,
+            Five(0.0, 0.0, 0.0, 0.0, slope),
+        ),
+        Five(jacobian.u.qop * half, jacobian.v.qop * half, jacobian.slope_u.qop * half, 0.0, 2.0 * half),
+        min(kink, LARGEST_KINK**2),
+        qop_variance,
+        RATE_WANDER * rate * rate * abs(growth - 1.0) if species == FITTED else 0.0,
+    )
+
+
+@formula
+def _chained(row: Five, factor: float) -> Five:
+    return Five(row.u, row.v, row.slope_u, row.slope_v, row.qop * factor)
+
+
+@formula
+def _slowed(volume: Volume, species: int, size: float, rate: float, path: float) -> tuple[float, float, float]:
+    """The growth of |q/p| = size over a path, the derivative of the new q/p, and that of the growth by the rate.
+
+    Over a step the loss is a power of the momentum, which integrates exactly even close to the stopping point.
+    """
+    share, power = (rate * size * size, 2.0) if species == FITTED else loss_at(volume, species, size)
+    used = min(power * share * path, LARGEST_SHARE)
+    growth = exp(-log1p(-used) / power)
+    if species == FITTED:
+        return growth, growth / (1.0 - used), growth / (1.0 - used) * size * size * path
+    stopped = volume.species[species].stopped_qop
+    if size * growth > stopped and path > 0.0:
+        return stopped / size, 0.0, 0.0
+    return growth, growth / (1.0 - used), 0.0
+
+
+@formula
+def loss_at(volume: Volume, species: int, size: float) -> tuple[float, float]:
+    """The share of its momentum that a particle loses per mm at |q/p| = size, and the power of q/p that this follows."""
+    place = min(max((-log(size) - LOWEST_LOG) / LOG_STEP, 0.0), N_RIGIDITIES - 1.001)
+    below = int(place)
+    fall = volume.log_rates[species, below] - volume.log_rates[species, below + 1]
+    return exp(volume.log_rates[species, below] - fall * (place - below)), max(fall / LOG_STEP, 0.5)
+
+
+@formula
+def _wander(volume: Volume, size: float, turn_rate: float) -> float:
+    """The variance per mm of the log of q/p, which covers the loss of any listed species."""
+    share = 0.0 if volume.medium.has_species else turn_rate
+    for species in range(FIRST_LISTED, len(volume.species)):
+        share = max(share, loss_at(volume, species, size)[0])
+    return turn_rate * min(WANDER, share / max(turn_rate, 1e-30)) ** 2
+
+
+@formula
+def step_at(volume: Volume, state: State) -> float:
+    """The path to the next knot: shorter where the track bends sharply."""
+    bend = norm(curvature(state, field_at(volume.field, state.position)))
+    return volume.medium.step * min(1.0, max(SHORTEST_STEP, TURN_PER_STEP / max(bend * volume.medium.step, 1e-30)))
+
+
+@formula
+def largest_qop(volume: Volume) -> float:
+    """Beyond this a track turns by more than a radian and a half in the shortest step, and cannot be followed."""
+    return 1.5 / (GEV_PER_TESLA_MM * max(volume.field.grid.peak, 1e-30) * SHORTEST_STEP * volume.medium.step)

@@ -1,0 +1,112 @@
+"""A track in gas is a chain of knots: states a step apart, each of which sums up the hits around it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Bools, Ints, Record, Records, offsets_of
+from trackfit.core.kernel import formula
+from trackfit.core.vec import load, store
+from trackfit.tracking.state import State
+
+U, V, SLOPE_U, SLOPE_V, QOP, RATE = range(6)  # the deviations of a knot, as in state.py, and of its rate of loss
+SEEN, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
+UNDER_REVERSAL = np.array([1.0, -1.0, -1.0, 1.0])  # the signs that the first four take
+
+STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]  # q/p is one over the rigidity
+KNOT = np.dtype(
+    [
+        *STATE,
+        ("rate", "f8"),  # where it is fitted: q/p grows by rate (q/p)³ per mm, as under a constant dE/dx
+        # After a deviation d, the hits' chi2 is chi2 - 2 force d + d information d.
+        ("chi2", "f8"),
+        ("force", "f8", SEEN),
+        ("information", "f8", (SEEN, SEEN)),
+        ("count", "f8"),  # the sum of the hits' memberships
+        ("gain", "f8"),  # and of their gains
+    ],
+    align=True,
+)
+PATH = np.dtype(
+    [
+        ("event", "i8"),
+        ("first", "i8"),  # its knots
+        ("stop", "i8"),
+        ("species", "i8"),
+        ("spread", "f8"),  # the variance of its cloud over the stated one
+        ("density", "f8"),  # hits per mm
+        ("count", "f8"),
+        ("kinks", "f8"),  # the chi2 of its scattering
+        ("score", "f8"),  # minus twice the log-likelihood of the knots' hits, whatever the kinks
+        ("is_fitted", "?"),
+        ("last_move", "f8"),  # the chi2 by which the last iteration moved the first knot
+        ("covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),  # at the first knot, from the hits alone
+        ("shift", "f8", N_PARAMETERS),  # from the first knot to where the hits alone would put it
+        # What the reaction's other tracks and the beam say about the first knot, and the covariance with that.
+        ("has_vertex", "?"),
+        ("vertex", "f8", 3),
+        ("vertex_variance", "f8"),  # along the track
+        ("force", "f8", OF_STATE),
+        ("information", "f8", (OF_STATE, OF_STATE)),
+        ("bound_covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),
+        # The track at its vertex, the path and the Jacobian from the first knot to there, and the scattering between.
+        ("origin", STATE),
+        ("lead_in", "f8"),
+        ("jacobian", "f8", (OF_STATE, OF_STATE)),
+        ("scattering", "f8", (OF_STATE, OF_STATE)),
+    ],
+    align=True,
+)
+
+
+class Paths(NamedTuple):
+    """Tracks in the order of their events."""
+
+    tracks: Records
+    knots: Records
+
+
+@formula
+def state_of_knot(knot: Record) -> State:
+    return State(load(knot.position), load(knot.direction), load(knot.u), knot.qop)
+
+
+@formula
+def store_state(knot: Record, state: State) -> None:
+    store(knot.position, state.position)
+    store(knot.direction, state.direction)
+    store(knot.u, state.u)
+    knot.qop = state.qop
+
+
+def spans(firsts: Ints, counts: Ints) -> Ints:
+    """The indices firsts[k], firsts[k] + 1 and so on, counts[k] of them, for each k in turn."""
+    offsets = offsets_of(counts)
+    return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], counts)
+
+
+def taken(paths: Paths, which: Ints, reverse: Bools | None = None) -> Paths:
+    """Copies of some tracks, each with knots of its own, and run the other way where asked."""
+    tracks = paths.tracks.take(which)
+    counts = tracks["stop"] - tracks["first"]
+    places, offsets = spans(tracks["first"], counts), offsets_of(counts)
+    turned = np.repeat(False if reverse is None else reverse, counts if reverse is not None else offsets[-1])
+    knots = paths.knots.take(np.where(turned, np.repeat(tracks["first"] + tracks["stop"] - 1, counts) - places, places))
+    if turned.any():
+        sign = np.where(turned, -1.0, 1.0)
+        signs = np.where(turned[:, None], UNDER_REVERSAL, 1.0)
+        knots["direction"] *= sign[:, None]
+        knots["qop"] *= sign
+        knots["rate"] *= sign
+        knots["force"] *= signs
+        knots["information"] *= signs[:, :, None] * signs[:, None, :]
+    tracks["first"], tracks["stop"] = offsets[:-1], offsets[1:]
+    return Paths(tracks, knots)
+
+
+def joined(a: Paths, b: Paths) -> Paths:
+    """The tracks of a and then of b. `taken` can put them back in the order of their events."""
+    tracks = np.concatenate([a.tracks, b.tracks], dtype=PATH)
+    tracks["first"][len(a.tracks) :] += len(a.knots)
+    tracks["stop"][len(a.tracks) :] += len(a.knots)
+    return Paths(tracks, np.concatenate([a.knots, b.knots], dtype=KNOT))
