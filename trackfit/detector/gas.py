@@ -19,6 +19,7 @@ from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePa
 
 GV_PER_MM = 1e-12  # of 1 V/m
 STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longer of these two
+GAP_IN_STEPS = 12.0
 NOWHERE = 1e30  # the limits of a gas for which none are given
 
 # Mass, charge, and whether the opposite charge counts as the same species.
@@ -56,6 +57,7 @@ MEDIUM = np.dtype(
         ("spacing", "f8"),
         ("width", "f8"),  # of the cloud, where it is widest
         ("step", "f8"),
+        ("longest_gap", "f8"),
         ("radiation_length", "f8"),
         ("electron_density", "f8"),
         ("electric", "f8", 3),  # GV/mm
@@ -115,6 +117,7 @@ class Gas(Section):
     diffusion: tuple[NotNegative, NotNegative] = (0.0, 0.0)
     readout: Numbers | None = None
     spacing: Positive
+    longest_gap: Positive | None = None
     material: str = "argon"
     target: bool = False
     species: Annotated[tuple[Species, ...], BeforeValidator(_listed)] = ()
@@ -150,7 +153,7 @@ class Gas(Section):
 
     def hypotheses(self, mass: float) -> list[Species]:
         """A species for each compiled row. With none listed, a unit charge of this mass stands in."""
-        listed = list(self.species) or [Species(name="unknown", mass=mass, charge=1, either_sign=True)]
+        listed = list(self.species) or [Species(name="default", mass=mass, charge=1, either_sign=True)]
         stand_in = Species(name="unknown", mass=listed[0].mass / abs(listed[0].charge), charge=1, either_sign=True)
         return [stand_in] * FIRST_LISTED + listed
 
@@ -161,6 +164,7 @@ class Gas(Section):
         medium.width = sqrt(self.variances(np.linspace(*(self.z or (0.0, 0.0)), 33)).max())
         medium.spacing, medium.is_thick = self.spacing, self.spacing < medium.width
         medium.step = max(STEP_IN_WIDTHS * medium.width, STEP_IN_SPACINGS * self.spacing)
+        medium.longest_gap = self.longest_gap or GAP_IN_STEPS * medium.step
         medium.is_target, medium.has_species = self.target, bool(self.species)
         medium.has_open_hole = np.min(layers["level"], initial=inf) > medium.inner_radius
         medium.radiation_length, medium.electron_density = material.radiation_length, material.electron_density

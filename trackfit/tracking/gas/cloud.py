@@ -22,6 +22,7 @@ class Cloud(NamedTuple):
     variances: Floats  # along x, y and z
     charges: Floats  # 1 where they are not used
     background: Floats  # per event: hits per mm³
+    widths: Floats  # per event: the largest error of a hit
 
 
 def make_cloud(
@@ -32,11 +33,13 @@ def make_cloud(
     order = np.lexsort((depth + 1e-9 * np.log(charges), events))
     counts = np.bincount(events, minlength=n_events)
     starts, points = offsets_of(counts), native(points[order])
-    background, filled = np.ones(n_events), counts > 0
+    variances = native(variances[order])
+    background, widths, filled = np.ones(n_events), np.zeros(n_events), counts > 0
     if len(points):
         sides = np.maximum.reduceat(points, starts[:-1][filled]) - np.minimum.reduceat(points, starts[:-1][filled])
         background[filled] = NOISE_SHARE * counts[filled] / np.prod(sides + 2 * MARGIN * volume.medium.step, axis=1)
-    return Cloud(starts, points, native(variances[order]), native(charges[order]), background), order
+        widths[filled] = np.sqrt(np.maximum.reduceat(variances, starts[:-1][filled]).max(axis=1))
+    return Cloud(starts, points, variances, native(charges[order]), background, widths), order
 
 
 @formula

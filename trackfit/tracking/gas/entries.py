@@ -23,7 +23,7 @@ CORE = 9.0  # the chi2 up to which residuals are Gaussian; softer tails would pu
 SLAB = 0.6  # a knot looks this share of the way to its neighbours
 FREE_HITS = 4.0  # a track costs what this many hits gain, or in a thick cloud the hits of half a step
 LARGEST_SPREAD = 6.0
-DEEPEST_CLIP = 2.5  # widths by which a track may lie outside the read-out and still be located by its fringe
+DEEPEST_CLIP = 1.2  # widths by which a track may lie outside the read-out and still be located by its fringe
 UNSEEN = -1
 
 ENTRY = np.dtype([("knot", "i8"), *((name, "f8") for name in ("u", "v", "lever", "uu", "uv", "vv", "chi2"))])
@@ -82,7 +82,7 @@ def _gather(
         bend = curvature(state, field_at(volume.field, state.position))
         behind = SLAB * _apart(paths.knots, k - 1) if k > track.first else medium.step
         ahead = SLAB * _apart(paths.knots, k) if k < track.stop - 1 else medium.step
-        reach = sqrt(GATE * track.spread * medium.width**2 + max(behind, ahead) ** 2)
+        reach = sqrt(GATE * track.spread * cloud.widths[track.event] ** 2 + max(behind, ahead) ** 2)
         for near in found[: within(grid, state.position, reach, found)]:
             hit = first_hit + near
             residual = residual_of(state, bend, load(cloud.points[hit]))
@@ -145,7 +145,7 @@ def _trace(cloud: Cloud, hit: int) -> float:
 
 
 @kernel
-def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weights: Floats, fit_spread: bool) -> None:
+def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weights: Floats) -> None:
     """Sum up each knot's hits, weighted by their memberships and charges, and update the tracks' densities."""
     medium, candidates = volume.medium, entries.candidates
     for k, track in enumerate(paths.tracks):
@@ -156,11 +156,10 @@ def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weigh
                 knot.force[i] = 0.0
                 for j in range(SEEN):
                     knot.information[i, j] = 0.0
-        charge = squares = chi2 = 1e-300
+        charge = squares = chi2 = 1e-100
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             hit_charge = cloud.charges[candidates.hits[entry]]
             charge, squares = charge + weights[entry] * hit_charge, squares + weights[entry] * hit_charge**2
-            chi2 += weights[entry] * hit_charge * entries.rows[entry].chi2
         track.count = 0.0
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             if weights[entry] > 1e-3:
@@ -170,13 +169,13 @@ def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weigh
                 track.count += weights[entry]
                 # Unequal charges count as fewer hits of equal weight.
                 weight = weights[entry] * cloud.charges[candidates.hits[entry]] * charge / squares
-                _add_hit(medium, knot, entries.rows[entry], weight)
+                chi2 += weight * _add_hit(medium, knot, entries.rows[entry], weight)
         length = 0.0
         for place in range(len(knots)):
             length += _apart(knots, max(place - 1, 0)) * visible_share(medium, load(knots[place].position))
         track.density = max(track.count, 1.0) / max(length, medium.step)
-        if fit_spread:
-            track.spread = min(max(track.spread * 0.5 * chi2 / charge, 1.0), LARGEST_SPREAD)
+        if medium.is_thick:
+            track.spread = min(max(track.spread * 0.5 * chi2 * squares / charge**2, 1.0), LARGEST_SPREAD)
 
 
 @formula
@@ -187,21 +186,25 @@ def visible_share(medium: Record, position: Vec) -> float:
 
 
 @formula
-def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> None:
+def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> float:
+    """Returns the hit's chi2, less what it owes to the hole."""
     errors = Errors(row.uu, row.uv, row.vv)
     w = inverse(errors)
     pull_u, pull_v = w.uu * row.u + w.uv * row.v, w.uv * row.u + w.vv * row.v
-    chi2 = pull_u * row.u + pull_v * row.v
+    chi2 = scatter = pull_u * row.u + pull_v * row.v
     if medium.is_thick:
         # Where the hole takes one side of the cloud, the rest lies further out than the track, and says less.
         normal_u, normal_v, depth = _edge(medium, state_of_knot(knot), row.lever, errors)
         if depth > -3.0:
-            kept = 0.5 * erfc(depth / sqrt(2.0))
-            excess = exp(-0.5 * depth * depth) / (sqrt(2.0 * pi) * kept)
-            lost = min(excess * (excess - depth), 0.7)
-            pull_u, pull_v, chi2 = pull_u - excess * normal_u, pull_v - excess * normal_v, chi2 + 2.0 * log(kept)
+            clip = min(depth, DEEPEST_CLIP)
+            kept = 0.5 * erfc(clip / sqrt(2.0))
+            excess = exp(-0.5 * clip * clip) / (sqrt(2.0 * pi) * kept)
+            lost = min(excess * (excess - clip), 0.5) if depth < DEEPEST_CLIP else 0.0
+            pull_u, pull_v = pull_u - excess * normal_u, pull_v - excess * normal_v
+            chi2 += 2.0 * (log(kept) - excess * (depth - clip))
             w = Errors(w.uu - lost * normal_u**2, w.uv - lost * normal_u * normal_v, w.vv - lost * normal_v**2)
-    weight *= min(1.0, CORE / max(row.chi2, 1e-30)) if medium.is_thick else 1.0
+            scatter -= excess * clip
+        weight *= min(1.0, CORE / max(scatter, 1e-30))
     knot.chi2 += weight * chi2
     for i in range(2):  # offsets, then slopes
         factor = weight * row.lever if i else weight
@@ -213,6 +216,7 @@ def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> None:
             knot.information[2 * i, 2 * j + 1] += product * w.uv
             knot.information[2 * i + 1, 2 * j] += product * w.uv
             knot.information[2 * i + 1, 2 * j + 1] += product * w.vv
+    return scatter
 
 
 @formula
@@ -224,4 +228,4 @@ def _edge(medium: Record, state: State, lever: float, errors: Errors) -> tuple[f
     normal = Residual(dot(outward, state.u), dot(outward, v_axis(state)), 0.0)
     width = sqrt(chi2_of(normal, errors)) + 1e-30
     depth = (medium.inner_radius - radius) / width
-    return normal.u / width, normal.v / width, depth if depth < DEEPEST_CLIP and medium.inner_radius > 0.0 else -GATE
+    return normal.u / width, normal.v / width, depth if depth < 3.0 * DEEPEST_CLIP and medium.inner_radius > 0.0 else -GATE

@@ -22,9 +22,9 @@ from trackfit.tracking.state import Matrix, State, transformed, widened
 GATE, HALO = 13.0, 25.0  # the chi2 within which a hit joins a node, and within which it seeds no other track
 NODE_FLOOR = 0.1  # the share of a hit's variance that a node keeps, however many hits it has
 ROUNDNESS = 0.15  # in a thick cloud, the share of a hit's larger variance that it is given in every direction
-LONGEST_GAP, LONGEST_HOLE = 12, 200  # steps without a node where there should be one, and where there cannot be
+LONGEST_HOLE = 200  # steps through the hole, where no hits can be
 WIDEST_WINDOW = 1.0  # steps: a track whose position is less certain than this is lost
-GAP_COST = 0.25  # nodes that must follow for each empty step, or the track ends before the gap
+GAP_COST = 3.0  # nodes that must follow the longest gap, or the track ends before it
 SETTLED = 8  # nodes after which the state is good enough to turn back with
 UNSEEN = -1
 
@@ -34,6 +34,7 @@ class Search(NamedTuple):
 
     grid: Grid
     first_hit: int
+    width: float
     found: Ints
     residuals: Floats  # of the hits in `found`
     taken: Ints  # the hits of the current track, in the order in which it met them
@@ -57,7 +58,7 @@ def follow(
 ) -> Trail:
     """Write knots from `first` onward, the first of them at the state. Hits that an earlier knot took are passed by."""
     medium = volume.medium
-    stop, kept, n_nodes, gap, hole, credit = first, n_taken, 0, 0, 0, 0.0
+    stop, kept, n_nodes, gap, hole, credit = first, n_taken, 0, 0.0, 0, 0.0
     settled_knot, settled_state, settled_covariance = first, state, covariance
     for knot in range(first, len(search.knots)):
         step = step_at(volume, state)
@@ -67,7 +68,7 @@ def follow(
             state, covariance, _ = updated(state, covariance, node, weight)
             qop = copysign(min(abs(state.qop), largest_qop(volume)), state.qop)
             state = State(state.position, state.direction, state.u, qop)
-            n_nodes, gap, hole, credit = n_nodes + 1, 0, 0, min(credit + 1.0, 0.0)
+            n_nodes, gap, hole, credit = n_nodes + 1, 0.0, 0, min(credit + 1.0, 0.0)
             if credit == 0.0:
                 stop, kept = knot + 1, n_taken
                 if n_nodes <= SETTLED:
@@ -75,10 +76,10 @@ def follow(
         elif medium.has_open_hole and is_in_hole(medium, state.position):
             hole, credit = hole + 1, min(credit, -2.0)
         else:
-            gap, credit = gap + 1, credit - GAP_COST
+            gap, credit = gap + step, credit - GAP_COST * step / medium.longest_gap
         store_state(search.knots[knot], state)
         is_lost = covariance.u.u + covariance.v.v > (WIDEST_WINDOW * medium.step) ** 2
-        if is_lost or gap > LONGEST_GAP or hole > LONGEST_HOLE or credit < -GAP_COST * 2 * LONGEST_GAP:
+        if is_lost or gap > medium.longest_gap or hole > LONGEST_HOLE or credit < -2.0 * GAP_COST:
             break
         move = advance(volume, np.int64(LOOSE), state, 0.0, step)
         state = move.state
@@ -102,7 +103,7 @@ def _node(
 ) -> tuple[Residual, Errors, int]:
     """The mean of the hits around the one that fits best, and its errors, which are zero if no hit fits."""
     bend = curvature(state, field_at(volume.field, state.position))
-    window = GATE * (covariance.u.u + covariance.v.v) + HALO * volume.medium.width**2
+    window = GATE * (covariance.u.u + covariance.v.v) + HALO * search.width**2
     size, best, least = 0, UNSEEN, GATE
     for hit in search.found[: within(search.grid, state.position, sqrt(window + 0.4 * step * step), search.found)]:
         residual = residual_of(state, bend, load(cloud.points[search.first_hit + hit]))

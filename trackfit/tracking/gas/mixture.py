@@ -42,7 +42,7 @@ class Mixture:
         _refine(self, self.entries.candidates, self.weights, len(self.cloud.points), temperatures, rounds, -np.inf)
 
     def refit(self, candidates: Candidates, weights: Floats) -> None:
-        condense(self.volume, self.cloud, self.paths, self.entries, weights, self.volume.medium.is_thick)
+        condense(self.volume, self.cloud, self.paths, self.entries, weights)
         self.bind()
         smooth(self.volume, self.paths, ITERATIONS)
         weigh(self.volume, self.cloud, self.paths, self.entries)

@@ -10,8 +10,9 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume, is_read_out
 from trackfit.detector.materials import scattering_variance
 from trackfit.detector.stopping import LOG_STEP, LOWEST_LOG, N_RIGIDITIES
-from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
+from trackfit.tracking.helix import curvature
 from trackfit.tracking.state import Five, Matrix, State
+from trackfit.tracking.transport import transport
 
 BOHR_GEV2_PER_MM = 0.1569e-7  # the variance of the energy lost by a unit charge, at 1 mol/cm³ of electrons
 HIGHLAND_STEPS = 20.0  # Highland's logarithm is taken over this many steps, since single kinks are not resolved
@@ -52,8 +53,7 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
     if in_gas and has_momentum and species != LOOSE:
         growth, slope, by_rate = _slowed(volume, species, size, rate, path)
     mean = State(state.position, state.direction, state.u, state.qop * sqrt(growth))
-    helix = helix_of(mean, field)
-    end, jacobian = moved(helix, path), helix_jacobian(helix, mean, path)
+    end, jacobian = transport(volume.field, mean, path)
 
     heading = unit(shifted(state.direction, end.direction, 1.0))
     sideways = rejected(electric, heading)
@@ -78,7 +78,7 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
             _chained(jacobian.u, chain),
             _chained(jacobian.v, chain),
             _chained(jacobian.slope_u, chain),
-            jacobian.slope_v,
+            _chained(jacobian.slope_v, chain),
             Five(0.0, 0.0, 0.0, 0.0, slope),
         ),
         Five(jacobian.u.qop * half, jacobian.v.qop * half, jacobian.slope_u.qop * half, 0.0, 2.0 * half),

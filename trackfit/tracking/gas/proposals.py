@@ -40,7 +40,7 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
     for event in range(len(cloud.background)):
         first, stop = cloud.starts[event], cloud.starts[event + 1]
         grid = make_grid(cloud.points[first:stop], 2.0 * volume.medium.step)
-        search = Search(grid, first, found, residuals, taken, taken_at, trail)
+        search = Search(grid, first, cloud.widths[event], found, residuals, taken, taken_at, trail)
         for hit in range(stop - first):
             order[hit], taken_at[hit], is_met[hit], is_tried[hit] = hit, UNSEEN, False, False
         sort_indices(order, stop - first, cloud.charges[first:stop])

@@ -156,6 +156,9 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> b
     """The deviation of the first knot, with the vertex and without. False if the hits leave it open."""
     information, n = work.information, N_PARAMETERS
     # Weak priors, which only matter for what the hits cannot measure: no track loses everything many times over.
+    for slope in (SLOPE_U, SLOPE_V):
+        information[slope, slope] += 1.0
+        information[slope - SLOPE_U, slope - SLOPE_U] += 1e-12
     if volume.field.grid.peak > 0.0:
         information[QOP, QOP] += 1.0 / largest_qop(volume) ** 2
     else:
