@@ -10,7 +10,7 @@ from pydantic import Field as Limits
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.errors import suggest
 from trackfit.core.kernel import formula
-from trackfit.core.units import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
+from trackfit.core.units import ELECTRON_MASS, KAON_MASS, MEV, MUON_MASS, PION_MASS, PROTON_MASS
 from trackfit.core.vec import Vec
 from trackfit.detector import stopping
 from trackfit.detector.field import Field
@@ -58,6 +58,7 @@ MEDIUM = np.dtype(
         ("width", "f8"),  # of the cloud, where it is widest
         ("step", "f8"),
         ("longest_gap", "f8"),
+        ("gain", "f8"),  # charge per GeV; 0 if not known
         ("radiation_length", "f8"),
         ("electron_density", "f8"),
         ("electric", "f8", 3),  # GV/mm
@@ -76,6 +77,7 @@ class Volume(NamedTuple):
     species: Records
     log_rates: Floats  # per species, at each of stopping.RIGIDITIES: the log of the share of momentum lost per mm
     field: Field
+    layers: Records
 
 
 class Species(Section):
@@ -118,6 +120,7 @@ class Gas(Section):
     readout: Numbers | None = None
     spacing: Positive
     longest_gap: Positive | None = None
+    gain: Positive | None = None  # a hit's charge for each MeV lost
     material: str = "argon"
     target: bool = False
     species: Annotated[tuple[Species, ...], BeforeValidator(_listed)] = ()
@@ -165,6 +168,7 @@ class Gas(Section):
         medium.spacing, medium.is_thick = self.spacing, self.spacing < medium.width
         medium.step = max(STEP_IN_WIDTHS * medium.width, STEP_IN_SPACINGS * self.spacing)
         medium.longest_gap = self.longest_gap or GAP_IN_STEPS * medium.step
+        medium.gain = (self.gain or 0.0) / MEV
         medium.is_target, medium.has_species = self.target, bool(self.species)
         medium.has_open_hole = np.min(layers["level"], initial=inf) > medium.inner_radius
         medium.radiation_length, medium.electron_density = material.radiation_length, material.electron_density
@@ -177,9 +181,9 @@ class Gas(Section):
             charge, losses = abs(species.charge), self.losses(species, material)
             momenta = charge * stopping.RIGIDITIES
             log_rates[place] = np.log(losses * np.hypot(momenta, species.mass) / momenta**2)
-            stopped = np.interp(medium.width, stopping.ranges(losses, species.mass, charge), stopping.RIGIDITIES)
+            stopped = np.interp(medium.width, stopping.ranges(log_rates[place]), stopping.RIGIDITIES)
             rows[place] = species.mass, charge, 0 if species.either_sign else np.sign(species.charge), 1.0 / stopped
-        return Volume(medium, rows, log_rates, field)
+        return Volume(medium, rows, log_rates, field, layers)
 
 
 def _check_table(table: dict[str, tuple[float, ...]], species: tuple[Species, ...]) -> None:

@@ -56,8 +56,7 @@ def catima_table(mass: float, charge: int, atoms: Sequence[tuple[float, int, flo
     return per_nucleon * nucleons, np.array(powers)
 
 
-def ranges(losses: Floats, mass: float, charge: int) -> Floats:
-    """The path in mm on which a particle stops, from each of RIGIDITIES."""
-    energies = kinetic_energy(charge * RIGIDITIES, mass)
-    steps = np.diff(energies) / np.sqrt(losses[1:] * losses[:-1])
-    return energies[0] / losses[0] + np.concatenate(([0.0], np.cumsum(steps)))
+def ranges(log_rates: Floats) -> Floats:
+    """The path in mm on which a particle stops, from the log of the share of momentum that it loses per mm."""
+    steps = LOG_STEP * np.exp(-0.5 * (log_rates[1:] + log_rates[:-1]))
+    return np.exp(-log_rates[0]) + np.concatenate(([0.0], np.cumsum(steps)))

@@ -20,7 +20,8 @@ class Cloud(NamedTuple):
     starts: Ints
     points: Floats
     variances: Floats  # along x, y and z
-    charges: Floats  # 1 where they are not used
+    charges: Floats  # 0 if the hits have none
+    weights: Floats  # in a thick cloud the charges, whose profile marks the track; else 1
     background: Floats  # per event: hits per mm³
     widths: Floats  # per event: the largest error of a hit
 
@@ -30,7 +31,8 @@ def make_cloud(
 ) -> tuple[Cloud, Ints]:
     """The cloud of hits that lie in these events, and the place in the input of each of its hits."""
     depth = points[:, 0] * SCRAMBLE[0] + points[:, 1] * SCRAMBLE[1] + points[:, 2]
-    order = np.lexsort((depth + 1e-9 * np.log(charges), events))
+    weights = np.maximum(charges, 1e-30) if volume.medium.is_thick else np.ones(len(charges))
+    order = np.lexsort((depth + 1e-9 * np.log(weights), events))
     counts = np.bincount(events, minlength=n_events)
     starts, points = offsets_of(counts), native(points[order])
     variances = native(variances[order])
@@ -39,7 +41,7 @@ def make_cloud(
         sides = np.maximum.reduceat(points, starts[:-1][filled]) - np.minimum.reduceat(points, starts[:-1][filled])
         background[filled] = NOISE_SHARE * counts[filled] / np.prod(sides + 2 * MARGIN * volume.medium.step, axis=1)
         widths[filled] = np.sqrt(np.maximum.reduceat(variances, starts[:-1][filled]).max(axis=1))
-    return Cloud(starts, points, variances, native(charges[order]), background, widths), order
+    return Cloud(starts, points, variances, native(charges[order]), native(weights[order]), background, widths), order
 
 
 @formula

@@ -13,7 +13,7 @@ from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.seeding.grid import Grid, make_grid, within
 from trackfit.tracking.gas.cloud import Cloud, ellipsoid_of
-from trackfit.tracking.gas.paths import SEEN, Paths, state_of_knot
+from trackfit.tracking.gas.paths import Paths, add_measurement, apart, clear, extent, state_of_knot
 from trackfit.tracking.helix import curvature
 from trackfit.tracking.kalman import Errors, Residual, chi2_of, determinant, hit_errors, inverse, residual_of
 from trackfit.tracking.state import State, v_axis
@@ -80,8 +80,8 @@ def _gather(
     for k in range(track.first, track.stop):
         state = state_of_knot(paths.knots[k])
         bend = curvature(state, field_at(volume.field, state.position))
-        behind = SLAB * _apart(paths.knots, k - 1) if k > track.first else medium.step
-        ahead = SLAB * _apart(paths.knots, k) if k < track.stop - 1 else medium.step
+        behind = SLAB * apart(paths.knots, k - 1) if k > track.first else medium.step
+        ahead = SLAB * apart(paths.knots, k) if k < track.stop - 1 else medium.step
         reach = sqrt(GATE * track.spread * cloud.widths[track.event] ** 2 + max(behind, ahead) ** 2)
         for near in found[: within(grid, state.position, reach, found)]:
             hit = first_hit + near
@@ -100,11 +100,6 @@ def _gather(
                         size += 1
                     knots[places[near]], least[near] = k, chi2
     return size
-
-
-@formula
-def _apart(knots: Records, k: int) -> float:
-    return norm(minus(load(knots[k + 1].position), load(knots[k].position)))
 
 
 @kernel
@@ -151,14 +146,10 @@ def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weigh
     for k, track in enumerate(paths.tracks):
         knots = paths.knots[track.first : track.stop]
         for knot in knots:
-            knot.chi2 = knot.count = knot.gain = 0.0
-            for i in range(SEEN):
-                knot.force[i] = 0.0
-                for j in range(SEEN):
-                    knot.information[i, j] = 0.0
+            clear(knot)
         charge = squares = chi2 = 1e-100
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
-            hit_charge = cloud.charges[candidates.hits[entry]]
+            hit_charge = cloud.weights[candidates.hits[entry]]
             charge, squares = charge + weights[entry] * hit_charge, squares + weights[entry] * hit_charge**2
         track.count = 0.0
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
@@ -166,14 +157,16 @@ def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weigh
                 knot = paths.knots[entries.rows[entry].knot]
                 knot.count += weights[entry]
                 knot.gain += weights[entry] * candidates.gains[entry]
+                knot.charge += weights[entry] * cloud.charges[candidates.hits[entry]]
                 track.count += weights[entry]
                 # Unequal charges count as fewer hits of equal weight.
-                weight = weights[entry] * cloud.charges[candidates.hits[entry]] * charge / squares
+                weight = weights[entry] * cloud.weights[candidates.hits[entry]] * charge / squares
                 chi2 += weight * _add_hit(medium, knot, entries.rows[entry], weight)
-        length = 0.0
+        seen = track.length = 0.0
         for place in range(len(knots)):
-            length += _apart(knots, max(place - 1, 0)) * visible_share(medium, load(knots[place].position))
-        track.density = max(track.count, 1.0) / max(length, medium.step)
+            seen += extent(knots, place) * visible_share(medium, load(knots[place].position))
+            track.length += apart(knots, place - 1) if place else 0.0
+        track.density = max(track.count, 1.0) / max(seen, medium.step)
         if medium.is_thick:
             track.spread = min(max(track.spread * 0.5 * chi2 * squares / charge**2, 1.0), LARGEST_SPREAD)
 
@@ -205,17 +198,7 @@ def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> float:
             w = Errors(w.uu - lost * normal_u**2, w.uv - lost * normal_u * normal_v, w.vv - lost * normal_v**2)
             scatter -= excess * clip
         weight *= min(1.0, CORE / max(scatter, 1e-30))
-    knot.chi2 += weight * chi2
-    for i in range(2):  # offsets, then slopes
-        factor = weight * row.lever if i else weight
-        knot.force[2 * i] += factor * pull_u
-        knot.force[2 * i + 1] += factor * pull_v
-        for j in range(2):
-            product = factor * row.lever if j else factor
-            knot.information[2 * i, 2 * j] += product * w.uu
-            knot.information[2 * i, 2 * j + 1] += product * w.uv
-            knot.information[2 * i + 1, 2 * j] += product * w.uv
-            knot.information[2 * i + 1, 2 * j + 1] += product * w.vv
+    add_measurement(knot, Residual(pull_u, pull_v, row.lever), w, chi2, weight)
     return scatter
 
 

@@ -1,4 +1,4 @@
-"""The steps that find tracks in a cloud."""
+"""The order of the steps: propose and grow, select, and refine, first loosely and then with the particles' physics."""
 
 from trackfit.core.arrays import Floats
 from trackfit.detector.gas import Volume
@@ -9,20 +9,21 @@ from trackfit.tracking.gas.proposals import propose
 
 
 def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
-    paths = propose(volume, cloud)
-    paths.tracks["is_fitted"] = True
-    mixture = mix(volume, cloud, paths)
+    """The fitted tracks with their hits, and how much worse each species fits each of them."""
+    mixture = mix(volume, cloud, propose(volume, cloud))
     mixture.weights[:] = mixture.entries.candidates.gains > 0.0  # rivals do not weaken each other before the choice
     mixture.refine(1)
-    mixture = mixture.selected()
-    mixture.refine(3)
-    paths, table = identify(volume, mixture.selected().paths)
+    # Thick clouds overlap for long stretches, and take more rounds to come apart.
+    rounds = 3 if volume.medium.is_thick else 1
+    mixture = mix(volume, cloud, mixture.selected())
+    mixture.refine(rounds)
+    paths, misfits = identify(volume, mixture.selected())
     mixture = mix(volume, cloud, paths, bool(volume.medium.is_target))
-    mixture.refine(4)
-    mixture = mixture.selected()
-    mixture.refine(4)
-    paths, table = identify(volume, mixture.paths)
-    mixture = mix(volume, cloud, paths, mixture.binds)
+    if volume.medium.is_thick or volume.medium.is_target:
+        mixture.refine(rounds + 1)
+        mixture = mix(volume, cloud, mixture.selected(), mixture.binds)
+        mixture.refine(rounds + 1)
+        paths, misfits = identify(volume, mixture.paths)
+        mixture = mix(volume, cloud, paths, mixture.binds)
     mixture.refine(2)
-    mixture.bind()
-    return mixture, table
+    return mixture, misfits

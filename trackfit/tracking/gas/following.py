@@ -130,7 +130,7 @@ def _node(
         if chi2 < HALO:
             search.taken_at[hit], search.taken[n_taken] = knot, hit
             n_taken += 1
-            weight = cloud.charges[search.first_hit + hit] * max(1.0 - chi2 / GATE, 0.0)
+            weight = cloud.weights[search.first_hit + hit] * max(1.0 - chi2 / GATE, 0.0)
             u, v, lever = u + weight * residual.u, v + weight * residual.v, lever + weight * residual.lever
             total, squares = total + weight, squares + weight * weight
     share = NODE_FLOOR + squares / total**2

@@ -1,16 +1,23 @@
 """Choose each track's species and its direction of travel, by fitting its knots under each and comparing."""
 
+from math import log, sqrt
+
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.detector.gas import FIRST_LISTED, FITTED, Volume
-from trackfit.tracking.gas.paths import QOP, Paths, taken
+from trackfit.core.kernel import kernel
+from trackfit.core.vec import load
+from trackfit.tracking.gas.entries import visible_share
+from trackfit.tracking.gas.motion import loss_at
+from trackfit.tracking.gas.paths import QOP, Paths, extent, taken
 from trackfit.tracking.gas.smoothing import NO_FIT, smooth
 
 # Prices, in chi2.
 FITTED_PRICE = 16.0  # of a free rate of loss, against a listed species
 LATER_PRICE = 4.0  # of any listed species but the first, which therefore stands wherever the hits cannot tell
 INWARD_PRICE = 8.0  # of starting at the end that is further from the beam
+LARGEST_CHARGE_MISFIT, CHARGE_RESOLUTION = 24.0, 0.12
 HOPELESS = 300.0  # above the best hypothesis, after the first iterations
 FIRST_ITERATIONS, MORE_ITERATIONS = 2, 6
 SURE_SIGN = 5.0  # standard deviations of the curvature
@@ -58,10 +65,33 @@ def _scores(volume: Volume, trials: Paths) -> Floats:
     first, last = trials.knots.take(tracks["first"]), trials.knots.take(tracks["stop"] - 1)
     scores = tracks["score"] + FITTED_PRICE * (species == FITTED) + LATER_PRICE * (species > FIRST_LISTED)
     scores += INWARD_PRICE * (_remoteness(volume, first["position"]) > _remoteness(volume, last["position"]))
+    if volume.medium.gain > 0.0 and volume.field.grid.peak > 0.0:
+        scores += _charge_misfits(volume, trials)
     wrong_sign = np.minimum(first["qop"] * volume.species["sign"][species], 0.0)
     scores += wrong_sign**2 / np.maximum(tracks["covariance"][:, QOP, QOP], 1e-300)
     speeds_up = (species == FITTED) & (np.abs(last["qop"]) < np.abs(first["qop"]))
     return np.where(speeds_up | ~np.isfinite(scores), NO_FIT, np.minimum(scores, NO_FIT))
+
+
+@kernel
+def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
+    """The chi2 of each track's charge against the energy that its species would lose. It is capped, to break ties only."""
+    misfits = np.zeros(len(trials.tracks), np.float64)
+    for k, track in enumerate(trials.tracks):
+        knots, kind = trials.knots[track.first : track.stop], volume.species[track.species]
+        measured = expected = 0.0
+        for place, knot in enumerate(knots):
+            share, size = visible_share(volume.medium, load(knot.position)), max(abs(knot.qop), 1e-4)
+            if share >= 0.5 and knot.count > 0.0 and size < kind.stopped_qop:
+                momentum = kind.charge / size
+                loss = loss_at(volume, track.species, size)[0] * momentum**2 / sqrt(momentum**2 + kind.mass**2)
+                measured, expected = measured + knot.charge, expected + share * loss * extent(knots, place)
+        if track.species == FITTED:
+            misfits[k] = 0.5 * LARGEST_CHARGE_MISFIT
+        elif measured > 0.0:
+            misfit = (log(measured / (volume.medium.gain * expected)) / CHARGE_RESOLUTION) ** 2
+            misfits[k] = LARGEST_CHARGE_MISFIT * misfit / (LARGEST_CHARGE_MISFIT + misfit)
+    return misfits
 
 
 def _remoteness(volume: Volume, points: Floats) -> Floats:

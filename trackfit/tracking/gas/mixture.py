@@ -36,9 +36,9 @@ class Mixture:
         """The track of each entry."""
         return np.repeat(np.arange(len(self.paths.tracks)), np.diff(self.entries.candidates.offsets))
 
-    def refine(self, rounds: int, temperature: float = FUZZY) -> None:
+    def refine(self, rounds: int) -> None:
         """Always this many rounds: a test of convergence over all events would make each depend on the others."""
-        temperatures = np.full(1, temperature)
+        temperatures = np.full(1, FUZZY)
         _refine(self, self.entries.candidates, self.weights, len(self.cloud.points), temperatures, rounds, -np.inf)
 
     def refit(self, candidates: Candidates, weights: Floats) -> None:
@@ -53,20 +53,20 @@ class Mixture:
 
             share_vertices(self.volume, self.paths)
 
-    def selected(self) -> "Mixture":
+    def selected(self) -> Paths:
         """The tracks that together explain the hits best, trimmed."""
         count = len(self.paths.tracks)
         chosen = select(self.entries.candidates, len(self.cloud.points), np.zeros(count, np.int64), np.full(1, count))
         paths = Paths(self.paths.tracks[chosen], self.paths.knots)
         trim(self.volume, paths)
         smooth(self.volume, paths, 1)
-        return mix(self.volume, self.cloud, paths, self.binds)
+        return paths
 
 
 _refine = refiner(Mixture.refit)
 
 
-def mix(volume: Volume, cloud: Cloud, paths: Paths, binds: bool = False, temperature: float = FUZZY) -> Mixture:
+def mix(volume: Volume, cloud: Cloud, paths: Paths, binds: bool = False) -> Mixture:
     """Offer each track the hits around it, and share them out."""
     offsets, hits, knots = attach(volume, cloud, paths)
     rows = np.zeros(len(hits), ENTRY)
@@ -74,5 +74,5 @@ def mix(volume: Volume, cloud: Cloud, paths: Paths, binds: bool = False, tempera
     entries = Entries(Candidates(offsets, hits, np.zeros(len(hits)), np.zeros(len(paths.tracks))), rows)
     weigh(volume, cloud, paths, entries)
     weights = np.zeros(len(hits))
-    assign(entries.candidates, len(cloud.points), temperature, weights)
+    assign(entries.candidates, len(cloud.points), FUZZY, weights)
     return Mixture(volume, cloud, paths, entries, weights, binds)

@@ -3,6 +3,7 @@
 from math import exp, log, log1p, sqrt
 from typing import NamedTuple
 
+from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.core.vec import dot, load, norm, rejected, shifted, unit
@@ -11,8 +12,8 @@ from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume, is_read_o
 from trackfit.detector.materials import scattering_variance
 from trackfit.detector.stopping import LOG_STEP, LOWEST_LOG, N_RIGIDITIES
 from trackfit.tracking.helix import curvature
-from trackfit.tracking.state import Five, Matrix, State
-from trackfit.tracking.transport import transport
+from trackfit.tracking.state import Five, Matrix, State, diagonal
+from trackfit.tracking.transport import FORWARD, cross_material, transport
 
 BOHR_GEV2_PER_MM = 0.1569e-7  # the variance of the energy lost by a unit charge, at 1 mol/cm³ of electrons
 HIGHLAND_STEPS = 20.0  # Highland's logarithm is taken over this many steps, since single kinks are not resolved
@@ -86,6 +87,18 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
         qop_variance,
         RATE_WANDER * rate * rate * abs(growth - 1.0) if species == FITTED else 0.0,
     )
+
+
+@formula
+def through_layer(volume: Volume, species: int, move: Move, layer: Record) -> Move:
+    """The same move, and then the material of the layer on which it ends."""
+    kind, state = volume.species[species], move.state
+    size = max(abs(state.qop), 1e-4) if volume.field.grid.peak > 0.0 else volume.medium.typical_qop
+    nothing = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
+    slowed, added = cross_material(layer, state, nothing, kind.mass / kind.charge, size * size, FORWARD)
+    state = State(state.position, state.direction, state.u, state.qop + kind.charge * (slowed.qop - state.qop))
+    kink, qop_variance = move.kink_variance + added.slope_u.slope_u, move.qop_variance + added.qop.qop
+    return Move(state, move.jacobian, move.by_rate, kink, qop_variance, move.rate_variance)
 
 
 @formula

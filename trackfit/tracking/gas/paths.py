@@ -6,7 +6,8 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Ints, Record, Records, offsets_of
 from trackfit.core.kernel import formula
-from trackfit.core.vec import load, store
+from trackfit.core.vec import load, minus, norm, store
+from trackfit.tracking.kalman import Errors, Residual
 from trackfit.tracking.state import State
 
 U, V, SLOPE_U, SLOPE_V, QOP, RATE = range(6)  # the deviations of a knot, as in state.py, and of its rate of loss
@@ -24,18 +25,23 @@ KNOT = np.dtype(
         ("information", "f8", (SEEN, SEEN)),
         ("count", "f8"),  # the sum of the hits' memberships
         ("gain", "f8"),  # and of their gains
+        ("charge", "f8"),
+        ("on_layer", "?"),  # then the state is the one behind the layer's material
+        ("layer", "i8"),
     ],
     align=True,
 )
 PATH = np.dtype(
     [
-        ("event", "i8"),
+        ("event", "i8"),  # its place in the cloud
+        ("reaction", "i8"),  # tracks with the same number may share a vertex
         ("first", "i8"),  # its knots
         ("stop", "i8"),
         ("species", "i8"),
         ("spread", "f8"),  # the variance of its cloud over the stated one
         ("density", "f8"),  # hits per mm
         ("count", "f8"),
+        ("length", "f8"),  # in the gas
         ("kinks", "f8"),  # the chi2 of its scattering
         ("score", "f8"),  # minus twice the log-likelihood of the knots' hits, whatever the kinks
         ("is_fitted", "?"),
@@ -77,6 +83,43 @@ def store_state(knot: Record, state: State) -> None:
     store(knot.direction, state.direction)
     store(knot.u, state.u)
     knot.qop = state.qop
+
+
+@formula
+def apart(knots: Records, k: int) -> float:
+    """From knot k to the next."""
+    return norm(minus(load(knots[k + 1].position), load(knots[k].position)))
+
+
+@formula
+def extent(knots: Records, k: int) -> float:
+    """The length of track whose hits a knot holds. `knots` are one track's, and at least two."""
+    return 0.5 * (apart(knots, max(k - 1, 0)) + apart(knots, min(k, len(knots) - 2)))
+
+
+@formula
+def clear(knot: Record) -> None:
+    knot.chi2 = knot.count = knot.gain = knot.charge = 0.0
+    for i in range(SEEN):
+        knot.force[i] = 0.0
+        for j in range(SEEN):
+            knot.information[i, j] = 0.0
+
+
+@formula
+def add_measurement(knot: Record, pull: Residual, w: Errors, chi2: float, weight: float) -> None:
+    """Add a hit with the inverse covariance w, whose residual times w is `pull`."""
+    knot.chi2 += weight * chi2
+    for i in range(2):  # offsets, then slopes
+        factor = weight * pull.lever if i else weight
+        knot.force[2 * i] += factor * pull.u
+        knot.force[2 * i + 1] += factor * pull.v
+        for j in range(2):
+            product = factor * pull.lever if j else factor
+            knot.information[2 * i, 2 * j] += product * w.uu
+            knot.information[2 * i, 2 * j + 1] += product * w.uv
+            knot.information[2 * i + 1, 2 * j] += product * w.uv
+            knot.information[2 * i + 1, 2 * j + 1] += product * w.vv
 
 
 def spans(firsts: Ints, counts: Ints) -> Ints:

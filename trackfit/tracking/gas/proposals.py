@@ -43,7 +43,7 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
         search = Search(grid, first, cloud.widths[event], found, residuals, taken, taken_at, trail)
         for hit in range(stop - first):
             order[hit], taken_at[hit], is_met[hit], is_tried[hit] = hit, UNSEEN, False, False
-        sort_indices(order, stop - first, cloud.charges[first:stop])
+        sort_indices(order, stop - first, cloud.weights[first:stop])
         for place in range(stop - first - 1, -1, -1):  # the largest charges lie on a cloud's ridge
             if is_met[order[place]] or is_tried[order[place]]:
                 continue
@@ -55,8 +55,9 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
                 n_tracks += 1
     paths = np.zeros(n_tracks, PATH)
     for k in range(n_tracks):
-        paths[k].event, paths[k].first, paths[k].stop = tracks[k], stops[k], stops[k + 1]
-        paths[k].spread, paths[k].density = 1.0, 1.0 / volume.medium.spacing
+        paths[k].event = paths[k].reaction = tracks[k]
+        paths[k].first, paths[k].stop = stops[k], stops[k + 1]
+        paths[k].spread, paths[k].density, paths[k].is_fitted = 1.0, 1.0 / volume.medium.spacing, True
     return Paths(paths, knots[: stops[n_tracks]])
 
 

@@ -41,7 +41,7 @@ def share_vertices(volume: Volume, paths: Paths) -> None:
     leaders, doubts = np.empty(len(tracks), np.int64), np.empty(len(tracks), np.float64)
     work, first = np.empty((2, 3, 3), np.float64), 0
     for stop in range(1, len(tracks) + 1):
-        if stop == len(tracks) or tracks[stop].event != tracks[first].event:
+        if stop == len(tracks) or tracks[stop].reaction != tracks[first].reaction:
             _share(volume, tracks[first:stop], paths.knots, leaders[first:stop], doubts[first:stop], work)
             first = stop
 

@@ -15,7 +15,7 @@ from trackfit.core.matrix import cholesky, invert_factored
 from trackfit.core.vec import dot, load, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FITTED, Volume
-from trackfit.tracking.gas.motion import advance, largest_qop
+from trackfit.tracking.gas.motion import advance, largest_qop, through_layer
 from trackfit.tracking.gas.paths import N_PARAMETERS, OF_STATE, QOP, RATE, SEEN, SLOPE_U, SLOPE_V, Paths, U, V
 from trackfit.tracking.gas.paths import state_of_knot, store_state
 from trackfit.tracking.helix import helix_of, path_to_point
@@ -80,6 +80,8 @@ def _link(volume: Volume, species: int, knot: Record, following: Record, link: R
     mean = State(state.position, state.direction, state.u, 0.5 * (state.qop + goal.qop))
     path = path_to_point(helix_of(mean, field_at(volume.field, state.position)), goal.position)
     move = advance(volume, species, state, knot.rate, path)
+    if following.on_layer:
+        move = through_layer(volume, species, move, volume.layers[following.layer])
     u, v, jacobian = goal.u, v_axis(goal), move.jacobian
     cosine, sine = dot(move.state.u, u), -dot(move.state.u, v)  # from the frame of the move to that of the knot
     store_five(link.jacobian[U], mixed(cosine, jacobian.u, sine, jacobian.v))

@@ -1,0 +1,46 @@
+"""Which hit belongs to which track in the end, and how well."""
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Records
+from trackfit.core.kernel import kernel
+from trackfit.core.vec import load, scaled, shifted, store
+from trackfit.engine.memberships import HARD, assign
+from trackfit.tracking.gas.entries import Entries
+from trackfit.tracking.gas.mixture import Mixture
+from trackfit.tracking.gas.paths import Paths, state_of_knot
+from trackfit.tracking.state import v_axis
+
+LINK = np.dtype(
+    [
+        ("hit", "i8"),  # its row in the table of hits
+        ("track", "i8"),
+        ("knot", "i8"),
+        ("weight", "f8"),
+        ("is_best", "?"),  # the hit's label is this track
+        ("lever", "f8"),
+        ("miss", "f8", 3),
+        ("chi2", "f8"),
+    ],
+    align=True,
+)
+
+
+def links_of(mixture: Mixture, places: Ints) -> Records:
+    """A link for each entry. `places` are the rows of the cloud's hits."""
+    candidates, best = mixture.entries.candidates, np.empty(len(mixture.weights))
+    assign(candidates, len(places), HARD, best)
+    links = np.empty(len(best), LINK)
+    links["hit"], links["weight"], links["is_best"] = places[candidates.hits], mixture.weights, best > 0.0
+    _fill(mixture.paths, mixture.entries, links)
+    return links
+
+
+@kernel
+def _fill(paths: Paths, entries: Entries, links: Records) -> None:
+    for k, track in enumerate(paths.tracks):
+        for entry in range(entries.candidates.offsets[k], entries.candidates.offsets[k + 1]):
+            link, row = links[entry], entries.rows[entry]
+            state = state_of_knot(paths.knots[row.knot])
+            link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.spread
+            store(link.miss, shifted(scaled(state.u, row.u), v_axis(state), row.v))
