@@ -1,6 +1,6 @@
 """The [gas] section of a detector file, and its compiled form."""
 
-from math import inf, sqrt
+from math import sqrt
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from trackfit.core.units import ELECTRON_MASS, KAON_MASS, MEV, MUON_MASS, PION_M
 from trackfit.core.vec import Vec
 from trackfit.detector import stopping
 from trackfit.detector.field import Field
+from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import Material
 from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePair, Range, Section, Vector
 
@@ -54,6 +55,7 @@ MEDIUM = np.dtype(
         ("is_thick", "?"),  # hits lie side by side, and not in single file
         ("has_open_hole", "?"),  # no layer stands inside the inner radius
         ("has_species", "?"),
+        ("has_momentum", "?"),  # there is a field to measure it
         ("spacing", "f8"),
         ("width", "f8"),  # of the cloud, where it is widest
         ("step", "f8"),
@@ -160,7 +162,16 @@ class Gas(Section):
         stand_in = Species(name="unknown", mass=listed[0].mass / abs(listed[0].charge), charge=1, either_sign=True)
         return [stand_in] * FIRST_LISTED + listed
 
-    def compiled(self, material: Material, field: Field, electric: Vector, setup: Record, layers: Records) -> Volume:
+    def compiled(
+        self,
+        material: Material,
+        field: Field,
+        electric: Vector,
+        setup: Record,
+        layers: Records,
+        at_rest: float | None = None,
+    ) -> Volume:
+        """A particle counts as stopped once its range is `at_rest` mm, or else the width of the cloud."""
         medium = np.zeros(1, MEDIUM).view(np.recarray)[0]
         medium.inner_radius, medium.outer_radius = self.radii or (0.0, NOWHERE)
         medium.low_z, medium.high_z = self.z or (-NOWHERE, NOWHERE)
@@ -170,7 +181,8 @@ class Gas(Section):
         medium.longest_gap = self.longest_gap or GAP_IN_STEPS * medium.step
         medium.gain = (self.gain or 0.0) / MEV
         medium.is_target, medium.has_species = self.target, bool(self.species)
-        medium.has_open_hole = np.min(layers["level"], initial=inf) > medium.inner_radius
+        medium.has_momentum = field.grid.peak > 0.0
+        medium.has_open_hole = not np.any(layers["level"][layers["kind"] == CYLINDER] < medium.inner_radius)
         medium.radiation_length, medium.electron_density = material.radiation_length, material.electron_density
         medium.electric, medium.typical_qop = np.multiply(electric, GV_PER_MM), 1.0 / setup.typical_momentum
         medium.beam_center, medium.beam_sigma = setup.beam_center, setup.beam_sigma
@@ -181,7 +193,7 @@ class Gas(Section):
             charge, losses = abs(species.charge), self.losses(species, material)
             momenta = charge * stopping.RIGIDITIES
             log_rates[place] = np.log(losses * np.hypot(momenta, species.mass) / momenta**2)
-            stopped = np.interp(medium.width, stopping.ranges(log_rates[place]), stopping.RIGIDITIES)
+            stopped = np.interp(at_rest or medium.width, stopping.ranges(log_rates[place]), stopping.RIGIDITIES)
             rows[place] = species.mass, charge, 0 if species.either_sign else np.sign(species.charge), 1.0 / stopped
         return Volume(medium, rows, log_rates, field, layers)
 

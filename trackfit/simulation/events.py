@@ -11,6 +11,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
 from trackfit.simulation.chance import Dice, Keys, next_uniform
 from trackfit.simulation.flight import fly
+from trackfit.simulation.gas import filling_of, noise_in_gas
 from trackfit.simulation.particles import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
 from trackfit.simulation.surfaces import World, surface_points, u_limits, v_limits
@@ -22,7 +23,7 @@ def simulate_events(
 ) -> dict[str, Table]:
     """The tables hits, truth, particles and vertices."""
     particles = with_decays(generated.particles)
-    signal = fly(detector.geometry, world, particles, detector.source.max_turns)
+    signal = fly(detector.geometry, world, particles, detector.source.max_turns, filling_of(detector, particles))
     noise, noise_events = _noise(detector, dice)
     hits = np.concatenate([signal, noise], dtype=HIT) if len(noise) else signal
 
@@ -66,11 +67,16 @@ class _Rows:
 
 
 def _noise(detector: Detector, events: Dice) -> tuple[Records, Ints]:
-    """Noise hits and their events. Every sensitive layer gets the same share, uniform in its local coordinates."""
+    """Noise hits and their events. Every sensitive layer gets the same share, uniform in its local coordinates.
+
+    In a detector with gas, the noise lies there.
+    """
     layers = detector.geometry.layers
-    if not (detector.source.noise and layers.is_sensitive.any()):
+    if not (detector.source.noise and (detector.gas or layers.is_sensitive.any())):
         return np.zeros(0, HIT), np.zeros(0, np.int64)
     dice, hit_events = events.spawn("noise", events.poisson("number of noise hits", detector.source.noise))
+    if detector.gas:
+        return noise_in_gas(detector, dice), hit_events
     index = dice.choice("layer", layers.is_sensitive)
     low_u, high_u = u_limits(layers)
     u = dice.uniform("u", low_u[index], high_u[index])
@@ -100,6 +106,8 @@ def _group_and_shuffle(hit_events: Ints, keys: Keys, offsets: Ints, order: Ints)
 def _hit_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
     """Positions, and the layers' ids where the file gives them for every layer."""
     columns = {name: np.ascontiguousarray(column) for name, column in zip("xyz", hits["position"].T, strict=True)}
+    if detector.gas and detector.gas.gain:
+        columns["charge"] = hits["charge"].copy()
     layers = detector.geometry.layers
     for name in ("volume_id", "layer_id"):
         ids = layers[name][layers.is_sensitive]
@@ -109,7 +117,7 @@ def _hit_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
 
 
 def _particle_columns(detector: Detector, particles: Records, rows: _Rows, vertex_rows: _Rows) -> dict[str, np.ndarray]:
-    n_layers = np.count_nonzero(detector.geometry.layers.is_sensitive)
+    n_layers = 0 if detector.gas else np.count_nonzero(detector.geometry.layers.is_sensitive)
     is_findable = particles["n_hits"] >= min(FINDABLE_HITS, n_layers or FINDABLE_HITS)
     is_primary = particles["parent"] == NONE
     measured = PERIGEE if detector.geometry.field.grid.peak else PERIGEE[:-1]  # with no field, q/p cannot be judged

@@ -10,6 +10,7 @@ from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.core.vec import load, norm, scaled
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
+from trackfit.simulation.gas import Filling, cross_gas, step_in_gas
 from trackfit.simulation.motion import advance, onto_surface, safe_step
 from trackfit.simulation.response import HIT, Recorder, cross_layer
 from trackfit.simulation.surfaces import World, whereabouts
@@ -22,12 +23,12 @@ MOST_STEPS = 1_000_000
 USUAL_HITS = 16  # for each particle; only a first guess at the memory
 
 
-def fly(geometry: Geometry, world: World, particles: Records, max_turns: float) -> Records:
+def fly(geometry: Geometry, world: World, particles: Records, max_turns: float, filling: Filling | None) -> Records:
     """The hits of all particles. Fills in each one's `n_hits` and `perigee`."""
     hits = np.empty(USUAL_HITS * len(particles), HIT)
     count, stream, done = np.zeros(1, np.int64), np.zeros(1, np.uint64), 0
     while True:
-        done = _fly_until_full(geometry, world, particles, done, 2 * pi * max_turns, hits, count, stream)
+        done = _fly_until_full(geometry, world, particles, done, 2 * pi * max_turns, hits, count, stream, filling)
         if done == len(particles):
             return hits[: count[0]]
         hits = np.concatenate([hits, np.empty(len(hits) + particles["n_hits"][done], HIT)], dtype=HIT)
@@ -43,6 +44,7 @@ def _fly_until_full(
     hits: Records,
     count: Ints,
     stream: np.ndarray,
+    filling: Filling | None,  # with None, nothing about gas is compiled
 ) -> int:
     """Returns the first particle whose hits did not fit."""
     for index in range(first, len(particles)):
@@ -51,9 +53,11 @@ def _fly_until_full(
         size = norm(momentum)
         state = state_at(load(particle.position), scaled(momentum, 1.0 / size), particle.charge / size)
         store_five(particle.perigee, _true_perigee(geometry, state) if size > 0.0 else Five(nan, nan, nan, nan, nan))
+        if filling is not None and filling.volume.medium.is_target and size > 0.0:
+            store_five(particle.perigee, perigee_parameters(state))  # in a target, at the vertex
         if particle.charge != 0:
             stream[0] = particle.key
-            _follow(geometry, world, state, particle, largest_turn, Recorder(hits, count, index, stream))
+            _follow(geometry, world, state, particle, largest_turn, Recorder(hits, count, index, stream), filling)
         particle.n_hits = count[0] - before
         if count[0] > len(hits):
             count[0] = before
@@ -69,7 +73,13 @@ def _true_perigee(geometry: Geometry, state: State) -> Five:
 
 @routine
 def _follow(
-    geometry: Geometry, world: World, state: State, particle: Record, turn_left: float, recorder: Recorder
+    geometry: Geometry,
+    world: World,
+    state: State,
+    particle: Record,
+    turn_left: float,
+    recorder: Recorder,
+    filling: Filling | None,
 ) -> None:
     layer, has_entered = NO_LAYER, False
     for _ in range(MOST_STEPS):
@@ -82,12 +92,19 @@ def _follow(
         step = min(
             safe_step(geometry, state, field, turn_rate), turn_left / turn_rate, world.radius + world.half_length
         )
+        if filling is not None:
+            step = min(step, step_in_gas(filling, recorder.particle, state))
         path = step
         if len(geometry.layers):
             layer, path = next_layer(geometry, state, layer, LOOK_AHEAD * step, 0.0)
         path = step if layer == NO_LAYER else path
 
-        state = advance(geometry.field, state, path)
+        if filling is not None:
+            state, is_moving = cross_gas(filling, state, path, recorder)
+            if not is_moving:
+                return
+        else:
+            state = advance(geometry.field, state, path)
         turn_left -= turn_rate * path
 
         if layer != NO_LAYER:

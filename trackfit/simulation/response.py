@@ -16,7 +16,7 @@ from trackfit.simulation.motion import onto_surface
 from trackfit.tracking.state import Five, State, corrected
 from trackfit.tracking.transport import STRAGGLING, energy_loss, slant
 
-HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8")], align=True)
+HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True)
 LARGEST_LOSS = 0.02  # the share of its kinetic energy that a particle loses at one stopping power
 AT_REST = 1e-3  # a particle has stopped when a layer leaves it this share of its kinetic energy
 
@@ -31,11 +31,11 @@ class Recorder(NamedTuple):
 
 
 @formula
-def record_hit(recorder: Recorder, position: Vec, layer: int) -> None:
+def record_hit(recorder: Recorder, position: Vec, layer: int, charge: float) -> None:
     if recorder.tally[0] < len(recorder.hits):
         hit = recorder.hits[recorder.tally[0]]
         store(hit.position, position)
-        hit.particle, hit.layer = recorder.particle, layer
+        hit.particle, hit.layer, hit.charge = recorder.particle, layer, charge
     recorder.tally[0] += 1
 
 
@@ -84,7 +84,7 @@ def _measure(layer: Record, index: int, position: Vec, recorder: Recorder) -> No
             position = shifted(position, cross(axis_u, axis_v), layer.tilt * layer.sigma_u * error)
         error_u, error_v = next_normals(recorder.stream)
         position = shifted(shifted(position, axis_u, layer.sigma_u * error_u), axis_v, layer.sigma_v * error_v)
-        record_hit(recorder, position, index)
+        record_hit(recorder, position, index, 0.0)
 
 
 @formula

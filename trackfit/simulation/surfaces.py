@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Records
+from trackfit.core.errors import TrackfitError
 from trackfit.core.kernel import formula
 from trackfit.core.vec import Vec, dot, minus, rejected
 from trackfit.detector.description import Detector
@@ -55,11 +56,26 @@ def rims(layers: Records, points: int = 65) -> Floats:
     return surface_points(layers, index, u, np.concatenate(v_limits(layers, index, u), axis=1))
 
 
+def gas_rims(detector: Detector, points: int = 65) -> Floats:
+    """The circles that bound the gas: 2 radii x 2 ends x points x 3, or none."""
+    gas = detector.gas
+    if not (gas and gas.radii and gas.z):
+        return np.zeros((0, 2, points, 3))
+    radius, z, azimuth = np.meshgrid(gas.radii, gas.z, np.linspace(-np.pi, np.pi, points), indexing="ij")
+    return np.stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z], axis=-1)
+
+
 def world_of(detector: Detector) -> World:
     """The smallest cylinder about the first layer's axis that holds the layers and the beam's centre."""
+    if detector.gas and not (detector.gas.radii and detector.gas.z):
+        raise TrackfitError("To simulate a gas, give its radii and z in the detector file.")
     layers, setup = detector.geometry.layers, detector.geometry.setup
     origin, axis = (layers[0].center, layers[0].axis) if len(layers) else (setup.beam_center, np.array([0.0, 0.0, 1.0]))
-    offsets = np.concatenate([rims(layers).reshape(-1, 3), [setup.beam_center]]) - origin
+    if detector.gas and not len(layers):
+        origin = np.zeros(3)
+    offsets = (
+        np.concatenate([rims(layers).reshape(-1, 3), gas_rims(detector).reshape(-1, 3), [setup.beam_center]]) - origin
+    )
     along, sideways = offsets @ axis, np.linalg.norm(np.cross(offsets, axis), axis=1)
     clearance = CLEARANCE + np.max(layers.depth, initial=0.0)
     center = origin + 0.5 * (along.min() + along.max()) * axis

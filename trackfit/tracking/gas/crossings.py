@@ -1,18 +1,15 @@
 """Continue tracks from the gas into layers: find their hits there, and give each crossing a knot, for one joint fit."""
 
-from math import inf
-
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of
-from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.vec import load, minus, norm, scaled, shifted, store
-from trackfit.detector.field import field_at
+from trackfit.core.arrays import Ints, Records
+from trackfit.core.kernel import kernel
+from trackfit.core.vec import shifted
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.tracking.following import EDGE_SLACK, MOST_HITS, STOP, Event, add_overlaps, follow
+from trackfit.tracking.following import MOST_HITS, STOP, Event, add_overlaps, follow
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.gas.paths import Paths, state_of_knot, taken
 from trackfit.tracking.gas.smoothing import smooth

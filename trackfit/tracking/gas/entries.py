@@ -7,7 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.vec import Vec, dot, load, minus, norm, shifted
+from trackfit.core.vec import Vec, dot, load, shifted
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
@@ -21,7 +21,7 @@ from trackfit.tracking.state import State, v_axis
 GATE = 30.0  # the chi2 beyond which a hit is not offered to a track
 CORE = 9.0  # the chi2 up to which residuals are Gaussian; softer tails would pull overlapping tracks together
 SLAB = 0.6  # a knot looks this share of the way to its neighbours
-FREE_HITS = 4.0  # a track costs what this many hits gain, or in a thick cloud the hits of half a step
+FREE_HITS = 4.0  # a track costs what this many hits gain, or in a thick cloud those of a third of a step
 LARGEST_SPREAD = 6.0
 DEEPEST_CLIP = 1.2  # widths by which a track may lie outside the read-out and still be located by its fringe
 UNSEEN = -1
@@ -130,8 +130,8 @@ def weigh(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries) -> None:
             gain = plane_gain(2.0 * (row.chi2 - core), determinant(errors), background) - 0.5 * core
             candidates.gains[entry] = gain if track.first <= row.knot < track.stop and track.is_fitted else -GATE
         typical = plane_gain(2.0, medium.width**4, cloud.background[track.event] * medium.spacing)
-        free_hits = max(FREE_HITS, 0.5 * medium.step / medium.spacing)
-        candidates.costs[k] = free_hits * max(typical, 1.0) + track.count + 0.5 * track.kinks
+        free_hits = max(FREE_HITS, 0.3 * medium.step / medium.spacing)
+        candidates.costs[k] = free_hits * max(typical, 1.0) + track.count + 0.5 * (track.kinks + track.freedom)
 
 
 @formula
@@ -211,4 +211,8 @@ def _edge(medium: Record, state: State, lever: float, errors: Errors) -> tuple[f
     normal = Residual(dot(outward, state.u), dot(outward, v_axis(state)), 0.0)
     width = sqrt(chi2_of(normal, errors)) + 1e-30
     depth = (medium.inner_radius - radius) / width
-    return normal.u / width, normal.v / width, depth if depth < 3.0 * DEEPEST_CLIP and medium.inner_radius > 0.0 else -GATE
+    return (
+        normal.u / width,
+        normal.v / width,
+        depth if depth < 3.0 * DEEPEST_CLIP and medium.inner_radius > 0.0 else -GATE,
+    )

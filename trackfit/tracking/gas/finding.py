@@ -13,17 +13,16 @@ def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     mixture = mix(volume, cloud, propose(volume, cloud))
     mixture.weights[:] = mixture.entries.candidates.gains > 0.0  # rivals do not weaken each other before the choice
     mixture.refine(1)
+    mixture.select(refined=False)
     # Thick clouds overlap for long stretches, and take more rounds to come apart.
-    rounds = 3 if volume.medium.is_thick else 1
-    mixture = mix(volume, cloud, mixture.selected())
-    mixture.refine(rounds)
-    paths, misfits = identify(volume, mixture.selected())
-    mixture = mix(volume, cloud, paths, bool(volume.medium.is_target))
-    if volume.medium.is_thick or volume.medium.is_target:
-        mixture.refine(rounds + 1)
-        mixture = mix(volume, cloud, mixture.selected(), mixture.binds)
-        mixture.refine(rounds + 1)
-        paths, misfits = identify(volume, mixture.paths)
-        mixture = mix(volume, cloud, paths, mixture.binds)
-    mixture.refine(2)
+    is_thick, is_target = bool(volume.medium.is_thick), bool(volume.medium.is_target)
+    for is_last in (False, True) if is_thick or is_target else (True,):
+        mixture = mix(volume, cloud, mixture.trimmed(), mixture.binds)
+        mixture.refine(3 if is_thick else 1)
+        mixture.select()
+        paths, misfits = identify(volume, mixture.trimmed())
+        mixture = mix(volume, cloud, paths, is_target)
+        mixture.refine(1 if is_last else 3)
+        misfits = misfits[mixture.select()]
+    mixture.refine(2 if is_thick else 1)
     return mixture, misfits

@@ -1,6 +1,6 @@
 """Grow a track through a cloud: a Kalman filter that condenses the hits of each step into one node."""
 
-from math import copysign, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +15,26 @@ from trackfit.tracking.gas.cloud import Cloud, ellipsoid_of
 from trackfit.tracking.gas.motion import advance, largest_qop, step_at
 from trackfit.tracking.gas.paths import store_state
 from trackfit.tracking.helix import curvature
-from trackfit.tracking.kalman import Errors, Residual, chi2_of, hit_errors, inverse, residual_of, summed
-from trackfit.tracking.kalman import track_errors, updated
+from trackfit.tracking.kalman import (
+    Errors,
+    Residual,
+    chi2_of,
+    hit_errors,
+    inverse,
+    residual_of,
+    summed,
+    track_errors,
+    updated,
+)
 from trackfit.tracking.state import Matrix, State, transformed, widened
 
 GATE, HALO = 13.0, 25.0  # the chi2 within which a hit joins a node, and within which it seeds no other track
 NODE_FLOOR = 0.1  # the share of a hit's variance that a node keeps, however many hits it has
 ROUNDNESS = 0.15  # in a thick cloud, the share of a hit's larger variance that it is given in every direction
 LONGEST_HOLE = 200  # steps through the hole, where no hits can be
-WIDEST_WINDOW = 1.0  # steps: a track whose position is less certain than this is lost
-GAP_COST = 3.0  # nodes that must follow the longest gap, or the track ends before it
+WIDEST_WINDOW = 0.1  # of the longest gap: a track whose position is less certain than this is lost
+STEP_COST, GAP_COST = 0.25, 3.0  # nodes that must follow an empty step, and a whole gap at most, for the track to go on
+FAINTEST, MEMORY = 0.15, 0.2  # a node with less of the recent nodes' hits is only another cloud's fringe
 SETTLED = 8  # nodes after which the state is good enough to turn back with
 UNSEEN = -1
 
@@ -59,15 +69,18 @@ def follow(
     """Write knots from `first` onward, the first of them at the state. Hits that an earlier knot took are passed by."""
     medium = volume.medium
     stop, kept, n_nodes, gap, hole, credit = first, n_taken, 0, 0.0, 0, 0.0
+    usual = 0.0  # hits per mm
     settled_knot, settled_state, settled_covariance = first, state, covariance
     for knot in range(first, len(search.knots)):
         step = step_at(volume, state)
+        before = n_taken
         node, errors, n_taken = _node(volume, cloud, search, state, covariance, step, knot, n_taken)
-        if errors.uu > 0.0:
+        if n_taken - before > FAINTEST * usual * step:
+            usual += MEMORY * ((n_taken - before) / step - usual)
             weight = inverse(summed(track_errors(covariance, node.lever), errors, 1.0))
             state, covariance, _ = updated(state, covariance, node, weight)
-            qop = copysign(min(abs(state.qop), largest_qop(volume)), state.qop)
-            state = State(state.position, state.direction, state.u, qop)
+            if abs(state.qop) > largest_qop(volume):
+                break
             n_nodes, gap, hole, credit = n_nodes + 1, 0.0, 0, min(credit + 1.0, 0.0)
             if credit == 0.0:
                 stop, kept = knot + 1, n_taken
@@ -76,9 +89,9 @@ def follow(
         elif medium.has_open_hole and is_in_hole(medium, state.position):
             hole, credit = hole + 1, min(credit, -2.0)
         else:
-            gap, credit = gap + step, credit - GAP_COST * step / medium.longest_gap
+            gap, credit = gap + step, credit - STEP_COST * (gap * STEP_COST < GAP_COST * step)
         store_state(search.knots[knot], state)
-        is_lost = covariance.u.u + covariance.v.v > (WIDEST_WINDOW * medium.step) ** 2
+        is_lost = covariance.u.u + covariance.v.v > max(WIDEST_WINDOW * medium.longest_gap, medium.step) ** 2
         if is_lost or gap > medium.longest_gap or hole > LONGEST_HOLE or credit < -2.0 * GAP_COST:
             break
         move = advance(volume, np.int64(LOOSE), state, 0.0, step)
@@ -101,7 +114,7 @@ def blur_of(volume: Volume, cloud: Cloud, state: State, hit: int) -> Errors:
 def _node(
     volume: Volume, cloud: Cloud, search: Search, state: State, covariance: Matrix, step: float, knot: int, n_taken: int
 ) -> tuple[Residual, Errors, int]:
-    """The mean of the hits around the one that fits best, and its errors, which are zero if no hit fits."""
+    """The mean of the hits around the one that fits best, and its errors. Those hits are added to the taken ones."""
     bend = curvature(state, field_at(volume.field, state.position))
     window = GATE * (covariance.u.u + covariance.v.v) + HALO * search.width**2
     size, best, least = 0, UNSEEN, GATE

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Record, Records, offsets_of
+from trackfit.core.arrays import Floats, Records, offsets_of
 from trackfit.core.kernel import formula, kernel
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, scaled, shifted, unit
+from trackfit.core.vec import Vec, load, minus, norm, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.hypotheses import identify
 from trackfit.tracking.gas.mixture import Mixture, mix
+from trackfit.tracking.gas.motion import largest_qop
 from trackfit.tracking.gas.paths import KNOT, PATH, Paths, joined, store_state, taken
 from trackfit.tracking.gas.proposals import propose
 from trackfit.tracking.helix import helix_of, moved, path_to_point
 from trackfit.tracking.hits import HIT
 from trackfit.tracking.state import state_at
-from trackfit.tracking.gas.motion import largest_qop
 
 PATIENCE = 20.0  # times the longest gap: no other track's hits can lead astray here
 FAINT = 1e-6  # times the background: only the gate makes an outlier

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Records, offsets_of
+from trackfit.core.arrays import Records, offsets_of
 from trackfit.core.kernel import kernel, routine
 from trackfit.core.vec import load, minus, norm, scaled, shifted, store
 from trackfit.detector.field import field_at

@@ -4,7 +4,7 @@ import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.kernel import kernel
-from trackfit.core.vec import load, scaled, shifted, store
+from trackfit.core.vec import scaled, shifted, store
 from trackfit.engine.memberships import HARD, assign
 from trackfit.tracking.gas.entries import Entries
 from trackfit.tracking.gas.mixture import Mixture

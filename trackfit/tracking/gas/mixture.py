@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints
+from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
 from trackfit.detector.gas import Volume
 from trackfit.engine.memberships import assign
 from trackfit.engine.objective import Candidates
@@ -17,6 +17,7 @@ from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.gas.trimming import trim
 
 FUZZY = 1.0  # the temperature at which memberships are probabilities
+SHARED, FEWEST_OWN = 0.1, 0.3  # a hit's membership in other tracks; the share of a track's hits that have less
 ITERATIONS = 2  # of the fit, between two updates of the memberships
 
 
@@ -53,14 +54,36 @@ class Mixture:
 
             share_vertices(self.volume, self.paths)
 
-    def selected(self) -> Paths:
-        """The tracks that together explain the hits best, trimmed."""
-        count = len(self.paths.tracks)
-        chosen = select(self.entries.candidates, len(self.cloud.points), np.zeros(count, np.int64), np.full(1, count))
-        paths = Paths(self.paths.tracks[chosen], self.paths.knots)
-        trim(self.volume, paths)
-        smooth(self.volume, paths, 1)
-        return paths
+    def select(self, refined: bool = True) -> Bools:
+        """Keep the tracks that together explain the hits best, and say which they were."""
+        candidates, count = self.entries.candidates, len(self.paths.tracks)
+        if refined:
+            candidates.costs[self._echoes()] = np.inf
+        chosen = select(candidates, len(self.cloud.points), np.zeros(count, np.int64), np.full(1, count))
+        kept, offsets = np.flatnonzero(chosen[self.owners]), offsets_of(np.diff(candidates.offsets)[chosen])
+        candidates = Candidates(offsets, candidates.hits[kept], candidates.gains[kept], candidates.costs[chosen])
+        self.paths = Paths(self.paths.tracks[chosen], self.paths.knots)
+        self.entries, self.weights = Entries(candidates, self.entries.rows.take(kept)), np.empty(len(kept))
+        assign(candidates, len(self.cloud.points), FUZZY, self.weights)
+        return chosen
+
+    def _echoes(self) -> Ints:
+        """In each event, the track that has the fewest hits to itself, if those are too few.
+
+        Two tracks side by side fit any thick cloud better than one, unless its profile is exactly as stated.
+        """
+        owners, events, count = self.owners, self.paths.tracks["event"], len(self.paths.tracks)
+        others = np.bincount(self.entries.candidates.hits, self.weights)[self.entries.candidates.hits] - self.weights
+        own = np.bincount(owners, self.weights * (others < SHARED), count)
+        share = own / np.maximum(np.bincount(owners, self.weights, count), 1e-30)
+        ranked = np.lexsort((share, events))
+        worst = ranked[np.unique(events, return_index=True)[1]]
+        return worst[(share[worst] < FEWEST_OWN) & self.volume.medium.is_thick]
+
+    def trimmed(self) -> Paths:
+        trim(self.volume, self.paths)
+        smooth(self.volume, self.paths, 1)
+        return self.paths
 
 
 _refine = refiner(Mixture.refit)

@@ -43,7 +43,7 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
     middle = shifted(state.position, state.direction, 0.5 * path)
     field, length = field_at(volume.field, middle), abs(path)
     in_gas = medium.is_target or is_read_out(medium, middle)
-    has_momentum = volume.field.grid.peak > 0.0
+    has_momentum = volume.medium.has_momentum
     size = max(abs(state.qop), 1e-4) if has_momentum else medium.typical_qop
     inverse_beta = sqrt(1.0 + (kind.mass * size / kind.charge) ** 2)
     electric = load(medium.electric)
@@ -64,9 +64,9 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
 
     kink = qop_variance = 0.0
     if in_gas:
-        thickness = HIGHLAND_STEPS * medium.step / medium.radiation_length
+        thickness = HIGHLAND_STEPS * medium.step / medium.radiation_length * kind.charge**2
         kink = scattering_variance(size * size, kind.mass / kind.charge, thickness) * length
-        kink /= HIGHLAND_STEPS * medium.step
+        kink /= HIGHLAND_STEPS * medium.step * kind.charge**2
         bohr = BOHR_GEV2_PER_MM * medium.electron_density * length * (size * inverse_beta) ** 2
         qop_variance = qop * qop * min(bohr, (growth - 1.0) ** 2)
     if species == LOOSE:
@@ -93,7 +93,7 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
 def through_layer(volume: Volume, species: int, move: Move, layer: Record) -> Move:
     """The same move, and then the material of the layer on which it ends."""
     kind, state = volume.species[species], move.state
-    size = max(abs(state.qop), 1e-4) if volume.field.grid.peak > 0.0 else volume.medium.typical_qop
+    size = max(abs(state.qop), 1e-4) if volume.medium.has_momentum else volume.medium.typical_qop
     nothing = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     slowed, added = cross_material(layer, state, nothing, kind.mass / kind.charge, size * size, FORWARD)
     state = State(state.position, state.direction, state.u, state.qop + kind.charge * (slowed.qop - state.qop))
@@ -125,7 +125,7 @@ def _slowed(volume: Volume, species: int, size: float, rate: float, path: float)
 
 @formula
 def loss_at(volume: Volume, species: int, size: float) -> tuple[float, float]:
-    """The share of its momentum that a particle loses per mm at |q/p| = size, and the power of q/p that this follows."""
+    """The share of its momentum that a particle loses per mm at |q/p| = size, and the power of q/p that it follows."""
     place = min(max((-log(size) - LOWEST_LOG) / LOG_STEP, 0.0), N_RIGIDITIES - 1.001)
     below = int(place)
     fall = volume.log_rates[species, below] - volume.log_rates[species, below + 1]

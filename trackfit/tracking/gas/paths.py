@@ -43,6 +43,7 @@ PATH = np.dtype(
         ("count", "f8"),
         ("length", "f8"),  # in the gas
         ("kinks", "f8"),  # the chi2 of its scattering
+        ("freedom", "f8"),  # the price in chi2 of being free to scatter, as far as its hits could tell
         ("score", "f8"),  # minus twice the log-likelihood of the knots' hits, whatever the kinks
         ("is_fitted", "?"),
         ("last_move", "f8"),  # the chi2 by which the last iteration moved the first knot

@@ -8,12 +8,14 @@ from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.sorting import sort_indices
 from trackfit.core.vec import Vec, dot, load, minus, rejected, scaled, shifted, unit
+from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.seeding.grid import make_grid, within
 from trackfit.tracking.gas.cloud import Cloud
-from trackfit.tracking.gas.following import SETTLED, UNSEEN, Search, follow
+from trackfit.tracking.gas.following import UNSEEN, Search, follow
 from trackfit.tracking.gas.motion import largest_qop
 from trackfit.tracking.gas.paths import KNOT, PATH, Paths, state_of_knot, store_state
+from trackfit.tracking.helix import helix_of
 from trackfit.tracking.state import Matrix, State, diagonal, reversed_covariance, reversed_state, state_at
 
 SEED_REACH = 1.5  # steps
@@ -78,7 +80,9 @@ def _grow(
     if n_in_seed < FEWEST_IN_SEED:
         return 0
     variance = max(load(cloud.variances[search.first_hit + seed])) + (0.25 * SEED_SLOPE * volume.medium.step) ** 2
-    qop_variance = (SEED_CURVATURE * largest_qop(volume)) ** 2 if volume.field.grid.peak > 0.0 else 0.0
+    # Near the field's direction a tight spiral fits any line, so there a seed starts out stiffer.
+    sine = helix_of(state, field_at(volume.field, state.position)).sine
+    qop_variance = (SEED_CURVATURE * max(sine, 0.2) * largest_qop(volume)) ** 2 if volume.medium.has_momentum else 0.0
     covariance = diagonal(variance, variance, SEED_SLOPE**2, SEED_SLOPE**2, qop_variance)
     zero = n_in_seed - n_in_seed  # a literal would compile `follow` a second time
     onward = follow(volume, cloud, search, state, covariance, zero, zero)

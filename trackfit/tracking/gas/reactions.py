@@ -29,7 +29,7 @@ from trackfit.tracking.state import (
 
 COMPATIBLE = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
 NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing
-MOST_STEPS, MOST_UNSEEN_STEPS = 120, 25  # back from the first hit: in all, and where the track should have left hits
+MOST_STEPS, MOST_UNSEEN_STEPS = 120, 15  # back from the first hit: in all, and where the track should have left hits
 SLACK = 0.1  # widths of the cloud that a track's position is allowed for what the fit does not model
 ALONE = -1
 
@@ -136,7 +136,9 @@ def _measured(medium: Record, track: Record) -> tuple[Vec, Errors]:
     """Where a track's hits alone put its origin, and the errors of that across the track."""
     state, jacobian, shift = state_of_knot(track.origin), load_matrix(track.jacobian), load_five(track.shift)
     point = shifted(shifted(state.position, state.u, inner(jacobian.u, shift)), v_axis(state), inner(jacobian.v, shift))
-    return point, summed(track_errors(transformed(jacobian, load_matrix(track.covariance)), 0.0), _play(medium, track), 1.0)
+    return point, summed(
+        track_errors(transformed(jacobian, load_matrix(track.covariance)), 0.0), _play(medium, track), 1.0
+    )
 
 
 @formula

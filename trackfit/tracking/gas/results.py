@@ -70,7 +70,7 @@ def _describe(volume: Volume, paths: Paths, rows: Records) -> None:
         describe_track(row, state, own, field, has_momentum)
         if volume.medium.is_target:
             size = max(abs(state.qop), 1e-4)
-            loss = knot.rate * size**2 if track.species == FITTED else loss_at(volume, track.species, size)[0]
+            loss = knot.rate * size**2 if track.species < FIRST_LISTED else loss_at(volume, track.species, size)[0]
             _refer_to_vertex(row, state, bound, field, loss, track.vertex_variance if track.has_vertex else 0.0)
         charge = volume.species[track.species].charge
         row.charge, row.px, row.py, row.pz = row.charge * int(charge), row.px * charge, row.py * charge, row.pz * charge
@@ -148,8 +148,9 @@ def extra_columns(
     momentum = rigidity * volume.species["charge"][species]
     energy_per_share = momentum**2 / np.hypot(momentum, mass)
 
-    loss = paths.knots["rate"][tracks["first"]] / rigidity**2
-    sigma_loss = np.sqrt(tracks["covariance"][:, RATE, RATE]) / rigidity**2
+    per_rate = np.where(species == FITTED, 1.0 / rigidity**2, np.nan)
+    loss = paths.knots["rate"][tracks["first"]] * per_rate
+    sigma_loss = np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
     with np.errstate(divide="ignore", invalid="ignore"):
         reach, power = 0.5 / loss, np.zeros(len(rows))
         sigma_reach = reach * sigma_loss / loss
@@ -161,6 +162,7 @@ def extra_columns(
         sigma_reach[own], sigma_loss[own] = precision[own] / loss[own], np.abs(power * loss * precision)[own]
     dedx, dedx_power = loss * energy_per_share, power + 2.0 - momentum**2 / (momentum**2 + mass**2)
 
+    misfits = np.column_stack([misfits[:, :FIRST_LISTED].min(axis=1), misfits[:, FIRST_LISTED:]])
     counts = tracks["stop"] - tracks["first"]
     charges = paths.knots["charge"][spans(tracks["first"], counts)]
     charge = np.bincount(np.repeat(np.arange(len(tracks)), counts), charges, len(tracks))
@@ -179,5 +181,5 @@ def extra_columns(
         "sigma_loss_rate": sigma_loss,
         "length": tracks["length"].copy(),
         "total_charge": charge.astype(np.float64),
-        **{f"misfit_{name}": misfits[:, kind].copy() for kind, name in enumerate(names) if kind >= FITTED},
+        **{f"misfit_{name}": misfits[:, kind].copy() for kind, name in enumerate(names[FITTED:])},
     }

@@ -12,16 +12,30 @@ import numpy as np
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.matrix import cholesky, invert_factored
-from trackfit.core.vec import dot, load, minus
+from trackfit.core.vec import dot, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FITTED, Volume
 from trackfit.tracking.gas.motion import advance, largest_qop, through_layer
-from trackfit.tracking.gas.paths import N_PARAMETERS, OF_STATE, QOP, RATE, SEEN, SLOPE_U, SLOPE_V, Paths, U, V
-from trackfit.tracking.gas.paths import state_of_knot, store_state
+from trackfit.tracking.gas.paths import (
+    N_PARAMETERS,
+    OF_STATE,
+    QOP,
+    RATE,
+    SEEN,
+    SLOPE_U,
+    SLOPE_V,
+    Paths,
+    U,
+    V,
+    state_of_knot,
+    store_state,
+)
 from trackfit.tracking.helix import helix_of, path_to_point
 from trackfit.tracking.state import Five, State, corrected, load_five, mixed, store_five, v_axis
 
 CONVERGED = 0.05  # the chi2 of a move that is too small to repeat
+LONGEST_MOVE, LARGEST_TURN = 1.5, 0.5  # steps and rad by which a knot may move in one iteration
+UNTRUSTED = 1e3  # the chi2 that a move counts for if it had to be cut short
 NO_FIT = 1e30  # the score of a track that its hits do not determine
 
 # From a knot to the next: deviation there = jacobian deviation here + defect + noise.
@@ -32,6 +46,7 @@ LINK = np.dtype(
         ("variance", "f8", N_PARAMETERS),
         ("feedback", "f8", (N_PARAMETERS, N_PARAMETERS)),  # the best noise is offset - feedback deviation
         ("offset", "f8", N_PARAMETERS),
+        ("deviation", "f8", N_PARAMETERS),  # the solution, here
     ],
     align=True,
 )
@@ -43,7 +58,6 @@ class Work(NamedTuple):
     force: Floats
     matrix: Floats
     deviation: Floats
-    next_deviation: Floats
 
 
 @kernel
@@ -54,8 +68,8 @@ def smooth(volume: Volume, paths: Paths, iterations: int) -> None:
         longest = max(longest, track.stop - track.first)
     n = N_PARAMETERS
     square, other = np.empty((n, n), np.float64), np.empty((n, n), np.float64)
-    force, deviation, next_deviation = np.empty(n, np.float64), np.empty(n, np.float64), np.empty(n, np.float64)
-    work = Work(np.zeros(longest, LINK), square, force, other, deviation, next_deviation)
+    force, deviation = np.empty(n, np.float64), np.empty(n, np.float64)
+    work = Work(np.zeros(longest, LINK), square, force, other, deviation)
     for track in paths.tracks:
         knots = paths.knots[track.first : track.stop]
         for _ in range(iterations):
@@ -67,9 +81,11 @@ def smooth(volume: Volume, paths: Paths, iterations: int) -> None:
                 track.score = NO_FIT
                 break
             for i in range(n):
-                chi2 -= work.force[i] * (work.deviation[i] + track.shift[i])
-            track.score = chi2 + evidence
-            track.kinks = _carry_forward(volume, knots, work)
+                chi2 -= work.force[i] * track.shift[i]
+            track.score, track.freedom = chi2 + evidence, evidence
+            track.kinks, share = _carry_forward(volume.medium, knots, work)
+            _move(volume, track, knots, work, share)
+            track.last_move += UNTRUSTED if share < 1.0 else 0.0
             if track.last_move < CONVERGED:
                 break
 
@@ -161,7 +177,7 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> b
     for slope in (SLOPE_U, SLOPE_V):
         information[slope, slope] += 1.0
         information[slope - SLOPE_U, slope - SLOPE_U] += 1e-12
-    if volume.field.grid.peak > 0.0:
+    if volume.medium.has_momentum:
         information[QOP, QOP] += 1.0 / largest_qop(volume) ** 2
     else:
         information[QOP, QOP] += 1.0
@@ -183,39 +199,54 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> b
             for j in range(n):
                 outside = track.force[j] if is_bound and j < OF_STATE else 0.0
                 work.deviation[i] += covariance[i, j] * (work.force[j] + outside)
-            track.shift[i] = track.shift[i] - work.deviation[i] if is_bound else work.deviation[i]
+            track.shift[i] = track.shift[i] if is_bound else work.deviation[i]
     track.last_move = 0.0
     for i in range(n):
         for j in range(n):
             track.last_move += work.deviation[i] * information[i, j] * work.deviation[j]
-            if max(i, j) < OF_STATE:
-                track.force[i] -= track.information[i, j] * work.deviation[j]
     return track.last_move < NO_FIT
 
 
 @routine
-def _carry_forward(volume: Volume, knots: Records, work: Work) -> float:
-    """Move every knot by its share of the solution, and return the chi2 of the kinks."""
-    deviation, ahead, n = work.deviation, work.next_deviation, N_PARAMETERS
-    kinks = 0.0
+def _carry_forward(medium: Record, knots: Records, work: Work) -> tuple[float, float]:
+    """Find every knot's deviation. Returns the chi2 of the kinks, and the share of the move that can be trusted."""
+    n, kinks, farthest = N_PARAMETERS, 0.0, 1.0
+    for i in range(n):
+        work.links[0].deviation[i] = work.deviation[i]
     for k in range(len(knots)):
-        _move_knot(knots[k], deviation, largest_qop(volume))
+        link = work.links[k]
+        move = load_five(link.deviation)
+        offset, slope = max(abs(move.u), abs(move.v)), max(abs(move.slope_u), abs(move.slope_v))
+        farthest = max(farthest, offset / (LONGEST_MOVE * medium.step), slope / LARGEST_TURN)
         if k == len(knots) - 1:
             break
-        link = work.links[k]
+        ahead = work.links[k + 1].deviation
         for i in range(n):
             ahead[i] = link.defect[i]
             for j in range(n):
-                ahead[i] += link.jacobian[i, j] * deviation[j]
+                ahead[i] += link.jacobian[i, j] * link.deviation[j]
         for noisy in range(n - 1, SLOPE_U - 1, -1):
             noise = link.offset[noisy]
             for j in range(n):
                 noise -= link.feedback[noisy, j] * ahead[j]
             ahead[noisy] += noise
             kinks += noise * noise / link.variance[noisy] if link.variance[noisy] > 0.0 else 0.0
-        for i in range(n):
-            deviation[i] = ahead[i]
-    return kinks
+    return kinks, 1.0 / farthest
+
+
+@routine
+def _move(volume: Volume, track: Record, knots: Records, work: Work, share: float) -> None:
+    """Move all knots by a share of their deviations, and keep what is known about them up to date."""
+    for i in range(N_PARAMETERS):
+        track.shift[i] -= share * work.deviation[i]
+    for i in range(OF_STATE):
+        for j in range(OF_STATE):
+            track.force[i] -= track.information[i, j] * share * work.deviation[j]
+    for k in range(len(knots)):
+        deviation = work.links[k].deviation
+        for i in range(N_PARAMETERS):
+            deviation[i] *= share
+        _move_knot(knots[k], deviation, largest_qop(volume))
 
 
 @formula

@@ -1,0 +1,103 @@
+"""Estimate the width of tracks in gas, and the spacing of their hits, from the hits alone.
+
+Around each of a sample of hits, a parabola is fitted to its nearest neighbours. The fewest neighbours that form a line
+rather than a blob show the track's width in their residuals, and the spacing in their length.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+
+MOST_HITS, MOST_EVENTS, MOST_PATCHES = 200_000, 200, 600  # that are looked at
+PATCH_SIZES = (8, 16, 32, 64, 128, 256)
+FEWEST_HITS = 5
+SLENDER = 0.15  # the width of a patch over its length, squared, below which it is a line
+LINES_SHARE, AS_SLENDER = 0.25, 3.0  # patches count up to this multiple of that quantile; others hold crossings
+FINEST = 0.005  # of the spacing: exact points are given this error
+GAP_SHARE, GAP_IN_WIDTHS, GAP_IN_SPACINGS = 0.25, 60.0, 30.0  # the longest gap: of an event's size, or at least these
+
+
+class Patches(NamedTuple):
+    """One value for each patch."""
+
+    slenderness: Floats
+    spacing: Floats
+    across: Floats  # the variance of the residuals across z and across the track
+    upward: Floats  # and in the other direction across the track
+    climb: Floats  # the squared z component of the track's direction
+
+
+def infer_gas(hits: Table, sigma: float | None) -> dict[str, Any]:
+    """The keys of a [gas] section for these hits, in mm. `sigma`, if given, is the resolution."""
+    from scipy.spatial import KDTree
+
+    hits = hits.part(0, min(int(np.searchsorted(hits.offsets, MOST_HITS)), MOST_EVENTS, len(hits)))
+    points, events = np.column_stack([hits[axis] for axis in "xyz"]), np.repeat(np.arange(len(hits)), hits.counts)
+    largest = hits.counts.max(initial=0)
+    if largest < FEWEST_HITS or not np.ptp(points, axis=0).any():
+        raise TrackfitError(f"No event has {FEWEST_HITS} hits from which to infer a detector. Give a detector file.")
+    order = np.lexsort((*points.T, events))  # so that the sample does not depend on the order of the hits
+    charges = np.maximum(hits["charge"][order], 1e-30) if "charge" in hits else np.ones(len(order))
+    points = points[order]
+    spaced = np.column_stack([points, 2.0 * np.ptp(points, axis=0).sum() * events])  # keeps events apart
+    tree, tried = KDTree(spaced), []
+    for size in sorted({min(size, largest) for size in PATCH_SIZES}):
+        centres = np.flatnonzero(hits.counts[events] >= size)
+        nearest = tree.query(spaced[centres[:: len(centres) // MOST_PATCHES + 1]], size)[1]
+        tried.append((_lines(points, np.ones(len(points)), nearest), nearest))
+        if np.median(tried[-1][0].slenderness) < SLENDER * min(1.0, size / PATCH_SIZES[2]):
+            break
+    patches, nearest = min(tried, key=lambda trial: float(np.median(trial[0].slenderness)))
+
+    spacing = max(float(np.median(patches.spacing)), 1e-6 * np.ptp(points))
+    if spacing**2 < np.median(patches.across):  # a thick cloud, which the fit weights by its charges
+        patches = _lines(points, charges, nearest)
+    resolution = [sigma, sigma] if sigma else [max(width, FINEST * spacing) for width in _widths(patches)]
+    sizes = [
+        np.ptp(points[start:stop], axis=0).max() for start, stop in zip(hits.offsets, hits.offsets[1:]) if stop > start
+    ]
+    gap = max(GAP_SHARE * np.median(sizes), GAP_IN_WIDTHS * max(resolution), GAP_IN_SPACINGS * spacing)
+    return {
+        "resolution": [_rounded(one) for one in resolution],
+        "spacing": _rounded(spacing),
+        "longest_gap": _rounded(gap),
+    }
+
+
+def _lines(points: Floats, charges: Floats, nearest: Ints) -> Patches:
+    """The more slender of the patches whose hits are the rows of `nearest`."""
+    size, weights = nearest.shape[1], charges[nearest] / charges[nearest].sum(axis=1, keepdims=True)
+    offsets = points[nearest] - points[nearest].mean(axis=1, keepdims=True)
+    spreads, axes = np.linalg.eigh(np.einsum("pni,pnj->pij", offsets, offsets) / size)
+    direction = axes[:, :, 2]
+    along = np.einsum("pni,pi->pn", offsets, direction)
+    powers = (along / np.sqrt(spreads[:, 2:] + 1e-300))[:, :, None] ** np.arange(3) * np.sqrt(weights)[:, :, None]
+    weighted = offsets * np.sqrt(weights)[:, :, None]
+    residuals = weighted - powers @ (np.linalg.pinv(powers) @ weighted)
+    u = np.cross([0.0, 0.0, 1.0], direction) + np.array([0.0, 1e-9, 0.0])
+    u /= np.linalg.norm(u, axis=1, keepdims=True)
+    across, upward = (np.square(np.einsum("pni,pi->pn", residuals, a)).sum(axis=1) for a in (u, np.cross(direction, u)))
+    freedom = size / (size - 3)
+    slenderness = np.where(spreads[:, 2] > 0.0, freedom * (across + upward) / (spreads[:, 2] + 1e-300), np.inf)
+    spacing = np.ptp(along, axis=1) / (size - 1)
+    kept = slenderness <= np.quantile(slenderness, LINES_SHARE, method="higher") * AS_SLENDER
+    return Patches(
+        *(column[kept] for column in (slenderness, spacing, freedom * across, freedom * upward, direction[:, 2] ** 2))
+    )
+
+
+def _widths(patches: Patches) -> tuple[float, float]:
+    """Across z and along it. Only tracks that cross z at a wide angle show the second."""
+    across, flat = float(np.median(patches.across)), patches.climb < 0.5
+    if flat.sum() < 0.1 * len(flat):
+        return np.sqrt(across), np.sqrt(across)
+    along = np.median((patches.upward - across * patches.climb)[flat] / (1.0 - patches.climb[flat]))
+    return np.sqrt(across), np.sqrt(max(float(along), 0.05 * across))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
