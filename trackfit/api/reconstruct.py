@@ -181,6 +181,10 @@ def _tables(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Tab
 
 
 def _track(hits: Table, detector: Detector, fuzzy: bool, labels: Ints | None) -> Tracked:
+    if detector.gas:
+        from trackfit.tracking.gas.event import track_in_gas
+
+        return track_in_gas(hits, detector, fuzzy, labels)
     return track_in_layers(hits, detector, fuzzy, labels)
 
 

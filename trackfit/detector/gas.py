@@ -60,6 +60,7 @@ MEDIUM = np.dtype(
         ("width", "f8"),  # of the cloud, where it is widest
         ("step", "f8"),
         ("longest_gap", "f8"),
+        ("distortion", "f8"),  # rad² per mm
         ("gain", "f8"),  # charge per GeV; 0 if not known
         ("radiation_length", "f8"),
         ("electron_density", "f8"),
@@ -121,6 +122,7 @@ class Gas(Section):
     diffusion: tuple[NotNegative, NotNegative] = (0.0, 0.0)
     readout: Numbers | None = None
     spacing: Positive
+    distortion: NotNegative = 0.0  # rad by which a straight track seems to turn, at random, over 1 m
     longest_gap: Positive | None = None
     gain: Positive | None = None  # a hit's charge for each MeV lost
     material: str = "argon"
@@ -179,6 +181,7 @@ class Gas(Section):
         medium.spacing, medium.is_thick = self.spacing, self.spacing < medium.width
         medium.step = max(STEP_IN_WIDTHS * medium.width, STEP_IN_SPACINGS * self.spacing)
         medium.longest_gap = self.longest_gap or GAP_IN_STEPS * medium.step
+        medium.distortion = self.distortion**2 / 1000.0
         medium.gain = (self.gain or 0.0) / MEV
         medium.is_target, medium.has_species = self.target, bool(self.species)
         medium.has_momentum = field.grid.peak > 0.0

@@ -18,7 +18,7 @@ FEWEST_HITS = 5
 SLENDER = 0.15  # the width of a patch over its length, squared, below which it is a line
 LINES_SHARE, AS_SLENDER = 0.25, 3.0  # patches count up to this multiple of that quantile; others hold crossings
 FINEST = 0.005  # of the spacing: exact points are given this error
-GAP_SHARE, GAP_IN_WIDTHS, GAP_IN_SPACINGS = 0.25, 60.0, 30.0  # the longest gap: of an event's size, or at least these
+GAP_SHARE, GAP_IN_WIDTHS, GAP_IN_SPACINGS = 0.35, 30.0, 30.0  # the longest gap: of an event's size, or at least these
 
 
 class Patches(NamedTuple):
@@ -57,9 +57,7 @@ def infer_gas(hits: Table, sigma: float | None) -> dict[str, Any]:
     if spacing**2 < np.median(patches.across):  # a thick cloud, which the fit weights by its charges
         patches = _lines(points, charges, nearest)
     resolution = [sigma, sigma] if sigma else [max(width, FINEST * spacing) for width in _widths(patches)]
-    sizes = [
-        np.ptp(points[start:stop], axis=0).max() for start, stop in zip(hits.offsets, hits.offsets[1:]) if stop > start
-    ]
+    sizes = [np.median(np.ptp(own, axis=0)) for own in np.split(points, hits.offsets[1:-1]) if len(own)]
     gap = max(GAP_SHARE * np.median(sizes), GAP_IN_WIDTHS * max(resolution), GAP_IN_SPACINGS * spacing)
     return {
         "resolution": [_rounded(one) for one in resolution],

@@ -1,7 +1,7 @@
 """What gas and a particle do to each other: hits all along the path, scattering, and slowing down to a stop."""
 
 from functools import lru_cache
-from math import log, pi, sqrt
+from math import exp, log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from trackfit.tracking.state import Five, State, corrected
 AT_REST = 0.05  # mm of range
 LARGEST_LOSS = 0.05  # the share of its momentum that a particle loses in a step
 LEAST_LOSS = 4e-4  # GeV/mm of a minimum-ionising particle, at 1 mol/cm³ of electrons
+CHARGE_SPREAD = 0.3  # of the logarithm of a hit's charge
 SAME_MASS = 2e-3  # the share within which a particle is one of the file's species, and has its stopping power
 
 
@@ -79,7 +80,8 @@ def cross_gas(filling: Filling, state: State, path: float, recorder: Recorder) -
         if is_read_out(medium, position) and (medium.is_target or is_read_out(medium, there.position)):
             momentum = kind.charge / abs(there.qop)
             loss = loss_at(volume, species, abs(there.qop))[0] * momentum**2 / sqrt(momentum**2 + kind.mass**2)
-            record_hit(recorder, position, np.int64(NO_LAYER), medium.gain * loss * medium.spacing)
+            fluctuation = exp(CHARGE_SPREAD * next_normals(stream)[0] - 0.5 * CHARGE_SPREAD**2)
+            record_hit(recorder, position, NO_LAYER, medium.gain * loss * medium.spacing * fluctuation)
         along -= medium.spacing * log(1.0 - next_uniform(stream))
     move = advance(volume, species, state, 0.0, path)
     kink_u, kink_v = next_normals(stream)

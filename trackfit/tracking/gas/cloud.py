@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, native, offsets_of
+from trackfit.core.arrays import Bools, Floats, Ints, native, offsets_of
 from trackfit.core.kernel import formula
 from trackfit.detector.gas import Volume
 from trackfit.tracking.kalman import Ellipsoid
@@ -42,6 +42,13 @@ def make_cloud(
         background[filled] = NOISE_SHARE * counts[filled] / np.prod(sides + 2 * MARGIN * volume.medium.step, axis=1)
         widths[filled] = np.sqrt(np.maximum.reduceat(variances, starts[:-1][filled]).max(axis=1))
     return Cloud(starts, points, variances, native(charges[order]), native(weights[order]), background, widths), order
+
+
+def part_of(cloud: Cloud, kept: Bools) -> Cloud:
+    """Some of the hits, against the same background."""
+    places = np.flatnonzero(kept)
+    columns = (column[places] for column in (cloud.points, cloud.variances, cloud.charges, cloud.weights))
+    return Cloud(np.searchsorted(places, cloud.starts), *columns, background=cloud.background, widths=cloud.widths)
 
 
 @formula

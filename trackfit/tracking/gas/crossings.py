@@ -56,7 +56,7 @@ def _follow_ends(
                 n_free += own[index].layer != NO_LAYER
             measure_sheets(grid, geometry.layers, own, free[:n_free])
             fill_grid(grid, own, free[:n_free], cells, order, keys)
-        event, count, total = Event(geometry, own, grid, window, trail), np.int64(0), 0.0
+        event, count, total = Event(geometry, own, grid, window, trail), 0, 0.0
         for sense in (BACKWARD, FORWARD):
             knot = paths.knots[track.first if sense == BACKWARD else track.stop - 1]
             state = reversed_state(state_of_knot(knot)) if sense == BACKWARD else state_of_knot(knot)
@@ -64,7 +64,7 @@ def _follow_ends(
             # A track that ends deep in the gas was born there, or ended there.
             leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))
             if leaves and track.is_fitted and not (volume.medium.is_target and sense == BACKWARD):
-                longer, gain = follow(event, state, covariance, np.int64(NO_LAYER), sense, SCATTERING, count, 0.0)
+                longer, gain = follow(event, state, covariance, NO_LAYER, sense, SCATTERING, count, 0.0)
                 count = longer if gain > 0.0 else count
         count, total = add_overlaps(event, count, total)
         count = min(count, len(found.hits) // len(paths.tracks))

@@ -1,28 +1,54 @@
-"""The order of the steps: propose and grow, select, and refine, first loosely and then with the particles' physics."""
+"""The order of the steps: propose and grow, select, and refine; first loosely, and then with the particles' physics."""
+
+import numpy as np
 
 from trackfit.core.arrays import Floats
 from trackfit.detector.gas import Volume
-from trackfit.tracking.gas.cloud import Cloud
+from trackfit.tracking.gas.cloud import Cloud, part_of
+from trackfit.tracking.gas.cutting import cut_at_gaps, cut_at_kinks
 from trackfit.tracking.gas.hypotheses import identify
-from trackfit.tracking.gas.mixture import Mixture, mix
+from trackfit.tracking.gas.joining import join_pieces
+from trackfit.tracking.gas.mixture import Mixture, fitted_alone, mix
+from trackfit.tracking.gas.paths import in_order, joined
 from trackfit.tracking.gas.proposals import propose
+from trackfit.tracking.gas.smoothing import smooth
+
+MOST_CUTS, MOST_JOINS = 3, 2  # rounds
 
 
 def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     """The fitted tracks with their hits, and how much worse each species fits each of them."""
-    mixture = mix(volume, cloud, propose(volume, cloud))
-    mixture.weights[:] = mixture.entries.candidates.gains > 0.0  # rivals do not weaken each other before the choice
-    mixture.refine(1)
-    mixture.select(refined=False)
+    mixture = _chosen(volume, cloud)
+    is_free = np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0
+    paths = in_order(joined(mixture.trimmed(), _chosen(volume, part_of(cloud, is_free)).trimmed()))
+
     # Thick clouds overlap for long stretches, and take more rounds to come apart.
     is_thick, is_target = bool(volume.medium.is_thick), bool(volume.medium.is_target)
-    for is_last in (False, True) if is_thick or is_target else (True,):
-        mixture = mix(volume, cloud, mixture.trimmed(), mixture.binds)
-        mixture.refine(3 if is_thick else 1)
+    for _ in range(MOST_JOINS):
+        paths = join_pieces(volume, paths)
+    mixture = mix(volume, cloud, paths)
+    mixture.refine(3 if is_thick else 1)
+    mixture.select()
+    if is_thick or is_target:
+        mixture = mix(volume, cloud, identify(volume, mixture.trimmed())[0], is_target)
+        mixture.refine(3)
         mixture.select()
-        paths, misfits = identify(volume, mixture.trimmed())
-        mixture = mix(volume, cloud, paths, is_target)
-        mixture.refine(1 if is_last else 3)
-        misfits = misfits[mixture.select()]
+        mixture = mix(volume, cloud, mixture.trimmed(), is_target)
+        mixture.refine(3)
+        mixture.select()
+    paths, misfits = identify(volume, mixture.trimmed())
+    mixture = mix(volume, cloud, paths, is_target)
+    mixture.refine(1)
+    misfits = misfits[mixture.select()]
     mixture.refine(2 if is_thick else 1)
     return mixture, misfits
+
+
+def _chosen(volume: Volume, cloud: Cloud) -> Mixture:
+    candidates = cut_at_gaps(volume, fitted_alone(volume, cloud, propose(volume, cloud)).paths)
+    smooth(volume, candidates, 1)
+    for _ in range(MOST_CUTS):
+        candidates = cut_at_kinks(volume, candidates)
+    mixture = fitted_alone(volume, cloud, candidates)
+    mixture.select(refined=False)
+    return mixture

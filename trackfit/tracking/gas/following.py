@@ -3,8 +3,6 @@
 from math import sqrt
 from typing import NamedTuple
 
-import numpy as np
-
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import load
@@ -94,7 +92,7 @@ def follow(
         is_lost = covariance.u.u + covariance.v.v > max(WIDEST_WINDOW * medium.longest_gap, medium.step) ** 2
         if is_lost or gap > medium.longest_gap or hole > LONGEST_HOLE or credit < -2.0 * GAP_COST:
             break
-        move = advance(volume, np.int64(LOOSE), state, 0.0, step)
+        move = advance(volume, LOOSE, state, 0.0, step)
         state = move.state
         covariance = widened(transformed(move.jacobian, covariance), move.kink_variance, move.qop_variance)
     for place in range(kept, n_taken):

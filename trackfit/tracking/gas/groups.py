@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Records, offsets_of
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.vec import Vec, load, minus, norm, unit
 from trackfit.detector.field import field_at
@@ -10,9 +10,9 @@ from trackfit.detector.gas import Volume
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.hypotheses import identify
-from trackfit.tracking.gas.mixture import Mixture, mix
+from trackfit.tracking.gas.mixture import Mixture, fitted_alone, mix
 from trackfit.tracking.gas.motion import largest_qop
-from trackfit.tracking.gas.paths import KNOT, PATH, Paths, joined, store_state, taken
+from trackfit.tracking.gas.paths import KNOT, PATH, Paths, in_order, joined, store_state, taken
 from trackfit.tracking.gas.proposals import propose
 from trackfit.tracking.helix import helix_of, moved, path_to_point
 from trackfit.tracking.hits import HIT
@@ -24,7 +24,7 @@ FIRST_SPREADS = (1e3, 30.0)  # an arc through three hits misses the others by ma
 MOST_ARC_KNOTS = 400
 
 
-def fit_groups(volume: Volume, cloud: Cloud, events: np.ndarray) -> tuple[Mixture, Floats]:
+def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Floats]:
     """Like `find`, with a track for each of the cloud's groups, none of which is empty. They lie in these events."""
     medium = np.array([volume.medium], volume.medium.dtype).view(np.recarray)[0]
     medium.longest_gap *= PATIENCE
@@ -32,13 +32,12 @@ def fit_groups(volume: Volume, cloud: Cloud, events: np.ndarray) -> tuple[Mixtur
     arcs = _arcs(volume, cloud)
     for spread in FIRST_SPREADS:
         arcs.tracks["spread"] = spread
-        _fitted_alone(volume, cloud, arcs)
+        fitted_alone(volume, cloud, arcs)
     arcs.tracks["spread"] = 1.0
 
     # Sparse hits cannot be followed, and a spiral is no arc: take whichever has more of the hits.
-    both = joined(propose(volume, cloud), arcs)
-    both = taken(both, np.argsort(both.tracks["event"], kind="stable"))
-    rivals = _fitted_alone(volume, cloud, both)
+    both = in_order(joined(propose(volume, cloud), arcs))
+    rivals = fitted_alone(volume, cloud, both)
     gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
     ranked = np.lexsort((0.5 * both.tracks["kinks"] - gains, both.tracks["event"]))
     paths = taken(both, ranked[np.searchsorted(both.tracks["event"], np.arange(len(events)))])
@@ -49,13 +48,6 @@ def fit_groups(volume: Volume, cloud: Cloud, events: np.ndarray) -> tuple[Mixtur
     mixture = mix(volume, cloud, paths, bool(volume.medium.is_target))
     mixture.refine(3)
     return mixture, misfits
-
-
-def _fitted_alone(volume: Volume, cloud: Cloud, paths: Paths) -> Mixture:
-    mixture = mix(volume, cloud, paths)
-    mixture.weights[:] = mixture.entries.candidates.gains > 0.0
-    mixture.refine(1)
-    return mixture
 
 
 def _arcs(volume: Volume, cloud: Cloud) -> Paths:

@@ -4,13 +4,14 @@ from math import log, sqrt
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints
+from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.core.kernel import kernel
 from trackfit.core.vec import load
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
+from trackfit.detector.stopping import RIGIDITIES
 from trackfit.tracking.gas.entries import visible_share
 from trackfit.tracking.gas.motion import loss_at
-from trackfit.tracking.gas.paths import QOP, Paths, extent, taken
+from trackfit.tracking.gas.paths import QOP, Paths, extent, joined, taken
 from trackfit.tracking.gas.smoothing import NO_FIT, smooth
 
 # Prices, in chi2.
@@ -22,47 +23,67 @@ LARGEST_CHARGE_MISFIT, CHARGE_RESOLUTION = 24.0, 0.12
 HOPELESS = 300.0  # above the best hypothesis, after the first iterations
 FIRST_ITERATIONS, MORE_ITERATIONS = 2, 6
 CLEARLY_SLOWER = 0.7  # the ratio of the momenta at the ends of a loose track that shows its direction
-SURE_SIGN = 5.0  # standard deviations of the curvature
+POOR = 3.0  # standard deviations of the chi2
+SETTLED = 0.5  # the chi2 of a fit's last move
+SURE_SIGN, VISIBLE_LOSS = 5.0, 3.0  # standard deviations of the curvature
 
 
 def identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
     """The tracks under their best hypotheses; and for each track, how much worse in chi2 each species fits it."""
-    which, species, reverse = _worth_trying(volume, paths)
-    trials = taken(paths, which, reverse)
-    is_new = trials.tracks["species"] != species
-    trials.tracks["species"], trials.tracks["has_vertex"] = species, False
-    trials.tracks["force"], trials.tracks["information"] = 0.0, 0.0
-    trials.knots["rate"][np.repeat(is_new, trials.tracks["stop"] - trials.tracks["first"])] = 0.0
-    smooth(volume, trials, FIRST_ITERATIONS)
-    scores = _scores(volume, trials)
-    hopeful = np.flatnonzero(
-        scores < _least(scores + trials.tracks["last_move"], which, len(paths.tracks))[which] + HOPELESS
-    )
-    rest = Paths(trials.tracks.take(hopeful), trials.knots)
-    smooth(volume, rest, MORE_ITERATIONS)
-    trials.tracks[hopeful] = rest.tracks
-    scores = _scores(volume, trials) + np.fmin(
-        trials.tracks["last_move"], NO_FIT
-    )  # an unfinished fit promises too much
+    wanted, count = _worth_trying(volume, paths), len(paths.tracks)
+    # Hits in single file have a chi2 that can be trusted, so there the listed species stand unless they fit badly.
+    is_deferred = np.zeros(wanted.shape, bool)
+    is_deferred[:, :FIRST_LISTED] = volume.medium.has_species and not volume.medium.is_thick
+    trials, which, scores = _tried(volume, paths, wanted & ~is_deferred)
+    freedom = 2.0 * paths.tracks["count"]
+    is_poor = _least(scores - trials.tracks["freedom"], which, count) > freedom + POOR * np.sqrt(2.0 * freedom)
+    if (again := wanted & is_deferred & is_poor[:, None, None]).any():
+        more, more_which, more_scores = _tried(volume, paths, again)
+        trials, which, scores = joined(trials, more), np.append(which, more_which), np.append(scores, more_scores)
 
-    table = np.full((len(paths.tracks), len(volume.species)), np.inf)
-    np.minimum.at(table, (which, species), scores)
+    misfits = np.full((count, len(volume.species)), np.inf)
+    np.minimum.at(misfits, (which, trials.tracks["species"]), scores)
     ranked = np.lexsort((scores, which))
-    best = ranked[np.searchsorted(which, np.arange(len(paths.tracks)))]
-    return taken(trials, best), table - scores[best, None]
+    best = ranked[np.searchsorted(which[ranked], np.arange(count))]
+    return taken(trials, best), misfits - scores[best, None]
 
 
-def _worth_trying(volume: Volume, paths: Paths) -> tuple[Ints, Ints, Bools]:
-    """Every track, species and direction, but for those in which the track clearly turns the wrong way."""
-    qop = paths.knots["qop"][paths.tracks["first"]]
-    last_qop = paths.knots["qop"][paths.tracks["stop"] - 1]
-    is_sure = (qop**2 > SURE_SIGN**2 * paths.tracks["covariance"][:, QOP, QOP]) & (qop * last_qop > 0.0)
-    turn = (np.sign(qop) * is_sure)[:, None, None] * np.array([1.0, -1.0])
-    wanted = turn * volume.species["sign"][:, None] >= 0.0
+def _tried(volume: Volume, paths: Paths, wanted: Bools) -> tuple[Paths, Ints, Floats]:
+    """A fit for each wanted track, species and direction; the track that each is of; and its score."""
+    which, species, reverse = np.nonzero(wanted)
+    trials = taken(paths, which, reverse == 1)
+    tracks = trials.tracks
+    trials.knots["rate"][np.repeat(tracks["species"] != species, tracks["stop"] - tracks["first"])] = 0.0
+    tracks["species"], tracks["has_vertex"], tracks["force"], tracks["information"] = species, False, 0.0, 0.0
+    smooth(volume, trials, FIRST_ITERATIONS)
+    scores, unsettled = _scores(volume, trials), tracks["last_move"]
+    limit = _least(scores + unsettled, which, len(paths.tracks))[which] + HOPELESS
+    hopeful = np.flatnonzero((scores < limit) & (unsettled > SETTLED))
+    rest = Paths(tracks.take(hopeful), trials.knots)
+    smooth(volume, rest, MORE_ITERATIONS)
+    tracks[hopeful] = rest.tracks
+    # A fit that has not settled promises more than it may keep.
+    return trials, which, _scores(volume, trials) + np.fmin(tracks["last_move"], NO_FIT)
+
+
+def _worth_trying(volume: Volume, paths: Paths) -> Bools:
+    """For each track, species and direction (as it is, or reversed): whether a fit could prefer it."""
+    tracks, signs = paths.tracks, volume.species["sign"][:, None]
+    first, last = paths.knots.take(tracks["first"]), paths.knots.take(tracks["stop"] - 1)
+    qop, error = first["qop"], np.sqrt(np.maximum(tracks["covariance"][:, QOP, QOP], 0.0))
+    is_sure = (np.abs(qop) > SURE_SIGN * error) & (qop * last["qop"] > 0.0)
+    wanted = (np.sign(qop) * is_sure)[:, None, None] * signs * np.array([1.0, -1.0]) >= 0.0
     if not volume.medium.has_momentum:  # a straight line says nothing about the particle
         wanted[:, FITTED] = wanted[:, FIRST_LISTED + 1 :] = False
-    which, species, reverse = np.nonzero(wanted)
-    return which, species, reverse == 1
+
+    # A loss too small to see cannot overrule the rule that tracks run outward, if some species can run that way.
+    place = np.searchsorted(RIGIDITIES[:-1], 1.0 / np.maximum(np.maximum(np.abs(qop), np.abs(last["qop"])), 1e-9))
+    losses = np.exp(volume.log_rates[:, place].T) * (tracks["length"] * np.abs(qop))[:, None]
+    rows, inward = np.arange(len(tracks)), 1 * (_remoteness(volume, first) <= _remoteness(volume, last))
+    is_slight = (losses < VISIBLE_LOSS * error[:, None]) & wanted[rows, FIRST_LISTED:, 1 - inward].any(axis=1)[:, None]
+    is_slight[:, :FIRST_LISTED] = False
+    wanted[rows, :, inward] &= ~is_slight | volume.medium.is_target
+    return wanted
 
 
 def _scores(volume: Volume, trials: Paths) -> Floats:
@@ -70,7 +91,7 @@ def _scores(volume: Volume, trials: Paths) -> Floats:
     first, last = trials.knots.take(tracks["first"]), trials.knots.take(tracks["stop"] - 1)
     scores = tracks["score"] + FITTED_PRICE * (species == FITTED) + LATER_PRICE * (species > FIRST_LISTED)
     scores += LOOSE_PRICE * (species == LOOSE)
-    scores += INWARD_PRICE * (_remoteness(volume, first["position"]) > _remoteness(volume, last["position"]))
+    scores += INWARD_PRICE * (_remoteness(volume, first) > _remoteness(volume, last))
     if volume.medium.gain > 0.0 and volume.medium.has_momentum:
         scores += _charge_misfits(volume, trials)
     wrong_sign = np.minimum(first["qop"] * volume.species["sign"][species], 0.0)
@@ -92,7 +113,9 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
             if share >= 0.5 and knot.count > 0.0 and size < kind.stopped_qop:
                 momentum = kind.charge / size
                 loss = loss_at(volume, track.species, size)[0] * momentum**2 / sqrt(momentum**2 + kind.mass**2)
-                measured, expected = measured + knot.charge, expected + share * loss * extent(knots, place)
+                # Hits in single file each hold the charge of one spacing, however many are missing.
+                length = share * extent(knots, place) if volume.medium.is_thick else knot.count * volume.medium.spacing
+                measured, expected = measured + knot.charge, expected + loss * length
         if track.species < FIRST_LISTED:
             misfits[k] = 0.5 * LARGEST_CHARGE_MISFIT
         elif measured > 0.0:
@@ -101,9 +124,9 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
     return misfits
 
 
-def _remoteness(volume: Volume, points: Floats) -> Floats:
+def _remoteness(volume: Volume, knots: Records) -> Floats:
     """The squared distance from the beam; in a target, where the beam is a line, in its widths."""
-    offsets = points - volume.medium.beam_center
+    offsets = knots["position"] - volume.medium.beam_center
     return np.square(offsets / volume.medium.beam_sigma if volume.medium.is_target else offsets).sum(axis=1)
 
 

@@ -66,16 +66,16 @@ def _lay_knots(geometry: Geometry, paths: Paths, room: int, is_target: bool, has
             limit = inf
             if geometry.setup.has_beam:
                 limit = path_to_beam(geometry.setup, helix_of(start, field_at(geometry.field, start.position)))
-            track.first -= _walk(geometry, start, limit, paths.knots, track.first, np.int64(-1), room)
+            track.first -= _walk(geometry, start, limit, paths.knots, track.first, -1, room)
         if has_hits[k]:
             end = state_of_knot(paths.knots[track.stop - 1])
-            track.stop += _walk(geometry, end, inf, paths.knots, track.stop - 1, np.int64(1), room)
+            track.stop += _walk(geometry, end, inf, paths.knots, track.stop - 1, 1, room)
 
 
 @routine
 def _walk(geometry: Geometry, state: State, limit: float, knots: Records, origin: int, sense: int, room: int) -> int:
     """Write a knot for each layer ahead, and one beyond them all, after or before `origin`. Returns their number."""
-    layer, count = np.int64(NO_LAYER), 0
+    layer, count = NO_LAYER, 0
     while count < room:
         layer, path = next_layer(geometry, state, layer, limit, SLACK * geometry.setup.extent)
         is_last = layer == NO_LAYER or count == room - 1

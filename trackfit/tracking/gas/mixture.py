@@ -99,3 +99,11 @@ def mix(volume: Volume, cloud: Cloud, paths: Paths, binds: bool = False) -> Mixt
     weights = np.zeros(len(hits))
     assign(entries.candidates, len(cloud.points), FUZZY, weights)
     return Mixture(volume, cloud, paths, entries, weights, binds)
+
+
+def fitted_alone(volume: Volume, cloud: Cloud, paths: Paths) -> Mixture:
+    """Fit each candidate to all the hits that it could have, so that rivals do not weaken each other."""
+    mixture = mix(volume, cloud, paths)
+    mixture.weights[:] = mixture.entries.candidates.gains > 0.0
+    mixture.refine(1)
+    return mixture

@@ -67,6 +67,7 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
         thickness = HIGHLAND_STEPS * medium.step / medium.radiation_length * kind.charge**2
         kink = scattering_variance(size * size, kind.mass / kind.charge, thickness) * length
         kink /= HIGHLAND_STEPS * medium.step * kind.charge**2
+        kink += medium.distortion * length
         bohr = BOHR_GEV2_PER_MM * medium.electron_density * length * (size * inverse_beta) ** 2
         qop_variance = qop * qop * min(bohr, (growth - 1.0) ** 2)
     if species == LOOSE:
@@ -95,7 +96,7 @@ def through_layer(volume: Volume, species: int, move: Move, layer: Record) -> Mo
     kind, state = volume.species[species], move.state
     size = max(abs(state.qop), 1e-4) if volume.medium.has_momentum else volume.medium.typical_qop
     nothing = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
-    slowed, added = cross_material(layer, state, nothing, kind.mass / kind.charge, size * size, FORWARD)
+    slowed, added = cross_material(layer, state, nothing, kind.mass / kind.charge, size * size, FORWARD, 1.0)
     state = State(state.position, state.direction, state.u, state.qop + kind.charge * (slowed.qop - state.qop))
     kink, qop_variance = move.kink_variance + added.slope_u.slope_u, move.qop_variance + added.qop.qop
     return Move(state, move.jacobian, move.by_rate, kink, qop_variance, move.rate_variance)

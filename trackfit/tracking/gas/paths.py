@@ -26,6 +26,7 @@ KNOT = np.dtype(
         ("count", "f8"),  # the sum of the hits' memberships
         ("gain", "f8"),  # and of their gains
         ("charge", "f8"),
+        ("kink", "f8"),  # the chi2 of the scattering on the way here
         ("on_layer", "?"),  # then the state is the one behind the layer's material
         ("layer", "i8"),
     ],
@@ -57,7 +58,7 @@ PATH = np.dtype(
         ("information", "f8", (OF_STATE, OF_STATE)),
         ("bound_covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),
         # The track at its vertex, the path and the Jacobian from the first knot to there, and the scattering between.
-        ("origin", STATE),
+        ("origin", STATE[::-1]),  # in the knots' order, numba would take a knot for a kind of origin, and warn
         ("lead_in", "f8"),
         ("jacobian", "f8", (OF_STATE, OF_STATE)),
         ("scattering", "f8", (OF_STATE, OF_STATE)),
@@ -149,8 +150,12 @@ def taken(paths: Paths, which: Ints, reverse: Bools | None = None) -> Paths:
 
 
 def joined(a: Paths, b: Paths) -> Paths:
-    """The tracks of a and then of b. `taken` can put them back in the order of their events."""
+    """The tracks of a and then of b. `in_order` sorts them by event again."""
     tracks = np.concatenate([a.tracks, b.tracks], dtype=PATH)
     tracks["first"][len(a.tracks) :] += len(a.knots)
     tracks["stop"][len(a.tracks) :] += len(a.knots)
     return Paths(tracks, np.concatenate([a.knots, b.knots], dtype=KNOT))
+
+
+def in_order(paths: Paths) -> Paths:
+    return taken(paths, np.argsort(paths.tracks["event"], kind="stable"))

@@ -84,8 +84,7 @@ def _grow(
     sine = helix_of(state, field_at(volume.field, state.position)).sine
     qop_variance = (SEED_CURVATURE * max(sine, 0.2) * largest_qop(volume)) ** 2 if volume.medium.has_momentum else 0.0
     covariance = diagonal(variance, variance, SEED_SLOPE**2, SEED_SLOPE**2, qop_variance)
-    zero = n_in_seed - n_in_seed  # a literal would compile `follow` a second time
-    onward = follow(volume, cloud, search, state, covariance, zero, zero)
+    onward = follow(volume, cloud, search, state, covariance, 0, 0)
 
     n_taken = 0  # the way back may take the hits before the turning point again
     for hit in search.taken[: onward.n_taken]:

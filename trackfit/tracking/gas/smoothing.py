@@ -225,12 +225,14 @@ def _carry_forward(medium: Record, knots: Records, work: Work) -> tuple[float, f
             ahead[i] = link.defect[i]
             for j in range(n):
                 ahead[i] += link.jacobian[i, j] * link.deviation[j]
+        kink = 0.0
         for noisy in range(n - 1, SLOPE_U - 1, -1):
             noise = link.offset[noisy]
             for j in range(n):
                 noise -= link.feedback[noisy, j] * ahead[j]
             ahead[noisy] += noise
-            kinks += noise * noise / link.variance[noisy] if link.variance[noisy] > 0.0 else 0.0
+            kink += noise * noise / link.variance[noisy] if link.variance[noisy] > 0.0 else 0.0
+        knots[k + 1].kink, kinks = kink, kinks + kink
     return kinks, 1.0 / farthest
 
 

@@ -1,0 +1,85 @@
+"""Cut tracks where they do not hold together: at gaps, and at kinks.
+
+Beyond a gap, and most of all beyond a vertex, a follower can pick up another particle. Each hit then fits well enough,
+but the two pieces fit much better apart.
+"""
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints
+from trackfit.detector.gas import FITTED, LOOSE, Volume
+from trackfit.tracking.gas.paths import Paths, spans, taken
+from trackfit.tracking.gas.smoothing import smooth
+
+SHORTEST_GAP = 2  # knots with no hits
+FEWEST_KNOTS = 3  # with hits, in a piece that can stand alone
+AROUND, SHARP = np.arange(-3, 4)[:, None], 30.0  # knots, and the chi2 of their kinks
+BROKEN = 25.0  # the chi2 of joining two pieces, for five degrees of freedom
+
+
+def cut_at_gaps(volume: Volume, paths: Paths) -> Paths:
+    """The same knots, in more tracks. The knots must hold their hits."""
+    tracks = paths.tracks
+    counts = tracks["stop"] - tracks["first"]
+    places, owners = spans(tracks["first"], counts), np.repeat(np.arange(len(tracks)), counts)
+    is_filled = paths.knots["count"][places] > 0.5
+    places, owners = places[is_filled], owners[is_filled]
+    # Pieces are runs of knots with hits. Stubs between them are left to the fit.
+    is_start = (np.diff(places, prepend=-1) > SHORTEST_GAP) | (np.diff(owners, prepend=-1) > 0)
+    starts = np.flatnonzero(is_start)
+    sizes = np.diff(starts, append=len(places))
+    starts, sizes = starts[sizes >= FEWEST_KNOTS], sizes[sizes >= FEWEST_KNOTS]
+    owners, firsts, stops = owners[starts], places[starts], places[starts + sizes - 1] + 1
+    left = np.flatnonzero(owners[1:] == owners[:-1])
+    right = left + 1
+
+    species = species_across(volume, paths.knots["position"][stops[left] - 1], paths.knots["position"][firsts[right]])
+
+    def chi2(first: Ints, stop: Ints) -> Floats:
+        return misfits(volume, taken(_stretches(paths, owners[left], first, stop), np.arange(len(left))), species)
+
+    apart = chi2(firsts[left], stops[left]) + chi2(firsts[right], stops[right])
+    left = left[~(chi2(firsts[left], stops[right]) - apart < BROKEN)]
+    which, firsts = np.append(np.arange(len(tracks)), owners[left]), np.append(tracks["first"], firsts[left + 1])
+    order = np.argsort(firsts, kind="stable")
+    return _stretches(paths, which[order], firsts[order], np.sort(np.append(tracks["stop"], stops[left])))
+
+
+def cut_at_kinks(volume: Volume, paths: Paths) -> Paths:
+    """Cut each track at its worst kink, if that is more than scattering explains, and refit the pieces."""
+    tracks = paths.tracks
+    counts = tracks["stop"] - tracks["first"]
+    places, owners = spans(tracks["first"] + 1, counts - 1), np.repeat(np.arange(len(tracks)), counts - 1)
+    first, last, kinks = tracks["first"][owners] + 1, tracks["stop"][owners] - 1, paths.knots["kink"]
+    # The fit spreads a kink over the knots around it.
+    around = sum(np.where((first <= at) & (at <= last), kinks[np.clip(at, first, last)], 0.0) for at in places + AROUND)
+    sharp = np.flatnonzero(around > SHARP)
+    sharp = sharp[np.argsort(-kinks[places[sharp]], kind="stable")]
+    cut, worst = np.unique(owners[sharp], return_index=True)
+    at = places[sharp[worst]]
+    firsts, stops = np.append(tracks["first"][cut], at + 1), np.append(at, tracks["stop"][cut])
+    is_long = stops - firsts >= FEWEST_KNOTS
+    pieces = _stretches(paths, np.tile(cut, 2)[is_long], firsts[is_long], stops[is_long])
+    smooth(volume, pieces, 2)
+    tracks = np.concatenate([np.delete(tracks, cut), pieces.tracks], dtype=tracks.dtype)
+    return Paths(tracks[np.argsort(tracks["first"], kind="stable")], paths.knots)
+
+
+def species_across(volume: Volume, ends: Floats, starts: Floats) -> Ints:
+    """The model under which to test gaps. The hole is where tracks meet, so a match across it must be a close one."""
+    middles = 0.5 * (ends + starts)
+    is_hole = np.hypot(middles[:, 0], middles[:, 1]) < volume.medium.inner_radius
+    return np.where(is_hole & volume.medium.has_momentum & ~volume.medium.is_thick, FITTED, LOOSE)
+
+
+def misfits(volume: Volume, paths: Paths, species: Ints) -> Floats:
+    """Fit tracks as these species, and return the chi2 of their hits and kinks."""
+    paths.tracks["species"] = species
+    smooth(volume, paths, 4)
+    return paths.tracks["score"] - paths.tracks["freedom"] + paths.tracks["last_move"]
+
+
+def _stretches(paths: Paths, which: Ints, firsts: Ints, stops: Ints) -> Paths:
+    tracks = paths.tracks.take(which)
+    tracks["first"], tracks["stop"] = firsts, stops
+    return Paths(tracks, paths.knots)
