@@ -71,7 +71,10 @@ def _require_fit_to_detector(hits: Table, outside: int, on_tracks: int, detector
     sample = {axis: hits[axis][:: total // SAMPLE + 1] for axis in "xyz"}
     for unit, scale in MM_PER_UNIT.items():
         scaled = Table(hits.events[:1], np.array([0, len(sample["x"])]), {axis: scale * sample[axis] for axis in "xyz"})
-        if scale != 1.0 and np.mean(locate(scaled, detector.geometry)["layer"] == NO_LAYER) < 0.2 * outside / total:
+        is_outside = locate(scaled, detector.geometry)["layer"] == NO_LAYER
+        if detector.gas:
+            is_outside &= ~detector.gas.contains(np.column_stack([scaled[axis] for axis in "xyz"]))
+        if scale != 1.0 and np.mean(is_outside) < 0.2 * outside / total:
             raise TrackfitError(
                 f'{finding} They would if they were in {unit}: declare that with units="{unit}" (--units {unit}).'
             )

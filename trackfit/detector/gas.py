@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, field_validator, model_validator
 from pydantic import Field as Limits
 
-from trackfit.core.arrays import Floats, Record, Records
+from trackfit.core.arrays import Bools, Floats, Record, Records
 from trackfit.core.errors import suggest
 from trackfit.core.kernel import formula
 from trackfit.core.units import ELECTRON_MASS, KAON_MASS, MEV, MUON_MASS, PION_MASS, PROTON_MASS
@@ -21,6 +21,7 @@ from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePa
 GV_PER_MM = 1e-12  # of 1 V/m
 STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longer of these two
 GAP_IN_STEPS = 12.0
+NO_LOSS = -60.0
 NOWHERE = 1e30  # the limits of a gas for which none are given
 
 # Mass, charge, and whether the opposite charge counts as the same species.
@@ -143,6 +144,12 @@ class Gas(Section):
             _check_table(self.stopping_power, self.species)
         return self
 
+    def contains(self, points: Floats, margin: float = 0.0) -> Bools:
+        """Which of n x 3 points lie in the read-out volume, widened by a margin."""
+        (inner, outer), (low, high) = self.radii or (0.0, NOWHERE), self.z or (-NOWHERE, NOWHERE)
+        radius, z = np.hypot(points[:, 0], points[:, 1]), points[:, 2]
+        return (radius >= inner - margin) & (radius <= outer + margin) & (z >= low - margin) & (z <= high + margin)
+
     def variances(self, z: Floats) -> Floats:
         """Of hits at these z, along x, y and z."""
         drift = np.min([np.abs(z - plane) for plane in self.readout], axis=0) if self.readout else np.zeros(len(z))
@@ -159,8 +166,8 @@ class Gas(Section):
         return stopping.formula_losses(material, *particle)
 
     def hypotheses(self, mass: float) -> list[Species]:
-        """A species for each compiled row. With none listed, a unit charge of this mass stands in."""
-        listed = list(self.species) or [Species(name="default", mass=mass, charge=1, either_sign=True)]
+        """A species for each compiled row. With none listed, one stands in that scatters like this mass."""
+        listed = list(self.species) or [Species(name="unknown", mass=mass, charge=1, either_sign=True)]
         stand_in = Species(name="unknown", mass=listed[0].mass / abs(listed[0].charge), charge=1, either_sign=True)
         return [stand_in] * FIRST_LISTED + listed
 
@@ -196,6 +203,8 @@ class Gas(Section):
             charge, losses = abs(species.charge), self.losses(species, material)
             momenta = charge * stopping.RIGIDITIES
             log_rates[place] = np.log(losses * np.hypot(momenta, species.mass) / momenta**2)
+            if not self.species:  # an unknown particle either loses nothing that shows, or gets a fitted rate
+                log_rates[place] = NO_LOSS
             stopped = np.interp(at_rest or medium.width, stopping.ranges(log_rates[place]), stopping.RIGIDITIES)
             rows[place] = species.mass, charge, 0 if species.either_sign else np.sign(species.charge), 1.0 / stopped
         return Volume(medium, rows, log_rates, field, layers)

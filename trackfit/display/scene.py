@@ -77,6 +77,11 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
         hit_labels = _labels_of(bare.hit_ids, labels)
 
     paths = trace(detector.geometry.field, tracks["position"], tracks["direction"], tracks["qop"], tracks["last_hit"])
+    if detector.gas:
+        from trackfit.tracking.gas.tracing import trace_spirals
+
+        spirals = trace_spirals(tracks, detector)
+        paths = [spirals.get(row, path) for row, path in enumerate(paths)]
     lines = [Line(tracks["track_id"][row], path, _track_caption(tracks, row)) for row, path in enumerate(paths)]
     vertices = {}
     if "vertices" in tables:

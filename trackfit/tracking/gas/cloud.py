@@ -47,8 +47,8 @@ def make_cloud(
 def part_of(cloud: Cloud, kept: Bools) -> Cloud:
     """Some of the hits, against the same background."""
     places = np.flatnonzero(kept)
-    columns = (column[places] for column in (cloud.points, cloud.variances, cloud.charges, cloud.weights))
-    return Cloud(np.searchsorted(places, cloud.starts), *columns, background=cloud.background, widths=cloud.widths)
+    columns = {name: getattr(cloud, name)[places] for name in ("points", "variances", "charges", "weights")}
+    return cloud._replace(starts=np.searchsorted(places, cloud.starts), **columns)
 
 
 @formula

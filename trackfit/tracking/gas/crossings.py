@@ -1,24 +1,30 @@
 """Continue tracks from the gas into layers: find their hits there, and give each crossing a knot, for one joint fit."""
 
+from math import inf
+
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.kernel import kernel
 from trackfit.core.vec import shifted
+from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.tracking.following import MOST_HITS, STOP, Event, add_overlaps, follow
+from trackfit.tracking.following import MOST_HITS, STOP, Event, Walk, add_overlaps, follow
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.gas.paths import Paths, state_of_knot, taken
 from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.grid import SHEET, SPOT, Grid, cells_needed, fill_grid, measure_sheets
+from trackfit.tracking.helix import helix_of
 from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import load_matrix, reversed_covariance, reversed_state
 from trackfit.tracking.transport import BACKWARD, FORWARD
 
 MOST_IN_WINDOW = 64
+HOPELESS = -8.0  # a gain on the layers from which a track does not recover
 SCATTERING = 1.5  # times the variance that the material gives, for its tails
 
 
@@ -64,7 +70,11 @@ def _follow_ends(
             # A track that ends deep in the gas was born there, or ended there.
             leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))
             if leaves and track.is_fitted and not (volume.medium.is_target and sense == BACKWARD):
-                longer, gain = follow(event, state, covariance, NO_LAYER, sense, SCATTERING, count, 0.0)
+                limit = inf
+                if sense == BACKWARD and geometry.setup.has_beam:
+                    limit = path_to_beam(geometry.setup, helix_of(state, field_at(geometry.field, state.position)))
+                walk = Walk(sense, limit, SCATTERING, inf, HOPELESS)
+                longer, gain = follow(event, state, covariance, NO_LAYER, walk, count, 0.0)
                 count = longer if gain > 0.0 else count
         count, total = add_overlaps(event, count, total)
         count = min(count, len(found.hits) // len(paths.tracks))

@@ -39,11 +39,12 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
     Tracks are found in the gas, and followed from there into any layers. The layers' other hits are then tracked alone.
     """
     events, points = np.repeat(np.arange(len(table)), table.counts), np.column_stack([table[axis] for axis in "xyz"])
-    medium, has_sensors = detector.volume.medium, detector.geometry.layers["is_sensitive"].any()
+    gas, has_sensors = detector.gas, detector.geometry.layers["is_sensitive"].any()
+    assert gas is not None
     hits = locate(table, detector.geometry) if len(detector.geometry.layers) else None
     on_layer = np.zeros(len(points), bool) if hits is None else hits["layer"] != NO_LAYER
-    on_layer &= ~is_inside(medium, points, 0.0)
-    is_near = is_inside(medium, points, medium.step) & ~on_layer
+    on_layer &= ~gas.contains(points)
+    is_near = gas.contains(points, detector.volume.medium.step) & ~on_layer
     # Real read-outs have hits beyond their nominal ends. With no layers, these can only be hits in gas.
     in_gas = is_near if has_sensors and labels is None else ~on_layer
     if hits is not None:
@@ -53,14 +54,8 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
     if has_sensors:
         parts.append(_in_layers(table, detector, fuzzy, labels, events, on_layer, parts[0]))
     tracked = _merged(table, parts, fuzzy)
-    tracked.outside[:] = np.bincount(events[~is_near & ~on_layer & (tracked.labels == NOISE)], minlength=len(table))
+    tracked.outside[:] = np.bincount(events[~is_near & ~on_layer], minlength=len(table))
     return tracked
-
-
-def is_inside(medium: Records, points: Floats, margin: float) -> Bools:
-    radius, z = np.hypot(points[:, 0], points[:, 1]), points[:, 2]
-    across = (radius >= medium.inner_radius - margin) & (radius <= medium.outer_radius + margin)
-    return across & (z >= medium.low_z - margin) & (z <= medium.high_z + margin)
 
 
 def _in_gas(

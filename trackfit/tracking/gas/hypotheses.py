@@ -10,12 +10,12 @@ from trackfit.core.vec import load
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.detector.stopping import RIGIDITIES
 from trackfit.tracking.gas.entries import visible_share
-from trackfit.tracking.gas.motion import loss_at
+from trackfit.tracking.gas.motion import FITTED_POWER, loss_at
 from trackfit.tracking.gas.paths import QOP, Paths, extent, joined, taken
 from trackfit.tracking.gas.smoothing import NO_FIT, smooth
 
 # Prices, in chi2.
-FITTED_PRICE = 16.0  # of a free rate of loss, against a listed species
+FITTED_PRICE, LOSS_PRICE = 16.0, 7.0  # of a free rate of loss, against a listed species and against no loss
 LOOSE_PRICE = 30.0  # of giving up on the physics, for a track that no hypothesis describes
 LATER_PRICE = 4.0  # of any listed species but the first, which therefore stands wherever the hits cannot tell
 INWARD_PRICE = 8.0  # of starting at the end that is further from the beam
@@ -53,7 +53,9 @@ def _tried(volume: Volume, paths: Paths, wanted: Bools) -> tuple[Paths, Ints, Fl
     which, species, reverse = np.nonzero(wanted)
     trials = taken(paths, which, reverse == 1)
     tracks = trials.tracks
-    trials.knots["rate"][np.repeat(tracks["species"] != species, tracks["stop"] - tracks["first"])] = 0.0
+    counts = tracks["stop"] - tracks["first"]
+    rates = np.repeat(np.where(species == FITTED, _first_rates(volume, trials), 0.0), counts)
+    trials.knots["rate"] = np.where(np.repeat(tracks["species"] == species, counts), trials.knots["rate"], rates)
     tracks["species"], tracks["has_vertex"], tracks["force"], tracks["information"] = species, False, 0.0, 0.0
     smooth(volume, trials, FIRST_ITERATIONS)
     scores, unsettled = _scores(volume, trials), tracks["last_move"]
@@ -64,6 +66,14 @@ def _tried(volume: Volume, paths: Paths, wanted: Bools) -> tuple[Paths, Ints, Fl
     tracks[hopeful] = rest.tracks
     # A fit that has not settled promises more than it may keep.
     return trials, which, _scores(volume, trials) + np.fmin(tracks["last_move"], NO_FIT)
+
+
+def _first_rates(volume: Volume, paths: Paths) -> Floats:
+    """From the curvatures at the two ends, where these differ clearly."""
+    first, last = (np.abs(paths.knots["qop"][at]) for at in (paths.tracks["first"], paths.tracks["stop"] - 1))
+    slows = (first < CLEARLY_SLOWER * last) & (first > volume.medium.typical_qop)
+    lost = np.where(slows, first, 1.0) ** -FITTED_POWER - np.where(slows, last, 1.0) ** -FITTED_POWER
+    return lost / (FITTED_POWER * np.maximum(paths.tracks["length"], volume.medium.step))
 
 
 def _worth_trying(volume: Volume, paths: Paths) -> Bools:
@@ -89,10 +99,14 @@ def _worth_trying(volume: Volume, paths: Paths) -> Bools:
 def _scores(volume: Volume, trials: Paths) -> Floats:
     tracks, species = trials.tracks, trials.tracks["species"]
     first, last = trials.knots.take(tracks["first"]), trials.knots.take(tracks["stop"] - 1)
-    scores = tracks["score"] + FITTED_PRICE * (species == FITTED) + LATER_PRICE * (species > FIRST_LISTED)
+    scores = (
+        tracks["score"]
+        + (FITTED_PRICE if volume.medium.has_species else LOSS_PRICE) * (species == FITTED)
+        + LATER_PRICE * (species > FIRST_LISTED)
+    )
     scores += LOOSE_PRICE * (species == LOOSE)
     scores += INWARD_PRICE * (_remoteness(volume, first) > _remoteness(volume, last))
-    if volume.medium.gain > 0.0 and volume.medium.has_momentum:
+    if volume.medium.gain > 0.0 and volume.medium.has_species and volume.medium.has_momentum:
         scores += _charge_misfits(volume, trials)
     wrong_sign = np.minimum(first["qop"] * volume.species["sign"][species], 0.0)
     scores += wrong_sign**2 / np.maximum(tracks["covariance"][:, QOP, QOP], 1e-300)

@@ -18,11 +18,12 @@ from trackfit.tracking.transport import FORWARD, cross_material, transport
 BOHR_GEV2_PER_MM = 0.1569e-7  # the variance of the energy lost by a unit charge, at 1 mol/cm³ of electrons
 HIGHLAND_STEPS = 20.0  # Highland's logarithm is taken over this many steps, since single kinks are not resolved
 LARGEST_KINK = 0.1  # rad in a step, which only a particle that is about to stop reaches
-LARGEST_SHARE = 0.9  # of its range that a particle may use up in a step
+FITTED_POWER = 3.0  # a fitted share of momentum lost per mm goes as this power of q/p, about as Bethe's does
+LARGEST_SHARE, LARGEST_FITTED_SHARE = 0.9, 0.6  # of its range that a particle may use up in a step
 TURN_PER_STEP, SHORTEST_STEP = 0.25, 0.3  # rad; the share of a full step
 # While the particle is not known, its curvature may change by up to this share in a radian, and it scatters more.
 WANDER, LOOSE_SCATTERING, LOOSE_KINK = 0.2, 4.0, 0.003
-RATE_WANDER = 4.0  # the variance of the log of a fitted rate, per unit of the log of the momentum lost
+RATE_WANDER = 1.0  # the variance of the log of a fitted rate, per unit of the log of the momentum lost
 
 
 class Move(NamedTuple):
@@ -113,11 +114,13 @@ def _slowed(volume: Volume, species: int, size: float, rate: float, path: float)
 
     Over a step the loss is a power of the momentum, which integrates exactly even close to the stopping point.
     """
-    share, power = (rate * size * size, 2.0) if species == FITTED else loss_at(volume, species, size)
+    share, power = (rate * size**FITTED_POWER, FITTED_POWER) if species == FITTED else loss_at(volume, species, size)
     used = min(power * share * path, LARGEST_SHARE)
     growth = exp(-log1p(-used) / power)
     if species == FITTED:
-        return growth, growth / (1.0 - used), growth / (1.0 - used) * size * size * path
+        if used > LARGEST_FITTED_SHARE:
+            return (1.0 - LARGEST_FITTED_SHARE) ** (-1.0 / power), 1.0, 0.0
+        return growth, growth / (1.0 - used), growth / (1.0 - used) * size**FITTED_POWER * path
     stopped = volume.species[species].stopped_qop
     if size * growth > stopped and path > 0.0:
         return stopped / size, 0.0, 0.0

@@ -18,7 +18,7 @@ STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", 
 KNOT = np.dtype(
     [
         *STATE,
-        ("rate", "f8"),  # where it is fitted: q/p grows by rate (q/p)³ per mm, as under a constant dE/dx
+        ("rate", "f8"),  # where it is fitted: the share of momentum lost per mm, over a power of |q/p|
         # After a deviation d, the hits' chi2 is chi2 - 2 force d + d information d.
         ("chi2", "f8"),
         ("force", "f8", SEEN),

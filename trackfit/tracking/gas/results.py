@@ -9,10 +9,10 @@ from trackfit.core.kernel import formula, kernel
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, store
 from trackfit.detector import stopping
 from trackfit.detector.field import field_at
-from trackfit.detector.gas import FIRST_LISTED, FITTED, Volume
+from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SMALLEST_QOP, SOUND, TOO_FEW_HITS, TRACK, describe_track
-from trackfit.tracking.gas.motion import loss_at
-from trackfit.tracking.gas.paths import OF_STATE, RATE, Paths, spans, state_of_knot
+from trackfit.tracking.gas.motion import FITTED_POWER, loss_at
+from trackfit.tracking.gas.paths import OF_STATE, RATE, Paths, apart, spans, state_of_knot
 from trackfit.tracking.helix import curvature
 from trackfit.tracking.perigee import SMALLEST_SINE, perigee_parameters
 from trackfit.tracking.state import (
@@ -70,10 +70,15 @@ def _describe(volume: Volume, paths: Paths, rows: Records) -> None:
         describe_track(row, state, own, field, has_momentum)
         if volume.medium.is_target:
             size = max(abs(state.qop), 1e-4)
-            loss = knot.rate * size**2 if track.species < FIRST_LISTED else loss_at(volume, track.species, size)[0]
+            loss = (
+                knot.rate * size**FITTED_POWER
+                if track.species < FIRST_LISTED
+                else loss_at(volume, track.species, size)[0]
+            )
             _refer_to_vertex(row, state, bound, field, loss, track.vertex_variance if track.has_vertex else 0.0)
         charge = volume.species[track.species].charge
         row.charge, row.px, row.py, row.pz = row.charge * int(charge), row.px * charge, row.py * charge, row.pz * charge
+        track.length = _length(paths.knots[track.first : track.stop]) + track.lead_in * track.has_vertex
         row.chi2 += track.kinks
         row.ndf = max(row.ndf - (OF_STATE - 1) - has_momentum - (track.species == FITTED), 0.0)
         row.status = SOUND
@@ -83,6 +88,16 @@ def _describe(volume: Volume, paths: Paths, rows: Records) -> None:
             row.status = NOT_CONVERGED
         elif row.chi2 > POOR_CHI2_PER_NDF * max(row.ndf, 1.0):
             row.status = POOR_FIT
+
+
+@formula
+def _length(knots: Records) -> float:
+    """From the first knot to the last that has hits in the gas."""
+    length = path = 0.0
+    for k in range(1, len(knots)):
+        path += apart(knots, k - 1)
+        length = path if knots[k].count > 0.0 else length
+    return length
 
 
 @formula
@@ -143,16 +158,20 @@ def extra_columns(
     tracks, species = paths.tracks, paths.tracks["species"]
     rigidity = 1.0 / np.maximum(np.abs(rows["qop"]), SMALLEST_QOP)
     precision = rows["sigma_qop"] * rigidity  # of the momentum, as a share
-    is_known = (species >= FIRST_LISTED) & (rows["charge"] != 0)
+    is_known = (species >= FIRST_LISTED) & (rows["charge"] != 0) & volume.medium.has_species
     mass = np.where(is_known, volume.species["mass"][species], np.nan)
     momentum = rigidity * volume.species["charge"][species]
     energy_per_share = momentum**2 / np.hypot(momentum, mass)
 
-    per_rate = np.where(species == FITTED, 1.0 / rigidity**2, np.nan)
+    per_rate = np.where(species == FITTED, rigidity**-FITTED_POWER, np.nan)
     loss = paths.knots["rate"][tracks["first"]] * per_rate
     sigma_loss = np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
     with np.errstate(divide="ignore", invalid="ignore"):
-        reach, power = 0.5 / loss, np.zeros(len(rows))
+        slowing = 1.0 - (paths.knots["qop"][tracks["first"]] / paths.knots["qop"][tracks["stop"] - 1]) ** FITTED_POWER
+        loss = np.where(
+            species == LOOSE, np.maximum(slowing, 0.0) / (FITTED_POWER * tracks["length"]), loss
+        )  # from end to end
+        reach, power = 1.0 / (FITTED_POWER * loss), np.zeros(len(rows))
         sigma_reach = reach * sigma_loss / loss
     for kind in np.unique(species[is_known]):
         own, logs = is_known & (species == kind), volume.log_rates[kind]
@@ -162,7 +181,6 @@ def extra_columns(
         sigma_reach[own], sigma_loss[own] = precision[own] / loss[own], np.abs(power * loss * precision)[own]
     dedx, dedx_power = loss * energy_per_share, power + 2.0 - momentum**2 / (momentum**2 + mass**2)
 
-    misfits = np.column_stack([misfits[:, :FIRST_LISTED].min(axis=1), misfits[:, FIRST_LISTED:]])
     counts = tracks["stop"] - tracks["first"]
     charges = paths.knots["charge"][spans(tracks["first"], counts)]
     charge = np.bincount(np.repeat(np.arange(len(tracks)), counts), charges, len(tracks))
@@ -181,5 +199,5 @@ def extra_columns(
         "sigma_loss_rate": sigma_loss,
         "length": tracks["length"].copy(),
         "total_charge": charge.astype(np.float64),
-        **{f"misfit_{name}": misfits[:, kind].copy() for kind, name in enumerate(names[FITTED:])},
+        **{f"misfit_{name}": misfits[:, np.equal(names, name)].min(axis=1) for name in dict.fromkeys(names)},
     }

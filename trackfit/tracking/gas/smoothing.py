@@ -15,7 +15,7 @@ from trackfit.core.matrix import cholesky, invert_factored
 from trackfit.core.vec import dot, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FITTED, Volume
-from trackfit.tracking.gas.motion import advance, largest_qop, through_layer
+from trackfit.tracking.gas.motion import FITTED_POWER, advance, largest_qop, through_layer
 from trackfit.tracking.gas.paths import (
     N_PARAMETERS,
     OF_STATE,
@@ -181,7 +181,7 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> b
         information[QOP, QOP] += 1.0 / largest_qop(volume) ** 2
     else:
         information[QOP, QOP] += 1.0
-    reach = max(knots[0].qop ** 2, volume.medium.typical_qop**2) * len(knots) * volume.medium.step
+    reach = max(abs(knots[0].qop), volume.medium.typical_qop) ** FITTED_POWER * len(knots) * volume.medium.step
     information[RATE, RATE] += reach**2 if track.species == FITTED else 1.0
     work.force[RATE] -= reach**2 * knots[0].rate if track.species == FITTED else 0.0
 
