@@ -13,7 +13,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 
 MOST_HITS, MOST_EVENTS, MOST_PATCHES = 200_000, 200, 600  # that are looked at
-PATCH_SIZES = (8, 16, 32, 64, 128, 256)
+PATCH_SIZES = (8, 16, 32, 64, 128, 256, 5)  # the last is for sparse hits on tracks that lie close together
 FEWEST_HITS = 5
 SLENDER = 0.15  # the width of a patch over its length, squared, below which it is a line
 LINES_SHARE, AS_SLENDER = 0.25, 3.0  # patches count up to this multiple of that quantile; others hold crossings
@@ -45,7 +45,7 @@ def infer_gas(hits: Table, sigma: float | None) -> dict[str, Any]:
     points = points[order]
     spaced = np.column_stack([points, 2.0 * np.ptp(points, axis=0).sum() * events])  # keeps events apart
     tree, tried = KDTree(spaced), []
-    for size in sorted({min(size, largest) for size in PATCH_SIZES}):
+    for size in dict.fromkeys(min(size, largest) for size in PATCH_SIZES):
         centres = np.flatnonzero(hits.counts[events] >= size)
         nearest = tree.query(spaced[centres[:: len(centres) // MOST_PATCHES + 1]], size)[1]
         tried.append((_lines(points, np.ones(len(points)), nearest), nearest))

@@ -6,7 +6,7 @@ but the two pieces fit much better apart.
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints
+from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.detector.gas import FITTED, LOOSE, Volume
 from trackfit.tracking.gas.paths import Paths, spans, taken
 from trackfit.tracking.gas.smoothing import smooth
@@ -14,6 +14,7 @@ from trackfit.tracking.gas.smoothing import smooth
 SHORTEST_GAP = 2  # knots with no hits
 FEWEST_KNOTS = 3  # with hits, in a piece that can stand alone
 AROUND, SHARP = np.arange(-3, 4)[:, None], 30.0  # knots, and the chi2 of their kinks
+STEADY = 0.85  # the ratio of the curvatures at a track's ends
 BROKEN = 25.0  # the chi2 of joining two pieces, for five degrees of freedom
 
 
@@ -33,7 +34,7 @@ def cut_at_gaps(volume: Volume, paths: Paths) -> Paths:
     left = np.flatnonzero(owners[1:] == owners[:-1])
     right = left + 1
 
-    species = species_across(volume, paths.knots["position"][stops[left] - 1], paths.knots["position"][firsts[right]])
+    species = species_across(volume, paths.knots, firsts[left], stops[left] - 1, firsts[right], stops[right] - 1)
 
     def chi2(first: Ints, stop: Ints) -> Floats:
         return misfits(volume, taken(_stretches(paths, owners[left], first, stop), np.arange(len(left))), species)
@@ -65,11 +66,15 @@ def cut_at_kinks(volume: Volume, paths: Paths) -> Paths:
     return Paths(tracks[np.argsort(tracks["first"], kind="stable")], paths.knots)
 
 
-def species_across(volume: Volume, ends: Floats, starts: Floats) -> Ints:
-    """The model under which to test gaps. The hole is where tracks meet, so a match across it must be a close one."""
-    middles = 0.5 * (ends + starts)
+def species_across(volume: Volume, knots: Records, first: Ints, before: Ints, after: Ints, last: Ints) -> Ints:
+    """The model under which to test the gaps between two pieces, given the knots at their four ends.
+
+    The hole is where tracks meet, so a match across it must be a close one, unless the particle is clearly slowing.
+    """
+    middles, qops = 0.5 * (knots["position"][before] + knots["position"][after]), np.abs(knots["qop"][[first, last]])
     is_hole = np.hypot(middles[:, 0], middles[:, 1]) < volume.medium.inner_radius
-    return np.where(is_hole & volume.medium.has_momentum & ~volume.medium.is_thick, FITTED, LOOSE)
+    is_steady = qops.min(axis=0) > STEADY * qops.max(axis=0)
+    return np.where(is_hole & is_steady & (not volume.medium.is_thick), FITTED, LOOSE)
 
 
 def misfits(volume: Volume, paths: Paths, species: Ints) -> Floats:

@@ -41,8 +41,8 @@ def join_pieces(volume: Volume, paths: Paths) -> Paths:
         pairs.tracks["stop"][1::2],
         pairs.tracks["count"].reshape(-1, 2).sum(1),
     )
-    positions = pairs.knots["position"]
-    species = species_across(volume, positions[pairs.tracks["stop"][::2] - 1], positions[pairs.tracks["first"][1::2]])
+    firsts, lasts = pairs.tracks["first"], pairs.tracks["stop"] - 1
+    species = species_across(volume, pairs.knots, firsts[::2], lasts[::2], firsts[1::2], lasts[1::2])
     apart = misfits(volume, pairs, np.repeat(species, 2)).reshape(-1, 2).sum(axis=1)
     holds = misfits(volume, chains, species) - apart < BROKEN
     chains.tracks["species"], chains.knots["rate"] = LOOSE, 0.0
