@@ -14,7 +14,7 @@ from trackfit.tracking.gas.smoothing import smooth
 SHORTEST_GAP = 2  # knots with no hits
 FEWEST_KNOTS = 3  # with hits, in a piece that can stand alone
 AROUND, SHARP = np.arange(-3, 4)[:, None], 30.0  # knots, and the chi2 of their kinks
-STEADY = 0.85  # the ratio of the curvatures at a track's ends
+STEADY = 0.6  # the ratio of the curvatures at a track's ends
 BROKEN = 25.0  # the chi2 of joining two pieces, for five degrees of freedom
 
 
