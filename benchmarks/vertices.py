@@ -82,7 +82,9 @@ def amvf(tracks: ak.Array, field: float) -> tuple[pd.DataFrame, float]:
 
         spent = min(timed(True, True), timed(True)) - timed(False)
         paths = sorted(Path(folder).glob("event*-amvf.csv"))
-        return pd.concat(pd.read_csv(path).assign(event=event) for event, path in enumerate(paths)), spent
+        return pd.concat(
+            pd.read_csv(path)[XYZ].astype(float).assign(event=event) for event, path in enumerate(paths)
+        ), spent
 
 
 def collisions(folder: Path) -> None:

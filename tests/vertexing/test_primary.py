@@ -96,3 +96,10 @@ def test_the_order_of_tracks_does_not_matter():
 def test_identical_tracks_give_finite_vertices():
     tracks = tf.make_tracks(np.zeros((2000, 3)), [1, 0, 0.3], 1, 1e-3 * np.eye(6))
     assert np.isfinite(places(tf.find_vertices(tracks, "generic"))).all()
+
+
+def test_a_beam_too_crowded_to_resolve_still_has_its_tracks_prompt():
+    rng = np.random.default_rng(9)
+    tracks = collisions(rng, rng.normal(0, (0.02, 0.02, 2.0), (1, 200, 3)), 50)[0]
+    found = primaries(tracks, field=2.0, beam={"sigma": (0.02, 0.02, 2.0)})
+    assert len(found) > 30 and len(np.unique(ak.flatten(found.tracks.track_id))) > 0.98 * len(tracks)

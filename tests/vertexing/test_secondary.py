@@ -96,3 +96,13 @@ def test_prompt_tracks_make_few_secondaries():
     rng = np.random.default_rng(6)
     tracks = measured(rng, COLLISION, momenta(rng, (200, 60)), rng.choice([-1, 1], (200, 60)))
     assert ak.sum(tf.find_vertices(tracks, field=2.0, beam=BEAM).kind != "primary") <= 2
+
+
+def test_many_v0s_and_no_collision_leave_the_beam_as_described():
+    rng = np.random.default_rng(7)
+    parent = momenta(rng, 8)
+    daughters = decay(rng, parent, K0S, (PION, PION)).reshape(16, 3)
+    tracks = measured(rng, flown(parent, 60.0).repeat(2, axis=1).reshape(16, 3), daughters, [1, -1] * 8)
+    found = tf.find_vertices(tracks, field=2.0, beam=BEAM)
+    assert found.kind.tolist() == ["v0"] * 8
+    np.testing.assert_allclose(found.flight, 60.0, atol=2.0)

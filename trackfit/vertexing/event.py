@@ -15,7 +15,7 @@ from trackfit.vertexing.columns import public_columns
 from trackfit.vertexing.inference import infer_regions
 from trackfit.vertexing.kinks import find_kinks
 from trackfit.vertexing.primary import find_primaries
-from trackfit.vertexing.regions import DESCRIBED, UNKNOWN, WIDE_OPEN, region_row, trace_back
+from trackfit.vertexing.regions import DESCRIBED, DOUBTED, UNKNOWN, WIDE_OPEN, region_row, trace_back
 from trackfit.vertexing.secondary import find_secondaries
 
 ASSUMED_SIGMA = 0.1  # mm, for tracks that have no covariance
@@ -45,6 +45,7 @@ def find_all(rows: Records, offsets: Ints, field: Field, region: Records, sigma:
     if n_open:
         infer_regions(rows, offsets, field, regions, sigma)
         rays, _ = trace_back(rows, offsets, field, regions, sigma)
+        regions["source"][regions["source"] == DOUBTED] = DESCRIBED  # nothing better was found
     primaries = find_primaries(rays, offsets, regions)
     secondaries = find_secondaries(rows, rays, offsets, field, regions, primaries)
     assembled, parents, shares = assemble(rows, rays, field, regions, primaries, secondaries)

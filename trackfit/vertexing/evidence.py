@@ -5,9 +5,10 @@ of decays falls with the cube of their flight, and that of their products with t
 """
 
 from math import inf, log, pi, sqrt
+from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Record, Records
-from trackfit.core.kernel import routine
+from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import dot, load, minus, unit
 from trackfit.engine.objective import plane_gain
 from trackfit.vertexing.background import far_background, halo_of
@@ -22,7 +23,16 @@ HALO_SHARE = 0.15  # background.py overstates halos, to be safe from false prima
 NARROWEST_ANGLE = 0.05  # rad, below which the density of products stops rising
 SHARPEST_POINTING = 1e-4
 FEWEST_WITHOUT_POINTING = 4  # so many tracks make a vertex whichever way they fly
-OVERWHELMING = 12.0  # a track's gain where no collision says what chance would give
+SMALLEST_ROOM = 100.0  # mm over which tracks are taken to spread, where no collision sets the scale
+
+
+class Chance(NamedTuple):
+    """What decides how easily tracks meet by chance."""
+
+    primaries: Records
+    region: Record
+    n_tracks: int  # in the event
+    densities: Floats  # `chance_density` for each track of the vertex
 
 
 @routine
@@ -37,35 +47,45 @@ def chance_density(ray: Record, primaries: Records, region: Record, n_tracks: in
 
 
 @routine
-def weigh_decay(
-    vertex: Record, rays: Records, links: Records, densities: Floats, primaries: Records, region: Record, gains: Floats
-) -> float:
+def weigh_decay(vertex: Record, rays: Records, links: Records, chance: Chance, gains: Floats) -> float:
     """Fill in the gains of a fitted vertex's tracks, and return its cost; that is infinite if it cannot be a decay."""
     has_parent, size = vertex.parent_id != NO_VERTEX, len(rays)
-    if has_parent or region.source == DESCRIBED:
+    if has_parent or chance.region.source == DESCRIBED:
         is_backward = vertex.pointing_angle > 0.5 * pi and size < FEWEST_WITHOUT_POINTING
         if vertex.flight_significance < SIGNIFICANT_FLIGHT or is_backward:
             return inf
     is_neutral = size == 2 and is_v0(vertex, rays[0].charge, rays[1].charge)
-    if not has_parent:
+    if has_parent:
+        room, pointing = vertex.flight, _weigh_from_parent(vertex, rays, links, chance, is_neutral, gains)
+    else:
+        room, pointing = max(vertex.flight, SMALLEST_ROOM), V0_BONUS if is_neutral else 0.0
         for k in range(size):
-            gains[k] = OVERWHELMING - 0.5 * links[k].chi2
-        return 1.5 * OVERWHELMING - (V0_BONUS if is_neutral else 0.0)
+            gains[k] = plane_gain(links[k].chi2, rays[k].determinant, chance.n_tracks / (4 * pi * room**2))
+    rarity = log(room**3 / sqrt(volume(load_ellipsoid(vertex.covariance))))
+    like_charges = LIKE_CHARGES_COST if size == 2 and rays[0].charge * rays[1].charge > 0 else 0.0
+    cost = DECAY_COST + rarity - pointing + like_charges
 
-    flight, spread, largest = unit(minus(place_of(vertex), place_of(primaries[vertex.parent_id]))), 0.0, 0.0
+    # One track alone must not pay for a vertex. Raising all gains and the cost leaves the vertex's worth as it is.
+    rise = 0.0
+    for gain in gains:
+        rise = max(rise, (gain - cost + 0.1) / (size - 1))
     for k in range(size):
+        gains[k] += rise
+    return cost + size * rise
+
+
+@formula
+def _weigh_from_parent(
+    vertex: Record, rays: Records, links: Records, chance: Chance, is_neutral: bool, gains: Floats
+) -> float:
+    """Fill in the gains, and return the log of how much better the tracks point back together than each alone."""
+    flight, spread = unit(minus(place_of(vertex), place_of(chance.primaries[vertex.parent_id]))), 0.0
+    for k in range(len(rays)):
         angle_squared = 2.0 - 2.0 * dot(flight, load(links[k].direction)) + NARROWEST_ANGLE**2
-        gains[k] = plane_gain(links[k].chi2, rays[k].determinant, densities[k] * angle_squared) - TRACK_COST
-        spread, largest = spread + angle_squared / size, max(largest, gains[k])
-    rarity = log(vertex.flight**3 / sqrt(volume(load_ellipsoid(vertex.covariance))))
+        gains[k] = plane_gain(links[k].chi2, rays[k].determinant, chance.densities[k] * angle_squared) - TRACK_COST
+        spread += angle_squared / len(rays)
     pointing = log(spread / (vertex.pointing_angle**2 + NARROWEST_ANGLE**2))
     if is_neutral:
         variance = max(vertex.pointing_angle**2 / max(vertex.pointing_chi2, 1e-9), SHARPEST_POINTING**2)
         pointing = max(pointing, V0_BONUS + log(spread / variance) - 0.5 * vertex.pointing_chi2)
-    like_charges = LIKE_CHARGES_COST if size == 2 and rays[0].charge * rays[1].charge > 0 else 0.0
-    cost = DECAY_COST + rarity - pointing + like_charges
-    # One track alone must not pay for a vertex. Its excess is shared out, which leaves the vertex's worth as it is.
-    excess = max(largest - cost + 0.1, 0.0) / (size - 1)
-    for k in range(size):
-        gains[k] += excess
-    return cost + size * excess
+    return pointing

@@ -7,7 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.kernel import kernel
 from trackfit.core.sorting import sort_indices
-from trackfit.core.vec import load
+from trackfit.core.vec import dot, load, norm, rejected, store
 from trackfit.detector.field import Field
 from trackfit.vertexing.crossing import best_meeting, path_to_hit, width_squared
 from trackfit.vertexing.rays import RAY, ray_helix, start_ray
@@ -15,6 +15,7 @@ from trackfit.vertexing.regions import DESCRIBED, DOUBTED, INFERRED
 
 MOST_PAIRS, ENOUGH_CROSSINGS, FEWEST_CROSSINGS = 4000, 200, 3
 CROSSING_CHI2 = 4.0
+NARROW = 6.0  # times the tracks' errors and the described beam's width: the widest region that may replace it
 MARGIN = 1.5  # on the spread of the crossings
 
 
@@ -22,7 +23,7 @@ MARGIN = 1.5  # on the spread of the crossings
 def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, sigma: float) -> None:
     """Replace each region that is unknown or in doubt, where enough tracks cross."""
     points, rays = np.empty((4, ENOUGH_CROSSINGS), np.float64), np.empty(2, RAY)  # x, y, z and the error
-    order = np.empty(ENOUGH_CROSSINGS, np.int64)
+    order, center, size = np.empty(ENOUGH_CROSSINGS, np.int64), np.empty(3, np.float64), np.empty(3, np.float64)
     for event in range(len(regions)):
         region, tracks, count = regions[event], rows[offsets[event] : offsets[event + 1]], 0
         if region.source == DESCRIBED:
@@ -43,18 +44,24 @@ def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, 
                 points[0, count], points[1, count], points[2, count] = meeting.point
                 points[3, count], order[count] = sqrt(variance), count
                 count += 1
+        is_doubted = region.source == DOUBTED
+        region.source = DESCRIBED if is_doubted else region.source
         if count < FEWEST_CROSSINGS:
-            region.source = DESCRIBED if region.source == DOUBTED else region.source
             continue
         sort_indices(order, count, points[3])
         error, longest = points[3, order[count // 2]], 0
         for axis in range(3):
             values = points[axis]
             sort_indices(order, count, values)
-            region.center[axis] = values[order[count // 2]]
+            center[axis] = values[order[count // 2]]
             spread = 0.5 * (values[order[count - 1 - count // 6]] - values[order[count // 6]])
-            region.sigma[axis] = MARGIN * max(spread, error)
-            longest = axis if region.sigma[axis] > region.sigma[longest] else longest
+            size[axis] = MARGIN * max(spread, error)
+            longest = axis if size[axis] > size[longest] else longest
+        width = sqrt(dot(load(size), load(size)) - size[longest] ** 2)
+        if is_doubted and width > NARROW * (error + norm(rejected(load(region.sigma), load(region.axis)))):
+            continue  # the tracks come from scattered decays, and not from a beam that has moved
+        store(region.center, load(center))
+        store(region.sigma, load(size))
         for axis in range(3):
             region.axis[axis] = 1.0 if axis == longest else 0.0
         region.source = INFERRED

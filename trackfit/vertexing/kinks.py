@@ -5,28 +5,55 @@ from math import atan2, nan, sqrt
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import kernel, routine
+from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.sorting import sort_indices
-from trackfit.core.vec import cross, dot, load, minus, norm
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, store
 from trackfit.detector.field import Field
+from trackfit.tracking.helix import moved
 from trackfit.tracking.state import Five, corrected, diagonal, load_matrix, v_axis
 from trackfit.vertexing.columns import FITTED, KINK, VERTEX, place_of, put
 from trackfit.vertexing.crossing import best_meeting, path_to_hit, path_with_turns, width_squared
 from trackfit.vertexing.fit import ROUGH, settle
 from trackfit.vertexing.rays import RAY, aim, place_ray, ray_helix, ray_state
 
-MOST_MOTHERS = 256  # that are tried for each daughter: those that end nearest in depth to where it starts
+MOST_MOTHERS, MOST_FITS = 2048, 16  # for each daughter, from those that end nearest in depth to where it starts
 KINK_CHI2 = 9.0
 SIGNIFICANT_ANGLE = 5.0  # standard deviations; a smaller kink is scattering, in a track that was found in two pieces
 SLACK = 3.0  # mm by which a kink may lie before the mother's last hit, or after the daughter's first
+ROUGH_ANGLE = 0.03  # rad by which a helix may be off at a track's far end
 END_SLOPE_FACTOR = 4.0  # of the variance of a direction at a track's end, over that at its start
+NONE = -1
+
+# A mother at its last hit, or a daughter at its first. Depth is the distance from the luminous region's centre.
+TIP = np.dtype([("point", "f8", 3), ("direction", "f8", 3), ("bend", "f8"), ("charge", "i8"), ("track", "i8")])
 
 
 @routine
-def _move_to_end(ray: Record, row: Record, field: Field) -> None:
+def _describe_tip(tip: Record, rays: Records, track: int, hit: Vec, field: Field) -> None:
+    helix = ray_helix(rays[track], field)
+    store(tip.point, hit)
+    store(tip.direction, moved(helix, path_with_turns(helix, hit)).direction)
+    tip.bend, tip.charge, tip.track = norm(load(rays[track].bend)), rays[track].charge, track
+
+
+@formula
+def _may_join(end: Record, start: Record, depth: float, field: Field) -> bool:
+    """The daughter starts not far ahead of the mother's end, and their tangents lie roughly in one plane."""
+    offset, before, after = minus(load(start.point), load(end.point)), load(end.direction), load(start.direction)
+    gap_squared = dot(offset, offset)
+    if end.charge != start.charge or gap_squared > depth * depth or end.track == start.track:
+        return False
+    if field.grid.is_map:  # one helix does not reach from end to end
+        return True
+    gap, normal = sqrt(gap_squared), cross(before, after)
+    leeway = SLACK + ROUGH_ANGLE * gap + 0.5 * gap_squared * max(end.bend, start.bend)
+    return min(dot(offset, before), dot(offset, after)) > 0.0 and abs(dot(offset, normal)) < leeway * norm(normal)
+
+
+@formula
+def _move_to_end(ray: Record, hit: Vec, field: Field) -> None:
     """Put a ray at its track's last hit, by way of a bend that takes up the scattering on the way there."""
-    start, hit = load_matrix(ray.covariance), load(row.last_hit)
-    path = path_with_turns(ray_helix(ray, field), hit)
+    start, path = load_matrix(ray.covariance), path_with_turns(ray_helix(ray, field), hit)
     aim(ray, field, hit, path)
     state = ray_state(ray)
     offset = minus(hit, state.position)
@@ -38,47 +65,39 @@ def _move_to_end(ray: Record, row: Record, field: Field) -> None:
     place_ray(ray, field, state, diagonal(width, width, slope, slope, start.qop.qop))
 
 
-@routine
-def _fit_kink(
-    kink: Record,
-    pair: Records,
-    mother: Record,
-    daughter: Record,
-    field: Field,
-    region: Record,
-    vertex: Record,
-    ones: Floats,
-) -> bool:
-    """Fit a mother's ray at its end and a daughter's ray, and tell whether they make a kink."""
-    a, b = ray_helix(pair[0], field), ray_helix(pair[1], field)
-    limit = path_to_hit(b, load(daughter.first_hit))
-    gap = norm(minus(load(daughter.first_hit), load(mother.last_hit)))
-    meeting = best_meeting(pair[0], pair[1], a, b, 1.5 * gap, limit + SLACK)
+@formula
+def _fit_pair(vertex: Record, pair: Records, end: Vec, start: Vec, field: Field, region: Record, ones: Floats) -> bool:
+    """Fit the rays of a mother and a daughter, and tell whether they meet between their tips."""
+    _move_to_end(pair[0], end, field)
+    a, b, gap = ray_helix(pair[0], field), ray_helix(pair[1], field), norm(minus(start, end))
+    meeting = best_meeting(pair[0], pair[1], a, b, 1.5 * gap, path_to_hit(b, start) + SLACK)
     width = width_squared(pair[0], meeting.path_a) + width_squared(pair[1], meeting.path_b)
     if not meeting.gap_squared < 2.0 * KINK_CHI2 * width:
         return False
     put(vertex, meeting.point)
     aim(pair[0], field, meeting.point, meeting.path_a)
     aim(pair[1], field, meeting.point, meeting.path_b)
-    settle(vertex, pair, ones, field, region, len(pair) < 0, ROUGH)
-    point, before, after = place_of(vertex), load(pair[0].direction), load(pair[1].direction)
-    slack = SLACK + 2.0 * sqrt(vertex.sigma_x**2 + vertex.sigma_y**2 + vertex.sigma_z**2)
-    is_between = min(
-        dot(minus(point, load(mother.last_hit)), before), dot(minus(load(daughter.first_hit), point), after)
-    ) > -min(slack, gap)
-    sine = norm(cross(before, after))
-    kink.angle = atan2(sine, dot(before, after))
-    variance = pair[0].covariance[2, 2] + pair[1].covariance[2, 2]
-    kink.mother_id, kink.daughter_id = mother.track_id, daughter.track_id
+    settle(vertex, pair, ones, field, region, False, ROUGH)
+    point, slack = place_of(vertex), SLACK + 2.0 * norm(Vec(vertex.sigma_x, vertex.sigma_y, vertex.sigma_z))
+    room = min(dot(minus(point, end), load(pair[0].direction)), dot(minus(start, point), load(pair[1].direction)))
+    return vertex.status == FITTED and room > -min(slack, gap)
+
+
+@formula
+def _angle(pair: Records) -> tuple[float, float]:
+    """Between two rays, and its error."""
+    before, after = load(pair[0].direction), load(pair[1].direction)
+    variance = load_matrix(pair[0].covariance).slope_u.slope_u + load_matrix(pair[1].covariance).slope_u.slope_u
+    return atan2(norm(cross(before, after)), dot(before, after)), sqrt(variance)
+
+
+@formula
+def _describe_kink(kink: Record, vertex: Record, pair: Records, mother: Record, daughter: Record) -> None:
+    kink.mother_id, kink.daughter_id, kink.angle = mother.track_id, daughter.track_id, _angle(pair)[0]
     kink.x, kink.y, kink.z, kink.chi2 = vertex.x, vertex.y, vertex.z, vertex.chi2
     kink.sigma_x, kink.sigma_y, kink.sigma_z = vertex.sigma_x, vertex.sigma_y, vertex.sigma_z
+    sine = norm(cross(load(pair[0].direction), load(pair[1].direction)))
     kink.qt = sine * abs(daughter.charge / daughter.qop) if daughter.charge != 0 else nan
-    return (
-        vertex.status == FITTED
-        and vertex.chi2 < KINK_CHI2
-        and is_between
-        and kink.angle**2 > SIGNIFICANT_ANGLE**2 * variance
-    )
 
 
 @kernel
@@ -87,42 +106,50 @@ def find_kinks(
 ) -> tuple[Records, Ints]:
     """The kinks of all events, and their offsets. A daughter has no membership (`shares`) in a primary vertex."""
     kinks, kink_offsets, count = np.empty(len(rows) + 1, KINK), np.zeros(len(offsets), np.int64), 0
-    depths, mothers = np.empty(len(rows), np.float64), np.empty(len(rows), np.int64)
-    kink_of = np.empty(len(rows), np.int64)  # per mother
-    pair, vertex, ones = np.empty(2, RAY), np.empty(1, VERTEX)[0], np.ones(2, np.float64)
-    trial = np.empty(1, KINK)
+    depths, mothers, kink_of = (
+        np.empty(len(rows), np.float64),
+        np.empty(len(rows), np.int64),
+        np.empty(len(rows), np.int64),
+    )
+    tips, pair, vertex = np.empty(len(rows) + 1, TIP), np.empty(2, RAY), np.empty(1, VERTEX)[0]
+    ones, start = np.empty(2, np.float64), tips[len(rows)]
+    ones[0] = ones[1] = 1.0
     for event in range(len(regions)):
         center, deepest, n_mothers = load(regions[event].center), 0.0, 0
         for track in range(offsets[event], offsets[event + 1]):
-            depths[track], kink_of[track] = norm(minus(load(rows[track].last_hit), center)), -1
             if rays[track].is_usable and shares[track] == 0.0:
                 deepest = max(deepest, norm(minus(load(rows[track].first_hit), center)))
         for track in range(offsets[event], offsets[event + 1]):
-            if rays[track].is_usable and depths[track] < deepest:
-                mothers[n_mothers] = track
-                n_mothers += 1
+            depths[track], mothers[n_mothers] = norm(minus(load(rows[track].last_hit), center)), track
+            n_mothers += rays[track].is_usable and depths[track] < deepest
         sort_indices(mothers, n_mothers, depths)
-        for track in range(offsets[event], offsets[event + 1]):
+        for place in range(n_mothers):
+            _describe_tip(tips[place], rays, mothers[place], load(rows[mothers[place]].last_hit), field)
+            kink_of[place] = NONE
+
+        for track in range(offsets[event], offsets[event + 1] if n_mothers else 0):
             if shares[track] > 0.0 or not rays[track].is_usable:
                 continue
-            start, best = load(rows[track].first_hit), -1
-            depth, low, high = norm(minus(start, center)), 0, n_mothers
+            hit, best, least, n_fits = load(rows[track].first_hit), NONE, KINK_CHI2, 0
+            depth, low, high = norm(minus(hit, center)), 0, n_mothers
             while low < high:
                 middle = (low + high) >> 1
                 low, high = (middle + 1, high) if depths[mothers[middle]] < depth else (low, middle)
-            for mother in mothers[max(low - MOST_MOTHERS, 0) : low]:
-                gap = norm(minus(start, load(rows[mother].last_hit)))
-                if mother == track or rows[mother].charge != rows[track].charge or gap > depths[mother]:
+            _describe_tip(start, rays, track, hit, field)
+            for place in range(low - 1, max(low - MOST_MOTHERS, 0) - 1, -1):
+                mother = mothers[place]
+                if n_fits == MOST_FITS or not _may_join(tips[place], start, depths[mother], field):
                     continue
-                pair[0], pair[1] = rays[mother], rays[track]
-                _move_to_end(pair[0], rows[mother], field)
-                is_kink = _fit_kink(trial[0], pair, rows[mother], rows[track], field, regions[event], vertex, ones)
-                if is_kink and (best < 0 or trial[0].chi2 < kinks[count].chi2):
-                    kinks[count], best = trial[0], mother
-            if best >= 0 and kink_of[best] < 0:
+                pair[0], pair[1], n_fits = rays[mother], rays[track], n_fits + 1
+                if _fit_pair(vertex, pair, load(tips[place].point), hit, field, regions[event], ones):
+                    angle, error = _angle(pair)
+                    if vertex.chi2 < least and angle > SIGNIFICANT_ANGLE * error:
+                        _describe_kink(kinks[count], vertex, pair, rows[mother], rows[track])
+                        best, least = place, vertex.chi2
+            if best != NONE and kink_of[best] == NONE:
                 kink_of[best] = count
                 count += 1
-            elif best >= 0 and kinks[count].chi2 < kinks[kink_of[best]].chi2:  # a mother has one daughter
+            elif best != NONE and least < kinks[kink_of[best]].chi2:  # a mother has one daughter
                 kinks[kink_of[best]] = kinks[count]
         kink_offsets[event + 1] = count
     return kinks[:count], kink_offsets

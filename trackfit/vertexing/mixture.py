@@ -20,9 +20,9 @@ from trackfit.vertexing.proposals import Cells, stretch_at, tail_weight
 from trackfit.vertexing.rays import chi2_at, minimum, with_ray
 from trackfit.vertexing.regions import region_sums
 
-BASE_COST = -1.7  # where, in simulated pile-up, one or two vertices in a hundred are false
+BASE_COST = -1.4  # where, in simulated pile-up, one or two vertices in a hundred are false
 OFFER_CHI2 = 22.0  # beyond which a vertex offers a track nothing
-SELECTION_COST = 1.0  # hard memberships cannot judge close vertices, so selection drops only the redundant ones
+SELECTION_COST = 1.5  # hard memberships cannot judge close vertices, so selection drops only the redundant ones
 
 
 class Mixture(NamedTuple):

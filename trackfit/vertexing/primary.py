@@ -125,15 +125,8 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
             assign(prototypes, len(rays), temperatures[min(turn, 1)], weights)
             if turn == 0:
                 _add_halos(mixture, prototypes, weights, prompt[:n_prompt], background)
-            refine(
-                mixture,
-                prototypes,
-                weights,
-                len(rays),
-                temperatures[min(turn, 1) :],
-                MOST_ROUNDS,
-                TOLERANCE * count,
-            )
+            rounds = max(MOST_ROUNDS - turn, 1)  # a later pass has only a few vertices to adjust
+            refine(mixture, prototypes, weights, len(rays), temperatures[min(turn, 1) :], rounds, TOLERANCE * count)
             if turn == MOST_PASSES - 1 or not prune(mixture, prototypes, weights, kept[:count]):
                 n_links = _report(mixture, prototypes, weights, scratch, found, event, offsets[event], n_links)
                 break

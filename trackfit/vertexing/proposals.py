@@ -16,9 +16,10 @@ from trackfit.vertexing.regions import region_sums
 
 REACH = 5.0  # standard deviations within which a track is offered to a vertex
 GROWTH_ROUNDS = 3
+VISITS_PER_TRACK = 500  # by seeds, on average at most; this bounds the time where most tracks come from no vertex
 LOOSEST_CHI2 = 16.0  # of a track that helps to grow a proposal
 EXPLAINED_CHI2 = 4.0  # above its chi2 from the region, below which a track seeds no further proposal
-MARGIN = 2.0  # by which a proposal must lower a track's chi2 to win it; less would cut every vertex in halves
+MARGIN = 2.5  # by which a proposal must lower a track's chi2 to win it; less would cut every vertex in halves
 LEAST_WON = 8.0  # the sum of what it lowers them by
 
 
@@ -92,16 +93,20 @@ def _seed_point(rays: Records, seed: int, cells: Cells, region: Record, best: Fl
 
 @routine
 def propose(rays: Records, prompt: Ints, cells: Cells, region: Record, best: Floats, vertices: Records) -> int:
-    """Fill in the proposals' places and strengths, and return their number. `best` is room for a chi2 per track."""
+    """Fill in the proposals, all of one strength, and return their number. `best` is room for a chi2 per track."""
     for track in prompt:
         best[track] = rays[track].sigma_level
     sort_indices(prompt, len(prompt), best)
     for track in prompt:
         best[track] = LOOSEST_CHI2
-    count, axis = 0, load(region.axis)
+    count, axis, visits_left = 0, load(region.axis), VISITS_PER_TRACK * len(prompt)
     for seed in prompt:
         if best[seed] < EXPLAINED_CHI2 + min(rays[seed].region_chi2, EXPLAINED_CHI2):
             continue
+        start, stop = stretch_at(cells, rays[seed].level)
+        visits_left -= stop - start
+        if visits_left < 0:
+            break
         point = _seed_point(rays, seed, cells, region, best)
         n_won, won = 0, 0.0
         for _ in range(GROWTH_ROUNDS):
@@ -119,9 +124,11 @@ def propose(rays: Records, prompt: Ints, cells: Cells, region: Record, best: Flo
             continue
         vertex = vertices[count]
         put(vertex, point)
-        vertex.level, vertex.strength = dot(point, axis), 1.0
+        vertex.level = dot(point, axis)
         count += 1
         start, stop = stretch_at(cells, vertex.level)
         for track in cells.tracks[start:stop]:
             best[track] = min(best[track], chi2_at(rays[track], point))
+    for vertex in vertices[:count]:
+        vertex.strength = len(prompt) / count
     return count

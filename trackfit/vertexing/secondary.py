@@ -19,7 +19,7 @@ from trackfit.engine.selection import select
 from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, place_of, put
 from trackfit.vertexing.decays import describe_flight
 from trackfit.vertexing.ellipsoids import load_ellipsoid
-from trackfit.vertexing.evidence import chance_density, weigh_decay
+from trackfit.vertexing.evidence import Chance, chance_density, weigh_decay
 from trackfit.vertexing.fit import ROUGH, settle
 from trackfit.vertexing.momenta import refit_momentum
 from trackfit.vertexing.pairing import MEETING, PAIR_CHI2, STRETCH, Pairing, bound_stretch, list_meetings
@@ -30,7 +30,8 @@ JOINING_CHI2 = 12.0  # of two degrees of freedom
 MOST_PARTNERS = 256  # the displaced tracks next along the beam with which each is paired; bounds the time per track
 MOST_MEETINGS = 64  # that one track keeps
 MOST_MEMBERS = MOST_MEETINGS + 2
-CANDIDATES_PER_TRACK, ENTRIES_PER_TRACK = 8, 32  # on average, at most
+FITS_PER_TRACK, ENTRIES_PER_TRACK = 40, 16  # on average, at most; this bounds the time where tracks meet by chance
+TRIALS_PER_FIT = 8  # trying a further track takes about this share of a fit's time
 LARGE = 6  # a candidate of so many tracks is not built again from each of its pairs
 
 
@@ -81,7 +82,8 @@ def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k:
         refit_momentum(links[place], members[place], vertex, 1.0)
     describe_flight(vertex, links, shop.primaries, shop.region)
     gains = candidates.gains[start : start + size]
-    candidates.costs[k] = weigh_decay(vertex, members, links, shop.densities, shop.primaries, shop.region, gains)
+    chance = Chance(shop.primaries, shop.region, len(shop.pairing.rays), shop.densities)
+    candidates.costs[k] = weigh_decay(vertex, members, links, chance, gains)
     candidates.offsets[k + 1], worth = start + size, -candidates.costs[k]
     for place in range(size):
         candidates.hits[start + place] = shop.tracks[place]
@@ -94,13 +96,15 @@ def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k:
 @formula
 def _propose(shop: Workshop, displaced: Ints, vertices: Records, candidates: Candidates) -> int:
     """Fill in the candidates and their vertices, and return their number."""
-    count, pairing = 0, shop.pairing
+    count, pairing, effort = 0, shop.pairing, -float(MOST_MEETINGS)
     for place in range(len(displaced)):
         track = displaced[place]
+        if effort > FITS_PER_TRACK * (place + 1):
+            continue
         n_meetings = list_meetings(pairing, track, displaced[place + 1 : place + 1 + MOST_PARTNERS])
         for first in range(n_meetings):
             meeting, share = pairing.meetings[first], place + 1
-            if count > CANDIDATES_PER_TRACK * share or candidates.offsets[count] > ENTRIES_PER_TRACK * share:
+            if effort > FITS_PER_TRACK * share or candidates.offsets[count] > ENTRIES_PER_TRACK * len(displaced):
                 break
             if pairing.stretches[track].group == pairing.stretches[meeting.partner].group != NO_VERTEX:
                 continue
@@ -110,6 +114,7 @@ def _propose(shop: Workshop, displaced: Ints, vertices: Records, candidates: Can
             size = 2
             while True:  # the pair, and then what grows from it
                 vertex = vertices[count]
+                effort += 0.5 * size + (n_meetings - first) / TRIALS_PER_FIT
                 settle(vertex, shop.members[:size], shop.ones, pairing.field, shop.region, False, ROUGH)
                 if vertex.status != FITTED or (size == 2 and vertex.chi2 > PAIR_CHI2):
                     break
@@ -187,7 +192,7 @@ def find_secondaries(
         n_displaced = _list_displaced(shop, rows[first:stop], is_prompt[first:stop], displaced, levels)
         if n_displaced < 2:
             continue
-        most, most_entries = CANDIDATES_PER_TRACK * n_displaced + 4, ENTRIES_PER_TRACK * n_displaced + 2 * room
+        most, most_entries = ENTRIES_PER_TRACK // 2 * n_displaced + room, ENTRIES_PER_TRACK * n_displaced + 2 * room
         starts, costs, vertices = np.zeros(most, np.int64), np.empty(most, np.float64), np.empty(most, VERTEX)
         hits, gains = np.empty(most_entries, np.int64), np.empty(most_entries, np.float64)
         count = _propose(shop, displaced[:n_displaced], vertices, Candidates(starts, hits, gains, costs))
