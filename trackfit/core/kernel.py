@@ -16,6 +16,9 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+from trackfit.core.linking import InnerCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +29,7 @@ _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but those that
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    compiled = _compile(function, nogil=True, _nrt=True)
+    compiled = _compile(function, nogil=True, _nrt=True, pipeline_class=KernelCompiler)
     with suppress(RuntimeError):  # nowhere to write: compile in every process
         compiled._cache = _Cache(function)
     return compiled
@@ -56,7 +59,9 @@ def variant(decorator: Callable[[Any], Any], hook: Callable[..., Any]) -> Callab
 def _inner(function: Any, forceinline: bool) -> Any:
     # The function stays a plain one, which numba can name in a cache key, and tells numba what to call in its place.
     # Unlike `register_jitable`, this compiles it once and not once for each kind of caller.
-    function.compiled = _compile(function, no_cpython_wrapper=True, _nrt=False, forceinline=forceinline)
+    function.compiled = _compile(
+        function, no_cpython_wrapper=True, _nrt=False, forceinline=forceinline, pipeline_class=InnerCompiler
+    )
     function._numba_type_ = numba.typeof(function.compiled)
     return function
 
@@ -84,8 +89,13 @@ class _Cache(FunctionCache):
         return super()._index_key(signature, codegen)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # numba would first import all its compilers, which takes longer than the rest of a small job.
+        rtsys.initialize(context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, context)
         if compiled is None:
+            context.refresh()
             _explain_wait()
         return compiled
 
