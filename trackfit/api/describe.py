@@ -61,7 +61,8 @@ def describe_without_field(hits: Any, sigma: float | None) -> str:
         if bends
         else "The tracks seem straight."
     )
-    return f"# Give the field: Bz in T, or 0. {finding}\n# field.uniform = {TRIAL_FIELD if bends else 0}\n\n{to_toml(keys)}"
+    line = f"field.uniform = {TRIAL_FIELD if bends else 0}"
+    return f"# Give the field: Bz in T, or 0. {finding}\n# {line}\n\n{to_toml(keys)}"
 
 
 def _first_events(table: Table, n_hits: int) -> Table:

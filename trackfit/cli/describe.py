@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.describe import describe, describe_without_field
     from trackfit.api.reading import iterate
 
-    hits = next(iter(iterate(arguments.hits, **input_options(arguments))), [])
+    hits: object = next(iter(iterate(arguments.hits, **input_options(arguments))), [])
     if arguments.field is None:
         print(describe_without_field(hits, arguments.sigma), end="")
         print(f"trackfit: {NO_FIELD_GIVEN}", file=sys.stderr)
