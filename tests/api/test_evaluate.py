@@ -128,6 +128,10 @@ def test_every_form_of_result_and_truth(tmp_path):
     assert expected.efficiency > 0.9
     for result, truth in [(reco, sim), (reco, sim.truth), (tmp_path / "out.root", tmp_path / "sim")]:
         pd.testing.assert_frame_equal(tf.evaluate(result, truth).table, expected.table)
+    counts = expected.curve()["count"]
+    assert counts.min() >= 25 and counts.sum() == expected.efficiency.count
+    with pytest.raises(tf.TrackfitError, match="holds a reconstruction"):
+        sim.write(tmp_path / "out.root")
     assert tf.evaluate(reco, sim.labels[4:9]).efficiency == expected.efficiency
     with pytest.raises(tf.TrackfitError, match="each hit of each event"):
         tf.evaluate(reco, sim.labels[:5])

@@ -24,6 +24,13 @@ def test_an_event_follows_from_the_seed_and_its_number():
     assert not np.isin(whole.tables["hits"]["x"], other_seed.tables["hits"]["x"]).any()
 
 
+def test_so_does_an_event_in_gas():
+    whole = tf.simulate("tpc", 6, seed=5)
+    assert_same(
+        {name: table.part(5, 6) for name, table in whole.tables.items()}, tf.simulate("tpc", [5], seed=5).tables
+    )
+
+
 def test_truth_agrees_with_the_hits_whose_order_hides_it():
     sim = tf.simulate("barrel", 1, collisions={"pileup": 50})
     labels = np.asarray(sim.labels[0])

@@ -47,6 +47,12 @@ def test_fitted_tracks_run_through_their_hits(name):
     assert [ax.name for ax in result.plot(view="all")] == ["rectilinear", "rectilinear", "3d"]
 
 
+def test_the_gas_is_outlined():
+    ax = tf.simulate("tpc", 1).plot(view="zr")
+    corners = {tuple(point) for line in ax.collections[0].get_segments() for point in line[[0, -1]].round(6)}
+    assert corners == {(-1000, 50), (1000, 50), (-1000, 800), (1000, 800)}
+
+
 def test_a_looper_is_followed_for_all_its_turns():
     radius, turn, climb = 80.0, 6.5 * np.pi, 0.1
     end = [radius * np.sin(turn), radius * (np.cos(turn) - 1), climb * radius * turn]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Bins = int | Sequence[float] | None
-MOST_BINS, ROWS_PER_BIN = 12, 100  # unless the user chooses
+MOST_BINS, ROWS_PER_BIN, FEWEST_IN_BIN = 12, 100, 25  # unless the user chooses
 
 
 @dataclass(frozen=True)
@@ -209,7 +209,7 @@ def _as_frame(figures: list[Figure]) -> pd.DataFrame:
 
 
 def _edges(values: np.ndarray, bins: Bins, is_momentum: bool) -> np.ndarray:
-    """Even bins; for a momentum, whose spectrum may fall steeply, even in the logarithm and with one for the tail."""
+    """Even bins, in the logarithm for a momentum. Unless the user chose them, nearly empty ones are joined."""
     if bins is not None and np.ndim(bins):
         edges = np.asarray(bins, float)
         if len(edges) < 2 or not (np.diff(edges) > 0).all():
@@ -221,7 +221,11 @@ def _edges(values: np.ndarray, bins: Bins, is_momentum: bool) -> np.ndarray:
     low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
     if np.isclose(low, high, rtol=1e-6):
         return np.array([low, high]) + 0.05 * (abs(low) or 1.0) * np.array([-1, 1])
-    if not (is_momentum and low > 0):
-        return np.linspace(low, high, count + 1)
-    inner_low, inner_high = np.quantile(values, [0.25 / count**2, 1 - 0.25 / count**2])
-    return np.array([low, *np.geomspace(inner_low, inner_high, count + 1)[1:-1], high])
+    edges = (np.geomspace if is_momentum and low > 0 else np.linspace)(low, high, count + 1)
+    if bins is not None:
+        return edges
+    kept, below = [0], np.searchsorted(np.sort(values), edges)
+    for place in range(1, count):
+        if min(below[place] - below[kept[-1]], len(values) - below[place]) >= FEWEST_IN_BIN:
+            kept.append(place)
+    return edges[[*kept, count]]

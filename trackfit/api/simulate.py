@@ -24,7 +24,7 @@ from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.memory import hits_to_awkward
 from trackfit.io.particle_input import particle_columns
-from trackfit.io.tables import encode, format_of, schema_of, writing
+from trackfit.io.tables import encode, format_of, read_meta, schema_of, writing
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.events import simulate_events
 from trackfit.simulation.generators import default_generator, generate
@@ -120,6 +120,8 @@ def simulation_writer(
     path: FilePath, sample: dict[str, Table], detector: Detector, seed: int, inputs: Sequence[Path] = ()
 ) -> Iterator[Any]:
     """A writer for tables like the sample. A folder also gets the rule by which tracks are matched to particles."""
+    if "labels" in (read_meta(Path(path).expanduser()) or {}).get("tables", ()):
+        raise TrackfitError(f"{path} holds a reconstruction, which the simulation would replace. Choose another name.")
     with writing(path, schema_of(sample), {"detector": detector.as_dict, "seed": seed}, inputs) as writer:
         yield writer
         if format_of(path).IS_FOLDER:

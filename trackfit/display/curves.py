@@ -64,4 +64,5 @@ def plot_overview(evaluation: Any, quantities: list[str], bins: Any, style: dict
         plot_curve(curves[row][column], names[column], quantities[row], ax, style)
         if not curves[row][column]["count"].any():
             ax.text(0.5, 0.5, "not measured", ha="center", color="grey", transform=ax.transAxes)
+            ax.set(xticks=[], yticks=[])
     return axes

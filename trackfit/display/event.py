@@ -12,7 +12,7 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import NOISE
-from trackfit.display.outline import AXES, best_views, magnet_span, main_axis, outline
+from trackfit.display.outline import AXES, active_surfaces, best_views, magnet_span, main_axis, outline
 from trackfit.display.scene import FIELD_COLOUR, LAYER_COLOUR, NOISE_COLOUR, PALETTE, Scene, colours_of
 
 VIEWS = [*map("".join, permutations(AXES, 2)), "zr", "rz", "3d"]
@@ -75,11 +75,14 @@ def _draw(scene: Scene, view: str, ax: Any, has_legend: bool = True) -> None:
     lines = [line for line in scene.lines if len(line.points)]
     colours = colours_of([line.label for line in lines])
     paths = [projected(line.points, letters) for line in lines]
-    _add_lines(ax, paths, colors=colours, linewidths=0.9 * crowding, alpha=0.8, zorder=3)
+    if scene.detector and scene.detector.gas:  # a line in its hits' colour would vanish among them
+        _add_lines(ax, paths, colors="black", linewidths=0.5, zorder=4.5)
+    else:
+        _add_lines(ax, paths, colors=colours, linewidths=0.9 * crowding, alpha=0.8, zorder=3)
     dots = {"linestyle": "none", "marker": "o", "markeredgewidth": 0, "markersize": 3.4 * crowding**0.7}
     is_noise = scene.labels == NOISE
     if is_noise.any():
-        ax.plot(*hits[is_noise].T, color=NOISE_COLOUR, zorder=2, label="noise" if lines else None, **dots)
+        ax.plot(*hits[is_noise].T, color=NOISE_COLOUR, zorder=2, label="noise" if scene.lines else None, **dots)
     for place, colour in enumerate(PALETTE):  # one call for each colour is many times faster than a colour for each hit
         ax.plot(*hits[~is_noise & (scene.labels % len(PALETTE) == place)].T, color=colour, zorder=4, **dots)
     for kind, positions in scene.vertices.items():
@@ -98,7 +101,7 @@ def _draw_detector(scene: Scene, view: str, letters: str, ax: Any) -> list[Float
     if scene.detector is None:
         return []
     layers = scene.detector.geometry.layers
-    sensors = [projected(line, letters) for line in outline(layers[layers.is_sensitive], view)]
+    sensors = [projected(line, letters) for line in outline(active_surfaces(scene.detector), view)]
     _add_lines(ax, sensors, colors=LAYER_COLOUR, linewidths=0.6 if view == "3d" else 1.0, zorder=1)
     if view != "3d":
         passive = [projected(line, letters) for line in outline(layers[~layers.is_sensitive], view)]

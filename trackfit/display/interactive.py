@@ -8,7 +8,7 @@ import numpy as np
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import NOISE
-from trackfit.display.outline import main_axis, outline
+from trackfit.display.outline import active_surfaces, main_axis, outline
 from trackfit.display.scene import LAYER_COLOUR, NOISE_COLOUR, PALETTE, Scene
 
 VERTEX_SYMBOLS = {"primary": "diamond", "secondary": "square", "v0": "cross"}
@@ -24,8 +24,7 @@ def interactive_figure(scene: Scene) -> Any:
 
     traces = []
     if scene.detector is not None:
-        layers = scene.detector.geometry.layers
-        wires = _joined(outline(layers[layers.is_sensitive], "3d"))
+        wires = _joined(outline(active_surfaces(scene.detector), "3d"))
         traces.append(_trace("detector", wires, mode="lines", line={"color": LAYER_COLOUR}, hoverinfo="skip"))
     traces += _track_traces(scene) + _hit_traces(scene)
     for kind, positions in scene.vertices.items():

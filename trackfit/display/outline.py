@@ -4,7 +4,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Records
 from trackfit.detector.description import Detector
-from trackfit.detector.layers import CYLINDER, DISC, PLANE
+from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, Cylinders, Discs
 from trackfit.simulation.surfaces import rims, surface_points, u_limits, v_limits, world_of
 
 AXES = "xyz"
@@ -14,7 +14,7 @@ MAGNET = 0.25  # the share of its peak above which a field is shaded
 
 def main_axis(detector: Detector | None) -> str:
     """The coordinate along which the detector is built."""
-    if detector is None or not len(detector.geometry.layers):
+    if detector is None or detector.gas or not len(detector.geometry.layers):
         return "z"
     return AXES[np.argmax(np.abs(world_of(detector).axis))]
 
@@ -23,7 +23,7 @@ def best_views(detector: Detector | None) -> list[str]:
     """Two projections, the one that shows the bending first."""
     axis = main_axis(detector)
     first, second = (letter for letter in AXES if letter != axis)
-    if detector is None or not detector.layer_groups:
+    if detector is None or detector.gas or not detector.layer_groups:
         return [first + second, axis + second]
     if detector.cylinders:
         return [first + second, "zr" if axis == "z" else axis + second]
@@ -31,6 +31,20 @@ def best_views(detector: Detector | None) -> list[str]:
     strengths = np.abs(field.values.reshape(-1, 3)).max(axis=0) + np.abs(field.grid.uniform)
     is_along_first = not field.grid.is_cylindrical and strengths[AXES.index(first)] > strengths[AXES.index(second)]
     return [axis + second, axis + first] if is_along_first else [axis + first, axis + second]
+
+
+def active_surfaces(detector: Detector) -> Records:
+    """The sensitive layers, and the walls of the gas as if they were layers too."""
+    layers, gas = detector.geometry.layers, detector.gas
+    surfaces = [layers[layers.is_sensitive]]
+    if gas and gas.radii and gas.z:
+        middle, half_length = 0.5 * (gas.z[0] + gas.z[1]), 0.5 * (gas.z[1] - gas.z[0])
+        tubes = Cylinders(radius=tuple(filter(None, gas.radii)), half_length=half_length, center=(0, 0, middle))
+        surfaces += [
+            walls.rows(detector.all_materials[gas.material])
+            for walls in (tubes, Discs(position=gas.z, radii=gas.radii))
+        ]
+    return np.concatenate(surfaces, dtype=LAYER)
 
 
 def outline(layers: Records, view: str) -> list[Floats]:

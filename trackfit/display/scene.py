@@ -119,6 +119,8 @@ def true_scene(tables: dict[str, Table], detector: Detector, event: int | None) 
     sizes, pts = np.linalg.norm(momenta[seen], axis=1), np.linalg.norm(momenta[:, :2], axis=1)
     directions, qops = momenta[seen] / sizes[:, None], particles["q"][seen] / sizes
     paths = trace(detector.geometry.field, origins[seen], directions, qops, bare.hits[signal[furthest]])
+    if detector.gas and detector.gas.target:  # a helix says little about a particle that slows down and stops
+        paths = [path[:0] for path in paths]
     lines = [
         Line(row, path, f"particle {row}: PDG {particles['pdg'][row]}, pT {pts[row]:.3g} GeV")
         for row, path in zip(seen, paths, strict=True)
