@@ -7,7 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.sorting import sort_indices
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, store
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import moved
 from trackfit.tracking.state import Five, corrected, diagonal, load_matrix, v_axis
@@ -19,34 +19,50 @@ from trackfit.vertexing.rays import RAY, aim, place_ray, ray_helix, ray_state
 MOST_MOTHERS, MOST_FITS = 2048, 16  # for each daughter, from those that end nearest in depth to where it starts
 KINK_CHI2 = 9.0
 SIGNIFICANT_ANGLE = 5.0  # standard deviations; a smaller kink is scattering, in a track that was found in two pieces
+SMALLEST_STRAIGHT_ANGLE = 0.03  # rad; with no momentum measured, scattering may be far above its typical size
 SLACK = 3.0  # mm by which a kink may lie before the mother's last hit, or after the daughter's first
-ROUGH_ANGLE = 0.03  # rad by which a helix may be off at a track's far end
+INWARD = 0.8  # a daughter starts no nearer to the axis than this share of where the mother ends
+LEEWAY = 8.0  # standard deviations at a track's start that its tip may be off
 END_SLOPE_FACTOR = 4.0  # of the variance of a direction at a track's end, over that at its start
 NONE = -1
 
 # A mother at its last hit, or a daughter at its first. Depth is the distance from the luminous region's centre.
-TIP = np.dtype([("point", "f8", 3), ("direction", "f8", 3), ("bend", "f8"), ("charge", "i8"), ("track", "i8")])
+TIP = np.dtype(
+    [
+        ("point", "f8", 3),
+        ("direction", "f8", 3),
+        ("offset", "f8"),
+        ("angle", "f8"),
+        ("bend", "f8"),
+        ("radius", "f8"),  # from the axis of the luminous region
+        ("charge", "i8"),
+        ("track", "i8"),
+    ]
+)
 
 
 @routine
-def _describe_tip(tip: Record, rays: Records, track: int, hit: Vec, field: Field) -> None:
+def _describe_tip(tip: Record, rays: Records, track: int, hit: Vec, field: Field, region: Record) -> None:
     helix = ray_helix(rays[track], field)
+    tip.radius = norm(rejected(minus(hit, load(region.center)), load(region.axis)))
     store(tip.point, hit)
-    store(tip.direction, moved(helix, path_with_turns(helix, hit)).direction)
+    path, errors = path_with_turns(helix, hit), load_matrix(rays[track].covariance)
+    there = moved(helix, path)
+    store(tip.direction, there.direction)
+    tip.offset = LEEWAY * sqrt(min(errors.u.u, errors.v.v))  # by how much its point and its direction may be off
+    tip.angle = LEEWAY * sqrt(errors.slope_u.slope_u) + 3.0 * norm(minus(hit, there.position)) / max(abs(path), 1.0)
     tip.bend, tip.charge, tip.track = norm(load(rays[track].bend)), rays[track].charge, track
 
 
 @formula
-def _may_join(end: Record, start: Record, depth: float, field: Field) -> bool:
+def _may_join(end: Record, start: Record, depth: float) -> bool:
     """The daughter starts not far ahead of the mother's end, and their tangents lie roughly in one plane."""
     offset, before, after = minus(load(start.point), load(end.point)), load(end.direction), load(start.direction)
     gap_squared = dot(offset, offset)
     if end.charge != start.charge or gap_squared > depth * depth or end.track == start.track:
         return False
-    if field.grid.is_map:  # one helix does not reach from end to end
-        return True
     gap, normal = sqrt(gap_squared), cross(before, after)
-    leeway = SLACK + ROUGH_ANGLE * gap + 0.5 * gap_squared * max(end.bend, start.bend)
+    leeway = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap_squared * max(end.bend, start.bend)
     return min(dot(offset, before), dot(offset, after)) > 0.0 and abs(dot(offset, normal)) < leeway * norm(normal)
 
 
@@ -85,10 +101,11 @@ def _fit_pair(vertex: Record, pair: Records, end: Vec, start: Vec, field: Field,
 
 @formula
 def _angle(pair: Records) -> tuple[float, float]:
-    """Between two rays, and its error."""
+    """Between two rays, and the smallest that would be a kink."""
     before, after = load(pair[0].direction), load(pair[1].direction)
     variance = load_matrix(pair[0].covariance).slope_u.slope_u + load_matrix(pair[1].covariance).slope_u.slope_u
-    return atan2(norm(cross(before, after)), dot(before, after)), sqrt(variance)
+    smallest = max(SIGNIFICANT_ANGLE * sqrt(variance), SMALLEST_STRAIGHT_ANGLE if pair[0].charge == 0 else 0.0)
+    return atan2(norm(cross(before, after)), dot(before, after)), smallest
 
 
 @formula
@@ -124,7 +141,7 @@ def find_kinks(
             n_mothers += rays[track].is_usable and depths[track] < deepest
         sort_indices(mothers, n_mothers, depths)
         for place in range(n_mothers):
-            _describe_tip(tips[place], rays, mothers[place], load(rows[mothers[place]].last_hit), field)
+            _describe_tip(tips[place], rays, mothers[place], load(rows[mothers[place]].last_hit), field, regions[event])
             kink_of[place] = NONE
 
         for track in range(offsets[event], offsets[event + 1] if n_mothers else 0):
@@ -135,15 +152,17 @@ def find_kinks(
             while low < high:
                 middle = (low + high) >> 1
                 low, high = (middle + 1, high) if depths[mothers[middle]] < depth else (low, middle)
-            _describe_tip(start, rays, track, hit, field)
+            _describe_tip(start, rays, track, hit, field, regions[event])
             for place in range(low - 1, max(low - MOST_MOTHERS, 0) - 1, -1):
                 mother = mothers[place]
-                if n_fits == MOST_FITS or not _may_join(tips[place], start, depths[mother], field):
+                if n_fits == MOST_FITS or 2.0 * depths[mother] < depth:
+                    break
+                if start.radius < INWARD * tips[place].radius or not _may_join(tips[place], start, depths[mother]):
                     continue
                 pair[0], pair[1], n_fits = rays[mother], rays[track], n_fits + 1
                 if _fit_pair(vertex, pair, load(tips[place].point), hit, field, regions[event], ones):
-                    angle, error = _angle(pair)
-                    if vertex.chi2 < least and angle > SIGNIFICANT_ANGLE * error:
+                    angle, smallest = _angle(pair)
+                    if vertex.chi2 < least and angle > smallest:
                         _describe_kink(kinks[count], vertex, pair, rows[mother], rows[track])
                         best, least = place, vertex.chi2
             if best != NONE and kink_of[best] == NONE:

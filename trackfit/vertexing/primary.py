@@ -11,7 +11,7 @@ from trackfit.engine.selection import select
 from trackfit.vertexing.background import far_background, others_halo
 from trackfit.vertexing.columns import PRIMARY, VERTEX, Found
 from trackfit.vertexing.mixture import Mixture, make_offers, refine
-from trackfit.vertexing.proposals import build_cells, propose
+from trackfit.vertexing.proposals import build_cells, propose, sharp_first
 from trackfit.vertexing.pruning import prune
 from trackfit.vertexing.regions import DESCRIBED, LARGEST_REGION_CHI2, UNKNOWN
 
@@ -113,8 +113,9 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
                 n_prompt += 1
         if n_prompt < 2 or region.source == UNKNOWN:
             continue
-        cells = build_cells(rays, prompt[:n_prompt])
-        count = propose(rays, prompt[:n_prompt], cells, region, scratch, vertices)
+        n_sharp = sharp_first(rays, prompt[:n_prompt], region, scratch)
+        cells = build_cells(rays, prompt[:n_sharp])
+        count = propose(rays, prompt[:n_sharp], cells, region, scratch, vertices)
         prototypes, chi2 = make_offers(rays, cells, vertices[:count], peaks, CORE_CHI2)
         kept = select(prototypes, len(rays), kinds[:count], quota)
         for turn in range(MOST_PASSES):
@@ -128,6 +129,11 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
             rounds = max(MOST_ROUNDS - turn, 1)  # a later pass has only a few vertices to adjust
             refine(mixture, prototypes, weights, len(rays), temperatures[min(turn, 1) :], rounds, TOLERANCE * count)
             if turn == MOST_PASSES - 1 or not prune(mixture, prototypes, weights, kept[:count]):
-                n_links = _report(mixture, prototypes, weights, scratch, found, event, offsets[event], n_links)
                 break
+        if n_sharp < n_prompt:  # now the vague tracks get their memberships too
+            prototypes, chi2 = make_offers(rays, build_cells(rays, prompt[:n_prompt]), vertices[:count], peaks, 0.0)
+            weights = np.empty(len(chi2), np.float64)
+            assign(prototypes, len(rays), 1.0, weights)
+        mixture = Mixture(rays, regions[event : event + 1], vertices[:count], peaks, chi2)
+        n_links = _report(mixture, prototypes, weights, scratch, found, event, offsets[event], n_links)
     return found

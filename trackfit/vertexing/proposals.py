@@ -1,6 +1,6 @@
 """Propose primary vertices: grow one from each track that no earlier proposal explains, the most precise first."""
 
-from math import inf, sqrt
+from math import inf, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from trackfit.vertexing.regions import region_sums
 
 REACH = 5.0  # standard deviations within which a track is offered to a vertex
 GROWTH_ROUNDS = 3
+TRACKS_PER_COLLISION = 50  # roughly, to foresee the spacing of vertices
+VAGUE = 0.3  # a track's error along the region over that spacing
 VISITS_PER_TRACK = 500  # by seeds, on average at most; this bounds the time where most tracks come from no vertex
 LOOSEST_CHI2 = 16.0  # of a track that helps to grow a proposal
 EXPLAINED_CHI2 = 4.0  # above its chi2 from the region, below which a track seeds no further proposal
@@ -73,6 +75,22 @@ def tail_weight(chi2: float) -> float:
     return (TAIL_FREEDOM + 2.0) / (TAIL_FREEDOM + chi2)
 
 
+@routine
+def sharp_first(rays: Records, prompt: Ints, region: Record, keys: Floats) -> int:
+    """Sort tracks by their precision, and return how many are precise enough to help in telling vertices apart.
+
+    The others would reach several vertices each, and cost the most time for next to no information.
+    """
+    for track in prompt:
+        keys[track] = rays[track].sigma_level
+    sort_indices(prompt, len(prompt), keys)
+    spacing = 2.0 * sqrt(pi) * dot(load(region.sigma), load(region.axis)) * TRACKS_PER_COLLISION / len(prompt)
+    count = len(prompt)
+    while count > max(len(prompt) // 2, TRACKS_PER_COLLISION) and keys[prompt[count - 1]] > VAGUE * spacing:
+        count -= 1
+    return count
+
+
 @formula
 def _seed_point(rays: Records, seed: int, cells: Cells, region: Record, best: Floats) -> Vec:
     """Where a track most likely started. In a region wider than its errors, that takes a second track to tell."""
@@ -94,9 +112,6 @@ def _seed_point(rays: Records, seed: int, cells: Cells, region: Record, best: Fl
 @routine
 def propose(rays: Records, prompt: Ints, cells: Cells, region: Record, best: Floats, vertices: Records) -> int:
     """Fill in the proposals, all of one strength, and return their number. `best` is room for a chi2 per track."""
-    for track in prompt:
-        best[track] = rays[track].sigma_level
-    sort_indices(prompt, len(prompt), best)
     for track in prompt:
         best[track] = LOOSEST_CHI2
     count, axis, visits_left = 0, load(region.axis), VISITS_PER_TRACK * len(prompt)

@@ -4,6 +4,7 @@ Every pair that meets is a candidate, alone and grown by the other tracks that p
 them, by the gains and costs of evidence.py.
 """
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +31,9 @@ JOINING_CHI2 = 12.0  # of two degrees of freedom
 MOST_PARTNERS = 256  # the displaced tracks next along the beam with which each is paired; bounds the time per track
 MOST_MEETINGS = 64  # that one track keeps
 MOST_MEMBERS = MOST_MEETINGS + 2
-FITS_PER_TRACK, ENTRIES_PER_TRACK = 40, 16  # on average, at most; this bounds the time where tracks meet by chance
+FITS_PER_TRACK, ENTRIES_PER_TRACK = 24, 16  # on average, at most; this bounds the time where tracks meet by chance
 TRIALS_PER_FIT = 8  # trying a further track takes about this share of a fit's time
+HOPELESS = -8.0  # the worth of a pair that further tracks would hardly save
 LARGE = 6  # a candidate of so many tracks is not built again from each of its pairs
 
 
@@ -75,8 +77,8 @@ def _grow(shop: Workshop, vertex: Record, meetings: Records) -> int:
 
 
 @formula
-def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k: int) -> bool:
-    """Write the first members, whose vertex is fitted, as candidate k. True if that would lower the objective."""
+def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k: int) -> float:
+    """Write the first members, whose vertex is fitted, as candidate k. Returns how much that would gain."""
     members, links, start = shop.members[:size], shop.links[:size], candidates.offsets[k]
     for place in range(size):
         refit_momentum(links[place], members[place], vertex, 1.0)
@@ -90,7 +92,7 @@ def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k:
         worth += max(gains[place], 0.0)
     for track in shop.tracks[: size if worth > 0.0 and size >= LARGE else 0]:
         shop.pairing.stretches[track].group = k
-    return worth > 0.0
+    return worth
 
 
 @formula
@@ -114,15 +116,19 @@ def _propose(shop: Workshop, displaced: Ints, vertices: Records, candidates: Can
             size = 2
             while True:  # the pair, and then what grows from it
                 vertex = vertices[count]
-                effort += 0.5 * size + (n_meetings - first) / TRIALS_PER_FIT
+                effort += 0.5 * size
                 settle(vertex, shop.members[:size], shop.ones, pairing.field, shop.region, False, ROUGH)
                 if vertex.status != FITTED or (size == 2 and vertex.chi2 > PAIR_CHI2):
                     break
-                if _weigh(shop, vertex, size, candidates, count):
+                worth = _weigh(shop, vertex, size, candidates, count)
+                if worth > 0.0:
                     vertices[count + 1] = vertex
                     count += 1
-                size = _grow(shop, vertices[count], pairing.meetings[first + 1 : n_meetings]) if size == 2 else 0
-                if size <= 2:
+                if size > 2 or -inf < worth < HOPELESS:
+                    break
+                effort += (n_meetings - first) / TRIALS_PER_FIT
+                size = _grow(shop, vertices[count], pairing.meetings[first + 1 : n_meetings])
+                if size == 2:
                     break
     return count
 
