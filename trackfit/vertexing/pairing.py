@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Ints, Record, Records
-from trackfit.core.kernel import routine
+from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import dot, load, minus, norm, rejected, store
 from trackfit.detector.field import Field
+from trackfit.tracking.helix import Helix
 from trackfit.vertexing.columns import NO_VERTEX
 from trackfit.vertexing.crossing import FARTHEST, crossing_paths, meeting_near, path_to_hit, width_squared
 from trackfit.vertexing.rays import ray_helix
@@ -27,6 +28,8 @@ STRETCH = np.dtype(
         ("low", "f8"),  # its levels along the luminous region
         ("high", "f8"),
         ("density", "f8"),  # of displaced tracks around this one
+        *((name, "f8", 3) for name in ("origin", "ahead", "left", "axis")),  # its Helix
+        *((name, "f8") for name in ("sine", "cosine", "qop", "rate_per_qop", "rate")),
         ("group", "i8"),  # a large candidate that holds the track
     ]
 )
@@ -42,11 +45,29 @@ class Pairing(NamedTuple):
     meetings: Records
 
 
+@formula
+def _store_helix(row: Record, helix: Helix) -> None:
+    store(row.origin, helix.origin)
+    store(row.ahead, helix.ahead)
+    store(row.left, helix.left)
+    store(row.axis, helix.axis)
+    row.sine, row.cosine, row.qop = helix.sine, helix.cosine, helix.qop
+    row.rate_per_qop, row.rate = helix.rate_per_qop, helix.rate
+
+
+@formula
+def _load_helix(row: Record) -> Helix:
+    origin, ahead, left, axis = load(row.origin), load(row.ahead), load(row.left), load(row.axis)
+    return Helix(origin, ahead, left, axis, row.sine, row.cosine, row.qop, row.rate_per_qop, row.rate)
+
+
 @routine
 def bound_stretch(stretch: Record, ray: Record, row: Record, field: Field, region: Record) -> None:
     """A track starts before its first hit, and hardly before it passes the luminous region."""
     hit, position, axis = load(row.first_hit), load(ray.position), load(region.axis)
-    stretch.earliest, stretch.latest = -inf, path_to_hit(ray_helix(ray, field), hit) + BEYOND
+    helix = ray_helix(ray, field)
+    _store_helix(stretch, helix)
+    stretch.earliest, stretch.latest = -inf, path_to_hit(helix, hit) + BEYOND
     stretch.reach, stretch.low, stretch.high, stretch.group = FARTHEST, -inf, inf, NO_VERTEX
     if region.source == UNKNOWN:
         return
@@ -54,7 +75,7 @@ def bound_stretch(stretch: Record, ray: Record, row: Record, field: Field, regio
     if not isnan(hit.x):
         # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
         slack = 3.0 * norm(rejected(minus(position, load(region.center)), axis)) + BEYOND
-        stretch.reach = norm(rejected(minus(hit, position), ray_helix(ray, field).axis)) + slack + SLIDE
+        stretch.reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE
         slack += 5.0 * ray.sigma_level
         stretch.low = min(dot(position, axis), dot(hit, axis)) - slack
         stretch.high = max(dot(position, axis), dot(hit, axis)) + slack
@@ -64,12 +85,12 @@ def bound_stretch(stretch: Record, ray: Record, row: Record, field: Field, regio
 def list_meetings(pairing: Pairing, track: int, partners: Ints) -> int:
     """List where a track meets each of its partners, and return how often."""
     rays, own, count = pairing.rays, pairing.stretches[track], 0
-    a = ray_helix(rays[track], pairing.field)
+    a = _load_helix(own)
     for partner in partners:
         other = pairing.stretches[partner]
         if other.low > own.high or other.high < own.low or own.group == other.group != NO_VERTEX:
             continue
-        b = ray_helix(rays[partner], pairing.field)
+        b = _load_helix(other)
         is_straight = a.rate == 0.0 and b.rate == 0.0
         for side in (1.0, -1.0):
             path_a, path_b = (0.0, 0.0) if is_straight else crossing_paths(a, b, side, own.reach)
