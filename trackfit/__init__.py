@@ -39,6 +39,8 @@ _HOMES = {
     "impact_parameters": "api.vertices",
     "make_perigee_tracks": "api.tracks",
     "make_tracks": "api.tracks",
+    "from_edm4hep": "api.edm4hep",
+    "to_edm4hep": "api.edm4hep",
     "iterate": "api.reading",
     "read_hits": "api.reading",
     "read_result": "api.reading",

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+import uproot
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import trackfit as tf
@@ -177,3 +178,19 @@ def test_a_file_with_no_events_gives_the_same_columns(frame, hits, tmp_path):
     none, some = (tf.read_result(tmp_path / f"{name}.root") for name in ("none", "hits"))
     assert len(none) == 0
     assert none.tracks.type.content == some.tracks.type.content
+
+
+def test_more_files_than_can_be_open_at_once(frame, tmp_path):
+    resource = pytest.importorskip("resource")
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("hits", {axis: frame[axis][frame.event == 0].to_numpy() for axis in "xyz"})
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    room = max(map(int, os.listdir("/dev/fd"))) + 20
+    resource.setrlimit(resource.RLIMIT_NOFILE, (room, limits[1]))
+    try:
+        files = [tmp_path / "a.root"] * room
+        for step in (1, room):
+            assert tf.reconstruct_files(files, "barrel", output=tmp_path / "out", step_size=step).events == room
+        assert sum(map(len, tf.iterate(files))) == room
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -135,6 +135,7 @@ def test_a_file_for_each_event_as_trackml_and_acts_write(tmp_path):
 def test_other_columns_are_carried_on_request(tmp_path, monkeypatch):
     monkeypatch.setattr(csv_table, "BLOCK_BYTES", 32)
     monkeypatch.setattr(csv_table, "SAMPLE_ROWS", 3)
+    monkeypatch.setattr(csv_table, "FEW_ROWS", 3)
     rows = "".join(f"{row},1,2,3,{row},{2**62 + 1},mu\n" for row in range(9)) + f"9,1,2,3,0.5,{2**62 + 1},pi\n"
     text = "event,x,y,z,time [ns],true_id,true_kind\n" + rows
     assert "time" not in read(tmp_path, text).fields

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -25,7 +26,7 @@ from trackfit.io.cluster import ClusterError, connected, map_on_cluster
 from trackfit.io.names import Choices
 from trackfit.io.ordered import map_threaded
 from trackfit.io.paths import Files, find_inputs
-from trackfit.io.source import Request, common_type
+from trackfit.io.source import Request, Source, common_type
 from trackfit.io.tables import check_output, writing
 
 SECONDS_WORTH_KEEPING = 60
@@ -73,7 +74,8 @@ def reconstruct_files(
         require_field(field)
     with ExitStack() as stack:
         client = None if client is None else stack.enter_context(connected(client))
-        catalogues = _catalogue(catalogue_files(inputs, request, events, threads, MOST_HITS_IN_AN_EVENT), len(inputs))
+        catalogues = list(catalogue_files(inputs, request, events, threads, MOST_HITS_IN_AN_EVENT))
+        _unify_types(catalogues)
         if described is None:
             described = resolve_detector(with_sigma(next(_chunks(catalogues, None)).load(), sigma), None, field, sigma)
         task = Task(described, sigma, membership, Path(output).expanduser().resolve())
@@ -129,16 +131,18 @@ class _Run:
 
     def _results(self, chunks: Iterator[Chunk]) -> Generator[tuple[Finished, Path, bool], None, None]:
         """Chunks that an earlier run finished keep their place in the queue, but no work is done for them."""
-        queue: list[tuple[Path, Chunk | None]] = []
+        queue: deque[tuple[Chunk, Path, bool]] = deque()
+        in_use: list[Source] = []
 
         def orders() -> Iterator[tuple[Chunk | None, int]]:
             left = self.total
             for chunk in chunks:
                 path = self.checkpoints.path(chunk)
-                queue.append((path, chunk if path.exists() else None))
+                is_done = path.exists()
+                queue.append((chunk, path, is_done))
                 # The last chunks split their own events among the threads, so that none of those is idle.
                 is_late = left <= 2 * self.threads * len(chunk) and self.client is None
-                yield None if queue[-1][1] is not None else chunk, self.threads if is_late else 1
+                yield None if is_done else chunk, self.threads if is_late else 1
                 left -= len(chunk)
 
         if self.client is None:
@@ -147,10 +151,15 @@ class _Run:
             results = map_on_cluster(self.task.run_remotely, orders(), self.client)
         with closing(results):
             for result in results:
-                path, skipped = queue.pop(0)
-                saved = None if skipped is None else self.checkpoints.load(path)
-                finished = saved or result or self.task.run((skipped, 1))
+                chunk, path, is_done = queue.popleft()
+                saved = self.checkpoints.load(path) if is_done else None
+                finished = saved or result or self.task.run((chunk, 1))
                 assert finished is not None
+                *past, current = *in_use, *(part.catalogue.source for part in chunk.parts)
+                in_use = [current]
+                for source in past:
+                    if source is not current:
+                        source.release()
                 yield finished, path, saved is not None
 
     def _explain(self, error: BaseException) -> None:
@@ -165,19 +174,13 @@ class _Run:
             self.checkpoints.remove()
 
 
-def _catalogue(found: Iterator[Catalogue], files: int) -> list[Catalogue]:
-    """All catalogues, with one type for each carried column."""
-    catalogues = []
-    for catalogue in found:
-        catalogues.append(catalogue)
-        if files > 1:
-            catalogue.source.release()
+def _unify_types(catalogues: list[Catalogue]) -> None:
+    """Give each carried column one type in all files."""
     for key in {key for catalogue in catalogues for key in catalogue.source.types}:
         having = [catalogue.source.types for catalogue in catalogues if key in catalogue.source.types]
         kind = common_type([types[key] for types in having])
         for types in having:
             types[key] = kind
-    return catalogues
 
 
 def _chunks(catalogues: list[Catalogue], step_size: int | None) -> Iterator[Chunk]:

@@ -24,8 +24,8 @@ class WriteError(TrackfitError):
 def atomic_file(path: FilePath) -> Iterator[Path]:
     """A path to write, with the same suffix, that replaces `path` if the block ends without an error."""
     target = Path(path).expanduser().resolve()
-    if target.is_dir():
-        raise WriteError(f"{path} is a folder. Name a file to write.")
+    if target.exists() and not target.is_file():
+        raise WriteError(f"{path} is a {'folder' if target.is_dir() else 'device'}. Name a file to write.")
     with _draft(path, target.parent, target.name) as draft:
         yield draft
         draft.replace(target)

@@ -14,6 +14,7 @@ from trackfit.io.paths import Input, open_source
 from trackfit.io.source import Groups, Request, Source, Span
 
 EventRange = slice | range | tuple[int | None, int | None] | int | None
+SMALL_FILE_BYTES = 1 << 20  # not worth starting threads for
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,10 @@ def catalogue_files(
 ) -> Iterator[Catalogue]:
     """A catalogue for each file, up to the last one with events in the range."""
     start, stop = _bounds(events)
-    taken, passed = np.empty(0, np.int64), 0
+    taken, passed, source = np.empty(0, np.int64), 0, None
     for file, named in enumerate(inputs):
+        if source is not None:  # there may be more files than can be open at once
+            source.release()
         source = open_source(named, request)
         groups, end, scattered = _survey(source, threads, most_hits)
         numbers = _free_numbers(groups.event, taken)
@@ -84,6 +87,7 @@ def _free_numbers(own: Ints, taken: Ints) -> Ints:
 def _survey(source: Source, threads: int, most_hits: int | None) -> tuple[Groups, int, bool]:
     parts: list[Groups] = []
     scattered, end = False, 0
+    threads = threads if source.size > SMALL_FILE_BYTES else 1
     with closing(map_threaded(lambda span: (source.survey(span), span.stop), source.spans(), threads)) as surveys:
         for groups, stop in surveys:
             end = stop

@@ -44,7 +44,12 @@ class Chunk:
         return sum(len(part.catalogue) for part in self.parts)
 
     def load(self) -> Table:
-        return Table.concatenate([part.load() for part in self.parts])
+        tables = []
+        for part in self.parts:
+            tables.append(part.load())
+            if part is not self.parts[-1]:  # the file ends in this chunk
+                part.catalogue.source.release()
+        return Table.concatenate(tables)
 
     def origins(self) -> dict[str, Ints]:
         """For each event, the place of its file among the inputs, and its own event and run number there."""
@@ -121,5 +126,4 @@ def read_chunk(files: Files, request: Request, events: EventRange = None) -> Chu
             )
         cuts = _cuts(offsets_of(catalogue.groups.hits + 1), HITS_PER_CHUNK, 0) if len(catalogue) else [0, 0]
         parts += [Part(part.catalogue, part.load().columns) for part in make_parts(catalogue, cuts)]
-        catalogue.source.release()
     return Chunk(parts)

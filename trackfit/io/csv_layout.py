@@ -55,7 +55,7 @@ def find_layout(lines: list[str], where: str) -> Layout:
     """The layout of a table that starts with these lines."""
     content = {place: line for place, line in enumerate(lines) if _has_content(line)}
     digits = [TRAILING_COMMENT.sub("", line) for line in content.values() if re.search(r"\d", line)]
-    separator = _find_separator(digits[-SAMPLE_ROWS // 10 :] or list(content.values())[-1:])
+    separator = _find_separator(digits[-max(3, len(digits) // 10) :] or list(content.values())[-1:])
     rows = {place: split_line(TRAILING_COMMENT.sub("", line), separator) for place, line in content.items()}
     first_line, width = _find_data(rows, len(lines))
     header_line, names = _find_header(lines[:first_line], separator, width)

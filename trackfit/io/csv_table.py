@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,12 +28,14 @@ from trackfit.io.csv_layout import (
     find_layout,
     split_line,
 )
+from trackfit.io.names import position_sets
 
 if TYPE_CHECKING:
     import pandas as pd
 
 BLOCK_BYTES = 1 << 22
 HEAD_BYTES = 1 << 20  # titles, comments and the header must end within this, and no line may be longer
+FEW_ROWS = 12
 BYTE_ORDER_MARK = "\ufeff".encode()
 MISSING = ["", "NA", "N/A", "n/a", "null", "NULL", "None", "#N/A"]
 # Thousands are taken only where they cannot be decimals: 1 502, 1'502 and 1,502.0, but not 1,502.
@@ -67,13 +69,8 @@ class TextTable:
         if b"\0" in head:
             raise TrackfitError(f"{path} is not a text table in UTF-8. Save it as CSV (UTF-8), or give a ROOT file.")
         self.newline = b"\n" if b"\n" in head else b"\r"
-        lines = _first_lines(head, self.newline)
-        self.layout: Layout = find_layout(
-            [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines], str(path)
-        )
-        self.start = sum(map(len, lines[: self.layout.first_line]))
-        if not self.start and head.startswith(BYTE_ORDER_MARK):
-            self.start = len(BYTE_ORDER_MARK)
+        self.layout, self.start = _study_head(head, self.newline, str(path))
+        self.types = {name: self._type(name) for name in self.layout.names}
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -104,7 +101,7 @@ class TextTable:
 
     def parse(self, block: Block, names: Sequence[str]) -> Rows:
         """The named columns of a block, as int64, float64 (NaN where a cell is empty) or text."""
-        types = {name: self._type(name) for name in names}
+        types = {name: self.types[name] for name in names}
         if not any(mark in block.text for mark in COMMENT_STARTS):
             try:
                 table = self._read(block.text, self.layout.separator, types)
@@ -212,10 +209,26 @@ def _ungroup(match: re.Match[str]) -> str:
     return re.sub(r"[,'\s]", "", match[0])
 
 
-def _first_lines(head: bytes, newline: bytes) -> list[bytes]:
-    """The lines up to a fair sample of data, each with its ending."""
+def _study_head(head: bytes, newline: bytes, where: str) -> tuple[Layout, int]:
+    """The layout, and the byte at which the data start. With a file for each event, a plain one must cost little."""
+    with suppress(TrackfitError):
+        layout, start = _layout_of(_first_lines(head, newline, FEW_ROWS), where)
+        has_points = layout.decimal == "." and any("." in "".join(column) for column in layout.sample)
+        if has_points and len(layout.sample[0]) > FEW_ROWS // 2 and position_sets(layout.names):
+            return layout, start
+    return _layout_of(_first_lines(head, newline, SAMPLE_ROWS), where)
+
+
+def _layout_of(lines: list[bytes], where: str) -> tuple[Layout, int]:
+    layout = find_layout([line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines], where)
+    mark = len(BYTE_ORDER_MARK) if lines[0].startswith(BYTE_ORDER_MARK) else 0
+    return layout, sum(map(len, lines[: layout.first_line])) or mark
+
+
+def _first_lines(head: bytes, newline: bytes, most_rows: int) -> list[bytes]:
+    """The lines up to a sample of data, each with its ending."""
     lines, start, rows = [], 0, 0
-    while start < len(head) and rows < SAMPLE_ROWS:
+    while start < len(head) and rows < most_rows:
         end = head.find(newline, start) + 1
         if not end and len(head) == HEAD_BYTES:
             break

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from trackfit.core.errors import TrackfitError, suggest
 
@@ -40,6 +41,7 @@ _NOT_POSITION_LETTERS = re.compile(r"(.*[^a-z])?([tdf]?p|deltap|[edvs])|.*[a-z][
 _UNIT = re.compile(r"(.*?\S)\s*(?:[\[(]\s*(?:in\s+)?(.+?)\s*[\])]|(?:[_/ ]|\sin\s|,)\s*([uµμmcn]?m))", re.IGNORECASE)
 
 
+@lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str | None]:
     """`x [cm]`, `x (cm)`, `x/cm` and `x_cm` are all x in cm."""
     match = _UNIT.fullmatch(name)
@@ -48,6 +50,7 @@ def split_unit(name: str) -> tuple[str, str | None]:
     return match[1], (match[2] or match[3]).replace("μ", "µ")
 
 
+@lru_cache(maxsize=4096)
 def squeeze(name: str) -> str:
     """A name without its unit, case and punctuation."""
     return re.sub(r"[^a-z0-9]", "", split_unit(name)[0].lower())
@@ -152,11 +155,10 @@ def _find_alias(
     key: str, patterns: Sequence[str], names: Sequence[str], stem: str, taken: dict[str, str], where: str
 ) -> str | None:
     """A column with one of the usual names: bare, behind ROOT's f or m_, or behind the positions' own prefix."""
-    free = {name: squeeze(name) for name in names if name not in taken.values()}
     prefixes = ["[fm]?", stem] if key in EVENT_KEYS else [stem, "[fm]?"]
     for pattern in patterns:
         for prefix in prefixes:
-            alike = [name for name, plain in free.items() if re.fullmatch(f"{prefix}({pattern})", plain)]
+            alike = [name for name in _matching(f"{prefix}({pattern})", tuple(names)) if name not in taken.values()]
             if len(alike) > 1 and key not in alike:
                 raise TrackfitError(
                     f"{where} has several columns that could be {key}: {', '.join(alike)}. "
@@ -165,6 +167,11 @@ def _find_alias(
             if alike:
                 return key if key in alike else alike[0]
     return None
+
+
+@lru_cache(maxsize=256)  # the files of a run have the same names
+def _matching(pattern: str, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, squeeze(name))]
 
 
 def _siblings(name: str, names: Sequence[str]) -> tuple[str, ...]:

@@ -63,6 +63,7 @@ class Source(ABC):
         status = path.stat()
         self.name = str(path)
         self.path = path.resolve()
+        self.size = status.st_size
         self.stamp = (str(self.path), status.st_size, status.st_mtime_ns)
 
     @abstractmethod

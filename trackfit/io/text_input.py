@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ class TextSource(Source):
         found = {key: name for key, name in found.items() if key in needed or _has_numbers(layout, name)}
         self.found = with_kept(found, layout.names, request.keep, self.name)
         self.scales = length_scales(self.found, request.units, self.name)
+        self.table.layout = replace(layout, sample=(), titles=())  # too much to keep for each of many files
         self.types = {}
         self.number = int(match[1]) if (match := _EVENT_IN_NAME.search(path.name)) else 0
         self.repeats_header = False
