@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,6 +170,24 @@ def test_one_bad_event_is_reported_even_alone_in_its_chunk(frame, tmp_path, bad)
     summary = tf.reconstruct_files(tmp_path / "hits.csv", "barrel", output=tmp_path / "out", step_size=1)
     assert (summary.events, summary.problems) == (EVENTS, 1)
     assert f"event {bad}: " in str(summary)
+
+
+def test_empty_and_tiny_events_keep_their_places(frame, tmp_path):
+    whole = np.count_nonzero(frame.event == 0)
+    counts = [0, 0, whole, 0, 1, 2]
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("t", {axis: ak.unflatten(frame[axis].to_numpy()[: sum(counts)], counts) for axis in "xyz"})
+    for name in ("out", "out.root", "out.parquet"):
+        tf.reconstruct_files(tmp_path / "a.root", "barrel", output=tmp_path / name, step_size=2)
+        result = tf.read_result(tmp_path / name)
+        assert ak.num(result.labels).tolist() == counts
+        assert (ak.num(result.tracks) > 0).tolist() == [count == whole for count in counts]
+
+
+def test_a_detector_is_inferred_once_for_all_chunks(hits, frame):
+    tf.reconstruct_files(hits, field=2.0, output=hits.parent / "out.root", step_size=5)
+    assert_same(hits.parent / "out.root", tf.reconstruct(frame, field=2.0))
+    assert tf.read_result(hits.parent / "out.root").meta["settings"]["inferred_detector"]
 
 
 def test_a_file_with_no_events_gives_the_same_columns(frame, hits, tmp_path):

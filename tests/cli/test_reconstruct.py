@@ -55,10 +55,19 @@ def test_the_output_and_the_summary(folder, simulated, capsys):
     assert meta["settings"]["units"] == "cm"
 
 
+def test_two_dimensional_hits(folder, capsys):
+    tf.simulate("barrel", events=3, seed=1, gun={"pt": 2.0, "eta": 0.0, "count": 1}).write("gun")
+    pd.read_csv("gun/hits.csv")[["event", "x", "y"]].to_csv("flat.csv", index=False)
+    assert reconstruct("flat.csv", "--columns", "z=") == 0
+    assert "put at z = 0" in capsys.readouterr().out
+    assert tf.read_result("out").tracks.pt[:, 0].tolist() == pytest.approx([2.0] * 3, rel=0.1)
+
+
 def spoil(frame):
     frame.assign(y=frame.y.mask(frame.index == len(frame) - 1)).to_csv("nan.csv", index=False)
     frame.assign(z=frame.z.astype(object).mask(frame.index == 300, "oops")).to_csv("text.csv", index=False)
     frame.drop(columns="y").to_csv("no_y.csv", index=False)
+    frame.drop(columns="z").to_csv("no_z.csv", index=False)
     (frame / [1, 1, 10, 10, 10]).to_csv("cm.csv", index=False)
     with open("cut.csv.gz", "wb") as cut, open("wrong.toml", "w") as wrong:
         cut.write(gzip.compress(frame.to_csv(index=False).encode())[:2000])
@@ -72,6 +81,7 @@ def spoil(frame):
         (["nan.csv", "--step-size", "2"], "y is NaN"),
         (["hits.csv", "text.csv"], 'text.csv, line 302: "oops" in column z'),
         (["no_y.csv"], 'no_y.csv has no column "y"'),
+        (["no_z.csv"], 'no_z.csv has no column "z"'),
         (["cut.csv.gz"], "cut.csv.gz is truncated"),
         (["cm.csv"], "--units cm"),
         (["cm.csv", "--step-size", "1"], "do not lie in the detector"),

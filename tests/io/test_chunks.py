@@ -7,7 +7,7 @@ import pytest
 import uproot
 
 import trackfit as tf
-from trackfit.io import catalogue, chunks, column_input, csv_table, scattered, text_input
+from trackfit.io import catalogue, chunks, column_input, csv_table, shelf, text_input
 from trackfit.io.catalogue import catalogue_files
 from trackfit.io.paths import find_inputs
 from trackfit.io.source import Request
@@ -19,7 +19,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(csv_table, "BLOCK_BYTES", 300)
     monkeypatch.setattr(text_input, "KEPT_BYTES", 300)
     monkeypatch.setattr(column_input, "ROWS_PER_SPAN", 13)
-    monkeypatch.setattr(scattered, "IN_MEMORY_BYTES", 100)
+    monkeypatch.setattr(shelf, "IN_MEMORY_BYTES", 100)
     monkeypatch.setattr(catalogue, "SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(chunks, "HITS_PER_CHUNK", 60)
 

@@ -76,11 +76,10 @@ def reconstruct_files(
         client = None if client is None else stack.enter_context(connected(client))
         catalogues = list(catalogue_files(inputs, request, events, threads, MOST_HITS_IN_AN_EVENT))
         _unify_types(catalogues)
+        summary.notes += _note_flat_hits(catalogues, allowed=described is None or "z" in request.columns)
         if described is None:
             described = resolve_detector(with_sigma(next(_chunks(catalogues, None)).load(), sigma), None, field, sigma)
         task = Task(described, sigma, membership, Path(output).expanduser().resolve())
-        if flat := [catalogue.source.name for catalogue in catalogues if "z" not in catalogue.source.found]:
-            summary.notes.append(f'{flat[0]} has no column "z", so its hits were put at z = 0.')
         run = _Run(task, summary, sum(map(len, catalogues)), threads, client)
         meta = _description(catalogues, request, detector is None)
         run.write(_chunks(catalogues, step_size), output, meta, paths, progress)
@@ -115,6 +114,7 @@ class _Run:
                     places = writer.append(finished.encoded)
                     if not resumed and self.summary.events < self.total:
                         self.checkpoints.save(checkpoint, finished, writer.path, places)
+                    finished.encoded.clear()  # or it would stay in memory while the next chunk is awaited
                     advance(report["counts"]["events"])
         except BaseException as error:
             self._explain(error)
@@ -172,6 +172,17 @@ class _Run:
             error.add_note(f"Kept {chunks} in {folder}: run the same again to resume.")
         else:
             self.checkpoints.remove()
+
+
+def _note_flat_hits(catalogues: list[Catalogue], allowed: bool) -> list[str]:
+    """A detector has three dimensions, so with one a missing z is more likely a mistake than meant."""
+    flat = [catalogue.source.name for catalogue in catalogues if "z" not in catalogue.source.found]
+    if flat and not allowed:
+        raise TrackfitError(
+            f'{flat[0]} has no column "z". Name it with --columns z=NAME or, if the hits all lie at z = 0, say so '
+            'with --columns z= (in Python, columns={"z": None}).'
+        )
+    return [f'{name} has no column "z", so its hits were put at z = 0.' for name in flat[:1]]
 
 
 def _unify_types(catalogues: list[Catalogue]) -> None:

@@ -43,8 +43,7 @@ class Task:
         try:
             refuse_failed_run(own, tables, self.detector)
         except TrackfitError as error:
-            flat = "" if "z" in source.found else ' has no column "z", so z = 0 was taken'
-            report["refusal"] = f"{where}{flat}: {error}"
+            report["refusal"] = f"{where}: {error}"
         tables["events"].columns.update(chunk.origins())
         labels = tables["labels"].columns
         for key in source.types:

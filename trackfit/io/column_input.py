@@ -13,7 +13,7 @@ from trackfit.io.names import AXES, EVENT_KEYS, KNOWN, Choices, find_columns, po
 from trackfit.io.source import Groups, Request, Source, Span, groups_of_rows, with_kept
 from trackfit.io.stores import Store
 
-ROWS_PER_SPAN = 1 << 18
+ROWS_PER_SPAN = 1 << 17
 SAMPLE_ENTRIES = 20
 _OPENING = Lock()
 

@@ -33,7 +33,7 @@ from trackfit.io.names import position_sets
 if TYPE_CHECKING:
     import pandas as pd
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 HEAD_BYTES = 1 << 20  # titles, comments and the header must end within this, and no line may be longer
 FEW_ROWS = 12
 BYTE_ORDER_MARK = "\ufeff".encode()

@@ -1,46 +1,41 @@
 """Files whose rows are not sorted by event. They are sorted in bounded memory, through a temporary file."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from tempfile import SpooledTemporaryFile, gettempdir
 
 import numpy as np
 
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.io.atomic import explain_write_errors
 from trackfit.io.catalogue import Catalogue
 from trackfit.io.hit_columns import Columns, are_distinct
 from trackfit.io.names import EVENT_KEYS
+from trackfit.io.shelf import Shelf
 from trackfit.io.source import Groups
-
-IN_MEMORY_BYTES = 1 << 25
 
 
 def gather(catalogue: Catalogue, cuts: Sequence[int]) -> Iterator[Columns]:
     """The hits of the events between each two cuts, by event and within it in the file's order."""
-    source = catalogue.source
-    with SpooledTemporaryFile(IN_MEMORY_BYTES) as spill:
-        shelves = []  # for each span: the type of its rows, and where those of each cut start in the spill
-        for span in source.spans():
-            columns = source.read(span, with_events=True)
-            places = _event_places(columns, catalogue.groups)
-            order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
-            names = [name for name in columns if name not in EVENT_KEYS]
-            rows = np.rec.fromarrays([places[order], *(columns[name][order] for name in names)])
-            shelves.append((rows.dtype, spill.tell() + rows.itemsize * np.searchsorted(places[order], cuts)))
-            with explain_write_errors(f"a sorted copy of {source.name} in {gettempdir()} (set by TMPDIR)"):
-                spill.write(rows.tobytes())
-        for before, after in pairwise(range(len(cuts))):
-            pieces = []
-            for kind, starts in shelves:
-                spill.seek(starts[before])
-                pieces.append(np.frombuffer(spill.read(starts[after] - starts[before]), kind))
-            places, *values = (np.concatenate([piece[key] for piece in pieces]) for key in kind.names or ())
-            order = np.argsort(places, kind="stable")
-            columns = {name: column[order] for name, column in zip(names, values, strict=True)}
-            _check_not_joined(catalogue, places[order], columns)
-            yield columns
+    shelf = Shelf()
+    stacks = []  # for each span: where its rows lie on the shelf, their type, and the first row of each cut
+    for span in catalogue.source.spans():
+        columns = catalogue.source.read(span, with_events=True)
+        places = _event_places(columns, catalogue.groups)
+        order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+        names = [name for name in columns if name not in EVENT_KEYS]
+        rows = np.asarray(np.rec.fromarrays([places[order], *(columns[name][order] for name in names)]))
+        stacks.append((shelf.put(rows), rows.dtype, np.searchsorted(places[order], cuts)))
+    fields = rows.dtype.names or ()
+    del columns, rows
+    for cut in range(len(cuts) - 1):
+        pieces = [
+            shelf.get(start + kind.itemsize * firsts[cut], firsts[cut + 1] - firsts[cut], kind)
+            for start, kind, firsts in stacks
+        ]
+        places, *values = (np.concatenate([piece[field] for piece in pieces]) for field in fields)
+        order = np.argsort(places, kind="stable")
+        columns = {name: column[order] for name, column in zip(names, values, strict=True)}
+        _check_not_joined(catalogue, places[order], columns)
+        yield columns
 
 
 def _event_places(columns: Columns, groups: Groups) -> Ints:

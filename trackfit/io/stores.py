@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -16,10 +16,13 @@ from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.io.jagged import flatten_events
 from trackfit.io.names import AXES
+from trackfit.io.shelf import Shelf
 
 Values = tuple[NDArray[Any], Ints | None]  # a column's values, and for lists how many each entry has
 Fields = tuple[str | int, ...]  # names of members, and at the end perhaps a place in a C array
 
+LARGE_BLOCK = 8  # times the entries asked for
+_ONE_AT_A_TIME = Lock()
 # pos[3] is one point, but x_pos[3] is the x of three.
 _POINT = re.compile(r"(?<![xyz])(?<![xyz]_)(pos|position|xyz|point|coord)s?$", re.IGNORECASE)
 
@@ -47,9 +50,6 @@ class Store(ABC):
         with explain_damage(f'{self.where}, column "{name}", entries {start} to {stop}'):
             return self._windows.setdefault(name, _Window()).read(self, name, start, stop)
 
-    def forget(self) -> None:
-        self._windows = {}
-
 
 class _Window:
     """The blocks of a column that were last unpacked. A block may hold many chunks, and is unpacked once for all."""
@@ -57,7 +57,7 @@ class _Window:
     def __init__(self) -> None:
         self.lock = Lock()
         self.start = self.stop = 0
-        self.values: NDArray[Any] = np.empty(0)
+        self.shelf, self.dtype = Shelf(), np.dtype(float)
         self.offsets: Ints | None = None
 
     def read(self, store: Store, name: str, start: int, stop: int) -> Values:
@@ -68,7 +68,7 @@ class _Window:
             while start < stop:
                 if not self.start <= start < self.stop:
                     self._move(store, name, start, stop)
-                parts.append(self._copy(start - self.start, min(stop, self.stop) - self.start))
+                parts.append(self._take(start - self.start, min(stop, self.stop) - self.start))
                 start = self.stop
         if len(parts) == 1:
             return parts[0]
@@ -78,15 +78,20 @@ class _Window:
     def _move(self, store: Store, name: str, start: int, stop: int) -> None:
         edges = store.edges(name)
         first, last = int(edges[np.searchsorted(edges, start, "right") - 1]), int(edges[np.searchsorted(edges, stop)])
-        self.start, self.stop, self.values = 0, 0, np.empty(0)
-        self.values, counts = flatten_events(store.load(name, first, last))
+        # Blocks far larger than a chunk are unpacked one at a time, to bound the memory.
+        with _ONE_AT_A_TIME if last - first > LARGE_BLOCK * (stop - start) else nullcontext():
+            values, counts = flatten_events(store.load(name, first, last))
+            shelf = Shelf()
+            shelf.put(values)
+            self.shelf, self.dtype = shelf, values.dtype
+            del values
         self.start, self.stop, self.offsets = first, last, None if counts is None else offsets_of(counts)
 
-    def _copy(self, start: int, stop: int) -> Values:
-        """A view would keep the whole block alive."""
-        if self.offsets is None:
-            return self.values[start:stop].copy(), None
-        return self.values[self.offsets[start] : self.offsets[stop]].copy(), np.diff(self.offsets[start : stop + 1])
+    def _take(self, start: int, stop: int) -> Values:
+        counts = None
+        if self.offsets is not None:
+            counts, start, stop = np.diff(self.offsets[start : stop + 1]), self.offsets[start], self.offsets[stop]
+        return self.shelf.get(start * self.dtype.itemsize, stop - start, self.dtype), counts
 
 
 @contextmanager

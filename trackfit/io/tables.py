@@ -67,7 +67,8 @@ def writing(path: FilePath, schema: Schema, meta: Mapping[str, Any], inputs: Seq
         try:
             yield writer
             versions = {"format_version": FORMAT_VERSION, "trackfit_version": __version__}
-            writer.finish(json.dumps(versions | dict(meta) | {"tables": schema}, indent=1, default=_plain))
+            others = {key: value for key, value in meta.items() if key not in versions}
+            writer.finish(json.dumps(versions | others | {"tables": schema}, indent=1, default=_plain))
         finally:
             writer.close()
     for file in stale:
