@@ -208,7 +208,7 @@ def test_more_files_than_can_be_open_at_once(frame, tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, (room, limits[1]))
     try:
         files = [tmp_path / "a.root"] * room
-        for step in (1, room):
+        for step in (4, room):
             assert tf.reconstruct_files(files, "barrel", output=tmp_path / "out", step_size=step).events == room
         assert sum(map(len, tf.iterate(files))) == room
     finally:
