@@ -9,8 +9,8 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import cross, dot, load, scaled, shifted, store
-from trackfit.detector.field import Field, field_at
+from trackfit.core.vec import Vec, cross, dot, load, scaled, shifted, store
+from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, local_axes, normal_at
 from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SOUND, TOO_FEW_HITS, describe_track
 from trackfit.tracking.helix import curvature, helix_of, path_to_point
@@ -29,7 +29,7 @@ from trackfit.tracking.kalman import (
     track_errors,
     updated,
 )
-from trackfit.tracking.navigation import NO_LAYER, next_layer
+from trackfit.tracking.navigation import NO_LAYER, next_layer_on
 from trackfit.tracking.source import path_to_beam, scattering_qop_squared
 from trackfit.tracking.start import Track, start_of
 from trackfit.tracking.state import (
@@ -50,7 +50,7 @@ from trackfit.tracking.state import (
     transposed,
     v_axis,
 )
-from trackfit.tracking.transport import BACKWARD, GRAZING, cross_material, transport
+from trackfit.tracking.transport import BACKWARD, GRAZING, cross_material, transport_on
 
 LEAST_WEIGHT = 1e-6  # a hit that is left out keeps this much, so that it still gets its residual
 MOST_ITERATIONS = 4
@@ -112,20 +112,21 @@ def _filter(
     """Take in the hits from the last to the first, then go on to the beam. Counts chi2, measurements and holes."""
     setup, place, current = geometry.setup, len(track.members) - 1, NO_LAYER
     row.chi2 = row.ndf = 0.0
-    row.n_holes = 0
+    row.n_holes, field = 0, field_at(geometry.field, state.position)
     since_node, fresh, support_ahead = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), True, False
     for _ in range(len(track.members) * (2 * len(geometry.layers) + 2) + 1):
         hit = hits[track.members[max(place, 0)]]
-        helix = helix_of(state, field_at(geometry.field, state.position))
+        helix = helix_of(state, field)
         if place >= 0:
             path, target = path_to_point(helix, load(hit.position)), hit.layer
         else:
             path, target = max(path_to_beam(setup, helix), 0.0) if setup.has_beam else 0.0, NO_LAYER
         between = NO_LAYER
         if place < len(track.members) - 1 and (target != current or target == NO_LAYER):
-            between, nearer = next_layer(geometry, state, current, path, 0.0)
+            between, nearer = next_layer_on(geometry.layers, geometry.stack_starts, state, helix, current, path, 0.0)
             between, path = (between, nearer) if between != target else (NO_LAYER, path)
-        state, jacobian = transport(geometry.field, state, path)
+        state, jacobian = transport_on(geometry.field, state, field, helix, path)
+        field = field_at(geometry.field, state.position)
         covariance = transformed(jacobian, covariance)
         since_node, fresh = jacobian if fresh else chained(jacobian, since_node), False
 
@@ -154,7 +155,7 @@ def _filter(
                 layer, state, covariance, setup.mass, qop_squared, share, lever if share >= 1.0 else 0.0
             )
         store_matrix(nodes[place].jacobian, since_node)
-        state, covariance = _measure(geometry.field, hit, track.weights[place], nodes[place], row, state, covariance)
+        state, covariance = _measure(field, hit, track.weights[place], nodes[place], row, state, covariance)
         current, place, fresh = target, place - 1, True
         if support_ahead and (place < 0 or hits[track.members[place]].layer != target):
             state, covariance = _cross(geometry.layers[target], state, covariance, setup.mass, qop_squared, 1.0, lever)
@@ -181,10 +182,10 @@ def _cross(
 
 @formula
 def _measure(
-    field: Field, hit: Record, weight: float, node: Record, row: Record, state: State, covariance: Matrix
+    field: Vec, hit: Record, weight: float, node: Record, row: Record, state: State, covariance: Matrix
 ) -> tuple[State, Matrix]:
     """A membership below 1 widens the hit's errors."""
-    residual = residual_of(state, curvature(state, field_at(field, state.position)), load(hit.position))
+    residual = residual_of(state, curvature(state, field), load(hit.position))
     errors, widening = hit_errors(state, ellipsoid_of(hit)), 1.0 / max(weight, LEAST_WEIGHT)
     inverse_errors = inverse(summed(track_errors(covariance, residual.lever), errors, widening))
     row.chi2 += chi2_of(residual, inverse_errors) if weight > LEAST_WEIGHT else 0.0

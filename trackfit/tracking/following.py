@@ -28,7 +28,7 @@ from trackfit.tracking.kalman import (
     track_errors,
     updated,
 )
-from trackfit.tracking.navigation import NO_LAYER, next_layer
+from trackfit.tracking.navigation import NO_LAYER, next_layer_on
 from trackfit.tracking.source import path_to_beam, scattering_qop_squared
 from trackfit.tracking.state import (
     Matrix,
@@ -40,7 +40,7 @@ from trackfit.tracking.state import (
     transformed,
     widened,
 )
-from trackfit.tracking.transport import BACKWARD, FORWARD, cross_material, slant, transport
+from trackfit.tracking.transport import BACKWARD, FORWARD, cross_material, slant, transport_on
 
 NO_HIT = -1
 SEED_HITS = 3
@@ -96,7 +96,7 @@ def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int,
     event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
     walk = Walk(FORWARD, inf, step.scattering, step.cost + SURE, hopeless)
     count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
-    if total < step.cost - INNER_GAIN * (triple.rank - 1 + triple.has_gaps):
+    if total < step.cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
         return count, -inf
 
     state, covariance = _start(setup, triple, seed, outer, middle, inner)
@@ -141,7 +141,8 @@ def follow(
 ) -> tuple[int, float]:
     """Add hits to the trail, from a state on layer `index` onward. Returns their new number and total gain."""
     geometry, setup, trail = event.geometry, event.geometry.setup, event.trail
-    limit, scattering = walk.limit, walk.scattering
+    limit, scattering, slack = walk.limit, walk.scattering, EDGE_SLACK * setup.extent
+    field = field_at(geometry.field, state.position)
     pending, holes, crossed, has_hit, kink = 0.0, 0, index != NO_LAYER, False, 0.0
     for _ in range(MOST_HITS):
         if crossed:
@@ -152,16 +153,18 @@ def follow(
             own_kink = covariance.slope_u.slope_u - before
             covariance, kink = widened(covariance, own_kink * (scattering - 1.0), 0.0), max(kink, own_kink)
             trail[count - 1].var_slope += own_kink * scattering * has_hit
-        index, path = next_layer(geometry, state, index, limit, EDGE_SLACK * setup.extent)
+        helix = helix_of(state, field)
+        index, path = next_layer_on(geometry.layers, geometry.stack_starts, state, helix, index, limit, slack)
         if index == NO_LAYER:
             break
-        state, jacobian = transport(geometry.field, state, path)
+        state, jacobian = transport_on(geometry.field, state, field, helix, path)
+        field = field_at(geometry.field, state.position)
         covariance, limit, layer = transformed(jacobian, covariance), limit - path, geometry.layers[index]
         crossed, has_hit = True, False
         if not layer.is_sensitive or (walk.hopeless == -inf and _on_layer(event, SEED_HITS, index)):
             continue
 
-        bend = curvature(state, field_at(geometry.field, state.position))
+        bend = curvature(state, field)
         hit, gain, inside, cost = _best_hit(event, index, state, covariance, bend, count)
         if gain < TAKE_MARGIN - cost and cost > EDGE_HOLE_COST and total > walk.sure:
             # A hard scatter, a radiated photon or a slow heavy particle: look again, far wider.

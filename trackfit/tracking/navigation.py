@@ -3,13 +3,13 @@
 from math import copysign, inf, pi, sqrt
 from typing import NamedTuple
 
-from trackfit.core.arrays import Record, Records
+from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, scaled
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, first_above, margin, to_local
 from trackfit.detector.layers import CYLINDER
-from trackfit.tracking.helix import Helix, arc_length, curvature, helix_of, moved
+from trackfit.tracking.helix import Helix, arc_length, helix_of, moved
 from trackfit.tracking.state import State
 
 NO_LAYER = -1
@@ -25,16 +25,23 @@ class Shadow(NamedTuple):
     rate: float  # of turning, per mm of path
 
 
-@routine
+@formula
 def next_layer(geometry: Geometry, state: State, current: int, limit: float, slack: float) -> tuple[int, float]:
     """The first layer within `limit` mm and half a turn, and the path to it in the field at the state.
 
     `current` is the layer that the track is leaving. A layer counts if the track passes within `slack` of its edge.
     """
-    layers, starts = geometry.layers, geometry.stack_starts
-    field = field_at(geometry.field, state.position)
-    helix, bend = helix_of(state, field), curvature(state, field)
-    found, limit = NO_LAYER, min(limit, pi / max(abs(helix.rate), 1e-12))
+    helix = helix_of(state, field_at(geometry.field, state.position))
+    return next_layer_on(geometry.layers, geometry.stack_starts, state, helix, current, limit, slack)
+
+
+@routine
+def next_layer_on(
+    layers: Records, starts: Ints, state: State, helix: Helix, current: int, limit: float, slack: float
+) -> tuple[int, float]:
+    """`next_layer`, for a caller that has the state's helix at hand."""
+    bend = scaled(helix.left, helix.rate * helix.sine)
+    found, limit = NO_LAYER, limit if limit * abs(helix.rate) < pi else min(limit, pi / max(abs(helix.rate), 1e-12))
     n_stacks, stack = len(starts) - 1, 0
     # The current stack most likely holds the answer, which then prunes the others.
     while stack < n_stacks and starts[stack + 1] <= current:

@@ -8,7 +8,7 @@ from trackfit.core.vec import Vec, dot, minus, norm, scaled, shifted
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.materials import scattering_variance, stopping_power
-from trackfit.tracking.helix import helix_jacobian, helix_of, moved
+from trackfit.tracking.helix import Helix, helix_jacobian, helix_of, moved
 from trackfit.tracking.state import Matrix, State, chained, diagonal, widened
 
 FORWARD, BACKWARD = 1.0, -1.0  # in time: a reversed state regains the energy that the particle lost
@@ -20,17 +20,23 @@ MOST_STEPS = 2000  # through a map in one move; only a diverging fit needs more
 LARGEST_CHANGE, LARGEST_KINK, MOST_HALVINGS = 0.1, 0.005, 6
 
 
-@routine
+@formula
 def transport(field: Field, state: State, path: float) -> tuple[State, Matrix]:
     """The state after a signed path length through no material, and the Jacobian of that move."""
     local = field_at(field, state.position)
+    return transport_on(field, state, local, helix_of(state, local), path)
+
+
+@routine
+def transport_on(field: Field, state: State, local: Vec, helix: Helix, path: float) -> tuple[State, Matrix]:
+    """`transport`, for a caller that has the field at the state, and its helix, at hand."""
     jacobian = diagonal(1.0, 1.0, 1.0, 1.0, 1.0)
     left, steps = path, 0
     while abs(left) > 0.0:
-        step, mean, steps = left, local, steps + 1
-        if field.grid.is_map and steps < MOST_STEPS:
+        step, steps = left, steps + 1
+        if field.grid.is_map:
             step, mean, local = _step_in_map(field, state, local, left)
-        helix = helix_of(state, mean)
+            step, helix = step if steps < MOST_STEPS else left, helix_of(state, mean)
         one_step = helix_jacobian(helix, state, step)
         jacobian = one_step if left == path else chained(one_step, jacobian)
         state = moved(helix, step)

@@ -1,0 +1,74 @@
+"""Test tracks through a description, which show the order in which tracks cross its layers."""
+
+from math import inf
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Records
+from trackfit.core.kernel import kernel
+from trackfit.core.vec import Vec, dot, load, minus, shifted, store, unit
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry, to_local
+from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.tracking.navigation import NO_LAYER, next_layer
+from trackfit.tracking.state import state_at
+from trackfit.tracking.transport import transport
+
+N_RAYS = 8000
+MOST_CROSSINGS = 24
+FIELD_SAMPLES = 6  # between two layers
+
+CROSSING = np.dtype([("layer", "i8"), ("v", "f8"), ("path", "f8"), ("field", "f8", 3), ("field_squared", "f8")])
+
+
+def points_on_layers(layers: Records, rng: np.random.Generator) -> Floats:
+    layers = layers[np.arange(N_RAYS) % len(layers)]
+    limit = np.where(layers.kind == PLANE, inf, np.pi)
+    u = rng.uniform(np.maximum(layers.low_u, -limit), np.minimum(layers.high_u, limit))
+    v = rng.uniform(layers.low_v, layers.high_v)
+    radius = np.where(layers.kind == CYLINDER, layers.level, v)
+    x, y = np.where(layers.kind == PLANE, [u, v], [radius * np.cos(u), radius * np.sin(u)])
+    z = np.where(layers.kind == CYLINDER, v, 0.0)
+    return layers.center + x[:, None] * layers.axis_u + y[:, None] * layers.axis_v + z[:, None] * layers.axis
+
+
+def shoot_rays(geometry: Geometry, targets: Floats, spread: float, rng: np.random.Generator) -> Records:
+    """The sensitive layers that tracks cross on their way from around the beam toward the targets."""
+    setup = geometry.setup
+    origins = setup.beam_center + rng.normal(size=targets.shape) * np.hypot(1.5 * setup.beam_sigma, spread)
+    rays = targets - origins
+    field = np.array(field_at(geometry.field, load(setup.beam_center)))
+    along = rays @ field / (np.linalg.norm(rays, axis=1) * (np.linalg.norm(field) or 1.0))
+    qops = rng.uniform(-1.0, 1.0, N_RAYS) ** 3 * np.sqrt(1.0 - along**2) / setup.min_pt
+    crossings = np.zeros((N_RAYS, MOST_CROSSINGS), CROSSING)
+    crossings["layer"] = NO_LAYER
+    _shoot(geometry, origins, targets, qops, crossings)
+    return crossings
+
+
+@kernel
+def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, crossings: Records) -> None:
+    """Each crossing also gets the path so far, and the integrals of the field and of its square along it."""
+    for ray in range(len(qops)):
+        state = state_at(load(origins[ray]), unit(minus(load(targets[ray]), load(origins[ray]))), qops[ray])
+        layer, count = NO_LAYER, 0
+        path = field_x = field_y = field_z = field_squared = 0.0
+        for _ in range(2 * MOST_CROSSINGS):
+            layer, step = next_layer(geometry, state, layer, inf, 0.0)
+            if layer == NO_LAYER or count == MOST_CROSSINGS:
+                break
+            start = state.position
+            state, _jacobian = transport(geometry.field, state, step)
+            for sample in range(FIELD_SAMPLES):
+                field = field_at(
+                    geometry.field, shifted(start, minus(state.position, start), (sample + 0.5) / FIELD_SAMPLES)
+                )
+                field_x, field_y, field_z = shifted(Vec(field_x, field_y, field_z), field, step / FIELD_SAMPLES)
+                field_squared += dot(field, field) * step / FIELD_SAMPLES
+            path += step
+            if geometry.layers[layer].is_sensitive:
+                crossing = crossings[ray, count]
+                crossing.layer, crossing.v = layer, to_local(geometry.layers[layer], state.position).v
+                crossing.path, crossing.field_squared = path, field_squared
+                store(crossing.field, Vec(field_x, field_y, field_z))
+                count += 1
