@@ -31,7 +31,7 @@ from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.plan import Plan
-from trackfit.tracking.prediction import BATCH, LANES, expectation_of, predict, surface_of
+from trackfit.tracking.prediction import BATCH, LANES, Expectation, expectation_of, predict, surface_of
 from trackfit.tracking.seeds import SEED, SEEDS_PER_HIT, add_pair, add_seeds, partner_window
 from trackfit.tracking.state import State, state_at
 
@@ -128,43 +128,40 @@ def _propose(event: Event, proposals: Proposals, step: Record, triples: Records,
 
 @formula
 def _propose_on(event: Event, proposals: Proposals, step: Record, triple: Record) -> None:
-    layers, grid, partners = event.geometry.layers, event.grid, proposals.partners
+    """Pair each hit of the middle layer with its partners on the inner one, and work off the pairs in batches."""
+    layers, grid, partners = event.geometry.layers, event.grid, proposals.partners[: step.most_partners + 1]
     prior = expectation_of(event.geometry.setup, step, triple, layers[triple.inner], layers[triple.middle])
     first, stop = spots_of(grid, triple.middle)
     lanes = 0
-    for place in range(first, stop + 1):
-        count, middle, axis = 0, 0, prior.beam
-        if place < stop:
-            spot = grid.spots[place]
-            if proposals.claimed[spot.hit] or not triple.low_v <= spot.v <= triple.high_v:
-                continue
-            middle = spot.hit
-            axis = bending_axis(load(triple.field), unit(minus(load(event.hits[middle].position), prior.beam)))
-            window = partner_window(layers[triple.inner], grid.sheets[triple.inner], event.hits[middle], axis, prior)
-            count = gather(grid, triple.inner, window, partners)
-            if count > step.most_partners:
-                continue
-        for partner in range(count + (place == stop)):
-            if lanes == LANES or place == stop or (partner == 0 and lanes + count > LANES):
-                middle_surface = surface_of(layers[triple.middle], grid.sheets[triple.middle])
-                predict(
-                    proposals.batch,
-                    lanes,
-                    prior,
-                    middle_surface,
-                    surface_of(layers[triple.outer], grid.sheets[triple.outer]),
-                )
-                _grow_batch(event, proposals, step, triple, lanes)
+    for spot in grid.spots[first:stop]:
+        if proposals.claimed[spot.hit] or not triple.low_v <= spot.v <= triple.high_v:
+            continue
+        middle = event.hits[spot.hit]
+        axis = bending_axis(load(triple.field), unit(minus(load(middle.position), prior.beam)))
+        window = partner_window(layers[triple.inner], grid.sheets[triple.inner], middle, axis, prior)
+        count = gather(grid, triple.inner, window, partners)
+        if count > step.most_partners:
+            continue
+        for place in range(count):
+            if lanes == LANES or (place == 0 and lanes + count > LANES):  # a hit's pairs stay together if they can
+                _grow_batch(event, proposals, step, triple, prior, lanes)
                 lanes = 0
-            if place < stop and not proposals.claimed[partners[partner]] and partners[partner] != middle:
-                add_pair(proposals.batch, lanes, event.hits, partners[partner], middle, axis, count)
+            if not proposals.claimed[partners[place]] and partners[place] != spot.hit:
+                add_pair(proposals.batch, lanes, event.hits, partners[place], spot.hit, axis, count)
                 lanes += 1
+    if lanes > 0:
+        _grow_batch(event, proposals, step, triple, prior, lanes)
 
 
 @routine
-def _grow_batch(event: Event, proposals: Proposals, step: Record, triple: Record, lanes: int) -> None:
+def _grow_batch(
+    event: Event, proposals: Proposals, step: Record, triple: Record, prior: Expectation, lanes: int
+) -> None:
     """For each middle hit of a batch, grow its best seeds until one convinces."""
     batch, seeds, claimed, lane = proposals.batch, proposals.seeds, proposals.claimed, 0
+    layers, sheets = event.geometry.layers, event.grid.sheets
+    middle_surface = surface_of(layers[triple.middle], sheets[triple.middle])
+    predict(batch, lanes, prior, middle_surface, surface_of(layers[triple.outer], sheets[triple.outer]))
     while lane < lanes:
         middle = batch.middle_hit[lane]
         for seed in seeds:

@@ -81,6 +81,7 @@ class Walk(NamedTuple):
     scattering: float  # scales the variance of kinks
     sure: float  # the total gain from which a track is taken to be real
     hopeless: float  # and below which it is given up
+    end_cost: float
 
 
 @routine
@@ -94,7 +95,7 @@ def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int,
     var_slope = covariance.slope_u.slope_u + seed.kink
     _note(event.trail[0], seed.outer, 0.0, state, var_slope)
     event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
-    walk = Walk(FORWARD, inf, step.scattering, step.cost + SURE, hopeless)
+    walk = Walk(FORWARD, inf, step.scattering, step.cost + SURE, hopeless, END_COST)
     count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
     if total < step.cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
         return count, -inf
@@ -104,11 +105,12 @@ def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int,
     _note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
     _note(event.trail[2], seed.inner, 0.0, state, var_slope)
     if triple.has_gaps:
-        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, inf, -inf)
+        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, inf, -inf, END_COST)
         count, total = follow(
             event, reversed_state(state), reversed_covariance(covariance), inner.layer, walk, count, total
         )
-    walk = Walk(BACKWARD, path_to_beam(setup, helix) if setup.has_beam else inf, step.scattering, walk.sure, hopeless)
+    limit = path_to_beam(setup, helix) if setup.has_beam else inf
+    walk = Walk(BACKWARD, limit, step.scattering, step.cost + SURE, hopeless, step.start_cost)
     count, total = follow(event, state, covariance, inner.layer, walk, count, total)
     return add_overlaps(event, count, total) if total > 0.5 * step.cost else (count, total)
 
@@ -187,7 +189,7 @@ def follow(
             pending, holes, crossed = pending + cost, holes + (cost > EDGE_HOLE_COST), inside
         if holes > MOST_HOLES_IN_A_ROW or total - pending < walk.hopeless or count == MOST_HITS:
             break
-    return count, total - min(pending, END_COST)
+    return count, total - min(pending, walk.end_cost)
 
 
 @formula

@@ -146,8 +146,9 @@ def gather(grid: Grid, layer: int, window: Window, found: Ints) -> int:
     for column in range(first, last + 1):
         wrapped = column + sheet.n_u if column < 0 else column - sheet.n_u if column >= sheet.n_u else column
         cell = sheet.first_cell + wrapped * sheet.n_v
-        start = grid.starts[cell + low]
-        for place in range(start, min(grid.starts[cell + high], start + len(found) - count)):
+        for place in range(grid.starts[cell + low], grid.starts[cell + high]):
+            if count == len(found):
+                return count
             spot = grid.spots[place]
             apart = abs(spot.u - window.u)
             found[count] = spot.hit

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.detector.geometry import Geometry
+from trackfit.tracking.following import END_COST
 from trackfit.tracking.navigation import NO_LAYER
-from trackfit.tracking.rays import points_on_layers, shoot_rays
+from trackfit.tracking.rays import MOST_CROSSINGS, points_on_layers, shoot_rays
 
 PASS = np.dtype(
     [
@@ -21,6 +22,7 @@ PASS = np.dtype(
         ("scattering", "f8"),  # scales the variance of kinks, for particles slower than the assumed mass makes them
         ("spread", "f8"),  # mm by which tracks may miss the beam
         ("cost", "f8"),  # of a track
+        ("start_cost", "f8"),  # at most, of the layers that it misses before its first hit
         ("least_seed_gain", "f8"),
         ("most_partners", "i8"),
         ("first_triple", "i8"),
@@ -41,7 +43,9 @@ TRIPLE = np.dtype(
 
 # For a seed whose middle hit is on a track's first, second, third... layer. The first is the most crowded.
 PREFERENCE = np.array([99, 2, 0, 1, *range(3, 99)])
-RARE = 0.08  # a triple with fewer of its middle layer's tracks serves only those that have no other
+RARE = 0.015  # a triple with fewer of its middle layer's tracks serves only those that have no other
+LATE_START_COST = 1.0
+FAR = 2.0  # the spread of displaced test tracks
 DISPLACED = 0.1  # passes with a larger spread take their triples from displaced test tracks
 
 
@@ -61,13 +65,14 @@ class Step(NamedTuple):
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
 SCHEDULE = (
-    Step(6.0, 0.5, 1.0, 0.002, 14.0, -1.0, 1000, 1, False),
+    Step(6.0, 0.5, 1.0, 0.002, 14.0, -1.0, 1000, 1, False),  # stiff tracks from the beam
     Step(2.3, 1.0, 1.0, 0.002, 12.0, -2.0, 1000, 1, False),
-    Step(1.0, 1.5, 1.0, 0.004, 8.0, -3.0, 1000, 2, False),
-    Step(1.0, 2.0, 1.0, 0.3, 8.0, -3.0, 200, 2, False),
-    Step(1.0, 2.0, 2.0, 0.004, 0.5, -3.0, 200, 3, False),
-    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, True),
-    Step(1.0, 2.0, 1.0, 1.5, 4.0, -3.0, 50, 5, False),
+    Step(1.0, 1.5, 1.0, 0.004, 8.0, -3.0, 1000, 2, False),  # soft ones
+    Step(1.0, 2.0, 1.0, 0.2, 8.0, -3.0, 100, 2, False),  # slightly displaced
+    Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3, False),  # short, or slow
+    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, True),  # with a hole in every seed
+    Step(1.0, 2.0, 1.0, 0.8, 5.0, -3.0, 60, 3, False),  # displaced
+    Step(1.0, 3.0, 1.0, 12.0, 3.5, -3.0, 30, MOST_CROSSINGS, False),  # from anywhere, where few hits are left
 )
 
 
@@ -93,7 +98,7 @@ def make_plan(geometry: Geometry) -> Plan:
     offsets = targets - setup.beam_center
     offsets[:, np.argmax(setup.beam_sigma)] *= setup.beam_sigma.max() < 100 * np.median(setup.beam_sigma)  # a line
     nearest = np.percentile(np.linalg.norm(offsets, axis=1), 0.5)
-    prompt, displaced = (shoot_rays(geometry, targets, spread, rng) for spread in (0.0, nearest))
+    prompt, displaced = (shoot_rays(geometry, targets, spread * nearest, rng) for spread in (0.0, FAR))
     n_layers = len(geometry.layers)
     plain, far = (_options(rays, n_layers, 1, 1) for rays in (prompt, displaced))
     skipping = _options(prompt, n_layers, 1, 2), _options(prompt, n_layers, 2, 1)
@@ -105,6 +110,7 @@ def make_plan(geometry: Geometry) -> Plan:
         for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners"):
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
+        row.start_cost = LATE_START_COST if step.spread > DISPLACED else END_COST
         row.first_triple = sum(len(earlier) for earlier in chosen)
         for options in skipping if step.skips else [far if step.spread > DISPLACED else plain]:
             chosen.append(_triples(options, options.choice < step.chances, gapped))
