@@ -35,6 +35,7 @@ class ShapeFit(Summarised):
     labeller: Labeller
     iterations: int | None = None
     converged: bool = True
+    lacking: tuple[str, ...] = ()
     weight_unit: float = 1.0  # the weight of a point whose scatter is sigma
 
     _summary = shape_fit
@@ -75,6 +76,7 @@ class ShapeFit(Summarised):
             for k, p in enumerate(self.prototypes)
             if p.redundant
         ]
+        found += [f"a {name} that the counts ask for is out of bounds" for name in self.lacking]
         found += [] if self.prototypes else ["no shape stands out from the noise"]
         return found + ([] if self.converged else [f"not converged after {self.iterations} iterations"])
 

@@ -18,6 +18,7 @@ from trackfit.engine.shapes.mixture import POSTERIOR
 from trackfit.engine.shapes.optimisers import OPTIMISERS, Optimiser
 from trackfit.engine.shapes.scene import ANY_NUMBER, Scene, Wanted
 from trackfit.engine.shapes.solution import Plan, solve_with_noise, solve_without_noise
+from trackfit.prototypes.bounds import ACCEPTANCE
 from trackfit.prototypes.model import COUNT, KIND, REDUNDANT, SPAN
 from trackfit.prototypes.prototype import Prototype
 from trackfit.prototypes.registry import shape_named
@@ -51,7 +52,8 @@ def fit(
     weights: one for each point. Only their ratios count, except in the objective when there is no noise.
     noise: whether points may belong to nothing. If not, the objective is the weighted sum of squared distances.
     bounds: (low, high) for named parameters, as {"radius": (4, 8)}, or by shape, as {"circle": {"radius": (4, 8)}}.
-        None is no bound, and a vector's bounds may be vectors.
+        None is no bound, and a vector's bounds may be vectors. A prototype whose `length`, `turns`, `sigma` or
+        `n_points` is out of bounds is left to the noise.
     membership: "hard" or "fuzzy". Fuzzy ones are probabilities; without noise they are Bezdek's, with exponent m (2).
     optimizer: "default", "pattern", "genetic", "evolution", "swarm", "annealing", or a function
         (objective, x0, bounds) that returns the best x. The objective also takes a population, a row each.
@@ -67,6 +69,8 @@ def fit(
     if m is not None and (noise or not fuzzy):
         raise TrackfitError('m is the exponent of Bezdek\'s memberships. Give it with membership="fuzzy", noise=False.')
     m = as_above("m", USUAL_M if m is None else m, 1.0) if fuzzy and not noise else 1.0
+    if not noise and (refusing := {name for want in wanted for name in want.bounds} & set(ACCEPTANCE)):
+        raise TrackfitError(f"Bounds on {min(refusing)} leave points to the noise, so they need noise=True.")
     optimizer = optimizer if callable(optimizer) else as_choice("optimizer", optimizer, OPTIMISERS)
     if start is not None and seeding is not None:
         raise TrackfitError("start takes the place of seeding. Give only one of them.")
@@ -96,7 +100,8 @@ def fit(
         labels, objective = partition.labels(), partition.objective() * scene.mean_weight
     labels = labels if len(labels) == len(points) else labeller.labels(points)
     method = f"{'your own' if callable(optimizer) else 'the ' + optimizer} optimizer"
-    return ShapeFit(points, weights, labels, objective, method, labeller, weight_unit=scene.mean_weight)
+    lacking = tuple(scene.shapes[kind].name for kind in scene.missing(labeller.models))
+    return ShapeFit(points, weights, labels, objective, method, labeller, lacking=lacking, weight_unit=scene.mean_weight)
 
 
 def _wanted(shapes: Any, bounds: Mapping[str, Any], dimensions: int) -> list[Wanted]:
@@ -131,7 +136,7 @@ def _wanted(shapes: Any, bounds: Mapping[str, Any], dimensions: int) -> list[Wan
 
 
 def _parameters_of(shape: Shape, dimensions: int) -> tuple[str, ...]:
-    return shape.prototype.from_model(np.zeros(0), dimensions).PARAMETERS
+    return shape.prototype.from_model(np.zeros(0), dimensions).PARAMETERS + ACCEPTANCE
 
 
 def _interval(shape: str, name: str, pair: Any, known: tuple[str, ...]) -> tuple[Any, Any]:

@@ -43,7 +43,7 @@ def least_sigma_of(points: Floats) -> float:
     steps = np.diff(ordered, axis=0)
     rounding = max(PRECISION * (ordered[-1] - ordered[0]).max(), np.spacing(np.abs(ordered[[0, -1]]).max()), 1e-100)
     repeats = (steps == 0.0).sum(axis=0)
-    if repeats.min() < max(0.1 * len(points), 1) or not steps.any():
+    if repeats.min() == 0 or not steps.any():
         return float(rounding)
     steps = steps[steps > rounding]
     pixel = steps.min(initial=np.inf)

@@ -42,7 +42,8 @@ class Mixture:
         return self.scene.prices(self.models) + self.models[:, COUNT]
 
     def table(self) -> Candidates:
-        return Candidates(self.offsets, self.hits, np.log(self.densities / self.noise + TINY), self.costs())
+        """For memberships and refinement, to which prices make no difference."""
+        return Candidates(self.offsets, self.hits, np.log(self.densities / self.noise + TINY), self.models[:, COUNT].copy())
 
     def memberships(self, temperature: float) -> Floats:
         shares = np.empty(len(self.hits))
@@ -129,7 +130,7 @@ def _refit(mixture: Mixture, table: Candidates, shares: Floats) -> None:
     scene.refit(mixture.models, table.offsets, table.hits, shares * scene.weights[table.hits], mixture.effort)
     mixture.settle()
     np.log(mixture.densities / mixture.noise + TINY, out=table.gains)
-    table.costs[:] = mixture.costs()
+    table.costs[:] = mixture.models[:, COUNT]
     table.costs[:1] += mixture.noise - scene.count * np.log(mixture.noise)  # so that rounds can be compared
 
 

@@ -17,8 +17,10 @@ MOST_SPLITS = 3
 
 def polish(best: Mixture) -> Mixture:
     """Try each kind of move wherever it looks promising, and keep those that lower the energy."""
+    start, labels = best, best.labels()
     for move in (_simpler, _without, _split):
-        start, labels = best, best.labels()
+        if best is not start:
+            start, labels = best, best.labels()
         for k, replacements in move(start, labels):
             # Earlier moves have nudged the others, so the model is sought by its points.
             now = k if best is start else np.bincount(best.labels()[labels == k] + 1, minlength=1).argmax() - 1
@@ -51,12 +53,12 @@ def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]
     """The same points as a shape with fewer parameters, or as one that the given counts lack."""
     scene = mixture.scene
     lacking = np.isin(np.arange(len(scene.shapes)), scene.missing(mixture.models))
-    too_many = scene.surplus(mixture.models) > 0
+    surplus = scene.surplus(mixture.models)
     for k, (kind, model) in enumerate(zip(kinds_of(mixture.models), mixture.models, strict=True)):
-        fitting = (scene.n_steps < scene.n_steps[kind]) | (lacking & too_many[kind])
+        fitting = ((scene.n_steps < scene.n_steps[kind]) & ((surplus != 0) | (surplus[kind] != 0))) | (lacking & (surplus[kind] > 0))
         members = np.flatnonzero(labels == k)
         others = np.flatnonzero(fitting & (scene.quotas > 0) & scene.curved & scene.curved[kind])
-        if len(members) > scene.n_steps[kind]:
+        if len(others) and len(members) > scene.n_steps[kind]:
             found = [scene.fitted_to(int(other), members) for other in others]
             limit = AS_GOOD * model[SIGMA]
             yield k, [other[None] for other in found if scene.scatter(other, members) < limit]

@@ -10,7 +10,7 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.engine.shapes.cloud import Cloud, cloud_of, least_sigma_of, log_volume_of
 from trackfit.engine.shapes.density import SLENDER, Rules, price, span_of
-from trackfit.prototypes.bounds import Bounds, fit_within, slack
+from trackfit.prototypes.bounds import ACCEPTANCE, Bounds, fit_within, slack
 from trackfit.prototypes.least_squares import EXACT, Effort
 from trackfit.prototypes.measuring import columns_of, measure, solve
 from trackfit.prototypes.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, blank_model
@@ -53,8 +53,10 @@ class Scene:
         self.log_volume, self.least_sigma = log_volume_of(points), sigma or least_sigma_of(points)
         self.size = float(np.exp(self.log_volume / self.dimensions))
         self.rules = [self._rules_for(want) for want in self.wanted]
-        # Bounds that the compiled fit does not know about.
-        self.loose_bounds = [{k: v for k, v in w.bounds.items() if k not in w.shape.limits} for w in self.wanted]
+        self.loose_bounds = [  # those that the compiled fit does not know about
+            {name: pair for name, pair in want.bounds.items() if name not in (*want.shape.limits, *ACCEPTANCE)}
+            for want in self.wanted
+        ]
         self.random = np.random.default_rng(seed)
         self.n_steps = np.array([len(rules.freedom.steps) for rules in self.rules])
 
@@ -95,6 +97,16 @@ class Scene:
 
     def obeys_bounds(self, model: Floats) -> bool:
         return bool((slack(self.prototype(model), self.loose_bounds[int(model[KIND])]) >= 0.0).all())
+
+    def refused(self, models: Floats, labels: Ints) -> Bools:
+        """Which models break a bound on their extent, their width or the number of their points."""
+        refused = np.zeros(len(models), bool)
+        for k, kind in enumerate(kinds_of(models)):
+            if bounds := {name: pair for name, pair in self.wanted[kind].bounds.items() if name in ACCEPTANCE}:
+                prototype = self.prototype(models[k])
+                prototype.n_points = int(np.sum(labels == k))
+                refused[k] = (slack(prototype, bounds) < 0.0).any()
+        return refused
 
     def runs(self, models: Floats) -> Iterator[tuple[Shape, Rules, int, int]]:
         """Each shape that is present, with where its models start and stop."""
@@ -150,7 +162,8 @@ class Scene:
             if self.loose_bounds[kind] and not self.obeys_bounds(models[k]):
                 own = slice(offsets[k], offsets[k + 1])
                 support = Support(self.points[hits[own]], weights[own])
-                models[k] = fit_within(self.prototype(models[k]), support, self.wanted[kind].bounds).model
+                bounds = {name: pair for name, pair in self.wanted[kind].bounds.items() if name not in ACCEPTANCE}
+                models[k] = fit_within(self.prototype(models[k]), support, bounds).model
 
     def fitted_to(self, kind: int, members: Ints) -> Floats:
         """The best model of one kind for all of these points."""

@@ -73,27 +73,36 @@ def _improve(scene: Scene, best: Mixture, found: list[Floats], quotas: Ints, wid
         if _is_complete(best) or failures >= (1 if _is_clean(best) else PATIENCE):
             break
         scene.pool_sigmas(best.models)
-        found += _propose_again(scene, best)
+        labels, clean = best.labels(), _is_clean(best)
+        if not clean:
+            found += _among_the_rest(best, labels)
+        if len(best.models) and (clean or failures > 0):
+            found += _among_the_weak(best, labels)
+        if len(best.models) and (clean or (failures == 0) != (len(scene.missing(best.models)) > 0)):
+            found += _within_each(best, labels)
     return best
 
 
-def _propose_again(scene: Scene, best: Mixture) -> list[Floats]:
-    """Seek new prototypes among the points that are left, and better ones among the points of the old."""
-    labels, found = best.labels(), []
-    if not _is_clean(best):
-        found += propose(scene, scene.cut(np.flatnonzero(labels < 0)), None, best.noise, best.totals, THOROUGH)
-    if len(best.models) == 0:
-        return found
-    members = labels.argsort(kind="stable")[np.sum(labels < 0) :]
-    patches = scene.cut(members, depth=1, offsets=offsets_of(np.bincount(labels[members])))
-    found += propose(scene, patches, best, float(scene.count), np.zeros(scene.count), 1.0 / THOROUGH)
+def _among_the_rest(best: Mixture, labels: Ints) -> list[Floats]:
+    scene = best.scene
+    return propose(scene, scene.cut(np.flatnonzero(labels < 0)), None, best.noise, best.totals, THOROUGH)
 
-    # The pieces of a shape that was missed hide it. Set some weaker prototypes aside, and it stands out.
+
+def _within_each(best: Mixture, labels: Ints) -> list[Floats]:
+    """Better prototypes among the points of each old one."""
+    scene, members = best.scene, labels.argsort(kind="stable")[np.sum(labels < 0) :]
+    patches = scene.cut(members, depth=1, offsets=offsets_of(np.bincount(labels[members])))
+    return propose(scene, patches, best, float(scene.count), np.zeros(scene.count), 1.0 / THOROUGH)
+
+
+def _among_the_weak(best: Mixture, labels: Ints) -> list[Floats]:
+    """The pieces of a shape that was missed hide it. Set some weaker prototypes aside, and it stands out."""
+    scene = best.scene
     merits = best.worths() / best.models[:, COUNT] * scene.random.uniform(0.5, 1.5, len(best.models))
     sound = merits > np.sort(merits)[int(SET_ASIDE * len(merits))]
     rest, kept = np.flatnonzero(~np.append(sound, False)[labels]), best.densities * sound[best.owners]
     rivals = np.bincount(best.hits, kept, scene.count).astype(float)
-    return found + propose(scene, scene.cut(rest, depth=1), None, float(len(rest)), rivals, THOROUGH)
+    return propose(scene, scene.cut(rest, depth=1), None, float(len(rest)), rivals, THOROUGH)
 
 
 def _choose(scene: Scene, models: Floats, noise: float, quotas: Ints) -> Mixture:

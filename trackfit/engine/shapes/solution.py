@@ -45,6 +45,9 @@ def solve_with_noise(scene: Scene, plan: Plan) -> Mixture:
         models = optimise(scene, mixture.models, Terms(mixture.noise, plan.fuzzy, 1.0), plan.optimiser)
         scene.enforce_bounds(models, mixture.offsets, mixture.hits, mixture.memberships(HARD))
         mixture = Mixture(scene, models, mixture.noise)
+    refused = scene.refused(mixture.models, mixture.labels())
+    if refused.any():  # they have kept their points from pulling at the others, and now leave them to the noise
+        mixture = Mixture(scene, mixture.models[~refused], mixture.noise)
     return mixture
 
 
