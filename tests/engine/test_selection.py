@@ -55,3 +55,9 @@ def test_fuzzy_memberships_are_posterior_probabilities():
     energy = assign(table([{0: np.log(3)}, {0: np.log(6)}], [0, 0]), 1, 1.0, weights)
     assert weights == pytest.approx([0.3, 0.6])
     assert energy == pytest.approx(-np.log(10))
+
+
+def test_a_place_in_a_full_quota_goes_to_a_distant_candidate():
+    offers = [dict.fromkeys(range(4), 5), dict.fromkeys(range(4), 4.9), {9: 8}]
+    chosen = select(table(offers, [1, 1, 1]), 30, np.array([0, 1, 0]), np.array([1, 1]))
+    assert chosen.tolist() == [False, True, True]

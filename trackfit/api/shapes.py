@@ -84,11 +84,8 @@ def fit(
             cmeans(points, k, m, weights=weights, seed=seed) if fuzzy else kmeans(points, k, weights=weights, seed=seed)
         )
 
-    # Points of no weight play no part, not even in setting the box of the noise, and are labelled afterwards.
-    counted = slice(None) if weights.all() else weights > 0.0
-    scene = Scene(
-        points[counted], weights[counted], wanted, 0.0 if sigma is None else as_above("sigma", sigma, 0.0), seed
-    )
+    distinct, summed = _distinct(points, weights)
+    scene = Scene(distinct, summed, wanted, 0.0 if sigma is None else as_above("sigma", sigma, 0.0), seed)
     plan = Plan(fuzzy, m, optimizer, seeding, None if start is None else _starting_models(start, scene))
     if noise:
         mixture = solve_with_noise(scene, plan)
@@ -101,7 +98,26 @@ def fit(
     labels = labels if len(labels) == len(points) else labeller.labels(points)
     method = f"{'your own' if callable(optimizer) else 'the ' + optimizer} optimizer"
     lacking = tuple(scene.shapes[kind].name for kind in scene.missing(labeller.models))
-    return ShapeFit(points, weights, labels, objective, method, labeller, lacking=lacking, weight_unit=scene.mean_weight)
+    return ShapeFit(
+        points,
+        weights,
+        labels,
+        objective,
+        method,
+        labeller,
+        lacking=lacking,
+        weight_unit=float(weights[weights > 0].mean()),
+    )
+
+
+def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Leave out points of no weight, and merge repeated ones, through which a shape would seem to pass exactly."""
+    if not weights.all():
+        points, weights = points[weights > 0.0], weights[weights > 0.0]
+    if len(np.unique(points @ np.pi ** -np.sqrt(np.arange(points.shape[1])))) == len(points):
+        return points, weights
+    distinct, places = np.unique(points, axis=0, return_inverse=True)
+    return (points, weights) if len(distinct) == len(points) else (distinct, np.bincount(places.ravel(), weights))
 
 
 def _wanted(shapes: Any, bounds: Mapping[str, Any], dimensions: int) -> list[Wanted]:

@@ -56,7 +56,8 @@ def _coordinates(names: list[str], table: Any, path: str) -> list[str]:
         )
     if sets:
         return list(sets[0])
-    others = NOT_COORDINATES + WEIGHTS + EVENTS
+    # A column with no name among named ones goes by its place, and holds row numbers.
+    others = NOT_COORDINATES + WEIGHTS + EVENTS + (() if names[-1].isdigit() else ("0",))
     numeric = [
         name
         for name in names

@@ -63,6 +63,8 @@ class Walk:
     def spreads(self, t: float) -> tuple[float, list[Floats], list[Floats]]:
         """The other's t opposite a place; and for each prototype, the projector across it and its covariance so."""
         other_t = float(self.target.project(self.walker.at(t))[1][0])
+        if self.other.shape.geometry.period(self.other.model):  # an arc's t comes from a rough arctangent
+            other_t += float((self.walker.at(t) - self.other.at(other_t)) @ self.other.tangent(other_t))
         projectors, covariances = [], []
         for prototype, place in ((self.walker, t), (self.other, other_t)):
             tangent, covariance = prototype.tangent(place), prototype.position_covariance(place)

@@ -8,13 +8,17 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.prototypes.measuring import columns_of
 from trackfit.seeding.patches import Patches, enclose_leaves
 
+BUNCH = 32
 THINNEST_BOX = 0.25  # of its longest side: the points of one straight line say nothing about where noise could be
 BOX_MARGIN = 10.0  # over the number of points: few points understate the room that they had
 PRECISION = 1e-8  # of the box: exact data are given this scatter
 
 
 class Cloud(NamedTuple):
-    """Block b holds the points order[starts[b]:stops[b]], within radii[b] of centres[:, b]."""
+    """Block b holds the points order[starts[b]:stops[b]], within radii[b] of centres[:, b].
+
+    Each run of BUNCH blocks has a ball of its own, so that a small prototype need not look at every block.
+    """
 
     columns: Floats
     weights: Floats
@@ -23,12 +27,18 @@ class Cloud(NamedTuple):
     stops: Ints
     centres: Floats
     radii: Floats
+    bunch_centres: Floats
+    bunch_radii: Floats
 
 
 def cloud_of(points: Floats, weights: Floats, patches: Patches) -> Cloud:
-    centres, radii = enclose_leaves(points, patches)
-    blocks = patches.starts[patches.leaves], patches.stops[patches.leaves], columns_of(centres), radii
-    return Cloud(columns_of(points), weights, patches.order, *blocks)
+    leaves = patches.leaves[patches.starts[patches.leaves].argsort()]  # in this order, neighbours are near in space
+    centres, radii = enclose_leaves(points, patches._replace(leaves=leaves))
+    middles = centres[np.minimum(np.arange(0, len(leaves), BUNCH) + BUNCH // 2, len(leaves) - 1)]
+    bunches, reaches = np.arange(len(leaves)) // BUNCH, np.zeros(len(middles))
+    np.maximum.at(reaches, bunches, radii + np.linalg.norm(centres - middles[bunches], axis=1))
+    blocks = patches.starts[leaves], patches.stops[leaves], columns_of(centres), radii
+    return Cloud(columns_of(points), weights, patches.order, *blocks, columns_of(middles), reaches)
 
 
 def log_volume_of(points: Floats) -> float:

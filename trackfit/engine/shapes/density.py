@@ -142,16 +142,19 @@ def describer(geometry: Geometry) -> Callable[[Floats, Rules, Floats, Nearby, in
             near.ratios[j] = exp(peak - near.squares[j] * (0.5 / sigma**2)) / near.backgrounds[j]
             near.shares[j] = weights[near.members[j]] * log(1.0 + near.ratios[j])
         low, high = _best_stretch(near, count, UNEVEN * rate, period(model), model) if is_curve else (0.0, 0.0)
-        gained = held = scatter = 0.0
+        gained = held = scatter = heavy = 0.0
         for j in range(count):
             inside = low <= near.lengths[j] <= high
             gained += near.shares[j] if inside else 0.0
             near.shares[j] = weights[near.members[j]] * near.ratios[j] / (1.0 + near.ratios[j]) if inside else 0.0
             held += near.shares[j]
+            heavy += near.shares[j] * weights[near.members[j]]
             scatter += near.shares[j] * near.squares[j]
-        spare = rules.freedom.across * held - len(rules.freedom.steps)
+        measurements = held * held / max(heavy, held, 1e-300)  # a heavy point is still only one
+        spare = rules.freedom.across * measurements - len(rules.freedom.steps)
         if spare < 0.5:
             return -np.inf
+        scatter *= measurements / held
         if rules.sigma == 0.0:
             trust = POOLED_FREEDOM if rules.pooled_sigma > 0.0 else 0.0
             model[SIGMA] = max(sqrt((scatter + trust * rules.pooled_sigma**2) / (spare + trust)), rules.least_sigma)

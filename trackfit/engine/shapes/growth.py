@@ -9,7 +9,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.kernel import formula, kernel, routine, variant
-from trackfit.engine.shapes.cloud import Cloud
+from trackfit.engine.shapes.cloud import BUNCH, Cloud
 from trackfit.engine.shapes.density import SLENDER, Nearby, Rules, describer, falloff, log_peak, make_nearby, price
 from trackfit.prototypes.least_squares import Effort, make_bench
 from trackfit.prototypes.model import COUNT, FIRST, LAST, SIGMA, SPAN
@@ -43,18 +43,21 @@ def gatherer(geometry: Geometry) -> Callable[[Floats, Rules, Cloud, float, float
         reach = model[SIGMA] * sqrt(2.0 * (max(log_peak(model, rules) - log(noise), 1.0) + FAINTEST))
         margin, count = stride * model[SPAN] + reach, 0
         low, high = length(model, model[FIRST]) - margin, length(model, model[LAST]) + margin
-        for block in range(len(cloud.radii)):
-            if gap(model, cloud.centres, block) > (cloud.radii[block] + reach) ** 2:
+        for bunch in range(len(cloud.bunch_radii)):
+            if gap(model, cloud.bunch_centres, bunch) > (cloud.bunch_radii[bunch] + reach) ** 2:
                 continue
-            close = count
-            for place in range(cloud.starts[block], cloud.stops[block]):
-                near.members[close] = cloud.order[place]
-                close += gap(model, cloud.columns, cloud.order[place]) < reach * reach
-            for place in range(count, close):
-                square, t = project(model, cloud.columns, near.members[place])
-                near.members[count], near.squares[count], near.places[count] = near.members[place], square, t
-                near.lengths[count] = length(model, t)
-                count += square < reach * reach and low <= near.lengths[count] <= high
+            for block in range(bunch * BUNCH, min((bunch + 1) * BUNCH, len(cloud.radii))):
+                if gap(model, cloud.centres, block) > (cloud.radii[block] + reach) ** 2:
+                    continue
+                close = count
+                for place in range(cloud.starts[block], cloud.stops[block]):
+                    near.members[close] = cloud.order[place]
+                    close += gap(model, cloud.columns, cloud.order[place]) < reach * reach
+                for place in range(count, close):
+                    square, t = project(model, cloud.columns, near.members[place])
+                    near.members[count], near.squares[count], near.places[count] = near.members[place], square, t
+                    near.lengths[count] = length(model, t)
+                    count += square < reach * reach and low <= near.lengths[count] <= high
         return count
 
     return gather

@@ -43,7 +43,9 @@ class Mixture:
 
     def table(self) -> Candidates:
         """For memberships and refinement, to which prices make no difference."""
-        return Candidates(self.offsets, self.hits, np.log(self.densities / self.noise + TINY), self.models[:, COUNT].copy())
+        return Candidates(
+            self.offsets, self.hits, np.log(self.densities / self.noise + TINY), self.models[:, COUNT].copy()
+        )
 
     def memberships(self, temperature: float) -> Floats:
         shares = np.empty(len(self.hits))

@@ -1,6 +1,7 @@
 """Changes that selection cannot see, because they pay only after a refit: a simpler shape, a split, one shape fewer."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from trackfit.prototypes.model import COUNT, KIND, REDUNDANT, SIGMA
 WIDE = 1.3  # times the typical sigma: such a curve may be two that nearly coincide
 AS_GOOD = 1.25  # a simpler shape is tried if it leaves at most this many times the scatter
 ASKED_FOR = 0.75  # of its price: what a prototype is let off if the given counts call for it
-MOST_SPLITS = 3
+MOST_SPLITS, MOST_MOVES = 3, 12  # each is judged on the whole cloud, so their number must not grow with it
 
 
 def polish(best: Mixture) -> Mixture:
@@ -21,7 +22,7 @@ def polish(best: Mixture) -> Mixture:
     for move in (_simpler, _without, _split):
         if best is not start:
             start, labels = best, best.labels()
-        for k, replacements in move(start, labels):
+        for k, replacements in islice((found for found in move(start, labels) if found[1]), MOST_MOVES):
             # Earlier moves have nudged the others, so the model is sought by its points.
             now = k if best is start else np.bincount(best.labels()[labels == k] + 1, minlength=1).argmax() - 1
             if now >= 0:
@@ -55,7 +56,9 @@ def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]
     lacking = np.isin(np.arange(len(scene.shapes)), scene.missing(mixture.models))
     surplus = scene.surplus(mixture.models)
     for k, (kind, model) in enumerate(zip(kinds_of(mixture.models), mixture.models, strict=True)):
-        fitting = ((scene.n_steps < scene.n_steps[kind]) & ((surplus != 0) | (surplus[kind] != 0))) | (lacking & (surplus[kind] > 0))
+        fitting = ((scene.n_steps < scene.n_steps[kind]) & ((surplus != 0) | (surplus[kind] != 0))) | (
+            lacking & (surplus[kind] > 0)
+        )
         members = np.flatnonzero(labels == k)
         others = np.flatnonzero(fitting & (scene.quotas > 0) & scene.curved & scene.curved[kind])
         if len(others) and len(members) > scene.n_steps[kind]:
@@ -79,7 +82,7 @@ def _split(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]]]
     suspect = np.isin(kinds, scene.missing(models))
     suspect |= (models[:, SIGMA] > WIDE * (scene.typical_sigma(models) or np.inf)) & (scene.surplus(models)[kinds] < 0)
     bulk = models[:, SIGMA] * models[:, COUNT] * suspect
-    for k in (-bulk).argsort()[: min(suspect.sum(), MOST_SPLITS + len(models) // 10)]:
+    for k in (-bulk).argsort()[: min(suspect.sum(), MOST_SPLITS)]:
         members, fewest = np.flatnonzero(labels == k), scene.n_steps[kinds[k]] + 1
         if len(members) > 2 * fewest:
             cuts = [cut for cut in _cuts(scene, models[k], members) if fewest <= cut.sum() <= len(cut) - fewest]

@@ -121,6 +121,7 @@ def shaken(best: Partition) -> Partition:
         drawn = (errors * scene.weights / scene.random.exponential(size=scene.count)).argsort()[-fewest:]
         models = best.models.copy()
         models[k] = scene.fitted_to(kind, np.arange(scene.count) if turn == 0 else drawn)
+        models[k, REDUNDANT] = best.models[k, REDUNDANT]
         trial = Partition(scene, models, best.m).refine(30, 1e-3)
         if trial.objective() < lowest * (1.0 - 1e-9):
             best, lowest = trial, trial.objective()

@@ -78,11 +78,12 @@ class Scene:
     def cloud(self) -> Cloud:
         return cloud_of(self.points, self.weights, self.patches)
 
-    def holding(self, points: Floats) -> "Scene":
+    def holding(self, points: Floats, weights: Floats | None = None) -> "Scene":
         """The same shapes and noise, over other points."""
         other = copy(self)
         other.points, other.columns, other.count = points, columns_of(points), len(points)
-        other.weights, other.stream = np.ones(len(points)), stream_of(0)
+        other.weights = np.ones(len(points)) if weights is None else weights / weights.mean()
+        other.stream, other.rules = self.stream.copy(), list(self.rules)
         for name in ("patches", "cloud"):
             vars(other).pop(name, None)
         return other

@@ -13,6 +13,7 @@ from trackfit.seeding.patches import Patches
 MOST_PASSES, REFINING_ROUNDS = 20, 10
 PATIENCE = 2  # passes in a row that may win nothing
 PROGRESS = 2.0  # the fall in energy that counts as a win
+PROGRESS_PER_POINT = 1e-3  # in a large cloud chance alone offers small wins without end
 STRICT = 1.7  # times the typical sigma: the widest curve of the first passes
 SPARE_ROOM = 8  # prototypes of each kind beyond the given counts, in those passes
 SET_ASIDE = 0.55  # the share of the prototypes whose points are searched afresh in a pass
@@ -34,13 +35,13 @@ def search(scene: Scene, patches: Patches) -> Mixture:
     if scene.surplus(best.models).max() > 0:
         found.append(best.models)
         best = polish(
-            _improve(scene, _choose(scene, best.models, best.noise, scene.quotas), found, scene.quotas, np.inf)
+            _improve(scene, choose(scene, best.models, best.noise, scene.quotas), found, scene.quotas, np.inf)
         )
     elif not _thinner(scene, scene.joined(*found), widest).all():
-        trial = _choose(scene, scene.joined(best.models, *found), best.noise, scene.quotas)
+        trial = choose(scene, scene.joined(best.models, *found), best.noise, scene.quotas)
         if trial.energy() < best.energy() - PROGRESS:
             best = polish(_improve(scene, trial, found, scene.quotas, np.inf))
-    return _choose(scene, best.models, best.noise, scene.quotas) if scene.surplus(best.models).max() > 0 else best
+    return choose(scene, best.models, best.noise, scene.quotas) if scene.surplus(best.models).max() > 0 else best
 
 
 def _is_clean(mixture: Mixture) -> bool:
@@ -65,9 +66,9 @@ def _improve(scene: Scene, best: Mixture, found: list[Floats], quotas: Ints, wid
     lowest, failures = best.energy(), 0
     for _ in range(MOST_PASSES):
         pool = scene.joined(best.models, *found)
-        trial = _choose(scene, pool[_thinner(scene, pool, widest)], best.noise, quotas)
+        trial = choose(scene, pool[_thinner(scene, pool, widest)], best.noise, quotas)
         energy = trial.energy()
-        failures = 0 if energy < lowest - PROGRESS else failures + 1
+        failures = 0 if energy < lowest - PROGRESS - PROGRESS_PER_POINT * scene.count else failures + 1
         if energy < lowest:
             best, lowest = trial, energy
         if _is_complete(best) or failures >= (1 if _is_clean(best) else PATIENCE):
@@ -105,7 +106,7 @@ def _among_the_weak(best: Mixture, labels: Ints) -> list[Floats]:
     return propose(scene, scene.cut(rest, depth=1), None, float(len(rest)), rivals, THOROUGH)
 
 
-def _choose(scene: Scene, models: Floats, noise: float, quotas: Ints) -> Mixture:
+def choose(scene: Scene, models: Floats, noise: float, quotas: Ints) -> Mixture:
     """Select among the candidates, refine those chosen, and drop any that then do not pay."""
     pool = Mixture(scene, models, max(noise, DOUBT * scene.count))
     pool.estimate_noise(pool.highest(), 4)

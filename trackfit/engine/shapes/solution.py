@@ -6,14 +6,14 @@ import numpy as np
 
 from trackfit.core.arrays import Floats
 from trackfit.engine.memberships import HARD
-from trackfit.engine.shapes.centres import first_patches, seed_centres
+from trackfit.engine.shapes.centres import seed_centres
 from trackfit.engine.shapes.mixture import LEAST_NOISE, POSTERIOR, Mixture
 from trackfit.engine.shapes.optimisers import Optimiser, optimise
 from trackfit.engine.shapes.paper import Partition, completed, converged, shaken
 from trackfit.engine.shapes.pattern import Terms
 from trackfit.engine.shapes.scene import ANY_NUMBER, Scene, kinds_of
-from trackfit.engine.shapes.search import search
 from trackfit.engine.shapes.seeds import sample_seeds
+from trackfit.engine.shapes.sifting import find
 from trackfit.prototypes.least_squares import CAREFUL, EXACT
 from trackfit.prototypes.model import COUNT, ORIGIN, REDUNDANT, SIGMA
 
@@ -35,7 +35,7 @@ class Plan:
 
 def solve_with_noise(scene: Scene, plan: Plan) -> Mixture:
     """Extents, widths and the noise are settled first, by likelihood; the optimiser then has the geometry to itself."""
-    mixture = search(scene, first_patches(scene, plan.seeding)) if plan.start is None else _adopted(scene, plan.start)
+    mixture = find(scene, plan.seeding) if plan.start is None else _adopted(scene, plan.start)
     mixture.refine((POSTERIOR,), MOST_ROUNDS, 0.05, CAREFUL)
     mixture = _filled(mixture)
     mixture.rigid = True
@@ -73,7 +73,7 @@ def _seeds_without_noise(scene: Scene, seeding: str) -> tuple[Floats, bool]:
         models = np.zeros((len(centres), scene.width))
         models[:, ORIGIN : ORIGIN + scene.dimensions] = centres
         return models, seeding == "kmeans"
-    mixture = search(scene, first_patches(scene, seeding))
+    mixture = find(scene, seeding)
     models, explained = mixture.models, mixture.noise < LEAST_NOISE + (1.0 - EXPLAINED) * scene.count
     if len(models) == 0 and not counted:  # every point must belong to something
         return scene.fitted_to(0, np.arange(scene.count))[None], False

@@ -1,0 +1,183 @@
+"""Shapes and centres: quality next to time, beside the peers.
+
+    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/shapes.py DATA
+
+DATA holds shapes/ and centres/. Times are CPU time. The peers need
+`pip install scikit-learn scikit-image scikit-fuzzy bkmeans faiss-cpu`.
+"""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import trackfit as tf
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import shape_scenes as scenes
+
+# The shapes in each labelled set, and the error in % of the true ones.
+LABELLED = {
+    "stairs4": (["line"] * 4, 2.4),
+    "star5": (["line"] * 5, 6.2),
+    "star11": (["line"] * 11, 12.6),
+    "circles5": (["circle"] * 5, 8.4),
+    "circle-two-lines": (["circle", "line", "line"], 3.0),
+}
+RANSAC_BAND, RANSAC_TRIALS, RANSAC_CERTAINTY = 2.5, 2000, 0.99  # the band in sigmas
+RING_MATCH = 1.5  # pixels
+RING_BOUNDS = {"radius": (3, 9), "turns": (0.45, None), "n_points": (7, None)}
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result, and the time in ms."""
+    start = time.process_time()
+    return work(), 1e3 * (time.process_time() - start)
+
+
+def fastest(work: Callable[[], Any], repeats: int = 3) -> float:
+    return min(timed(work)[1] for _ in range(repeats))
+
+
+def random_scenes() -> None:
+    counted, found = {"circle": 2, "line": 6}, ["line", "circle", "spiral"]
+    cases = [
+        (f"2 circles, 6 lines, sigma {sigma}, noise={noise}", 200, scenes.circles_and_lines, sigma, counted, noise)
+        for sigma in (0.002, 0.005, 0.01)
+        for noise in (True, False)
+    ]
+    cases.append(("lines, arcs, a spiral, 30% noise", 50, scenes.mixed, 0.002, found, True))
+    cases.append(
+        ("the same in space, and a helix", 20, partial(scenes.mixed, dimensions=3), 0.002, [*found, "helix"], True)
+    )
+    for name, count, make, sigma, shapes, noise in cases:
+        right, times = 0, []
+        for seed in range(1000, 1000 + count):
+            points, truth, kinds = make(seed, sigma=sigma)
+            fit, spent = timed(partial(tf.fit, points, shapes, noise=noise))
+            right += scenes.is_right(fit, points, truth, kinds, sigma)
+            times.append(spent)
+        print(
+            f"{name:48} right in {right}/{count}   median {np.median(times):.1f} ms, 90% under {np.percentile(times, 90):.1f}"
+        )
+
+
+def sequential_ransac(points: np.ndarray, kinds: list[str], sigma: float, seed: int) -> np.ndarray:
+    from skimage.measure import CircleModel, LineModelND, ransac
+
+    labels = np.full(len(points), -1)
+    for label, kind in enumerate(kinds):
+        rest, (model, size) = np.flatnonzero(labels < 0), (LineModelND, 2) if kind == "line" else (CircleModel, 3)
+        settings = {"max_trials": RANSAC_TRIALS, "stop_probability": RANSAC_CERTAINTY, "rng": seed}
+        labels[rest[ransac(points[rest], model, size, RANSAC_BAND * sigma, **settings)[1]]] = label
+    return labels
+
+
+def labelled_sets(data: Path) -> None:
+    for name, (kinds, true_error) in LABELLED.items():
+        table = pd.read_csv(data / f"shapes/{name}.csv")
+        points, truth = table[["x", "y"]].to_numpy(), table.label.to_numpy()
+        sigma = np.mean(
+            [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0].sigma for k, kind in enumerate(kinds)]
+        )
+        ours = [timed(lambda seed=seed: tf.fit(points, sorted(set(kinds)), seed=seed).labels) for seed in range(10)]  # noqa: B023
+        peer = [timed(partial(sequential_ransac, points, kinds, sigma, seed)) for seed in range(3)]
+        errors = [[100 * scenes.mislabelled(labels, truth) for labels, _ in runs] for runs in (ours, peer)]
+        spent, peer_spent = (np.median([spent for _, spent in runs]) for runs in (ours, peer))
+        print(
+            f"{name:17} error {np.mean(errors[0]):.1f}% (worst {max(errors[0]):.1f}, true shapes {true_error}) in {spent:.1f} ms"
+            f"   RANSAC {np.mean(errors[1]):.1f}% in {peer_spent:.0f} ms   {peer_spent / spent:.1f}x"
+        )
+
+
+def nist_circles(data: Path) -> None:
+    points, worst = pd.read_csv(data / "shapes/nist-circle2d-points.csv"), 0.0
+    for answer in pd.read_csv(data / "shapes/nist-circle2d-answers.csv").itertuples():
+        plane = np.abs([answer.nx, answer.ny, answer.nz]) < 0.5
+        own = points.loc[points.set == answer.set, ["x", "y", "z"]].to_numpy()[:, plane]
+        expected = [*np.array([answer.cx, answer.cy, answer.cz])[plane], answer.diameter / 2]
+        worst = max(worst, np.abs(tf.fit(own, {"circle": 1}, noise=False).prototypes[0].values - expected).max())
+    print(f"NIST's circles: largest difference {worst:.1e}")
+
+
+def cherenkov_rings(data: Path) -> None:
+    hits, rings = pd.read_csv(data / "shapes/rich-hits.csv.gz"), pd.read_csv(data / "shapes/rich-rings.csv")
+    events = {event: rows[["x", "y"]].to_numpy() for event, rows in hits.groupby("event") if len(rows) >= 3}
+    references = {event: rows[["cx", "cy", "r"]].to_numpy() for event, rows in rings.groupby("event")}
+    for bounds in (None, {"radius": RING_BOUNDS["radius"]}, RING_BOUNDS):
+        fits, spent = timed(lambda: {e: tf.fit(own, ["circle"], bounds=bounds) for e, own in events.items()})  # noqa: B023
+        matched = 0
+        for event, fit in fits.items():
+            free = list(references.get(event, []))
+            for ring in fit.prototypes:
+                misses = [max(np.hypot(*(ring.center - other[:2])), abs(ring.radius - other[2])) for other in free]
+                if misses and min(misses) < RING_MATCH:
+                    matched += 1
+                    free.pop(int(np.argmin(misses)))
+        found = sum(len(fit.prototypes) for fit in fits.values())
+        print(
+            f"RICH, bounds {bounds}: {matched / len(rings):.1%} matched, {1 - matched / found:.1%} unmatched, {spent / len(events):.1f} ms"
+        )
+
+
+def global_kmeans(data: Path) -> None:
+    from bkmeans import BKMeans
+
+    for name, cases in pd.read_csv(data / "centres/best-known.csv").groupby("dataset"):
+        points, rows = pd.read_csv(data / f"centres/{name}.csv.gz").to_numpy(float), []
+        tf.kmeans(points[:9], 2)
+        for case in cases.itertuples():
+            for seed in range(2 if len(points) > 10_000 else 10):
+                ours, spent = timed(partial(tf.kmeans, points, case.k, seed=seed))
+                peer, peer_spent = timed(partial(BKMeans(n_clusters=case.k, random_state=seed).fit, points))
+                rows.append(
+                    [ours.objective / case.reference - 1, peer.inertia_ / case.reference - 1, spent, peer_spent]
+                )
+        excess, peer_excess, spent, peer_spent = np.mean(rows, axis=0)
+        print(
+            f"{name:10} {excess:+.4%} above the best known in {spent:.1f} ms   bkmeans {peer_excess:+.4%}   {peer_spent / spent:.1f}x"
+        )
+
+
+def iterations(data: Path) -> None:
+    import faiss
+    import skfuzzy
+    from sklearn.cluster import KMeans
+
+    points = np.random.default_rng(0).random((1_000_000, 3))
+    for turns in (10, 30):
+        spent = fastest(partial(tf.kmeans, points, 32, method="lloyd", start=points[:32], max_iterations=turns))
+        peer = fastest(partial(KMeans(32, init=points[:32], n_init=1, max_iter=turns, tol=0).fit, points), 2)
+        print(
+            f"Lloyd, n = 1e6, {turns} iterations: {spent / turns:.1f} ms each   scikit-learn {peer / turns:.1f}   {peer / spent:.1f}x"
+        )
+    few = points[:200, :2].copy()
+    single = few.astype(np.float32)
+    spent = fastest(lambda: [tf.kmeans(few, 5, method="lloyd", seed=seed) for seed in range(1000)])
+    peer = fastest(lambda: [faiss.Kmeans(2, 5, seed=seed).train(single) for seed in range(1000)])
+    print(f"Lloyd, n = 200, k = 5: {spent:.0f} µs a run   faiss {peer:.0f}   {peer / spent:.1f}x")
+    for name, k, m in (("s1", 15, 2.0), ("a1", 20, 2.0), ("unbalance", 8, 2.0), ("s1", 15, 1.7)):
+        points = pd.read_csv(data / f"centres/{name}.csv.gz").to_numpy(float)
+        work = partial(tf.cmeans, points, k, m, method="lloyd", tolerance=0, max_iterations=100)
+        spent, peer = fastest(work) / work().iterations, fastest(partial(skfuzzy.cmeans, points.T, k, m, 0, 30), 2) / 30
+        separated = len(set(tf.kmeans(points, k).predict(tf.cmeans(points, k, m).centers)))
+        print(
+            f"c-means, {name}, m = {m}: {separated}/{k} clusters, {1e3 * spent:.0f} µs an iteration   scikit-fuzzy {peer / spent:.1f}x"
+        )
+
+
+def run(data: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):  # the peers'
+        random_scenes()
+        for part in (labelled_sets, nist_circles, cherenkov_rings, global_kmeans, iterations):
+            part(data)
+
+
+if __name__ == "__main__":
+    run(Path(sys.argv[1]))
