@@ -64,7 +64,8 @@ def random_scenes() -> None:
             right += scenes.is_right(fit, points, truth, kinds, sigma)
             times.append(spent)
         print(
-            f"{name:48} right in {right}/{count}   median {np.median(times):.1f} ms, 90% under {np.percentile(times, 90):.1f}"
+            f"{name:48} right in {right}/{count}   median {np.median(times):.1f} ms, 90% under "
+            f"{np.percentile(times, 90):.1f}"
         )
 
 
@@ -86,12 +87,14 @@ def labelled_sets(data: Path) -> None:
         sigma = np.mean(
             [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0].sigma for k, kind in enumerate(kinds)]
         )
-        ours = [timed(lambda seed=seed: tf.fit(points, sorted(set(kinds)), seed=seed).labels) for seed in range(10)]  # noqa: B023
+        ours = [timed(lambda seed=seed: tf.fit(points, sorted(set(kinds)), seed=seed).labels) for seed "
+        f"in range(10)]  # noqa: B023
         peer = [timed(partial(sequential_ransac, points, kinds, sigma, seed)) for seed in range(3)]
         errors = [[100 * scenes.mislabelled(labels, truth) for labels, _ in runs] for runs in (ours, peer)]
         spent, peer_spent = (np.median([spent for _, spent in runs]) for runs in (ours, peer))
         print(
-            f"{name:17} error {np.mean(errors[0]):.1f}% (worst {max(errors[0]):.1f}, true shapes {true_error}) in {spent:.1f} ms"
+            f"{name:17} error {np.mean(errors[0]):.1f}% (worst {max(errors[0]):.1f}, true shapes "
+            f"{true_error}) in {spent:.1f} ms"
             f"   RANSAC {np.mean(errors[1]):.1f}% in {peer_spent:.0f} ms   {peer_spent / spent:.1f}x"
         )
 
@@ -111,7 +114,8 @@ def cherenkov_rings(data: Path) -> None:
     events = {event: rows[["x", "y"]].to_numpy() for event, rows in hits.groupby("event") if len(rows) >= 3}
     references = {event: rows[["cx", "cy", "r"]].to_numpy() for event, rows in rings.groupby("event")}
     for bounds in (None, {"radius": RING_BOUNDS["radius"]}, RING_BOUNDS):
-        fits, spent = timed(lambda: {e: tf.fit(own, ["circle"], bounds=bounds) for e, own in events.items()})  # noqa: B023
+        fits, spent = timed(lambda: {e: tf.fit(own, ["circle"], bounds=bounds) for e, own in events.items()})  # noqa: B023"
+        f"        fits, spent = timed(lambda: {e: tf.fit(own, ["circle"], bounds=bounds) for e, own in events.items()})  # noqa: B023
         matched = 0
         for event, fit in fits.items():
             free = list(references.get(event, []))
@@ -122,7 +126,8 @@ def cherenkov_rings(data: Path) -> None:
                     free.pop(int(np.argmin(misses)))
         found = sum(len(fit.prototypes) for fit in fits.values())
         print(
-            f"RICH, bounds {bounds}: {matched / len(rings):.1%} matched, {1 - matched / found:.1%} unmatched, {spent / len(events):.1f} ms"
+            f"RICH, bounds {bounds}: {matched / len(rings):.1%} matched, {1 - matched / found:.1%} "
+            f"unmatched, {spent / len(events):.1f} ms"
         )
 
 
@@ -141,7 +146,8 @@ def global_kmeans(data: Path) -> None:
                 )
         excess, peer_excess, spent, peer_spent = np.mean(rows, axis=0)
         print(
-            f"{name:10} {excess:+.4%} above the best known in {spent:.1f} ms   bkmeans {peer_excess:+.4%}   {peer_spent / spent:.1f}x"
+            f"{name:10} {excess:+.4%} above the best known in {spent:.1f} ms   bkmeans "
+            f"{peer_excess:+.4%}   {peer_spent / spent:.1f}x"
         )
 
 
@@ -155,7 +161,8 @@ def iterations(data: Path) -> None:
         spent = fastest(partial(tf.kmeans, points, 32, method="lloyd", start=points[:32], max_iterations=turns))
         peer = fastest(partial(KMeans(32, init=points[:32], n_init=1, max_iter=turns, tol=0).fit, points), 2)
         print(
-            f"Lloyd, n = 1e6, {turns} iterations: {spent / turns:.1f} ms each   scikit-learn {peer / turns:.1f}   {peer / spent:.1f}x"
+            f"Lloyd, n = 1e6, {turns} iterations: {spent / turns:.1f} ms each   scikit-learn "
+            f"{peer / turns:.1f}   {peer / spent:.1f}x"
         )
     few = points[:200, :2].copy()
     single = few.astype(np.float32)
@@ -168,7 +175,8 @@ def iterations(data: Path) -> None:
         spent, peer = fastest(work) / work().iterations, fastest(partial(skfuzzy.cmeans, points.T, k, m, 0, 30), 2) / 30
         separated = len(set(tf.kmeans(points, k).predict(tf.cmeans(points, k, m).centers)))
         print(
-            f"c-means, {name}, m = {m}: {separated}/{k} clusters, {1e3 * spent:.0f} µs an iteration   scikit-fuzzy {peer / spent:.1f}x"
+            f"c-means, {name}, m = {m}: {separated}/{k} clusters, {1e3 * spent:.0f} µs an iteration   "
+            f"scikit-fuzzy {peer / spent:.1f}x"
         )
 
 

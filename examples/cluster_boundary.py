@@ -12,8 +12,7 @@ line = fit.boundary()
 print("{:.3f} x {:+.3f} y {:+.3f} = 0".format(*line.coefficients), f"with a margin of {line.margin:.3f}")
 
 ax = fit.plot()
-ax.set_aspect("equal")
-ax.autoscale(False)
+ax.set(aspect="equal", xlim=(-3, 7), ylim=(-3, 6))
 for shift, style in ((0, "-"), (line.margin, ":"), (-line.margin, ":")):
     foot = (shift - line.offset) * line.normal
     ax.axline(foot, foot + [-line.normal[1], line.normal[0]], color="black", linestyle=style)

@@ -77,7 +77,7 @@ def test_the_objective_without_noise_is_the_papers(m):
     squares = distances(fit, points) ** 2
     shares = squares ** (1 / (1 - m)) if m else squares == squares.min(axis=0)
     shares = shares / shares.sum(axis=0)
-    assert fit.memberships.T == pytest.approx(shares, abs=1e-6)
+    assert pytest.approx(shares, abs=1e-6) == fit.memberships.T
     assert fit.objective == pytest.approx(np.sum(weights * shares ** (m or 1) * squares))
 
 

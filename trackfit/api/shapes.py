@@ -117,7 +117,11 @@ def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     if len(np.unique(points @ np.pi ** -np.sqrt(np.arange(points.shape[1])))) == len(points):
         return points, weights
     distinct, places = np.unique(points, axis=0, return_inverse=True)
-    return (points, weights) if len(distinct) == len(points) else (distinct, np.bincount(places.ravel(), weights))
+    return (
+        (points, weights)
+        if len(distinct) == len(points)
+        else (distinct, np.bincount(places.ravel(), weights).astype(float))
+    )
 
 
 def _wanted(shapes: Any, bounds: Mapping[str, Any], dimensions: int) -> list[Wanted]:

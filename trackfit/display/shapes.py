@@ -48,7 +48,7 @@ def plot_fit(fit: Any, ax: Any, axes: tuple[int, ...] | None, crossings: Floats 
     if any(prototype.shape.geometry.is_curve for prototype in fit.prototypes):
         ax.set_aspect("equal", adjustable="datalim")
         if len(fit.prototypes) <= MOST_NAMED:
-            ax.legend(loc="upper left", bbox_to_anchor=(1.12 if len(axes) == 3 else 1.0, 1.0), frameon=False)
+            ax.legend(loc="upper left", bbox_to_anchor=(-0.1 if len(axes) == 3 else 1.0, 1.0), frameon=False)
     return ax
 
 

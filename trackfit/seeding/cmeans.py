@@ -5,6 +5,7 @@ import numpy as np
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import kernel, routine
 from trackfit.seeding.blocks import BLOCK, block_distances, load_run
+from trackfit.seeding.powers import fast_power
 
 TOUCHING = 1e-280  # added to squared distances, so that a point on a centre belongs wholly to it
 
@@ -91,11 +92,11 @@ def _raise_to_powers(size: int, weights: Floats, m: float, pulls: Floats, total:
     for k in range(len(pulls)):
         for i in range(size):
             ratio = nearest[i] / (pulls[k, i] + TOUCHING)
-            share = ratio ** (1.0 / (m - 1.0))
+            share = fast_power(ratio, 1.0 / (m - 1.0))
             total[i] += share
             pulls[k, i] = share * ratio  # which is share^m
     for i in range(size):
-        total[i] = weights[i] / total[i] ** m
+        total[i] = weights[i] * fast_power(total[i], -m)
     for k in range(len(pulls)):
         for i in range(size):
             pulls[k, i] *= total[i]
