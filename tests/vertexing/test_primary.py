@@ -103,3 +103,11 @@ def test_a_beam_too_crowded_to_resolve_still_has_its_tracks_prompt():
     tracks = collisions(rng, rng.normal(0, (0.02, 0.02, 2.0), (1, 200, 3)), 50)[0]
     found = primaries(tracks, field=2.0, beam={"sigma": (0.02, 0.02, 2.0)})
     assert len(found) > 30 and len(np.unique(ak.flatten(found.tracks.track_id))) > 0.98 * len(tracks)
+
+
+def test_parallel_tracks_make_no_vertex_in_an_inferred_region():
+    position = [[0, 0, 0]] * 4 + [[0.2, 0.4, 0]] * 3
+    tracks = tf.make_tracks(
+        position, [[1, 0, 0], [0, 1, 0], [1, 1, 1], [1, -1, 1]] + [[0, 0, 1]] * 3, 0, 1e-3 * np.eye(3)
+    )
+    assert ak.sort(tf.find_vertices(tracks).tracks.track_id).tolist() == [[0, 1, 2, 3]]

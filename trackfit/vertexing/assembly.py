@@ -9,7 +9,7 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
-from trackfit.vertexing.columns import DECAY, FITTED, IMPACT, LINK, NO_VERTEX, PRIMARY, V0, VERTEX, Found
+from trackfit.vertexing.columns import DECAY, FITTED, IMPACT, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found
 from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0
 from trackfit.vertexing.fit import ROUGH, settle
 from trackfit.vertexing.impacts import measure_impact, nearest_vertex, no_impact
@@ -89,6 +89,8 @@ def assemble(
                     members[k] = rays[tracks[k]]
                 is_primary = vertex.kind == PRIMARY
                 settle(vertex, members, weights, field, region, is_primary and region.source == DESCRIBED, ROUGH)
+                if vertex.status == PARALLEL and is_primary:  # by a hair; decays already refer to it, so it stays
+                    settle(vertex, members, weights, field, region, True, ROUGH)
                 if vertex.status != FITTED and not is_primary:
                     continue
                 vertex.vertex_id, vertex.first_link = n_vertices - first, n_links

@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records
-from trackfit.core.kernel import kernel, routine
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
+from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.sorting import sort_indices
 from trackfit.engine.memberships import assign
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select
 from trackfit.vertexing.background import far_background, others_halo
-from trackfit.vertexing.columns import PRIMARY, VERTEX, Found
+from trackfit.vertexing.columns import PRIMARY, VERTEX, Found, place_of
+from trackfit.vertexing.ellipsoids import is_invertible
 from trackfit.vertexing.mixture import Mixture, make_offers, refine
 from trackfit.vertexing.proposals import build_cells, propose, sharp_first
 from trackfit.vertexing.pruning import prune
-from trackfit.vertexing.regions import DESCRIBED, LARGEST_REGION_CHI2, UNKNOWN
+from trackfit.vertexing.rays import with_ray
+from trackfit.vertexing.regions import DESCRIBED, LARGEST_REGION_CHI2, UNKNOWN, no_sums
 
 MOST_PASSES = 6  # of refining and pruning
 MOST_ROUNDS, TOLERANCE = 3, 0.05  # of one refinement, and the fall of the objective per vertex that ends it
@@ -50,6 +52,15 @@ def _add_halos(mixture: Mixture, prototypes: Candidates, weights: Floats, prompt
         mixture.peaks[track] = plane_gain(0.0, mixture.rays[track].determinant, density)
 
 
+@formula
+def _stands_alone(rays: Records, vertex: Record, found: Found, first_track: int) -> bool:
+    """With no beam to support it, a vertex needs three tracks that are not all parallel."""
+    sums = no_sums()
+    for link in range(vertex.first_link, vertex.first_link + vertex.n_links):
+        sums = with_ray(sums, rays[found.tracks[link] - first_track], place_of(vertex), found.memberships[link])
+    return vertex.n_links >= 3 and is_invertible(sums.information)
+
+
 @routine
 def _report(
     mixture: Mixture,
@@ -77,7 +88,9 @@ def _report(
                 found.tracks[n_links], found.memberships[n_links] = first_track + track, weight
                 n_links += 1
         vertex.n_links = n_links - vertex.first_link
-        if vertex.n_links >= (2 if mixture.region[0].source == DESCRIBED else 3):
+        if vertex.n_links >= 2 and (
+            mixture.region[0].source == DESCRIBED or _stands_alone(mixture.rays, vertex, found, first_track)
+        ):
             found.vertices[found.offsets[event + 1]] = vertex
             found.offsets[event + 1] += 1
     return n_links
