@@ -87,8 +87,8 @@ def labelled_sets(data: Path) -> None:
         sigma = np.mean(
             [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0].sigma for k, kind in enumerate(kinds)]
         )
-        ours = [timed(lambda seed=seed: tf.fit(points, sorted(set(kinds)), seed=seed).labels) for seed "
-        f"in range(10)]  # noqa: B023
+        fits = [timed(partial(tf.fit, points, sorted(set(kinds)), seed=seed)) for seed in range(10)]
+        ours = [(fit.labels, spent) for fit, spent in fits]
         peer = [timed(partial(sequential_ransac, points, kinds, sigma, seed)) for seed in range(3)]
         errors = [[100 * scenes.mislabelled(labels, truth) for labels, _ in runs] for runs in (ours, peer)]
         spent, peer_spent = (np.median([spent for _, spent in runs]) for runs in (ours, peer))
@@ -114,8 +114,8 @@ def cherenkov_rings(data: Path) -> None:
     events = {event: rows[["x", "y"]].to_numpy() for event, rows in hits.groupby("event") if len(rows) >= 3}
     references = {event: rows[["cx", "cy", "r"]].to_numpy() for event, rows in rings.groupby("event")}
     for bounds in (None, {"radius": RING_BOUNDS["radius"]}, RING_BOUNDS):
-        fits, spent = timed(lambda: {e: tf.fit(own, ["circle"], bounds=bounds) for e, own in events.items()})  # noqa: B023"
-        f"        fits, spent = timed(lambda: {e: tf.fit(own, ["circle"], bounds=bounds) for e, own in events.items()})  # noqa: B023
+        runs = {event: timed(partial(tf.fit, own, ["circle"], bounds=bounds)) for event, own in events.items()}
+        fits, spent = {event: run[0] for event, run in runs.items()}, sum(run[1] for run in runs.values())
         matched = 0
         for event, fit in fits.items():
             free = list(references.get(event, []))
