@@ -14,6 +14,7 @@ from trackfit.tracking.gas.smoothing import smooth
 SHORTEST_GAP = 2  # knots with no hits
 FEWEST_KNOTS = 3  # with hits, in a piece that can stand alone
 AROUND, SHARP = np.arange(-3, 4)[:, None], 30.0  # knots, and the chi2 of their kinks
+SHARP_IF_THICK = 150.0  # the many hits of a thick cloud show every flaw of the read-out as a kink
 STEADY = 0.6  # the ratio of the curvatures at a track's ends
 BROKEN = 25.0  # the chi2 of joining two pieces, for five degrees of freedom
 
@@ -54,7 +55,7 @@ def cut_at_kinks(volume: Volume, paths: Paths) -> Paths:
     first, last, kinks = tracks["first"][owners] + 1, tracks["stop"][owners] - 1, paths.knots["kink"]
     # The fit spreads a kink over the knots around it.
     around = sum(np.where((first <= at) & (at <= last), kinks[np.clip(at, first, last)], 0.0) for at in places + AROUND)
-    sharp = np.flatnonzero(around > SHARP)
+    sharp = np.flatnonzero(around > (SHARP_IF_THICK if volume.medium.is_thick else SHARP))
     sharp = sharp[np.argsort(-kinks[places[sharp]], kind="stable")]
     cut, worst = np.unique(owners[sharp], return_index=True)
     at = places[sharp[worst]]

@@ -130,7 +130,8 @@ def weigh(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries) -> None:
             gain = plane_gain(2.0 * (row.chi2 - core), determinant(errors), background) - 0.5 * core
             candidates.gains[entry] = gain if track.first <= row.knot < track.stop and track.is_fitted else -GATE
         typical = plane_gain(2.0, medium.width**4, cloud.background[track.event] * medium.spacing)
-        free_hits = max(FREE_HITS, 0.3 * medium.step / medium.spacing)
+        # A wide track needs more, since any curve through a clump of noise is a wide track.
+        free_hits = max(FREE_HITS, 0.3 * medium.step / medium.spacing) * track.spread
         candidates.costs[k] = free_hits * max(typical, 1.0) + track.count + 0.5 * (track.kinks + track.freedom)
 
 

@@ -18,16 +18,16 @@ MOST_CUTS, MOST_JOINS = 3, 2  # rounds
 
 def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     """The fitted tracks with their hits, and how much worse each species fits each of them."""
-    mixture = _chosen(volume, cloud)
-    is_free = np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0
-    paths = in_order(joined(mixture.trimmed(), _chosen(volume, part_of(cloud, is_free)).trimmed()))
-
-    # Thick clouds overlap for long stretches, and take more rounds to come apart.
     is_thick, is_target = bool(volume.medium.is_thick), bool(volume.medium.is_target)
+    mixture = _chosen(volume, cloud)
+    paths = mixture.trimmed()
+    if not is_thick:  # a candidate that went astray and was dropped has kept its hits from seeding a better one
+        free = part_of(cloud, np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0)
+        paths = in_order(joined(paths, _chosen(volume, free).trimmed()))
     for _ in range(MOST_JOINS):
         paths = join_pieces(volume, paths)
     mixture = mix(volume, cloud, paths)
-    mixture.refine(3 if is_thick else 1)
+    mixture.refine(3 if is_thick else 1)  # thick clouds overlap for long stretches, and come apart slowly
     mixture.select()
     if is_thick or is_target:
         mixture = mix(volume, cloud, identify(volume, mixture.trimmed())[0], is_target)

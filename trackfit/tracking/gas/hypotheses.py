@@ -18,11 +18,12 @@ from trackfit.tracking.gas.smoothing import NO_FIT, smooth
 FITTED_PRICE, LOSS_PRICE = 16.0, 7.0  # of a free rate of loss, against a listed species and against no loss
 LOOSE_PRICE = 30.0  # of giving up on the physics, for a track that no hypothesis describes
 LATER_PRICE = 4.0  # of any listed species but the first, which therefore stands wherever the hits cannot tell
-INWARD_PRICE = 8.0  # of starting at the end that is further from the beam
+INWARD_PRICE, TOWARD_VERTEX_PRICE = 8.0, 60.0  # of starting at the end further from the beam, or from a vertex
 LARGEST_CHARGE_MISFIT, CHARGE_RESOLUTION = 24.0, 0.12
 HOPELESS = 300.0  # above the best hypothesis, after the first iterations
 FIRST_ITERATIONS, MORE_ITERATIONS = 2, 6
 CLEARLY_SLOWER = 0.7  # the ratio of the momenta at the ends of a loose track that shows its direction
+KNOTS_PER_BLOCK = 4000  # every hypothesis copies its track's knots, so only this many are tried at once
 POOR = 3.0  # standard deviations of the chi2
 SETTLED = 0.5  # the chi2 of a fit's last move
 SURE_SIGN, VISIBLE_LOSS = 5.0, 3.0  # standard deviations of the curvature
@@ -30,6 +31,25 @@ SURE_SIGN, VISIBLE_LOSS = 5.0, 3.0  # standard deviations of the curvature
 
 def identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
     """The tracks under their best hypotheses; and for each track, how much worse in chi2 each species fits it."""
+    _note_sources(volume, paths.tracks)
+    blocks = np.cumsum(paths.tracks["stop"] - paths.tracks["first"]) // KNOTS_PER_BLOCK
+    parts = [
+        _identify(volume, Paths(own, paths.knots))
+        for own in np.split(paths.tracks, np.flatnonzero(np.diff(blocks)) + 1)
+    ]
+    return joined(*(best for best, _ in parts)), np.concatenate([misfits for _, misfits in parts])
+
+
+def _note_sources(volume: Volume, tracks: Records) -> None:
+    """A track that runs along the beam cannot tell where on it it began, but the others of its event may."""
+    variances = np.where(tracks["has_vertex"], tracks["vertex_variance"], np.inf)
+    ranked = np.lexsort((variances, tracks["reaction"]))
+    best = ranked[np.searchsorted(tracks["reaction"][ranked], tracks["reaction"])]
+    limit = volume.medium.step**2
+    tracks["source"], tracks["has_source"] = tracks["vertex"][best], (variances[best] < limit) & (variances >= limit)
+
+
+def _identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
     wanted, count = _worth_trying(volume, paths), len(paths.tracks)
     # Hits in single file have a chi2 that can be trusted, so there the listed species stand unless they fit badly.
     is_deferred = np.zeros(wanted.shape, bool)
@@ -89,7 +109,7 @@ def _worth_trying(volume: Volume, paths: Paths) -> Bools:
     # A loss too small to see cannot overrule the rule that tracks run outward, if some species can run that way.
     place = np.searchsorted(RIGIDITIES[:-1], 1.0 / np.maximum(np.maximum(np.abs(qop), np.abs(last["qop"])), 1e-9))
     losses = np.exp(volume.log_rates[:, place].T) * (tracks["length"] * np.abs(qop))[:, None]
-    rows, inward = np.arange(len(tracks)), 1 * (_remoteness(volume, first) <= _remoteness(volume, last))
+    rows, inward = np.arange(len(tracks)), 1 - _runs_inward(volume, tracks, first, last)
     is_slight = (losses < VISIBLE_LOSS * error[:, None]) & wanted[rows, FIRST_LISTED:, 1 - inward].any(axis=1)[:, None]
     is_slight[:, :FIRST_LISTED] = False
     wanted[rows, :, inward] &= ~is_slight | volume.medium.is_target
@@ -105,7 +125,9 @@ def _scores(volume: Volume, trials: Paths) -> Floats:
         + LATER_PRICE * (species > FIRST_LISTED)
     )
     scores += LOOSE_PRICE * (species == LOOSE)
-    scores += INWARD_PRICE * (_remoteness(volume, first) > _remoteness(volume, last))
+    scores += np.where(tracks["has_source"], TOWARD_VERTEX_PRICE, INWARD_PRICE) * _runs_inward(
+        volume, tracks, first, last
+    )
     if volume.medium.gain > 0.0 and volume.medium.has_species and volume.medium.has_momentum:
         scores += _charge_misfits(volume, trials)
     wrong_sign = np.minimum(first["qop"] * volume.species["sign"][species], 0.0)
@@ -138,10 +160,13 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
     return misfits
 
 
-def _remoteness(volume: Volume, knots: Records) -> Floats:
-    """The squared distance from the beam; in a target, where the beam is a line, in its widths."""
-    offsets = knots["position"] - volume.medium.beam_center
-    return np.square(offsets / volume.medium.beam_sigma if volume.medium.is_target else offsets).sum(axis=1)
+def _runs_inward(volume: Volume, tracks: Records, first: Records, last: Records) -> Bools:
+    """Whether each track's first knot is the further from its source. A target's beam is a line, and has its widths."""
+    medium, has_source = volume.medium, tracks["has_source"][:, None]
+    sources = np.where(has_source, tracks["source"], medium.beam_center)
+    scales = np.where(has_source | (not medium.is_target), 1.0, medium.beam_sigma)
+    start, end = (np.square((knots["position"] - sources) / scales).sum(axis=1) for knots in (first, last))
+    return start > end
 
 
 def _least(scores: Floats, which: Ints, count: int) -> Floats:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Ints, Record, Records, offsets_of
-from trackfit.core.kernel import formula
+from trackfit.core.kernel import formula, kernel
 from trackfit.core.vec import load, minus, norm, store
 from trackfit.tracking.kalman import Errors, Residual
-from trackfit.tracking.state import State
+from trackfit.tracking.state import State, reversed_state
 
 U, V, SLOPE_U, SLOPE_V, QOP, RATE = range(6)  # the deviations of a knot, as in state.py, and of its rate of loss
 SEEN, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
@@ -51,6 +51,8 @@ PATH = np.dtype(
         ("covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),  # at the first knot, from the hits alone
         ("shift", "f8", N_PARAMETERS),  # from the first knot to where the hits alone would put it
         # What the reaction's other tracks and the beam say about the first knot, and the covariance with that.
+        ("source", "f8", 3),  # tracks are expected to run away from here
+        ("has_source", "?"),  # else from the beam
         ("has_vertex", "?"),
         ("vertex", "f8", 3),
         ("vertex_variance", "f8"),  # along the track
@@ -135,26 +137,33 @@ def taken(paths: Paths, which: Ints, reverse: Bools | None = None) -> Paths:
     tracks = paths.tracks.take(which)
     counts = tracks["stop"] - tracks["first"]
     places, offsets = spans(tracks["first"], counts), offsets_of(counts)
-    turned = np.repeat(False if reverse is None else reverse, counts if reverse is not None else offsets[-1])
+    turned = np.repeat(np.zeros(len(which), bool) if reverse is None else reverse, counts)
     knots = paths.knots.take(np.where(turned, np.repeat(tracks["first"] + tracks["stop"] - 1, counts) - places, places))
-    if turned.any():
-        sign = np.where(turned, -1.0, 1.0)
-        signs = np.where(turned[:, None], UNDER_REVERSAL, 1.0)
-        knots["direction"] *= sign[:, None]
-        knots["qop"] *= sign
-        knots["rate"] *= sign
-        knots["force"] *= signs
-        knots["information"] *= signs[:, :, None] * signs[:, None, :]
+    _reverse(knots, turned)
     tracks["first"], tracks["stop"] = offsets[:-1], offsets[1:]
     return Paths(tracks, knots)
 
 
-def joined(a: Paths, b: Paths) -> Paths:
-    """The tracks of a and then of b. `in_order` sorts them by event again."""
-    tracks = np.concatenate([a.tracks, b.tracks], dtype=PATH)
-    tracks["first"][len(a.tracks) :] += len(a.knots)
-    tracks["stop"][len(a.tracks) :] += len(a.knots)
-    return Paths(tracks, np.concatenate([a.knots, b.knots], dtype=KNOT))
+@kernel
+def _reverse(knots: Records, turned: Bools) -> None:
+    for k in range(len(knots)):
+        if turned[k]:
+            store_state(knots[k], reversed_state(state_of_knot(knots[k])))
+            knots[k].rate = -knots[k].rate
+            for i in range(SEEN):
+                knots[k].force[i] *= UNDER_REVERSAL[i]
+                for j in range(SEEN):
+                    knots[k].information[i, j] *= UNDER_REVERSAL[i] * UNDER_REVERSAL[j]
+
+
+def joined(*parts: Paths) -> Paths:
+    """The tracks of one part after another. `in_order` sorts them by event again."""
+    tracks = np.concatenate([part.tracks for part in parts], dtype=PATH)
+    shifts = np.repeat(offsets_of([len(part.knots) for part in parts])[:-1], [len(part.tracks) for part in parts])
+    tracks["first"] += shifts
+    tracks["stop"] += shifts
+    # As plain bytes, records are copied several times faster than field by field.
+    return Paths(tracks, np.concatenate([part.knots.view(np.uint8) for part in parts]).view(KNOT))
 
 
 def in_order(paths: Paths) -> Paths:

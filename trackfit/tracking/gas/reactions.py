@@ -10,7 +10,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.matrix import cholesky, invert_factored
-from trackfit.core.vec import Vec, dot, load, minus, shifted, store
+from trackfit.core.vec import Vec, dot, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.tracking.gas.motion import advance, step_at
 from trackfit.tracking.gas.paths import OF_STATE, Paths, U, V, state_of_knot, store_state
@@ -30,6 +30,8 @@ from trackfit.tracking.state import (
 COMPATIBLE = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
 NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing
 MOST_STEPS, MOST_UNSEEN_STEPS = 120, 15  # back from the first hit: in all, and where the track should have left hits
+FARTHEST = 50.0  # steps from a vertex to the first hit of a track that joins it
+LONGEST_BEAM = 3.5  # standard deviations along z within which reactions lie
 SLACK = 0.1  # widths of the cloud that a track's position is allowed for what the fit does not model
 ALONE = -1
 
@@ -62,7 +64,7 @@ def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubt
         blurred = Vec(sqrt(beam.xx + width**2), sqrt(beam.yy + width**2), sqrt(beam.zz + width**2))
         if track.is_fitted and _reach(volume, track, knots, center, blurred) and _fits(medium, track, center, beam):
             leaders[k] = k
-            point, errors = _vertex(medium, tracks, leaders, k, nobody, work)
+            point, errors = _vertex(medium, tracks[k : k + 1], leaders[k : k + 1], k, nobody, work)
             leaders[k], doubts[k] = ALONE, errors.xx + errors.yy + errors.zz
     for _ in range(len(tracks)):
         leader = 0
@@ -74,9 +76,13 @@ def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubt
         _reach(volume, tracks[leader], knots, center, blurred)
         point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
         for k, track in enumerate(tracks):
-            if leaders[k] == ALONE and track.is_fitted:
+            if leaders[k] == ALONE and norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step:
                 wide = Vec(3.0 * width, 3.0 * width, 3.0 * width)
-                if _reach(volume, track, knots, point, wide) and _fits(medium, track, point, errors):
+                if (
+                    track.is_fitted
+                    and _reach(volume, track, knots, point, wide)
+                    and _fits(medium, track, point, errors)
+                ):
                     leaders[k], doubts[k] = leader, inf
         for turn in range(2):  # once more, with each track taken up at the better point
             point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
@@ -117,7 +123,8 @@ def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec)
     store_matrix(track.jacobian, jacobian)
     store_matrix(track.scattering, scattering)
     track.lead_in = lead_in
-    return settling > 0
+    off_centre = abs(state.position.z - volume.medium.beam_center[2])
+    return settling > 0 and off_centre < LONGEST_BEAM * volume.medium.beam_sigma[2] + volume.medium.step
 
 
 @formula
