@@ -73,6 +73,12 @@ def test_back_to_back_tracks_are_not_joined_through_the_vertex():
     assert sorted(zip(tracks.charge.tolist(), np.round(tracks.pt, 1).tolist(), strict=True)) == [(-1, 0.6), (1, 0.5)]
 
 
+def test_a_cosmic_muon_is_one_track_that_runs_downward():
+    sim = tf.simulate("tpc", 40, seed=1, cosmics={})
+    tracks = tf.reconstruct(sim.hits, "tpc").tracks[ak.firsts(sim.particles.nhits) > 100]
+    assert ak.all(ak.num(tracks) == 1) and ak.mean(tracks.direction[:, 0, 1] < 0) > 0.75
+
+
 def test_sparse_given_hits_and_their_own_errors():
     x, y, z = smeared(helix(0.5, turns=0.25, spacing=150.0), 0.3).T
     narrow, wide = (

@@ -95,6 +95,12 @@ def test_pulls_at_the_vertex():
     assert pulls == pytest.approx(dict.fromkeys(pulls, 1.0), abs=0.17)
 
 
+def test_given_spirals_are_fitted_as_well_as_found_ones():
+    sim = tf.simulate("attpc", 40, seed=6, noise=0)
+    found, given = tf.reconstruct(sim.hits, "attpc").tracks[:, 0], tf.fit_tracks(sim.hits, sim.labels, "attpc")[:, 0]
+    assert ak.all(given.is_valid) and ak.all(abs(given.qop - found.qop) < 0.5 * found.sigma_qop)
+
+
 def test_charge_tells_an_alpha_from_a_deuteron_of_the_same_rigidity():
     gun = {"particle": ["alpha", "deuteron"], "momentum": 0.4, "eta": 1.5, "position": (0, 0, 500)}
     sim = tf.simulate("attpc", 20, seed=3, gun=gun, noise=0)

@@ -9,7 +9,7 @@ from trackfit.tracking.gas.cutting import cut_at_gaps, cut_at_kinks
 from trackfit.tracking.gas.hypotheses import identify
 from trackfit.tracking.gas.joining import join_pieces
 from trackfit.tracking.gas.mixture import Mixture, fitted_alone, mix
-from trackfit.tracking.gas.paths import in_order, joined
+from trackfit.tracking.gas.paths import Paths, in_order, joined
 from trackfit.tracking.gas.proposals import propose
 from trackfit.tracking.gas.smoothing import smooth
 
@@ -19,14 +19,7 @@ MOST_CUTS, MOST_JOINS = 3, 2  # rounds
 def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     """The fitted tracks with their hits, and how much worse each species fits each of them."""
     is_thick, is_target = bool(volume.medium.is_thick), bool(volume.medium.is_target)
-    mixture = _chosen(volume, cloud)
-    paths = mixture.trimmed()
-    if not is_thick:  # a candidate that went astray and was dropped has kept its hits from seeding a better one
-        free = part_of(cloud, np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0)
-        paths = in_order(joined(paths, _chosen(volume, free).trimmed()))
-    for _ in range(MOST_JOINS):
-        paths = join_pieces(volume, paths)
-    mixture = mix(volume, cloud, paths)
+    mixture = mix(volume, cloud, loose_tracks(volume, cloud))
     mixture.refine(3 if is_thick else 1)  # thick clouds overlap for long stretches, and come apart slowly
     mixture.select()
     if is_thick or is_target:
@@ -42,6 +35,18 @@ def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     misfits = misfits[mixture.select()]
     mixture.refine(2 if is_thick else 1)
     return mixture, misfits
+
+
+def loose_tracks(volume: Volume, cloud: Cloud) -> Paths:
+    """Tracks of no species or direction yet, each in one piece."""
+    mixture = _chosen(volume, cloud)
+    paths = mixture.trimmed()
+    if not volume.medium.is_thick:  # a candidate that went astray has kept its hits from seeding a better one
+        free = part_of(cloud, np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0)
+        paths = in_order(joined(paths, _chosen(volume, free).trimmed()))
+    for _ in range(MOST_JOINS):
+        paths = join_pieces(volume, paths)
+    return paths
 
 
 def _chosen(volume: Volume, cloud: Cloud) -> Mixture:

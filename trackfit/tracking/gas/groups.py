@@ -9,16 +9,16 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.gas.cloud import Cloud
+from trackfit.tracking.gas.finding import loose_tracks
 from trackfit.tracking.gas.hypotheses import identify
 from trackfit.tracking.gas.mixture import Mixture, fitted_alone, mix
 from trackfit.tracking.gas.motion import largest_qop
 from trackfit.tracking.gas.paths import KNOT, PATH, Paths, in_order, joined, store_state, taken
-from trackfit.tracking.gas.proposals import propose
 from trackfit.tracking.helix import helix_of, moved, path_to_point
 from trackfit.tracking.hits import HIT
 from trackfit.tracking.state import state_at
 
-PATIENCE = 20.0  # times the longest gap: no other track's hits can lead astray here
+PATIENCE = 20.0  # times the longest gap: no other track's hits can lead astray here, though a thick cloud's fringe can
 FAINT = 1e-6  # times the background: only the gate makes an outlier
 FIRST_SPREADS = (1e3, 30.0)  # an arc through three hits misses the others by many of their errors at first
 MOST_ARC_KNOTS = 400
@@ -27,8 +27,10 @@ MOST_ARC_KNOTS = 400
 def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Floats]:
     """Like `find`, with a track for each of the cloud's groups, none of which is empty. They lie in these events."""
     medium = np.array([volume.medium], volume.medium.dtype).view(np.recarray)[0]
-    medium.longest_gap *= PATIENCE
-    volume, cloud = volume._replace(medium=medium), cloud._replace(background=FAINT * cloud.background)
+    medium.longest_gap *= 1.0 if medium.is_thick else PATIENCE
+    volume = volume._replace(medium=medium)
+    followed = loose_tracks(volume, cloud)
+    cloud = cloud._replace(background=FAINT * cloud.background)
     arcs = _arcs(volume, cloud)
     for spread in FIRST_SPREADS:
         arcs.tracks["spread"] = spread
@@ -36,16 +38,20 @@ def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Flo
     arcs.tracks["spread"] = 1.0
 
     # Sparse hits cannot be followed, and a spiral is no arc: take whichever has more of the hits.
-    both = in_order(joined(propose(volume, cloud), arcs))
+    both = in_order(joined(followed, arcs))
     rivals = fitted_alone(volume, cloud, both)
     gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
-    ranked = np.lexsort((0.5 * both.tracks["kinks"] - gains, both.tracks["event"]))
+    ranked = np.lexsort((0.5 * (both.tracks["kinks"] + both.tracks["freedom"]) - gains, both.tracks["event"]))
     paths = taken(both, ranked[np.searchsorted(both.tracks["event"], np.arange(len(events)))])
     paths.tracks["reaction"] = events
 
     mix(volume, cloud, paths).refine(1)
     paths, misfits = identify(volume, paths)
     mixture = mix(volume, cloud, paths, bool(volume.medium.is_target))
+    if medium.is_thick:  # as in finding, the vertex and the fitted width sharpen the comparison
+        mixture.refine(2)
+        paths, misfits = identify(volume, mixture.paths)
+        mixture = mix(volume, cloud, paths, mixture.binds)
     mixture.refine(3)
     return mixture, misfits
 

@@ -109,7 +109,7 @@ def _worth_trying(volume: Volume, paths: Paths) -> Bools:
     # A loss too small to see cannot overrule the rule that tracks run outward, if some species can run that way.
     place = np.searchsorted(RIGIDITIES[:-1], 1.0 / np.maximum(np.maximum(np.abs(qop), np.abs(last["qop"])), 1e-9))
     losses = np.exp(volume.log_rates[:, place].T) * (tracks["length"] * np.abs(qop))[:, None]
-    rows, inward = np.arange(len(tracks)), 1 - _runs_inward(volume, tracks, first, last)
+    rows, inward = np.arange(len(tracks)), 1 - _runs_inward(volume, paths)
     is_slight = (losses < VISIBLE_LOSS * error[:, None]) & wanted[rows, FIRST_LISTED:, 1 - inward].any(axis=1)[:, None]
     is_slight[:, :FIRST_LISTED] = False
     wanted[rows, :, inward] &= ~is_slight | volume.medium.is_target
@@ -125,9 +125,7 @@ def _scores(volume: Volume, trials: Paths) -> Floats:
         + LATER_PRICE * (species > FIRST_LISTED)
     )
     scores += LOOSE_PRICE * (species == LOOSE)
-    scores += np.where(tracks["has_source"], TOWARD_VERTEX_PRICE, INWARD_PRICE) * _runs_inward(
-        volume, tracks, first, last
-    )
+    scores += np.where(tracks["has_source"], TOWARD_VERTEX_PRICE, INWARD_PRICE) * _runs_inward(volume, trials)
     if volume.medium.gain > 0.0 and volume.medium.has_species and volume.medium.has_momentum:
         scores += _charge_misfits(volume, trials)
     wrong_sign = np.minimum(first["qop"] * volume.species["sign"][species], 0.0)
@@ -160,13 +158,17 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
     return misfits
 
 
-def _runs_inward(volume: Volume, tracks: Records, first: Records, last: Records) -> Bools:
-    """Whether each track's first knot is the further from its source. A target's beam is a line, and has its widths."""
-    medium, has_source = volume.medium, tracks["has_source"][:, None]
+def _runs_inward(volume: Volume, paths: Paths) -> Bools:
+    """Whether each track starts at its end further from its source; or at its lower end, if it only passes by."""
+    medium, tracks, has_source = volume.medium, paths.tracks, paths.tracks["has_source"][:, None]
     sources = np.where(has_source, tracks["source"], medium.beam_center)
-    scales = np.where(has_source | (not medium.is_target), 1.0, medium.beam_sigma)
-    start, end = (np.square((knots["position"] - sources) / scales).sum(axis=1) for knots in (first, last))
-    return start > end
+    scales = np.where(has_source | (not medium.is_target), 1.0, medium.beam_sigma)  # a target's beam is a line
+    first, last = tracks["first"], tracks["stop"] - 1
+    points = paths.knots["position"][[first, (first + last) // 2, last]]
+    start, middle, end = np.square((points - sources) / scales).sum(axis=2)
+    is_straight = np.sum(paths.knots["direction"][first] * paths.knots["direction"][last], axis=1) > 0.0
+    is_cosmic = (middle < np.minimum(start, end)) & is_straight & (not medium.is_target)
+    return np.where(is_cosmic, points[0, :, 1] < points[2, :, 1], start > end)
 
 
 def _least(scores: Floats, which: Ints, count: int) -> Floats:

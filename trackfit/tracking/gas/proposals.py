@@ -141,6 +141,8 @@ def _seed(volume: Volume, cloud: Cloud, search: Search, seed: int, is_met: Bools
         if votes > most:
             direction, most = trial, votes
     if n_far == 0:
+        for hit in near:
+            is_tried[hit] |= size > TRIED_DIRECTIONS  # a tight clump, of which no other hit would do better
         return state_at(centre, direction, 0.0), n_far
     for _ in range(2):
         centre, direction = _principal_line(points, near, centre, direction, tube)
