@@ -13,7 +13,7 @@ reco = tf.reconstruct(sim.hits, "attpc")
 for track in reco.tracks[0]:
     energy, error = 1e3 * track.kinetic_energy, 1e3 * track.sigma_kinetic_energy
     print(f"{track.species}: {energy:.3f} ± {error:.3f} MeV, range {track.range:.0f} mm, {track.n_hits} hits")
-print(tf.evaluate(reco, sim))
+print(f"{tf.evaluate(reco, sim).efficiency:.1%} of the ions in {len(reco)} events were found")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.8), layout="constrained")
 reco.plot(0, "xy", ax=left)

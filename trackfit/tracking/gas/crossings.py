@@ -12,7 +12,7 @@ from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.tracking.following import MOST_HITS, STOP, Event, Walk, add_overlaps, follow
+from trackfit.tracking.following import END_COST, MOST_HITS, STOP, Event, Walk, add_overlaps, follow
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.gas.paths import Paths, state_of_knot, taken
 from trackfit.tracking.gas.smoothing import smooth
@@ -73,7 +73,7 @@ def _follow_ends(
                 limit = inf
                 if sense == BACKWARD and geometry.setup.has_beam:
                     limit = path_to_beam(geometry.setup, helix_of(state, field_at(geometry.field, state.position)))
-                walk = Walk(sense, limit, SCATTERING, inf, HOPELESS)
+                walk = Walk(sense, limit, SCATTERING, inf, HOPELESS, END_COST)
                 longer, gain = follow(event, state, covariance, NO_LAYER, walk, count, 0.0)
                 count = longer if gain > 0.0 else count
         count, total = add_overlaps(event, count, total)
