@@ -37,6 +37,7 @@ LAYOUTS = {
     "titles": "Test beam 2024,,,\nRun,42,,\n,,,\n" + PLAIN + ",,,\n\n",
     "title with numbers": "Run 12 at 4.5 GeV\n1 2\n" + PLAIN.replace(",", " "),
     "comments": "# x, y and z of 3 hits\n" + PLAIN.replace("60.5\n", "60.5  # odd\n\n# 9,1,2,3\n"),
+    "unusual name of events": "MCEventNumber,x,y,z\n" + BODY,
     "capitals": "Event ID,X,Y,Z\n" + BODY,
     "all quoted": re.sub(r"([^,\n]+)", r'"\1"', PLAIN),
     "trailing commas": PLAIN.replace("\n", ",\n"),

@@ -58,7 +58,7 @@ def map_on_cluster(
     except ImportError as error:
         raise ClusterError(f"A worker lacks a package ({error}). Install the same trackfit on all.") from error
     except (CancelledError, OSError) as error:
-        raise ClusterError(f"The connection to the cluster was lost ({error}). Start it again.") from error
+        raise ClusterError("The connection to the cluster was lost. Start it again.") from error
 
 
 class _Call:

@@ -26,7 +26,7 @@ class ColumnSource(Source):
         store = self.store
         self.where, self.entries = store.where, store.entries
         names, choices = _offered(store, self.choices)
-        found = find_columns(names, choices, self.where)
+        found = find_columns(names, choices, self.where, rows=not any(store.is_list.values()))
         self.position = next(found[axis] for axis in AXES if axis in found)
         self.has_lists = store.is_list[self.position]
         found = {key: name for key, name in found.items() if key in (*choices, *AXES) or self._suits(key, name)}

@@ -16,7 +16,7 @@ IDS = ("hit_id", "volume_id", "layer_id", "module_id")
 
 _NUMBER = "(id|number|num|no|nr|nb|index|idx)?"
 # Patterns for whole names, in lower case and without punctuation. An earlier pattern wins over a later one.
-_ALIASES = {
+_ALIASES: dict[str, tuple[str, ...]] = {
     "event": ("event", f"i?(event|evt|evnt|ev){_NUMBER}", "eventheadereventnumber", f"(trigger|frame){_NUMBER}"),
     "run": (f"i?run{_NUMBER}", "eventheaderrunnumber"),
     "hit_id": ("hitid", "measurementid"),
@@ -28,6 +28,8 @@ _ALIASES = {
     "sigma": ("sigma",),
     **{f"sigma_{a}": (f"(sigma|sig|err|error){a}|{a}(sigma|err|error)",) for a in "uvxyz"},
 }
+# Rows whose event numbers go unnoticed become one event, so for them less usual names count too.
+_OTHER_EVENT_NAMES = (f".*(event|evt){_NUMBER[:-1]}", "(mc|sim|g4|n|global|header)(event|evt)")
 KNOWN = (*AXES, *_ALIASES)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -77,12 +79,13 @@ def describe_set(found: Sequence[str]) -> str:
     return f"{found[0][:place]}{{{','.join(name[place] for name in found)}}}{found[0][place + 1 :]}"
 
 
-def find_columns(names: Sequence[str], choices: Choices, where: str) -> dict[str, str]:
-    """The input's column for each quantity that it has. `where` names the input in errors."""
+def find_columns(names: Sequence[str], choices: Choices, where: str, rows: bool = True) -> dict[str, str]:
+    """The input's column for each quantity that it has. `where` names it in errors; `rows` says that each is a hit."""
     chosen = {key: find_name(name, names, where) for key, name in choices.items() if name is not None}
     found = _find_positions(names, chosen, choices, where) | chosen
     stem = squeeze(_prefix([found[axis] for axis in AXES if axis in found]))
     for key, patterns in _ALIASES.items():
+        patterns += _OTHER_EVENT_NAMES if rows and key == "event" else ()
         if key not in choices and (name := _find_alias(key, patterns, names, stem, found, where)):
             found[key] = name
     return found
