@@ -40,7 +40,7 @@ def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints 
     """Find and fit tracks or, given labels that count from 0 within each event, only fit them."""
     hits = locate(table, detector.geometry)
     if labels is None:
-        labels = find_labels(hits, table.offsets, detector)
+        labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:
         _require_fittable(table, hits, labels)
     rows, offsets, links, link_offsets, outside = fit_links(table, hits, labels, detector, fuzzy)
@@ -50,9 +50,11 @@ def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints 
     return Tracked(rows, offsets, labels, residuals, chi2, outside, memberships, {})
 
 
-def find_labels(hits: Records, offsets: Ints, detector: Detector) -> Ints:
+def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:
     labels = np.empty(len(hits), np.int64)
-    find_tracks(detector.geometry, plan_for(detector), hits, offsets, labels)
+    find_tracks(
+        detector.geometry, plan_for(detector), hits, offsets, labels, fuzzy
+    )  # fuzzy fits weigh hits against noise
     return labels
 
 

@@ -1,5 +1,6 @@
 """Find the tracks of an event in layers: propose, grow and select, from strict to loose on the hits that are left."""
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ FEWEST_HITS = 3
 MOST_IN_WINDOW = 64  # a window with more hits than this says nothing
 ENTRIES_PER_HIT = 4  # room for candidates; a pass that fills it selects early
 LOST_HIT_COST = 3.0  # a hit that goes to another track leaves a hole
+USUAL_FREE_PER_TRACK, FEW_HITS = 4.0, 30.0
+SAFE_COST = 12.0  # even in pure noise
 CONVINCING = 8.0  # a candidate that beats its cost by this much keeps its hits from seeding others in the same pass
 
 
@@ -47,6 +50,7 @@ class Proposals(NamedTuple):
 
     table: Candidates
     size: Ints  # one number: how many there are
+    cost: Floats  # one number: of a track in this pass
     claimed: Bools
     partners: Ints
     batch: Record
@@ -54,8 +58,8 @@ class Proposals(NamedTuple):
 
 
 @kernel
-def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, labels: Ints) -> None:
-    """Label each hit with its track's number within its event, and note the background density at it."""
+def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, labels: Ints, densities: bool) -> None:
+    """Label each hit with its track's number within its event, and if asked note the background density at it."""
     most, n_layers = 0, len(geometry.layers)
     for number in range(len(offsets) - 1):
         most = max(most, offsets[number + 1] - offsets[number])
@@ -68,6 +72,7 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
     gains, costs = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64)
     size, claimed, kinds = np.zeros(1, np.int64), np.zeros(most, np.bool_), np.zeros(n_entries, np.int64)
     partners, seeds, quota = np.empty(1024, np.int64), np.empty(SEEDS_PER_HIT, SEED), np.zeros(1, np.int64)
+    cost = np.zeros(1, np.float64)
     quota[0] = n_entries
 
     for number in range(len(offsets) - 1):
@@ -75,12 +80,12 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
         event, n_tracks = Event(geometry, own, grid, found, trail), 0
         room = ENTRIES_PER_HIT * len(own) + 16 * MOST_HITS  # the event's own, so that its neighbours cannot matter
         proposals = Proposals(
-            Candidates(starts, members[:room], gains, costs), size, claimed, partners, batches[0], seeds
+            Candidates(starts, members[:room], gains, costs), size, cost, claimed, partners, batches[0], seeds
         )
         n_free, stale = _prepare(geometry, own, own_labels, free), True
         measure_sheets(grid, geometry.layers, own, free[:n_free])
         for step in plan.passes:
-            triple = step.first_triple
+            triple, cost[0] = step.first_triple, _cost_of(step, n_free, n_tracks)
             while triple < step.stop_triple and n_free >= FEWEST_HITS:
                 if stale:
                     fill_grid(grid, own, free[:n_free], cells, order, keys)
@@ -91,8 +96,15 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
                     count = _keep(candidates, select(candidates, len(own), kinds, quota))
                     candidates = Candidates(starts[: count + 1], members, gains, costs[:count])
                     assign(candidates, len(own), HARD, weights)
-                    n_tracks = _label(event, candidates, weights, own_labels, n_tracks)
+                    n_tracks = _label(event, candidates, weights, own_labels, n_tracks, densities)
                     n_free = _still_free(own_labels, claimed, free, n_free)
+
+
+@formula
+def _cost_of(step: Record, n_free: int, n_tracks: int) -> float:
+    """Where many hits are left beside few tracks, they are mostly noise, and a further track needs more evidence."""
+    noisiness = max(n_free / (USUAL_FREE_PER_TRACK * n_tracks + FEW_HITS), 1.0)
+    return max(step.cost, min(step.cost + 1.5 * log(noisiness), SAFE_COST))
 
 
 @routine
@@ -173,9 +185,9 @@ def _grow_batch(
             if seed.gain <= step.least_seed_gain or claimed[middle]:
                 break
             if not (claimed[seed.inner] or claimed[seed.outer]):
-                count, total = grow(event, step, triple, seed)
-                if total > step.cost:
-                    _record(proposals, event.trail, count, total - step.cost)
+                count, total = grow(event, step, triple, seed, proposals.cost[0])
+                if total > proposals.cost[0]:
+                    _record(proposals, event.trail, count, total - proposals.cost[0])
 
 
 @formula
@@ -214,7 +226,7 @@ def _keep(candidates: Candidates, chosen: Bools) -> int:
 
 
 @routine
-def _label(event: Event, tracks: Candidates, weights: Floats, labels: Ints, n_tracks: int) -> int:
+def _label(event: Event, tracks: Candidates, weights: Floats, labels: Ints, n_tracks: int, densities: bool) -> int:
     for k in range(len(tracks.costs)):
         kept = 0.0
         for entry in range(tracks.offsets[k], tracks.offsets[k + 1]):
@@ -225,7 +237,8 @@ def _label(event: Event, tracks: Candidates, weights: Floats, labels: Ints, n_tr
             if weights[entry] > 0.0:
                 hit = event.hits[tracks.hits[entry]]
                 labels[tracks.hits[entry]] = n_tracks
-                hit.density = density_at(event.grid, event.geometry.layers[hit.layer], hit)
+                if densities:
+                    hit.density = density_at(event.grid, event.geometry.layers[hit.layer], hit)
         n_tracks += 1
     return n_tracks
 

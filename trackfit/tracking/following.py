@@ -52,7 +52,7 @@ MOST_HOLES_IN_A_ROW = 2
 TAKE_MARGIN = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
 PATIENCE = 3.0  # how far a track's gain may fall below zero, or its seed's
 INNER_GAIN = 8.0  # the most that a layer not yet searched is expected to add
-SURE = 3.0  # beyond a track's cost
+SURE = 4.0  # the total gain from which a track is worth a second look after a hole
 ACCIDENT_KINK, ACCIDENT_QOP, ACCIDENT_COST = 25.0, 0.4, 3.0  # in variances of a usual kink, in shares of q/p, as a gain
 EDGE_SLACK = 0.003  # of the detector's extent
 SENSOR_GAP = 0.1  # of a layer's depth: hits closer in height than this lie in one sensor
@@ -79,13 +79,12 @@ class Walk(NamedTuple):
     sense: float  # BACKWARD starts from a reversed state
     limit: float  # on the path
     scattering: float  # scales the variance of kinks
-    sure: float  # the total gain from which a track is taken to be real
-    hopeless: float  # and below which it is given up
+    hopeless: float  # the total gain below which a track is given up; -inf between the hits of a seed
     end_cost: float
 
 
 @routine
-def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int, float]:
+def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) -> tuple[int, float]:
     """Fill the trail with the seed's track. Returns the number of hits, and their gains less the holes' costs."""
     setup, field = event.geometry.setup, load(triple["field"])
     inner, middle, outer = event.hits[seed.inner], event.hits[seed.middle], event.hits[seed.outer]
@@ -95,9 +94,9 @@ def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int,
     var_slope = covariance.slope_u.slope_u + seed.kink
     _note(event.trail[0], seed.outer, 0.0, state, var_slope)
     event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
-    walk = Walk(FORWARD, inf, step.scattering, step.cost + SURE, hopeless, END_COST)
+    walk = Walk(FORWARD, inf, step.scattering, hopeless, END_COST)
     count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
-    if total < step.cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
+    if total < cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
         return count, -inf
 
     state, covariance = _start(setup, triple, seed, outer, middle, inner)
@@ -105,14 +104,14 @@ def grow(event: Event, step: Record, triple: Record, seed: Record) -> tuple[int,
     _note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
     _note(event.trail[2], seed.inner, 0.0, state, var_slope)
     if triple.has_gaps:
-        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, inf, -inf, END_COST)
+        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, -inf, END_COST)
         count, total = follow(
             event, reversed_state(state), reversed_covariance(covariance), inner.layer, walk, count, total
         )
     limit = path_to_beam(setup, helix) if setup.has_beam else inf
-    walk = Walk(BACKWARD, limit, step.scattering, step.cost + SURE, hopeless, step.start_cost)
+    walk = Walk(BACKWARD, limit, step.scattering, hopeless, step.start_cost)
     count, total = follow(event, state, covariance, inner.layer, walk, count, total)
-    return add_overlaps(event, count, total) if total > 0.5 * step.cost else (count, total)
+    return add_overlaps(event, count, total) if total > 0.5 * cost else (count, total)
 
 
 @formula
@@ -168,7 +167,7 @@ def follow(
 
         bend = curvature(state, field)
         hit, gain, inside, cost = _best_hit(event, index, state, covariance, bend, count)
-        if gain < TAKE_MARGIN - cost and cost > EDGE_HOLE_COST and total > walk.sure:
+        if gain < TAKE_MARGIN - cost and cost > EDGE_HOLE_COST and total > SURE:
             # A hard scatter, a radiated photon or a slow heavy particle: look again, far wider.
             accident = diagonal(0.0, 0.0, ACCIDENT_KINK * kink, ACCIDENT_KINK * kink, (ACCIDENT_QOP * state.qop) ** 2)
             wider = added(covariance, transformed(jacobian, accident))
