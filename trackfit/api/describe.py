@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from trackfit.api.settings import FieldLike, require_field, with_sigma
-from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
+from trackfit.detector.gas_inference import infer_gas
 from trackfit.detector.inference import infer_layers
 from trackfit.detector.loading import load_detector
 from trackfit.detector.writing import to_toml
@@ -36,7 +36,10 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
     layers = infer_layers(points, sigma) if len(points) else None
     if layers is None:
-        raise TrackfitError("The hits show no layers.")
+        gas = _rounded(infer_gas(sample, sigma))
+        figures = ", ".join(f"{key} {value}" for key, value in gas.items() if key in ("resolution", "spacing"))
+        summary = f"Inferred from {sample.offsets[-1]} hits: no layers, but gas with {figures} mm; unknown particles"
+        return load_detector(keys | {"gas": gas, "description": summary})
     keys |= layers | _first_beam(layers)
     known = any(name.startswith("sigma") for name in table.columns)
     keys = _rounded(calibrate(_first_events(table, CALIBRATION_HITS), keys, known).model_dump(exclude_unset=True))

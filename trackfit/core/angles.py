@@ -1,6 +1,8 @@
 """Trigonometry by polynomials, for inner loops: the library's functions are many times slower and do not vectorise."""
 
-from math import cos, floor, pi, sin
+from math import cos, pi, sin
+
+import numpy as np
 
 from trackfit.core.kernel import formula
 
@@ -20,7 +22,7 @@ def fast_atan2(y: float, x: float) -> float:
 @formula
 def wrapped(angle: float) -> float:
     """The same angle between -pi and pi."""
-    return angle - 2 * pi * floor(angle / (2 * pi) + 0.5)
+    return angle - 2 * pi * np.floor(angle / (2 * pi) + 0.5)
 
 
 @formula

@@ -14,12 +14,12 @@ from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
-from trackfit.tracking.arcs import bending_axis
 from trackfit.tracking.following import MOST_HITS, STOP, Event, grow
 from trackfit.tracking.grid import (
     SHEET,
     SPOT,
     Grid,
+    Window,
     cells_needed,
     density_at,
     fill_grid,
@@ -31,9 +31,10 @@ from trackfit.tracking.helix import helix_of
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors
 from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.partners import ANCHORS, add_anchor, find_windows
 from trackfit.tracking.plan import Plan
-from trackfit.tracking.prediction import BATCH, LANES, Expectation, expectation_of, predict, surface_of
-from trackfit.tracking.seeds import SEED, SEEDS_PER_HIT, add_pair, add_seeds, partner_window
+from trackfit.tracking.prediction import BATCH, LANES, Expectation, expectation_of, lane_of, predict, surface_of
+from trackfit.tracking.seeds import SEED, SEEDS_PER_HIT, add_pair, add_seeds
 from trackfit.tracking.state import State, state_at
 
 FEWEST_HITS = 3
@@ -53,6 +54,7 @@ class Proposals(NamedTuple):
     cost: Floats  # one number: of a track in this pass
     claimed: Bools
     partners: Ints
+    anchors: Record
     batch: Record
     seeds: Records
 
@@ -67,12 +69,12 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
     grid = Grid(np.empty(n_layers, SHEET), np.empty(cells_needed(most, n_layers), np.int64), np.empty(most, SPOT))
     free, cells, order = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
     keys, weights = np.empty(most, np.float64), np.empty(n_entries, np.float64)
-    found, trail, batches = np.empty(MOST_IN_WINDOW, np.int64), np.empty(MOST_HITS, STOP), np.empty(1, BATCH)
+    found, trail, batches = np.empty(MOST_IN_WINDOW, np.int64), np.empty(MOST_HITS, STOP), np.zeros(1, BATCH)
     starts, members = np.zeros(n_entries, np.int64), np.empty(n_entries, np.int64)
     gains, costs = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64)
     size, claimed, kinds = np.zeros(1, np.int64), np.zeros(most, np.bool_), np.zeros(n_entries, np.int64)
     partners, seeds, quota = np.empty(1024, np.int64), np.empty(SEEDS_PER_HIT, SEED), np.zeros(1, np.int64)
-    cost = np.zeros(1, np.float64)
+    cost, anchors = np.zeros(1, np.float64), np.zeros(1, ANCHORS)
     quota[0] = n_entries
 
     for number in range(len(offsets) - 1):
@@ -80,7 +82,14 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
         event, n_tracks = Event(geometry, own, grid, found, trail), 0
         room = ENTRIES_PER_HIT * len(own) + 16 * MOST_HITS  # the event's own, so that its neighbours cannot matter
         proposals = Proposals(
-            Candidates(starts, members[:room], gains, costs), size, cost, claimed, partners, batches[0], seeds
+            Candidates(starts, members[:room], gains, costs),
+            size,
+            cost,
+            claimed,
+            partners,
+            anchors[0],
+            batches[0],
+            seeds,
         )
         n_free, stale = _prepare(geometry, own, own_labels, free), True
         measure_sheets(grid, geometry.layers, own, free[:n_free])
@@ -141,25 +150,37 @@ def _propose(event: Event, proposals: Proposals, step: Record, triples: Records,
 @formula
 def _propose_on(event: Event, proposals: Proposals, step: Record, triple: Record) -> None:
     """Pair each hit of the middle layer with its partners on the inner one, and work off the pairs in batches."""
-    layers, grid, partners = event.geometry.layers, event.grid, proposals.partners[: step.most_partners + 1]
+    layers, grid, anchors = event.geometry.layers, event.grid, proposals.anchors
     prior = expectation_of(event.geometry.setup, step, triple, layers[triple.inner], layers[triple.middle])
-    first, stop = spots_of(grid, triple.middle)
-    lanes = 0
-    for spot in grid.spots[first:stop]:
-        if proposals.claimed[spot.hit] or not triple.low_v <= spot.v <= triple.high_v:
-            continue
-        middle = event.hits[spot.hit]
-        axis = bending_axis(load(triple.field), unit(minus(load(middle.position), prior.beam)))
-        window = partner_window(layers[triple.inner], grid.sheets[triple.inner], middle, axis, prior)
-        count = gather(grid, triple.inner, window, partners)
-        if count > step.most_partners:
+    place, stop = spots_of(grid, triple.middle)
+    while place < stop:
+        count = 0
+        while place < stop and count < LANES:
+            spot, place = grid.spots[place], place + 1
+            if not proposals.claimed[spot.hit] and triple.low_v <= spot.v <= triple.high_v:
+                add_anchor(anchors, count, event.hits, spot.hit)
+                count += 1
+        if count > 0:
+            inner = surface_of(layers[triple.inner], grid.sheets[triple.inner])
+            find_windows(anchors, count, prior, load(triple.field), inner)
+            _pair(event, proposals, step, triple, prior, count)
+
+
+@formula
+def _pair(event: Event, proposals: Proposals, step: Record, triple: Record, prior: Expectation, n_anchors: int) -> None:
+    anchors, partners, lanes = proposals.anchors, proposals.partners[: step.most_partners + 1], 0
+    for anchor in range(n_anchors):
+        middle, axis = anchors.hit[anchor], lane_of(anchors.axis, anchor)
+        window = Window(anchors.u[anchor], anchors.v[anchor], anchors.half_u[anchor], anchors.half_v[anchor])
+        count = gather(event.grid, triple.inner, window, partners)
+        if count > step.most_partners or proposals.claimed[middle]:
             continue
         for place in range(count):
             if lanes == LANES or (place == 0 and lanes + count > LANES):  # a hit's pairs stay together if they can
                 _grow_batch(event, proposals, step, triple, prior, lanes)
                 lanes = 0
-            if not proposals.claimed[partners[place]] and partners[place] != spot.hit:
-                add_pair(proposals.batch, lanes, event.hits, partners[place], spot.hit, axis, count)
+            if not proposals.claimed[partners[place]] and partners[place] != middle:
+                add_pair(proposals.batch, lanes, event.hits, partners[place], middle, axis, count)
                 lanes += 1
     if lanes > 0:
         _grow_batch(event, proposals, step, triple, prior, lanes)

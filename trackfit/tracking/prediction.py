@@ -4,7 +4,7 @@ Most pairs are false and end here, so this is the finder's hottest loop. It has 
 """
 
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from trackfit.tracking.source import typical_qop_squared
 from trackfit.tracking.state import State
 from trackfit.tracking.transport import GRAZING
 
-LANES = 256
+LANES, WIDTH = 256, 8  # of a batch, and of the widest vector instructions
 SEED_SIGMAS = 3.5
 IMPOSSIBLE = 1e9
 
@@ -52,6 +52,7 @@ class Surface(NamedTuple):
     axis_u: Vec
     axis_v: Vec
     level: float
+    low_v: float
     depth: float
     var_u: float
     var_v: float
@@ -75,7 +76,9 @@ class Expectation(NamedTuple):
 @formula
 def surface_of(layer: Record, sheet: Record) -> Surface:
     axes = load(layer.axis), load(layer.axis_u), load(layer.axis_v)
-    return Surface(layer.kind, load(layer.center), *axes, layer.level, sheet.depth, sheet.var_u, sheet.var_v)
+    return Surface(
+        layer.kind, load(layer.center), *axes, layer.level, layer.low_v, sheet.depth, sheet.var_u, sheet.var_v
+    )
 
 
 @routine
@@ -98,6 +101,18 @@ def expectation_of(setup: Record, step: Record, triple: Record, inner: Record, m
 @formula
 def _kink_at_one_gev(layer: Record) -> float:
     return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
+
+
+@formula
+def whole_vectors(count: int) -> int:
+    """Spare lanes are cheaper than a scalar loop over the remainder."""
+    return (count + WIDTH - 1) // WIDTH * WIDTH
+
+
+@formula
+def as_lane(place: int) -> Any:
+    """An unsigned index. The check for a negative one would keep a loop from vectorising."""
+    return np.uint64(place)
 
 
 @formula
@@ -135,7 +150,8 @@ def _height(surface: Surface, position: Vec) -> tuple[float, Vec]:
 @routine
 def predict(batch: Record, count: int, prior: Expectation, middle: Surface, outer: Surface) -> None:
     """Fill in each pair's chi2 to the beam, and its point, errors and window on the outer layer."""
-    for lane in range(count):
+    for place in range(whole_vectors(count)):
+        lane = as_lane(place)
         a, b, axis = lane_of(batch.inner, lane), lane_of(batch.middle, lane), lane_of(batch.axis, lane)
         chord = chord_of(prior.beam, a, b, axis, across(axis))
         per_length = 1.0 / sqrt(chord.flat**2 + chord.rise**2)
