@@ -21,7 +21,12 @@ def test_reconstruct_gives_what_the_finders_give(reco):
     assert ak.flatten(found.tracks.track_id, axis=2).tolist() == reco.vertex_tracks.track_id.tolist()
     assert tf.find_v0s(reco, "barrel").tolist() == reco.v0s.tolist() and ak.sum(ak.num(reco.v0s)) > 10
     assert ak.all(reco.vertices[reco.v0s.vertex_id].kind == "v0")
-    assert ak.all(reco.vertices[reco.tracks.primary_id].kind == "primary")
+    assert ak.all(reco.vertices[reco.tracks.primary_id[reco.tracks.is_valid]].kind == "primary")
+
+
+def test_memberships_of_a_track_sum_to_one_at_most(reco):
+    for links in reco.vertex_tracks:
+        assert np.bincount(ak.to_numpy(links.track_id), ak.to_numpy(links.membership)).max() < 1 + 1e-9
 
 
 def test_an_event_alone_or_among_others(reco):

@@ -30,6 +30,7 @@ STRETCH = np.dtype(
         ("density", "f8"),  # of displaced tracks around this one
         *((name, "f8", 3) for name in ("origin", "ahead", "left", "axis")),  # its Helix
         *((name, "f8") for name in ("sine", "cosine", "qop", "rate_per_qop", "rate")),
+        ("is_prompt", "i8"),  # if only loosely; two such tracks make no pair
         ("group", "i8"),  # a large candidate that holds the track
     ]
 )
@@ -89,6 +90,8 @@ def list_meetings(pairing: Pairing, track: int, partners: Ints) -> int:
     for partner in partners:
         other = pairing.stretches[partner]
         if other.low > own.high or other.high < own.low or own.group == other.group != NO_VERTEX:
+            continue
+        if own.is_prompt and other.is_prompt:
             continue
         b = _load_helix(other)
         is_straight = a.rate == 0.0 and b.rate == 0.0

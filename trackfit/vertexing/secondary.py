@@ -1,10 +1,10 @@
-"""Secondary vertices, from the tracks that no primary vertex explains.
+"""Secondary vertices, from the tracks that no primary vertex explains well.
 
 Every pair that meets is a candidate, alone and grown by the other tracks that pass there. The engine selects among
 them, by the gains and costs of evidence.py.
 """
 
-from math import inf
+from math import exp, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from trackfit.core.sorting import sort_indices
 from trackfit.core.vec import dot, load, minus
 from trackfit.detector.field import Field
 from trackfit.engine.memberships import HARD, assign
-from trackfit.engine.objective import Candidates
+from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select
 from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, place_of, put
 from trackfit.vertexing.decays import describe_flight
@@ -24,7 +24,7 @@ from trackfit.vertexing.evidence import Chance, chance_density, weigh_decay
 from trackfit.vertexing.fit import ROUGH, settle
 from trackfit.vertexing.momenta import refit_momentum
 from trackfit.vertexing.pairing import MEETING, PAIR_CHI2, STRETCH, Pairing, bound_stretch, list_meetings
-from trackfit.vertexing.rays import RAY, aim, minimum, with_ray
+from trackfit.vertexing.rays import RAY, aim, chi2_at, minimum, with_ray
 from trackfit.vertexing.regions import no_sums
 
 JOINING_CHI2 = 12.0  # of two degrees of freedom
@@ -33,6 +33,8 @@ MOST_MEETINGS = 64  # that one track keeps
 MOST_MEMBERS = MOST_MEETINGS + 2
 FITS_PER_TRACK, ENTRIES_PER_TRACK = 24, 16  # on average, at most; this bounds the time where tracks meet by chance
 TRIALS_PER_FIT = 8  # trying a further track takes about this share of a fit's time
+LOOSE_CHI2 = 4.0  # above which a track of a primary vertex may yet be won by a decay
+UNCROWDED = 250  # tracks in an event, up to which so short a decay could stand out
 HOPELESS = -8.0  # the worth of a pair that further tracks would hardly save
 LARGE = 6  # a candidate of so many tracks is not built again from each of its pairs
 
@@ -152,25 +154,50 @@ def _report(candidates: Candidates, weights: Floats, vertices: Records, found: F
 
 
 @routine
-def _list_displaced(shop: Workshop, rows: Records, is_prompt: Bools, displaced: Ints, levels: Floats) -> int:
+def _list_displaced(shop: Workshop, rows: Records, rivals: Floats, displaced: Ints, levels: Floats) -> int:
     """List the event's displaced tracks by their level, and return their number."""
     rays, count = shop.pairing.rays, 0
     for track in range(len(rays)):
-        if rays[track].is_usable and not is_prompt[track]:
+        if rays[track].is_usable and rivals[track] < inf:
             stretch = shop.pairing.stretches[track]
             bound_stretch(stretch, rays[track], rows[track], shop.pairing.field, shop.region)
-            stretch.density = chance_density(rays[track], shop.primaries, shop.region, len(rays))
+            stretch.density = rivals[track] + chance_density(rays[track], shop.primaries, shop.region, len(rays))
+            stretch.is_prompt = rivals[track] > 0.0
             levels[track], displaced[count] = rays[track].level, track
             count += 1
     sort_indices(displaced, count, levels)
     return count
 
 
+@routine
+def _weigh_as_prompt(rays: Records, primaries: Records, tracks: Ints, has_doubts: bool, rivals: Floats) -> None:
+    """Fill in the density of prompt tracks around each that a primary vertex holds loosely; infinite for the rest."""
+    for vertex in primaries:
+        for track in tracks[vertex.first_link : vertex.first_link + vertex.n_links]:
+            chi2 = chi2_at(rays[track], place_of(vertex))
+            is_loose = has_doubts and chi2 > LOOSE_CHI2 and vertex.n_links > LARGE
+            rivals[track] += vertex.strength * exp(plane_gain(chi2, rays[track].determinant, 1.0)) if is_loose else inf
+
+
+@routine
+def _release(primaries: Found, secondaries: Found, n_events: int, is_taken: Bools) -> None:
+    """Take the tracks of secondary vertices out of the primary ones."""
+    for vertex in secondaries.vertices[: secondaries.offsets[n_events]]:
+        for track in secondaries.tracks[vertex.first_link : vertex.first_link + vertex.n_links]:
+            is_taken[track] = True
+    for vertex in primaries.vertices[: primaries.offsets[n_events]]:
+        kept = vertex.first_link
+        for link in range(vertex.first_link, vertex.first_link + vertex.n_links):
+            primaries.tracks[kept], primaries.memberships[kept] = primaries.tracks[link], primaries.memberships[link]
+            kept += not is_taken[primaries.tracks[link]]
+        vertex.n_links = kept - vertex.first_link
+
+
 @kernel
 def find_secondaries(
     rows: Records, rays: Records, offsets: Ints, field: Field, regions: Records, primaries: Found
 ) -> Found:
-    """Each event's secondary vertices. A track belongs to one at most."""
+    """Each event's secondary vertices. A track belongs to one at most, and then leaves `primaries`."""
     n_rows, room = len(rows), MOST_MEMBERS
     found = Found(
         np.zeros(len(offsets), np.int64),
@@ -181,21 +208,19 @@ def find_secondaries(
     meetings, stretches = np.empty(MOST_MEETINGS, MEETING), np.empty(n_rows, STRETCH)
     members, tracks, links = np.empty(room, RAY), np.empty(room, np.int64), np.empty(room, LINK)
     densities, ones, quota = np.empty(room, np.float64), np.empty(room, np.float64), np.empty(1, np.int64)
-    levels, displaced, is_prompt = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64), np.zeros(n_rows, np.bool_)
+    levels, displaced, rivals = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64), np.zeros(n_rows, np.float64)
     quota[0] = n_rows
     for place in range(room):
         ones[place] = 1.0
-    for parent in primaries.vertices[: primaries.offsets[len(regions)]]:
-        for track in primaries.tracks[parent.first_link : parent.first_link + parent.n_links]:
-            is_prompt[track] = True
 
     for event in range(len(regions)):
         first, stop = offsets[event], offsets[event + 1]
         found.offsets[event + 1] = found.offsets[event]
         parents = primaries.vertices[primaries.offsets[event] : primaries.offsets[event + 1]]
+        _weigh_as_prompt(rays, parents, primaries.tracks, stop - first <= UNCROWDED, rivals)
         pairing = Pairing(rays[first:stop], stretches, field, meetings)
         shop = Workshop(pairing, regions[event], parents, members, tracks, densities, ones, links)
-        n_displaced = _list_displaced(shop, rows[first:stop], is_prompt[first:stop], displaced, levels)
+        n_displaced = _list_displaced(shop, rows[first:stop], rivals[first:stop], displaced, levels)
         if n_displaced < 2:
             continue
         most, most_entries = ENTRIES_PER_TRACK // 2 * n_displaced + room, ENTRIES_PER_TRACK * n_displaced + 2 * room
@@ -209,4 +234,5 @@ def find_secondaries(
                 gains[entry] = gains[entry] if chosen[k] else 0.0
         assign(candidates, stop - first, HARD, weights)
         _report(candidates, weights, vertices, found, event, first)
+    _release(primaries, found, len(regions), np.zeros(n_rows, np.bool_))
     return found
