@@ -28,7 +28,7 @@ LABELLED = {
     "star5": (["line"] * 5, 6.2),
     "star11": (["line"] * 11, 12.6),
     "circles5": (["circle"] * 5, 8.4),
-    "circle-two-lines": (["circle", "line", "line"], 3.0),
+    "circle-two-lines": (["line", "line", "circle"], 3.0),
 }
 RANSAC_BAND, RANSAC_TRIALS, RANSAC_CERTAINTY = 2.5, 2000, 0.99  # the band in sigmas
 RING_MATCH = 1.5  # pixels
@@ -84,9 +84,8 @@ def labelled_sets(data: Path) -> None:
     for name, (kinds, true_error) in LABELLED.items():
         table = pd.read_csv(data / f"shapes/{name}.csv")
         points, truth = table[["x", "y"]].to_numpy(), table.label.to_numpy()
-        sigma = np.mean(
-            [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0].sigma for k, kind in enumerate(kinds)]
-        )
+        true_shapes = [tf.fit(points[truth == k], sorted(set(kinds)), noise=False) for k in range(len(kinds))]
+        sigma = np.median([fit.prototypes[0].sigma for fit in true_shapes])
         fits = [timed(partial(tf.fit, points, sorted(set(kinds)), seed=seed)) for seed in range(10)]
         ours = [(fit.labels, spent) for fit, spent in fits]
         peer = [timed(partial(sequential_ransac, points, kinds, sigma, seed)) for seed in range(3)]

@@ -1,3 +1,5 @@
+import pickle
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -48,6 +50,12 @@ def test_clusters_beside_curves():
     fit = tf.fit(points, ["point", "line", "circle"])
     assert [shape.kind for shape in fit.prototypes] == ["point", "line"]
     assert scenes.mislabelled(fit.labels, truth) < 0.05
+
+
+def test_two_long_clusters_asked_for_as_two_are_not_taken_for_noise():
+    truth = np.repeat([0, 1], [100, 170])
+    points = np.array([[2, 54], [4.3, 80]])[truth] + np.random.default_rng(0).normal(0, [0.3, 5], (270, 2))
+    assert scenes.mislabelled(tf.fit(points, {"point": 2}).labels, truth) < 0.05
 
 
 def test_noise_alone_seldom_gives_a_shape():
@@ -168,6 +176,13 @@ def test_shuffled_scaled_and_repeated_points_give_the_same_shapes():
         fit = tf.fit(other, ["circle", "line"])
         assert len(fit.prototypes) == 4
         assert fit.prototypes[0].radius / scale == pytest.approx(radius, rel=2e-3)
+
+
+def test_a_result_outlives_its_input_and_its_process():
+    points, _ = circle_and_lines()
+    expected, fit = repr(tf.fit(points, ["circle", "line"])), tf.fit(points, ["circle", "line"])
+    points[:] = 0.0
+    assert repr(fit) == repr(pickle.loads(pickle.dumps(fit))) == expected
 
 
 def test_the_summary_and_the_picture_show_each_shape():

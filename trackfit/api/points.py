@@ -19,9 +19,8 @@ def as_points(points: Any, dimensions: int | None = None) -> Floats:
         array = np.asarray(points)
         if array.dtype.names:
             array = np.column_stack([array[name] for name in array.dtype.names])
-        array = native(
-            array.astype(np.float64, casting="unsafe" if array.dtype.kind == "O" else "same_kind", copy=False)
-        )
+        # A copy, since a result works out its errors later, when the caller's array may hold the next event.
+        array = array.astype(np.float64, order="C", casting="unsafe" if array.dtype.kind == "O" else "same_kind")
     except (TypeError, ValueError) as error:
         raise TrackfitError(f"points must be an n x d array of real numbers, a row for each point ({error}).") from None
     if array.ndim == 1:

@@ -66,3 +66,9 @@ class Shape:
     grows_from: "Shape | None" = None  # else they `start` from patches, and from the points of this simpler shape
     # Positive parameters whose bounds the compiled fit keeps: the step, and the size of its scalar for a given value.
     limits: Mapping[str, tuple[int, Callable[[float], Any]]] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle by name, so that results can pass between processes."""
+        from trackfit.prototypes.registry import shape_named
+
+        return shape_named, (self.name,)

@@ -4,8 +4,12 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.vec import Vec, dot, minus
 
 BLOCK = 256  # points; a block and its results stay in the fastest cache
+AT_ONCE = 4  # centres
+
+Ranking = tuple[int, float, float]  # the nearest centre so far, and the two smallest squared distances
 
 
 @formula
@@ -61,14 +65,47 @@ def two_nearest(block: Floats, size: int, centres: Floats, nearest: Ints, square
     for i in range(size):
         first[i] = second[i] = np.inf
         nearest[i] = 0
-    for k in range(len(centres)):
+    done = len(centres) - len(centres) % AT_ONCE if 2 <= centres.shape[1] <= 3 else 0
+    for k in range(0, done, AT_ONCE):
+        if centres.shape[1] == 2:
+            _rank_four(block, size, centres, k, nearest, first, second, False)
+        else:
+            _rank_four(block, size, centres, k, nearest, first, second, True)
+    for k in range(done, len(centres)):
         block_distances(block, size, centres[k], trial)
         for i in range(size):
-            new, best, runner_up, label = trial[i], first[i], second[i], nearest[i]
-            loser = best if new < best else new
-            second[i] = loser if loser < runner_up else runner_up
-            nearest[i] = k if new < best else label
-            first[i] = new if new < best else best
+            nearest[i], first[i], second[i] = _ranked((nearest[i], first[i], second[i]), k, trial[i])
+
+
+@formula
+def _ranked(ranking: Ranking, k: int, new: float) -> Ranking:
+    label, best, runner_up = ranking
+    loser = best if new < best else new
+    return k if new < best else label, new if new < best else best, loser if loser < runner_up else runner_up
+
+
+@formula
+def _rank_four(
+    block: Floats, size: int, centres: Floats, k: int, nearest: Ints, first: Floats, second: Floats, in_space: bool
+) -> None:
+    """Four centres in one pass, with each point and its ranking in registers."""
+    a, b = _centre(centres, k, in_space), _centre(centres, k + 1, in_space)
+    c, d = _centre(centres, k + 2, in_space), _centre(centres, k + 3, in_space)
+    for i in range(size):
+        point = Vec(block[0, i], block[1, i], block[2, i] if in_space else 0.0)
+        ranking = _ranked((nearest[i], first[i], second[i]), k, _square(point, a))
+        ranking = _ranked(_ranked(ranking, k + 1, _square(point, b)), k + 2, _square(point, c))
+        nearest[i], first[i], second[i] = _ranked(ranking, k + 3, _square(point, d))
+
+
+@formula
+def _centre(centres: Floats, k: int, in_space: bool) -> Vec:
+    return Vec(centres[k, 0], centres[k, 1], centres[k, 2] if in_space else 0.0)
+
+
+@formula
+def _square(a: Vec, b: Vec) -> float:
+    return dot(minus(a, b), minus(a, b))
 
 
 @kernel

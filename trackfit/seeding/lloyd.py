@@ -48,6 +48,7 @@ def lloyd(points: Floats, weights: Floats, centres: Floats, most_turns: int, tol
     sizes, drifts = np.zeros(len(centres), np.int64), np.zeros(len(centres), np.float64)
     block, squares = np.empty((width, BLOCK), np.float64), np.empty((3, BLOCK), np.float64)
     chosen, nearest = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
+    first, second, leads, changed = squares[0], squares[1], squares[2], np.empty(BLOCK, np.int64)
     turn, moved = 0, np.inf
     while True:
         cursor = 0
@@ -56,15 +57,18 @@ def lloyd(points: Floats, weights: Floats, centres: Floats, most_turns: int, tol
             load_block(points, chosen, size, block)
             two_nearest(block, size, centres, nearest, squares)
             for place in range(size):
-                squares[2, place] = sqrt(squares[1, place]) - sqrt(squares[0, place])
-            for place in range(size):
+                leads[place] = sqrt(second[place]) - sqrt(first[place])
+            n_changed = np.uint64(0)
+            for place in range(size):  # list the changes without a branch, which could not be predicted
                 i = np.uint64(chosen[place])
-                margins[i] = squares[2, place]
-                if turn == 0 or nearest[place] != labels[i]:
-                    if turn > 0:
-                        _tally(points, i, -weights[i], labels[i], sums, totals, sizes)
-                    labels[i] = nearest[place]
-                    _tally(points, i, weights[i], labels[i], sums, totals, sizes)
+                margins[i], changed[n_changed] = leads[place], place
+                n_changed += np.uint64((turn == 0) | (nearest[place] != labels[i]))
+            for place in changed[:n_changed]:
+                i = np.uint64(chosen[place])
+                if turn > 0:
+                    _tally(points, i, -weights[i], labels[i], sums, totals, sizes)
+                labels[i] = nearest[place]
+                _tally(points, i, weights[i], labels[i], sums, totals, sizes)
         if turn == most_turns or moved <= tolerance:
             return labels, turn
         moved = _move_centres(points, weights, labels, sums, totals, sizes, centres, drifts)

@@ -41,10 +41,12 @@ def cloud_of(points: Floats, weights: Floats, patches: Patches) -> Cloud:
     return Cloud(columns_of(points), weights, patches.order, *blocks, columns_of(middles), reaches)
 
 
-def log_volume_of(points: Floats) -> float:
+def log_volume_of(points: Floats, cubic: bool) -> float:
     sides = np.ptp(points, axis=0)
     longest = sides.max() or 1.0
-    return float(np.log(np.maximum(sides, THINNEST_BOX * longest) * (1.0 + BOX_MARGIN / len(points))).sum())
+    return float(
+        np.log(np.maximum(sides, longest if cubic else THINNEST_BOX * longest) * (1.0 + BOX_MARGIN / len(points))).sum()
+    )
 
 
 def least_sigma_of(points: Floats) -> float:

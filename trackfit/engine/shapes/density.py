@@ -91,7 +91,8 @@ def _best_stretch(near: Nearby, count: int, rate: float, period: float, model: F
     for b in range(n_bins):
         bins[b, GAIN], bins[b, LOW], bins[b, HIGH] = 0.0, np.inf, -np.inf
     for j in range(count):
-        b = int((near.lengths[j] - least) * per_length)
+        place = (near.lengths[j] - least) * per_length
+        b = int(place) if 0.0 <= place < n_bins else 0  # a fit that broke down gives NaN
         bins[b, GAIN] += near.shares[j]
         if near.ratios[j] > FAINT and near.shares[j] > 0.0:
             if near.lengths[j] < bins[b, LOW]:

@@ -50,7 +50,12 @@ class Scene:
         self.shapes = [want.shape for want in self.wanted]
         self.quotas = np.array([want.quota for want in self.wanted])
         self.curved = np.array([shape.geometry.is_curve for shape in self.shapes])
-        self.log_volume, self.least_sigma = log_volume_of(points), sigma or least_sigma_of(points)
+        # A given number of round clusters could never match the noise in a thin box that their points fill.
+        self.counted_clusters = not self.curved.any() and self.quotas.max() < ANY_NUMBER
+        self.log_volume, self.least_sigma = (
+            log_volume_of(points, self.counted_clusters),
+            sigma or least_sigma_of(points),
+        )
         self.size = float(np.exp(self.log_volume / self.dimensions))
         self.rules = [self._rules_for(want) for want in self.wanted]
         self.loose_bounds = [  # those that the compiled fit does not know about

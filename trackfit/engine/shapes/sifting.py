@@ -12,6 +12,7 @@ from trackfit.prototypes.model import COUNT, SIGMA, SPAN
 FIRST_SAMPLE, SAMPLE_GROWTH = 2500, 6  # points
 SOLID = 80  # the points of a sample on which a prototype is trusted
 STOUT = 60.0  # sigmas in a span, below which a curve must stand out from its surroundings
+FEWEST_TILES = 3
 CORE, FLANK = 1.5, 3.0  # in sigmas: the half-width of a curve's core, and where its flanks begin
 LEAST_CONTRAST, CHANCE = 5.0, 8  # of core over flanks; and the points in the flanks that chance can explain
 
@@ -36,6 +37,7 @@ def _sift(scene: Scene, seeding: str) -> Mixture:
         last = len(rest) <= 2 * size
         drawn = rest if last else np.sort(scene.random.choice(rest, size, replace=False))
         part = scene.holding(scene.points[drawn], scene.weights[drawn])
+        part.quotas = np.where(scene.quotas > 0, ANY_NUMBER, 0)  # the counts are those of the whole
         found = search(part, first_patches(part, seeding))
         models = found.models[(last | (found.models[:, COUNT] > SOLID)) & ~_humps(found)]
         models[:, COUNT] *= scene.weights[rest].sum() / len(drawn)
@@ -70,8 +72,8 @@ def _humps(mixture: Mixture) -> Bools:
         core, flanks = np.histogram(distances / prototype.sigma, [0, CORE, FLANK, FLANK + CORE], weights=beside)[0][::2]
         wider = ((FLANK + CORE) ** across - FLANK**across) / CORE**across
         humps[k] = flanks > CHANCE and LEAST_CONTRAST * flanks > wider * core
-    # Uneven noise takes several very wide curves. The others are then its rim, whose outer flank is empty.
-    if np.sum(humps & (models[:, SPAN] < 0.5 * STOUT * models[:, SIGMA])) < 2:
+    # Uneven noise takes several wide curves. Those that passed are then its rim, whose outer flank is empty.
+    if len(suspects) < FEWEST_TILES or 3 * humps.sum() < len(suspects):
         return np.zeros(len(models), bool)
     return humps | (
         stout & (models[:, SIGMA] > 0.25 * np.median(models[humps, SIGMA])) & (scene.quotas[kinds] == ANY_NUMBER)

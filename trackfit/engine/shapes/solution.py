@@ -37,6 +37,9 @@ def solve_with_noise(scene: Scene, plan: Plan) -> Mixture:
     """Extents, widths and the noise are settled first, by likelihood; the optimiser then has the geometry to itself."""
     mixture = find(scene, plan.seeding) if plan.start is None else _adopted(scene, plan.start)
     mixture.refine((POSTERIOR,), MOST_ROUNDS, 0.05, CAREFUL)
+    if scene.counted_clusters and plan.start is None and mixture.noise > (1.0 - EXPLAINED) * scene.count:
+        # Clusters that are not round are found in pieces; k-means may do better with the same number.
+        mixture = min(mixture, _adopted(scene, _seeded_centres(scene, plan.seeding)), key=Mixture.energy)
     mixture = _filled(mixture)
     mixture.rigid = True
     if plan.optimiser == "default":
@@ -65,14 +68,18 @@ def solve_without_noise(scene: Scene, plan: Plan) -> Partition:
     return partition
 
 
+def _seeded_centres(scene: Scene, seeding: str) -> Floats:
+    centres = seed_centres(seeding, scene.points, scene.weights, int(scene.quotas[0]), scene.stream)
+    models = np.zeros((len(centres), scene.width))
+    models[:, ORIGIN : ORIGIN + scene.dimensions] = centres
+    return models
+
+
 def _seeds_without_noise(scene: Scene, seeding: str) -> tuple[Floats, bool]:
     """Models, and whether they are surely in the valley of the global minimum."""
     counted = scene.quotas.max() < ANY_NUMBER
-    if counted and not scene.curved.any():
-        centres = seed_centres(seeding, scene.points, scene.weights, int(scene.quotas[0]), scene.stream)
-        models = np.zeros((len(centres), scene.width))
-        models[:, ORIGIN : ORIGIN + scene.dimensions] = centres
-        return models, seeding == "kmeans"
+    if scene.counted_clusters:
+        return _seeded_centres(scene, seeding), seeding == "kmeans"
     mixture = find(scene, seeding)
     models, explained = mixture.models, mixture.noise < LEAST_NOISE + (1.0 - EXPLAINED) * scene.count
     if len(models) == 0 and not counted:  # every point must belong to something
