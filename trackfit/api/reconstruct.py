@@ -83,6 +83,8 @@ def resolve_detector(
         return with_field(detector, field)
     if grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits):
         return with_field(NO_DETECTOR, require_field(field))
+    if not hits.offsets[-1]:  # nothing to infer from, and nothing to find
+        return with_field(NO_DETECTOR, require_field(field))
     inferred = describe(hits, field=field, sigma=sigma)
     logging.getLogger("trackfit").warning("%s.", inferred.description)
     return inferred

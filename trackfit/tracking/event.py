@@ -52,9 +52,8 @@ def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints 
 
 def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:
     labels = np.empty(len(hits), np.int64)
-    find_tracks(
-        detector.geometry, plan_for(detector), hits, offsets, labels, fuzzy
-    )  # fuzzy fits weigh hits against noise
+    if len(hits):  # only fuzzy fits weigh hits against the density of the noise
+        find_tracks(detector.geometry, plan_for(detector), hits, offsets, labels, fuzzy)
     return labels
 
 
