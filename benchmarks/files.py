@@ -6,14 +6,14 @@ The events of pp20 are repeated to make the files. Every run is a process of its
 """
 
 import multiprocessing
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from clock import Usage, command
 
 EVENTS = 100_000
 EVENTS_PER_BASKET = 1200
@@ -59,17 +59,10 @@ def elsewhere(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def command(hits: Path, output: Path, workers: int) -> tuple[float, float, float]:
-    """Seconds by the clock and of CPU, and peak memory in MB."""
-    arguments = [hits, "--detector", "generic", "-o", output, "--workers", str(workers), "--quiet"]
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "trackfit", "reconstruct", *arguments])
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        raise RuntimeError(f"trackfit failed on {hits}")
+def reconstruct(hits: Path, output: Path, workers: int) -> Usage:
+    usage = command("reconstruct", hits, "--detector", "generic", "-o", output, "--workers", workers, "--quiet")
     shutil.rmtree(output) if output.is_dir() else output.unlink()
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage
 
 
 def run(data: Path, events: int = EVENTS) -> None:
@@ -78,13 +71,15 @@ def run(data: Path, events: int = EVENTS) -> None:
         for count in (1, events // 10, events):
             elsewhere(make_files, data, folder / str(count), count)
         alone = elsewhere(reconstruction_seconds, folder / f"{events}.root")
-        start_up = min(command(folder / "1.root", folder / "out.root", 1)[1] for _ in range(2))
+        start_up = min(reconstruct(folder / "1.root", folder / "out.root", 1)[1] for _ in range(2))
         print(f"Start-up {start_up:.1f} s; reconstruction alone {alone:.1f} s, {1e3 * alone / events:.3f} ms an event")
         print("format   events  threads  clock s   CPU s  peak MB")
         for suffix, output in ((".root", "out.root"), (".csv", "out")):
             results = {}
             for count, workers in ((events // 10, 2), (events, 2), (events, 1)):
-                seconds, cpu, peak = results[workers] = command(folder / f"{count}{suffix}", folder / output, workers)
+                seconds, cpu, peak = results[workers] = reconstruct(
+                    folder / f"{count}{suffix}", folder / output, workers
+                )
                 print(f"{suffix:6} {count:8} {workers:8} {seconds:8.1f} {cpu:7.1f} {peak:8.0f}", flush=True)
             share = (results[1][1] - start_up - alone) / results[1][1]
             print(

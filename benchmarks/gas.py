@@ -8,8 +8,6 @@ one core. With scikit-learn, DBSCAN is timed here too. The recorded AT-TPC cloud
 
 import json
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,22 +15,13 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pandas as pd
+from clock import seconds
 
 import trackfit as tf
 from trackfit.simulation.statistics import width
 
 HIT, TRACK, PARTICLE = ["event", "hit_id"], ["event", "track_id"], ["event", "particle_id"]
 RECORDED_FIELDS = {"e20009": -3.0, "e20020": -2.0, "triplclust": -2.0}  # T; with these signs, the ions share vertices
-
-
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The best of a few runs, so that compilation does not count."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def frame(reco: tf.Reconstruction, name: str, columns: list[str]) -> pd.DataFrame:

@@ -9,29 +9,18 @@ import io
 import json
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from clock import seconds
 
 import trackfit as tf
 from trackfit.cli.main import main
 
 TOYS = {"barrel": 300, "telescope": 500, "spectrometer": 1000, "tpc": 100}  # events
 GENERIC_VOLUMES = (7, 8, 9, 12, 13, 14, 16, 17, 18)
-
-
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The best of a few runs, so that compilation does not count."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def fatras_seconds(particles: pd.DataFrame) -> float:

@@ -2,8 +2,8 @@
 
     python benchmarks/tracking.py DATA [SEED]
 
-DATA holds trackml, velo, telescope and recorded/. DATA/../tools/acts_peer.py, which needs pyacts and pythia8mc, makes the
-proton collisions and times ACTS on them, right before trackfit gets the same events.
+DATA holds trackml, velo, telescope and recorded/. DATA/../tools/acts_peer.py, which needs pyacts and pythia8mc, makes
+the proton collisions and times ACTS on them, right before trackfit gets the same events.
 """
 
 import json
@@ -20,6 +20,7 @@ import pandas as pd
 from clock import command, seconds
 
 import trackfit as tf
+from trackfit.simulation.statistics import width
 
 PERIGEE = ["d0", "z0", "phi", "theta", "qop"]
 BARE = ["event", "hit_id", "x", "y", "z"]
@@ -107,9 +108,8 @@ def without_description(data: Path) -> None:
     for name, field in (("pp200", 2.0), ("telescope", 0.0), ("trackml", 2.0)):
         hits = tf.read_hits(data / name / "hits.csv.gz")[BARE]
         time = seconds(partial(tf.describe, hits, field=field), 1)
-        print(
-            f"{name} from positions alone, described in {time:.1f} s: {finding(tf.evaluate(tf.reconstruct(hits, field=field), data / name))}"
-        )
+        figures = tf.evaluate(tf.reconstruct(hits, field=field), data / name)
+        print(f"{name} from positions alone, described in {time:.1f} s: {finding(figures)}")
 
 
 def desy_telescope(folder: Path) -> None:
@@ -126,7 +126,7 @@ def desy_telescope(folder: Path) -> None:
         residuals = whole[axis].to_numpy().reshape(-1, len(planes)) @ (
             np.eye(len(planes)) - design @ np.linalg.pinv(design)
         )
-        print(f"  residuals in {axis}, by plane: {np.round(1e3 * residuals.std(axis=0)).tolist()} µm")
+        print(f"  residual widths in {axis}, by plane: {[round(1e3 * width(plane)) for plane in residuals.T]} µm")
 
 
 def cms_pixels(folder: Path) -> None:
@@ -145,7 +145,7 @@ def cms_pixels(folder: Path) -> None:
 
 def extremes(scratch: Path) -> None:
     rng, size = np.random.default_rng(0), 1_000_000
-    crowded = tf.simulate("generic", 1, collisions={"pileup": 4200})
+    crowded = tf.simulate("generic", 1, collisions={"pileup": 1400})
     noise = tf.simulate("generic", 1, collisions={"pileup": 1, "multiplicity": 0}, noise=size)
     events = {
         "collisions": crowded.hits,

@@ -8,8 +8,6 @@ AMVF runs here on the very tracks that trackfit's finder gets.
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -17,6 +15,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pandas as pd
+from clock import seconds
 
 import trackfit as tf
 from trackfit.core.units import GEV_PER_TESLA_MM, K0S_MASS, PION_MASS, PROTON_MASS
@@ -25,16 +24,6 @@ from trackfit.simulation.statistics import width
 
 PERIGEE = ["d0", "z0", "phi", "theta", "qop"]
 XYZ = ["x", "y", "z"]
-
-
-def seconds(work: Callable[[], object], repeats: int = 5) -> float:
-    """The best of a few runs, so that compilation does not count."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def quality(true: pd.DataFrame, found: pd.DataFrame) -> str:

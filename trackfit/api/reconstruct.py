@@ -130,7 +130,7 @@ def run_unchecked(
     tables = {name: Table.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
     settings = {"sigma": sigma, "membership": membership, "inferred_detector": detector is None}
     result = Reconstruction(
-        tables, {"trackfit": __version__, "detector": described.as_dict, "settings": settings}, given
+        tables, {"trackfit_version": __version__, "detector": described.as_dict, "settings": settings}, given
     )
     result.detector = described
     return result

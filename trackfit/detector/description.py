@@ -13,7 +13,7 @@ from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
 from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
-from trackfit.detector.section import NotNegative, Positive, Section, Vector
+from trackfit.detector.section import Lowercase, NotNegative, Positive, Section, Vector
 from trackfit.detector.source import Source
 from trackfit.detector.writing import to_toml
 
@@ -45,7 +45,7 @@ class Detector(Section):
     field: MagneticField
     beam: Beam | None = None
     particles: Particles = Particles.model_construct()
-    materials: dict[str, Material] = {}  # noqa: RUF012 (pydantic copies defaults)
+    materials: dict[Lowercase, Material] = {}  # noqa: RUF012 (pydantic copies defaults)
     cylinders: tuple[Cylinders, ...] = ()
     discs: tuple[Discs, ...] = ()
     planes: tuple[Planes, ...] = ()

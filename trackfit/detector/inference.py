@@ -11,6 +11,7 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, offsets_of
 
 COORDINATES = "xyzr"
+FAMILIES = "xyzz"  # discs across z go with cylinders
 RADIUS = COORDINATES.index("r")
 FREE = -1
 WIDEST_SHARE = 0.05  # of the range of a coordinate, that a peak's half width may be
@@ -69,6 +70,8 @@ def _peaks(values: Floats) -> list[Slab]:
         free = taken_by == FREE
         found = [_strongest(column[free], column[free | (taken_by == axis)]) for axis, column in enumerate(values)]
         strengths = np.array([strength for strength, _, _ in found])
+        if slabs:  # the flat sensors of a barrel also peak in x and y
+            strengths *= [FAMILIES[axis] == FAMILIES[slabs[0].coordinate] for axis in range(len(COORDINATES))]
         best = int(np.argmax(strengths))
         sharp = sorted([0.0, 0.0] + [strength for strength, low, high in found[:RADIUS] if high - low < SHARP])
         on_pads = not slabs and best != RADIUS and sharp[-2] > 0.25 * strengths[best]
@@ -119,7 +122,7 @@ def _is_one_layer(row: list[Slab], first: int, last: int) -> bool:
     before = row[first].low - row[first - 1].high if first else np.inf
     after = row[last + 1].low - row[last].high if last + 1 < len(row) else np.inf
     return bool(
-        row[last].high - row[first].low < min(THICKEST, 0.5 * before, 0.5 * after) and min(before, after) < np.inf
+        row[last].high - row[first].low < min(THICKEST, 0.8 * before, 0.8 * after) and min(before, after) < np.inf
     )
 
 

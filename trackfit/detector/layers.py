@@ -13,6 +13,7 @@ from trackfit.detector.section import (
     Direction,
     Fraction,
     Integers,
+    Lowercase,
     NotNegative,
     Numbers,
     Positive,
@@ -74,7 +75,7 @@ class LayerGroup(Section):
     resolution: PositivePair | None = None
     tilt: Fraction = 0.0
     efficiency: Fraction = 0.99
-    material: str = "silicon"
+    material: Lowercase = "silicon"
     thickness: NotNegative = 0.0
     support: NotNegative = 0.0
     support_height: float = 0.0

@@ -77,7 +77,7 @@ def _validate(keys: dict[str, Any], origin: str) -> Detector:
     try:
         return Detector.model_validate(keys)
     except ValidationError as error:
-        raise TrackfitError(f"{origin}: " + "; ".join(map(_explain, error.errors()[:8])) + ".") from None
+        raise TrackfitError(f"{origin}: " + "; ".join(map(_explain, error.errors()[:8]))) from None
 
 
 def _explain(mistake: Any) -> str:

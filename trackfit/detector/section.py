@@ -1,5 +1,6 @@
 """What all sections of a detector file have in common."""
 
+from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -12,11 +13,11 @@ class Section(BaseModel):
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, int | float) else value
+    return [value] if isinstance(value, Real | str) else value
 
 
 def _doubled(value: Any) -> Any:
-    return [value, value] if isinstance(value, int | float) else value
+    return [value, value] if isinstance(value, Real | str) else value
 
 
 def _not_zero(vector: tuple[float, float, float]) -> tuple[float, float, float]:
@@ -31,6 +32,7 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+Lowercase = Annotated[str, AfterValidator(str.lower)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

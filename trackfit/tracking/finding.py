@@ -113,7 +113,7 @@ def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, la
 def _cost_of(step: Record, n_free: int, n_tracks: int) -> float:
     """Where many hits are left beside few tracks, they are mostly noise, and a further track needs more evidence."""
     noisiness = max(n_free / (USUAL_FREE_PER_TRACK * n_tracks + FEW_HITS), 1.0)
-    return max(step.cost, min(step.cost + 1.5 * log(noisiness), SAFE_COST))
+    return max(step.cost, min(step.cost + step.wariness * log(noisiness), SAFE_COST))
 
 
 @routine

@@ -82,12 +82,12 @@ def residual_of(state: State, bend: Vec, hit: Vec) -> Residual:
 def hit_errors(state: State, e: Ellipsoid) -> Errors:
     """A hit's covariance as seen along the track."""
     u, v = state.u, v_axis(state)
-    along_u, along_v = _stretched(e, u), _stretched(e, v)
+    along_u, along_v = times(e, u), times(e, v)
     return Errors(dot(along_u, u), dot(along_u, v), dot(along_v, v))
 
 
 @formula
-def _stretched(e: Ellipsoid, a: Vec) -> Vec:
+def times(e: Ellipsoid, a: Vec) -> Vec:
     return Vec(dot(Vec(e.xx, e.xy, e.xz), a), dot(Vec(e.xy, e.yy, e.yz), a), dot(Vec(e.xz, e.yz, e.zz), a))
 
 

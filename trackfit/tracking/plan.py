@@ -22,6 +22,7 @@ PASS = np.dtype(
         ("scattering", "f8"),  # scales the variance of kinks, for particles slower than the assumed mass makes them
         ("spread", "f8"),  # mm by which tracks may miss the beam
         ("cost", "f8"),  # of a track
+        ("wariness", "f8"),  # how steeply that cost rises in events that are mostly noise
         ("start_cost", "f8"),  # at most, of the layers that it misses before its first hit
         ("least_seed_gain", "f8"),
         ("most_partners", "i8"),
@@ -44,6 +45,7 @@ TRIPLE = np.dtype(
 # For a seed whose middle hit is on a track's first, second, third... layer. The first is the most crowded.
 PREFERENCE = np.array([99, 2, 0, 1, *range(3, 99)])
 RARE = 0.015  # a triple with fewer of its middle layer's tracks serves only those that have no other
+WARINESS, LONG_TRACK = 1.5, 5
 LATE_START_COST = 1.0
 FAR = 2.0  # the spread of displaced test tracks
 DISPLACED = 0.1  # passes with a larger spread take their triples from displaced test tracks
@@ -104,12 +106,15 @@ def make_plan(geometry: Geometry) -> Plan:
     skipping = _options(prompt, n_layers, 1, 2), _options(prompt, n_layers, 2, 1)
     gapped = np.concatenate([options.key for options in skipping])
 
+    # Only where the strict passes can succeed does their failure show that the hits are noise.
+    has_long_tracks = np.median(np.sum(prompt["layer"] != NO_LAYER, axis=1)) >= LONG_TRACK
     passes = np.zeros(len(SCHEDULE), PASS).view(np.recarray)
     chosen: list[Records] = []
     for row, step in zip(passes, SCHEDULE, strict=True):
         for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners"):
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
+        row.wariness = WARINESS if has_long_tracks else 0.0
         row.start_cost = LATE_START_COST if step.spread > DISPLACED else END_COST
         row.first_triple = sum(len(earlier) for earlier in chosen)
         for options in skipping if step.skips else [far if step.spread > DISPLACED else plain]:
@@ -143,7 +148,10 @@ def _triples(options: Options, wanted: Bools, gapped: Ints) -> Records:
 
     triples = np.zeros(len(counts), TRIPLE).view(np.recarray)
     triples.inner, triples.middle, triples.outer = inner["layer"][first], middle["layer"][first], outer["layer"][first]
-    triples.rank, triples.has_gaps = _extremes(options.rank[wanted] * 1.0, group, len(counts))[1], np.isin(keys, gapped)
+    triples.rank, triples.has_gaps = (
+        _extremes(options.rank[wanted].astype(float), group, len(counts))[1],
+        np.isin(keys, gapped),
+    )
     low, high = _extremes(middle["v"], group, len(counts))
     unseen = (high - low + 0.01 * np.abs(high + low)) * 3.0 / counts  # few rays miss the ends
     triples.low_v, triples.high_v = low - unseen, high + unseen

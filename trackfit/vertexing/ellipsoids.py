@@ -3,7 +3,7 @@
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula
 from trackfit.core.vec import Vec, cross, dot, store
-from trackfit.tracking.kalman import Ellipsoid
+from trackfit.tracking.kalman import Ellipsoid, times
 
 FLATTEST = 1e-12  # the ratio of smallest to largest eigenvalue below which rounding decides an inverse
 
@@ -16,12 +16,6 @@ def upright(diagonal: Vec) -> Ellipsoid:
 @formula
 def rows_of(e: Ellipsoid) -> tuple[Vec, Vec, Vec]:
     return Vec(e.xx, e.xy, e.xz), Vec(e.xy, e.yy, e.yz), Vec(e.xz, e.yz, e.zz)
-
-
-@formula
-def times(e: Ellipsoid, a: Vec) -> Vec:
-    x, y, z = rows_of(e)
-    return Vec(dot(x, a), dot(y, a), dot(z, a))
 
 
 @formula
