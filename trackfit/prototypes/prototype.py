@@ -14,6 +14,7 @@ from trackfit.prototypes.model import FIRST, LAST, REDUNDANT, SIGMA
 from trackfit.prototypes.shape import Shape
 
 NUDGE = 1e-5  # of the prototype's size: the step of numerical derivatives
+HOPELESS = 1e50  # times its size: an error this large means that a prototype is not determined
 SAMPLES = 64  # points along a line or an arc, and along each turn of a coil, for drawing it
 
 
@@ -189,8 +190,8 @@ class Prototype:
         axes, strengths, _ = np.linalg.svd(design / scales[:, None], full_matrices=False)
         if strengths[-1] < 1e-9:
             return None
-        root = axes / strengths / scales[:, None]
-        return self.sigma**2 * root @ root.T
+        root = self.sigma * axes / strengths / scales[:, None]
+        return root @ root.T if np.abs(root).max() < HOPELESS else None
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=8):
