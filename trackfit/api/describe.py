@@ -15,6 +15,7 @@ from trackfit.detector.writing import to_toml
 from trackfit.io.memory import as_hit_table
 from trackfit.tracking.calibration import calibrate
 from trackfit.tracking.event import track_in_layers
+from trackfit.tracking.finding import FEWEST_HITS
 
 GEOMETRY_HITS, CALIBRATION_HITS = 100_000, 30_000  # the first events with about this many are looked at
 TRIAL_FIELD = 2.0
@@ -34,6 +35,9 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     load_detector(keys)  # a wrong field is refused before the work
     sample = _first_events(table, GEOMETRY_HITS)
     points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
+    if table.counts.max(initial=0) < FEWEST_HITS:  # no event can hold a track, whatever the detector
+        nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
+        return load_detector(keys | nothing)
     layers = infer_layers(points, sigma) if len(points) else None
     if layers is None:
         gas = _rounded(infer_gas(sample, sigma))

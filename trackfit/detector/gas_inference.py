@@ -39,7 +39,9 @@ def infer_gas(hits: Table, sigma: float | None) -> dict[str, Any]:
     points, events = np.column_stack([hits[axis] for axis in "xyz"]), np.repeat(np.arange(len(hits)), hits.counts)
     largest = hits.counts.max(initial=0)
     if largest < FEWEST_HITS or not np.ptp(points, axis=0).any():
-        raise TrackfitError(f"No event has {FEWEST_HITS} hits from which to infer a detector. Give a detector file.")
+        raise TrackfitError(
+            f"No event has {FEWEST_HITS} hits from which to infer a detector. Give one, or use fit_tracks."
+        )
     order = np.lexsort((*points.T, events))  # so that the sample does not depend on the order of the hits
     charges = np.maximum(hits["charge"][order], 1e-30) if "charge" in hits else np.ones(len(order))
     points = points[order]

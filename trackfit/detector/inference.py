@@ -70,10 +70,18 @@ def _peaks(values: Floats) -> list[Slab]:
         free = taken_by == FREE
         found = [_strongest(column[free], column[free | (taken_by == axis)]) for axis, column in enumerate(values)]
         strengths = np.array([strength for strength, _, _ in found])
+        strengths *= np.ptp(values, axis=1) > 0.0  # hits in two dimensions all have one z
         if slabs:  # the flat sensors of a barrel also peak in x and y
             strengths *= [FAMILIES[axis] == FAMILIES[slabs[0].coordinate] for axis in range(len(COORDINATES))]
         best = int(np.argmax(strengths))
-        sharp = sorted([0.0, 0.0] + [strength for strength, low, high in found[:RADIUS] if high - low < SHARP])
+        sharp = sorted(
+            [0.0, 0.0]
+            + [
+                strength
+                for strength, (_, low, high) in zip(strengths[:RADIUS], found, strict=False)
+                if high - low < SHARP
+            ]
+        )
         on_pads = not slabs and best != RADIUS and sharp[-2] > 0.25 * strengths[best]
         if strengths[best] < SIGNIFICANT or on_pads:
             break
