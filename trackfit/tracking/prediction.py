@@ -18,8 +18,8 @@ from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.arcs import SHARPEST, chord_of, helix_at_end
 from trackfit.tracking.grid import window_of
-from trackfit.tracking.helix import moved_with
-from trackfit.tracking.kalman import Errors
+from trackfit.tracking.helix import Helix, moved_with
+from trackfit.tracking.kalman import Errors, summed
 from trackfit.tracking.navigation import path_to_plane
 from trackfit.tracking.source import typical_qop_squared
 from trackfit.tracking.state import State
@@ -27,6 +27,7 @@ from trackfit.tracking.transport import GRAZING
 
 LANES, WIDTH = 256, 8  # of a batch, and of the widest vector instructions
 SEED_SIGMAS = 3.5
+LARGEST_TURN = 1.5  # rad to the outer layer, up to which the series hold
 IMPOSSIBLE = 1e9
 
 # An array per coordinate inside one record: the compiler then sees that no two of them overlap.
@@ -71,6 +72,18 @@ class Expectation(NamedTuple):
     mass: float
     inner_kink: float  # the variance of the kink at 1 GeV, at right angles to the layer
     middle_kink: float
+
+
+class Pair(NamedTuple):
+    """What two hits and the beam say about a track."""
+
+    helix: Helix  # from the second hit on
+    flat: float  # the distance between the hits, across the field
+    per_length: float  # one over that distance in space
+    var_curvature: float
+    kink: float  # its variance, at the second hit
+    stray: float  # the variance of the curvature that an uneven field adds
+    beam_chi2: float
 
 
 @formula
@@ -152,55 +165,72 @@ def predict(batch: Record, count: int, prior: Expectation, middle: Surface, oute
     """Fill in each pair's chi2 to the beam, and its point, errors and window on the outer layer."""
     for place in range(whole_vectors(count)):
         lane = as_lane(place)
-        a, b, axis = lane_of(batch.inner, lane), lane_of(batch.middle, lane), lane_of(batch.axis, lane)
-        chord = chord_of(prior.beam, a, b, axis, across(axis))
-        per_length = 1.0 / sqrt(chord.flat**2 + chord.rise**2)
-        heading, sine = scaled(minus(b, a), per_length), chord.flat * per_length
-        flat_before = sqrt(chord.behind**2 + chord.side**2)
-        farthest = norm(minus(a, prior.beam)) + 3.0 * sqrt(dot(prior.beam_variance, Vec(1.0, 1.0, 1.0)))
-        before = min(flat_before / sine, farthest)
-        near, far = (1.0 + before * per_length) ** 2, (before * per_length) ** 2
+        a, b = lane_of(batch.inner, lane), lane_of(batch.middle, lane)
+        at_a = Errors(batch.inner_var_u[lane], 0.0, batch.inner_var_v[lane])
+        at_b = Errors(batch.middle_var_u[lane], 0.0, batch.middle_var_v[lane])
+        pair = _through_beam(prior, middle, a, b, at_a, at_b, lane_of(batch.axis, lane))
+        helix, path = pair.helix, _path_to(outer, pair.helix)
 
-        # The beam's offset from the chord measures the curvature. A first estimate sets the scattering.
-        var_prior = (0.5 * prior.strength / prior.min_pt) ** 2
-        signal = var_prior * chord.lever**2
-        noise = variance_along(prior.beam_variance, chord.left)
-        noise += batch.inner_var_u[lane] * near + batch.middle_var_u[lane] * far
-        trust = signal / (signal + noise)
-        qop_squared = (0.5 * sine / prior.min_pt) ** 2 * trust * (chord.side**2 + noise) / (signal + noise)
-        qop_squared += (1.0 - trust) ** 2 * typical_qop_squared(prior.typical_momentum, prior.typical_pt, heading)
-        slant = 1.0 / max(abs(dot(normal_at(middle, b), heading)), GRAZING)
-        softness = qop_squared * (1.0 + prior.mass**2 * qop_squared) * slant
-        stray = prior.stray**2 * max(qop_squared, (1.0 - trust) * (0.5 * sine / prior.min_pt) ** 2)
-        wander = before**2 * (prior.inner_kink * softness + 0.25 * stray * before**2)
-        per_total = 1.0 / (signal + noise + wander)
-        curvature = var_prior * chord.lever * chord.side * per_total
-        var_curvature = var_prior * (noise + wander) * per_total
+        # The hits' errors grow with the lever, and the kink and the unknown curvature add to them.
+        lever, flat = path * pair.per_length, path * helix.sine
+        hits = summed(_scaled(at_b, (1.0 + lever) ** 2), at_a, lever**2)
+        wander = path**2 * (pair.kink + pair.stray * path**2)
+        bending = pair.var_curvature * (0.5 * flat * (flat + pair.flat)) ** 2
+        errors = Errors(hits.uu + wander + bending, 0.0, hits.vv + wander)
+        _store(batch, lane, outer, moved_with(helix, path, small_turn_ratios(helix.rate * path)), errors)
+        reaches = (path > 0.0) & (abs(path * helix.rate) < LARGEST_TURN)
+        batch.beam_chi2[lane], batch.kink[lane] = pair.beam_chi2 if reaches else IMPOSSIBLE, pair.kink
 
-        half_turn = min(max(0.5 * curvature * chord.flat, -SHARPEST), SHARPEST)
-        helix = helix_at_end(chord, b, axis, half_turn, chord.flat * _arc_over_chord(half_turn))
-        detour = trust * (flat_before * _arc_over_chord(0.5 * curvature * flat_before) - abs(chord.behind))
-        above = helix.sine * dot(minus(prior.beam, a), axis) + helix.cosine * (chord.behind + detour)
-        var_above = variance_along(prior.beam_variance, shifted(scaled(axis, helix.sine), chord.ahead, -helix.cosine))
-        var_above += wander + batch.inner_var_v[lane] * near + batch.middle_var_v[lane] * far
-        beam_chi2 = chord.side**2 * per_total + above**2 / var_above
 
-        # A parabola finds the outer layer nearly; the window and the residuals take up the rest.
-        direction = shifted(scaled(helix.ahead, helix.sine), axis, helix.cosine)
-        height, gradient = _height(outer, b)
-        lift = dot(gradient, helix.left) * helix.rate * helix.sine
-        lift += 1.0 - dot(direction, outer.axis) ** 2 if outer.kind == CYLINDER else 0.0
-        path = path_to_plane(-height, dot(gradient, direction), lift)
-        reaches = (path > 0.0) & (abs(path * helix.rate) < 1.5)
-        there = moved_with(helix, path, small_turn_ratios(helix.rate * path))
+@formula
+def _scaled(errors: Errors, factor: float) -> Errors:
+    return Errors(errors.uu * factor, errors.uv * factor, errors.vv * factor)
 
-        near, far, flat = (1.0 + path * per_length) ** 2, (path * per_length) ** 2, path * helix.sine
-        wander = path**2 * (prior.middle_kink * softness + stray * path**2)
-        var_u = wander + batch.middle_var_u[lane] * near + batch.inner_var_u[lane] * far
-        var_u += var_curvature * (0.5 * flat * (flat + chord.flat)) ** 2
-        var_v = wander + batch.middle_var_v[lane] * near + batch.inner_var_v[lane] * far
-        _store(batch, lane, outer, there, Errors(var_u, 0.0, var_v))
-        batch.beam_chi2[lane], batch.kink[lane] = beam_chi2 if reaches else IMPOSSIBLE, prior.middle_kink * softness
+
+@formula
+def _through_beam(prior: Expectation, middle: Surface, a: Vec, b: Vec, at_a: Errors, at_b: Errors, axis: Vec) -> Pair:
+    """The helix through two hits. The beam's offset from their chord measures its curvature."""
+    chord = chord_of(prior.beam, a, b, axis, across(axis))
+    per_length = 1.0 / sqrt(chord.flat**2 + chord.rise**2)
+    heading, sine = scaled(minus(b, a), per_length), chord.flat * per_length
+    flat_before = sqrt(chord.behind**2 + chord.side**2)
+    farthest = norm(minus(a, prior.beam)) + 3.0 * sqrt(dot(prior.beam_variance, Vec(1.0, 1.0, 1.0)))
+    before = min(flat_before / sine, farthest)  # the path from the beam
+    hits = summed(_scaled(at_a, (1.0 + before * per_length) ** 2), at_b, (before * per_length) ** 2)
+
+    # A first estimate of the momentum sets the scattering, as far as it can be trusted.
+    var_prior, var_qop_prior = (0.5 * prior.strength / prior.min_pt) ** 2, (0.5 * sine / prior.min_pt) ** 2
+    signal, noise = var_prior * chord.lever**2, variance_along(prior.beam_variance, chord.left) + hits.uu
+    trust = signal / (signal + noise)
+    qop_squared = var_qop_prior * trust * (chord.side**2 + noise) / (signal + noise)
+    qop_squared += (1.0 - trust) ** 2 * typical_qop_squared(prior.typical_momentum, prior.typical_pt, heading)
+    slant = 1.0 / max(abs(dot(normal_at(middle, b), heading)), GRAZING)
+    softness = qop_squared * (1.0 + prior.mass**2 * qop_squared) * slant
+    stray = prior.stray**2 * max(qop_squared, (1.0 - trust) * var_qop_prior)
+    wander = before**2 * (prior.inner_kink * softness + 0.25 * stray * before**2)
+
+    per_total = 1.0 / (signal + noise + wander)
+    curvature = var_prior * chord.lever * chord.side * per_total
+    half_turn = min(max(0.5 * curvature * chord.flat, -SHARPEST), SHARPEST)
+    helix = helix_at_end(chord, b, axis, half_turn, chord.flat * _arc_over_chord(half_turn))
+
+    # Out of the bending plane, the beam's offset only says how likely the pair is.
+    detour = trust * (flat_before * _arc_over_chord(0.5 * curvature * flat_before) - abs(chord.behind))
+    above = helix.sine * dot(minus(prior.beam, a), axis) + helix.cosine * (chord.behind + detour)
+    var_above = variance_along(prior.beam_variance, shifted(scaled(axis, helix.sine), chord.ahead, -helix.cosine))
+    beam_chi2 = chord.side**2 * per_total + above**2 / (var_above + wander + hits.vv)
+    var_curvature = var_prior * (noise + wander) * per_total
+    return Pair(helix, chord.flat, per_length, var_curvature, prior.middle_kink * softness, stray, beam_chi2)
+
+
+@formula
+def _path_to(surface: Surface, helix: Helix) -> float:
+    """Along a parabola, which is near enough: the window and the residuals take up the rest."""
+    direction = shifted(scaled(helix.ahead, helix.sine), helix.axis, helix.cosine)
+    height, gradient = _height(surface, helix.origin)
+    lift = dot(gradient, helix.left) * helix.rate * helix.sine
+    lift += 1.0 - dot(direction, surface.axis) ** 2 if surface.kind == CYLINDER else 0.0
+    return path_to_plane(-height, dot(gradient, direction), lift)
 
 
 @formula

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, shifted, store, unit
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, shifted, store, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import scattering_variance
@@ -60,37 +60,33 @@ def start_of(geometry: Geometry, hits: Records, track: Track, row: Record) -> St
     field = _mean_field(geometry.field, load(first.position), span)
     has_middle = _is_between(first, middle, last)
     blur = first.errors[0] + first.errors[1] + first.errors[2] + last.errors[0] + last.errors[1] + last.errors[2]
+    strength = norm(field)
     if norm(span) <= DISTINCT:
-        state = state_at(load(last.position), Vec(-1.0, 0.0, 0.0), 0.0)
-        return Start(
-            state, diagonal(VAGUE * blur, VAGUE * blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
-        )
+        unknown = diagonal(VAGUE * blur, VAGUE * blur, 1.0, 1.0, UNKNOWN_QOP**2)
+        return Start(state_at(load(last.position), Vec(-1.0, 0.0, 0.0), 0.0), unknown, 1.0, strength > 0.0, False)
 
     # A track along the field is not bent by it, whatever its momentum.
-    has_momentum = norm(field) > 0.0 and norm(cross(span, field)) > 3.0 * sqrt(_blur_across(first, last, field)) * norm(
-        field
-    )
-    bent = has_momentum and has_middle
-    state, rough = arc_through(
-        first, middle if bent else first, last, scaled(field, 1.0 if bent else 0.0), 0.0, UNKNOWN_QOP**2
-    )
+    has_momentum = strength > 0.0 and norm(cross(span, field)) > 3.0 * strength * sqrt(_blur_across(first, last, field))
+    bend_at, bending = (middle, field) if has_momentum and has_middle else (first, Vec(0.0, 0.0, 0.0))
+    state, rough = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
     qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
-    wander = 0.0
-    if middle.layer != NO_LAYER:
-        layer = geometry.layers[middle.layer]
-        thickness = layer.radiation_lengths * slant(layer, State(load(middle.position), unit(span), state.u, 0.0))
-        wander = (
-            KINKS_PER_HIT
-            * len(track.members)
-            * scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12)
-        )
-    if geometry.field.grid.is_map:
+    wander = KINKS_PER_HIT * len(track.members) * _kink_at(geometry, middle, unit(span), qop_squared)
+    if geometry.field.grid.is_map:  # the true path is no helix
         wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
     var_position = VAGUE * blur + 1e-2 * wander * dot(span, span)
     var_qop = min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2) if has_momentum else 0.0
     var_slope_u, var_slope_v = VAGUE * rough.slope_u.slope_u + wander, VAGUE * rough.slope_v.slope_v + wander
     covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
     return Start(reversed_state(state), covariance, qop_squared, has_momentum, has_middle or not has_momentum)
+
+
+@formula
+def _kink_at(geometry: Geometry, hit: Record, direction: Vec, qop_squared: float) -> float:
+    if hit.layer == NO_LAYER:
+        return 0.0
+    layer = geometry.layers[hit.layer]
+    thickness = layer.radiation_lengths * slant(layer, state_at(load(hit.position), direction, 0.0))
+    return scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12)
 
 
 @formula

@@ -12,15 +12,17 @@ from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.tracking.following import END_COST, MOST_HITS, STOP, Event, Walk, add_overlaps, follow
+from trackfit.tracking.following import END_COST, Walk, follow
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.gas.paths import Paths, state_of_knot, taken
 from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.grid import SHEET, SPOT, Grid, cells_needed, fill_grid, measure_sheets
 from trackfit.tracking.helix import helix_of
 from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import load_matrix, reversed_covariance, reversed_state
+from trackfit.tracking.trail import MOST_HITS, STOP, Event
 from trackfit.tracking.transport import BACKWARD, FORWARD
 
 MOST_IN_WINDOW = 64

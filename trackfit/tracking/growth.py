@@ -1,0 +1,73 @@
+"""Grow a seed into a candidate track: outward, between its hits, and then inward."""
+
+from math import inf
+
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.vec import load, minus, norm
+from trackfit.tracking.arcs import arc_through
+from trackfit.tracking.following import END_COST, Walk, follow
+from trackfit.tracking.helix import helix_of, moved, path_to_point
+from trackfit.tracking.overlaps import add_overlaps
+from trackfit.tracking.source import path_to_beam
+from trackfit.tracking.state import (
+    Matrix,
+    State,
+    reversed_covariance,
+    reversed_state,
+    widened,
+)
+from trackfit.tracking.trail import SEED_HITS, Event, note
+from trackfit.tracking.transport import BACKWARD, FORWARD
+
+PATIENCE = 3.0  # how far a track's gain may fall below zero, or its seed's
+INNER_GAIN = 8.0  # the most that a layer not yet searched is expected to add
+
+
+@routine
+def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) -> tuple[int, float]:
+    """Fill the trail with the seed's track. Returns the number of hits, and their gains less the holes' costs."""
+    setup, field = event.geometry.setup, load(triple["field"])
+    inner, middle, outer = event.hits[seed.inner], event.hits[seed.middle], event.hits[seed.outer]
+    hopeless = min(seed.gain, 0.0) - PATIENCE
+
+    state, covariance = _start(setup, triple, seed, inner, middle, outer)
+    var_slope = covariance.slope_u.slope_u + seed.kink
+    note(event.trail[0], seed.outer, 0.0, state, var_slope)
+    event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
+    walk = Walk(FORWARD, inf, step.scattering, hopeless, END_COST)
+    count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
+    if total < cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
+        return count, -inf
+
+    # Inward starts from the seed again, which is cheaper than filtering back over all hits.
+    state, covariance = _start(setup, triple, seed, outer, middle, inner)
+    helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.kink
+    note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
+    note(event.trail[2], seed.inner, 0.0, state, var_slope)
+    if triple.has_gaps:
+        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, -inf, END_COST)
+        count, total = follow(
+            event, reversed_state(state), reversed_covariance(covariance), inner.layer, walk, count, total
+        )
+    limit = path_to_beam(setup, helix) if setup.has_beam else inf
+    walk = Walk(BACKWARD, limit, step.scattering, hopeless, step.start_cost)
+    count, total = follow(event, state, covariance, inner.layer, walk, count, total)
+    return add_overlaps(event, count, total) if total > 0.5 * cost else (count, total)
+
+
+@formula
+def _start(
+    setup: Record, triple: Record, seed: Record, first: Record, middle: Record, last: Record
+) -> tuple[State, Matrix]:
+    """The state at the seed's last hit, less certain where the field is not uniform."""
+    prior = max(1.0 / setup.min_pt, 3.0 / setup.typical_momentum) ** 2
+    field = load(triple.field)
+    state, covariance = arc_through(first, middle, last, field, seed.kink, prior)
+    if triple.stray < 1e-4:
+        return state, covariance
+    stray = triple.stray**2 * (state.qop**2 + covariance.qop.qop)
+    length = norm(minus(load(last.position), load(middle.position)))
+    var_qop = min(stray / (norm(field) ** 2 + 1e-12), prior)
+    return state, widened(covariance, stray * (0.5 * GEV_PER_TESLA_MM * length) ** 2, var_qop)
