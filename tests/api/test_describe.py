@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from paper_tracks import RADII, random_event, same_partition
 
 import trackfit as tf
 from trackfit.cli.main import main
@@ -39,3 +40,14 @@ def test_the_printed_file_is_the_detector_and_has_no_field_unless_given(tmp_path
     with pytest.raises(tf.TrackfitError, match="field: missing"):
         tf.load_detector(path)
     assert tf.evaluate(tf.reconstruct(truth.hits, path, field=2), truth).efficiency > 0.98
+
+
+def test_hits_in_two_dimensions_show_their_layers():
+    hits, truth = random_event(np.random.default_rng(0), 6)
+    reco = tf.reconstruct(hits[:, :2], field=2.0, sigma=0.02)
+    assert [layer.radius[0] for layer in reco.detector.cylinders] == pytest.approx(RADII)
+    assert same_partition(reco.labels[0], truth)
+
+
+def test_events_too_small_for_a_track_need_no_description():
+    assert tf.reconstruct([np.zeros((0, 3)), np.eye(3)[:2]], field=2.0).labels.tolist() == [[], [-1, -1]]

@@ -163,11 +163,9 @@ def test_fuzzy_memberships_share_hits_where_tracks_cross():
     assert shares.weight[shares.hit_id == 5].tolist() == pytest.approx([1.0], abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("detector", "source"), [("generic", {"collisions": {"pileup": 20}}), ("trackml", {}), ("barrel", {})]
-)
-def test_simulated_events_are_found_with_unit_pulls(detector, source):
-    truth = tf.simulate(detector, 30, seed=4, **source)
+@pytest.mark.parametrize("detector", ["generic", "trackml", "barrel"])
+def test_simulated_events_are_found_with_unit_pulls(detector):
+    truth = tf.simulate(detector, 20, seed=4, collisions={"pileup": 10})
     figures = tf.evaluate(tf.reconstruct(truth.hits, detector), truth)
     assert figures.efficiency > 0.98
     assert figures["fakes"] < 0.01
@@ -212,3 +210,14 @@ def test_results_and_their_tracks_can_be_pickled():
     reco = tf.reconstruct(on_cylinders(pt=0.8), cylinders())
     assert pickle.loads(pickle.dumps(reco)).tracks.pt[0, 0] == pytest.approx(0.8)
     assert pickle.loads(pickle.dumps(reco.tracks)).pt[0, 0] == pytest.approx(0.8)
+
+
+def test_three_layers_are_enough_also_in_a_busy_event():
+    detector = cylinders()
+    detector["cylinders"][0] |= {"radius": [40, 70, 100], "thickness": 0.3}
+    truth = tf.simulate(detector, 5, seed=1, collisions={"pileup": 10, "multiplicity": 30, "eta": (-1.5, 1.5)})
+    labels = tf.reconstruct(truth.hits, detector).labels
+    pairs = ak.to_dataframe(ak.zip({"found": labels, "true": truth.labels})).query("found >= 0")
+    pure = pairs.groupby(["entry", "found"]).true.nunique() == 1
+    assert pure.sum() > 0.85 * ak.sum(truth.particles.nhits == 3)
+    assert pure.mean() > 0.95

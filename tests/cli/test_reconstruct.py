@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -140,7 +141,9 @@ def test_a_full_disk(folder, capsys, output):
 def test_ctrl_c_or_a_kill_and_then_resuming(folder, capsys, stop):
     arguments = [*["hits.csv"] * 25, "--step-size", "2"]
     before = contents(folder / "out")
-    with subprocess.Popen([*COMMAND, *arguments, "--detector", "barrel", "-o", "out"], stderr=subprocess.PIPE) as run:
+    line = [*COMMAND, *arguments, "--detector", "barrel", "-o", "out"]
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+    with subprocess.Popen(line, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as run:
         while run.poll() is None and len(list(folder.glob("out.resume/*.chunk"))) < 3:
             time.sleep(0.005)
         run.send_signal(getattr(signal, stop))
