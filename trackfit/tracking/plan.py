@@ -19,7 +19,7 @@ PASS = np.dtype(
     [
         ("min_pt", "f8"),
         ("softness", "f8"),  # scales the typical q/p where none is measured
-        ("scattering", "f8"),  # scales the variance of kinks, for particles slower than the assumed mass makes them
+        ("scattering", "f8"),  # scales the variance of kinks: below 1 for their core, above for slow particles
         ("spread", "f8"),  # mm by which tracks may miss the beam
         ("cost", "f8"),  # of a track
         ("wariness", "f8"),  # how steeply that cost rises in events that are mostly noise
@@ -67,13 +67,13 @@ class Step(NamedTuple):
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
 SCHEDULE = (
-    Step(6.0, 0.5, 1.0, 0.002, 14.0, -1.0, 1000, 1, False),  # stiff tracks from the beam
-    Step(2.3, 1.0, 1.0, 0.002, 12.0, -2.0, 1000, 1, False),
-    Step(1.0, 1.5, 1.0, 0.004, 8.0, -3.0, 1000, 2, False),  # soft ones
-    Step(1.0, 2.0, 1.0, 0.2, 8.0, -3.0, 100, 2, False),  # slightly displaced
+    Step(6.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, False),  # stiff tracks from the beam
+    Step(2.3, 1.0, 0.75, 0.002, 12.0, -2.0, 1000, 1, False),
+    Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2, False),  # soft ones
+    Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2, False),  # slightly displaced
     Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3, False),  # short, or slow
     Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, True),  # with a hole in every seed
-    Step(1.0, 2.0, 1.0, 0.8, 5.0, -3.0, 60, 3, False),  # displaced
+    Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, False),  # displaced
     Step(1.0, 3.0, 1.0, 12.0, 3.5, -3.0, 30, MOST_CROSSINGS, False),  # from anywhere, where few hits are left
 )
 
