@@ -51,3 +51,8 @@ def test_hits_in_two_dimensions_show_their_layers():
 
 def test_events_too_small_for_a_track_need_no_description():
     assert tf.reconstruct([np.zeros((0, 3)), np.eye(3)[:2]], field=2.0).labels.tolist() == [[], [-1, -1]]
+
+
+def test_small_telescope_events_one_at_a_time():
+    truth = tf.simulate("telescope", 25, seed=1, gun={"vertices": 1, "count": 5}, noise=0)
+    assert {len(tf.reconstruct(event, field=0, sigma=0.025).tracks[0]) for event in truth.hits} == {5}

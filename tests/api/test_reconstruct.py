@@ -221,3 +221,47 @@ def test_three_layers_are_enough_also_in_a_busy_event():
     pure = pairs.groupby(["entry", "found"]).true.nunique() == 1
     assert pure.sum() > 0.85 * ak.sum(truth.particles.nhits == 3)
     assert pure.mean() > 0.95
+
+
+def test_two_planes_on_either_side_of_a_dipole_with_no_beam():
+    magnet = {"map": {"z": [400, 500, 600, 700, 800], "by": [0, 1, 1, 1, 0]}}
+    layers = {"position": [150, 350, 850, 1050], "half_size": 400, "resolution": 0.03, "thickness": 0.3}
+    detector = {"field": magnet, "planes": [layers]}
+    gun = {"momentum": [2, 10], "direction": [0, 0, 1], "divergence": 0.05, "count": 5, "position": [0, 0, 0]}
+    truth = tf.simulate(detector, 100, seed=1, gun=gun)
+    reco = tf.reconstruct(truth.hits, detector)
+    whole = reco.tracks[reco.tracks.n_hits == 4]
+    assert ak.sum(whole.is_valid & (whole.chi2 < 20)) > 0.96 * ak.sum(truth.particles.nhits == 4)
+
+
+def test_with_no_beam_cosmic_rays_fall_and_collisions_run_outward():
+    level = {"position": [-300, -100, 100, 300], "normal": [0, 1, 0], "half_size": 500, "resolution": 0.1}
+    stand = {"field": {"uniform": 0.5}, "planes": [level]}
+    hits = np.outer([300.0, 100, -100, -300], [0.1, 1, 0.2])
+    assert only_track(hits, stand).direction[1] < 0
+    assert only_track(hits, stand | {"particles": {"direction": [0, 1, 0]}}).direction[1] > 0
+    for phi in (-1.5, 1.5):
+        track = only_track(on_cylinders(phi=phi, charge=1), cylinders(beam=None))
+        assert (track.charge, track.phi) == (1, pytest.approx(phi, abs=1e-4))
+
+
+def test_a_missing_z_and_masked_hits_are_refused(tmp_path):
+    hits = on_cylinders(cot=0.0)
+    np.savetxt(tmp_path / "hits.csv", hits, delimiter=",", header="x,y,depth", comments="")
+    for given in (tmp_path / "hits.csv", tf.read_hits(tmp_path / "hits.csv")[:1], {"x": hits[:, 0], "y": hits[:, 1]}):
+        with pytest.raises(tf.TrackfitError, match='no column "z"'):
+            tf.reconstruct(given, cylinders())
+    assert only_track(tf.read_hits(tmp_path / "hits.csv", columns={"z": None})[0], cylinders()).pz == pytest.approx(0)
+    events = ak.mask(tf.read_hits(hits), [[True] * 7 + [False]])
+    for given in (np.ma.masked_greater(hits, 400), events):
+        with pytest.raises(tf.TrackfitError, match="masked"):
+            tf.reconstruct(given, cylinders())
+
+
+def test_hopeless_set_ups_say_so(caplog):
+    detector = cylinders()
+    detector["cylinders"][0]["radius"] = [30, 70]
+    with pytest.raises(tf.TrackfitError, match="three sensitive layers"):
+        tf.reconstruct(on_cylinders()[:2], detector)
+    tf.reconstruct(tf.simulate("barrel", 3).hits, "barrel", field=0)
+    assert "check the field" in caplog.text

@@ -14,6 +14,7 @@ from trackfit.tracking.navigation import NO_LAYER
 
 MOST_HITS_IN_AN_EVENT = 5_000_000
 SUSPICIOUS = 0.2  # the share of hits outside the detector above which something may be wrong
+MANY_HITS, FEW_ON_TRACKS = 200, 0.1
 SAMPLE = 5000  # hits on which other units are tried
 
 
@@ -28,6 +29,19 @@ def refuse_oversized(hits: Table, any_event: bool = False) -> None:
             f"Event {hits.events[place]} has {hits.counts[place]:,} hits, and the limit is {MOST_HITS_IN_AN_EVENT:,}. "
             "If these are many events, name the column of their numbers."
         )
+
+
+def missing_z(source: str) -> TrackfitError:
+    return TrackfitError(
+        f'{source} has no column "z". Name it with --columns z=NAME or, if the hits all lie at z = 0, say so with '
+        '--columns z= (in Python, read_hits with columns={"z": None}, or add a column of zeros).'
+    )
+
+
+def warn_if_few_on_tracks(n_hits: int, on_tracks: int) -> None:
+    if n_hits >= MANY_HITS and on_tracks < FEW_ON_TRACKS * n_hits:
+        message = "Only %d of %d hits are on tracks. Unless the rest are noise, check the field and the detector."
+        logging.getLogger("trackfit").warning(message, on_tracks, n_hits)
 
 
 def problems_of(counts: Ints, outside: Ints) -> np.ndarray:
@@ -76,7 +90,7 @@ def _require_fit_to_detector(hits: Table, outside: int, on_tracks: int, detector
             is_outside &= ~detector.gas.contains(np.column_stack([scaled[axis] for axis in "xyz"]))
         if scale != 1.0 and np.mean(is_outside) < 0.2 * outside / total:
             raise TrackfitError(
-                f'{finding} They would if they were in {unit}: declare that with units="{unit}" (--units {unit}).'
+                f'{finding} They would if they were in {unit}: use read_hits(..., units="{unit}") or --units {unit}.'
             )
     if outside > 0.3 * total and on_tracks <= 0.5 * (total - outside) and (total >= 20 or outside == total > 2):
         raise TrackfitError(

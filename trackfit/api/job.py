@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trackfit import __version__
-from trackfit.api.checks import MOST_HITS_IN_AN_EVENT
+from trackfit.api.checks import MOST_HITS_IN_AN_EVENT, missing_z
 from trackfit.api.reading import make_request
 from trackfit.api.reconstruct import resolve_detector
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
@@ -178,10 +178,7 @@ def _note_flat_hits(catalogues: list[Catalogue], allowed: bool) -> list[str]:
     """A detector has three dimensions, so with one a missing z is more likely a mistake than meant."""
     flat = [catalogue.source.name for catalogue in catalogues if "z" not in catalogue.source.found]
     if flat and not allowed:
-        raise TrackfitError(
-            f'{flat[0]} has no column "z". Name it with --columns z=NAME or, if the hits all lie at z = 0, say so '
-            'with --columns z= (in Python, columns={"z": None}).'
-        )
+        raise missing_z(flat[0])
     return [f'{name} has no column "z", so its hits were put at z = 0.' for name in flat[:1]]
 
 

@@ -14,7 +14,7 @@ from trackfit.core.units import mm_per
 from trackfit.io.atomic import FilePath
 from trackfit.io.catalogue import EventRange, catalogue_files
 from trackfit.io.chunks import Chunk, make_chunks, read_chunk
-from trackfit.io.memory import as_hit_table, hits_to_awkward
+from trackfit.io.memory import NO_Z, as_hit_table, hits_to_awkward
 from trackfit.io.names import Choices, canonical_key
 from trackfit.io.paths import Files, find_inputs
 from trackfit.io.source import Request
@@ -51,7 +51,7 @@ def read_hits(
     names = files if isinstance(files, list | tuple) else [files]
     if isinstance(files, Iterator) or all(isinstance(name, str | PathLike) for name in names):
         chunk = read_chunk(files, request, events)
-        return _as_array(chunk, several_files=chunk.parts[-1].catalogue.file > 0)
+        return _as_array(chunk, chunk.parts[-1].catalogue.file > 0, request)
     if tree or keep or events is not None:
         raise TrackfitError("tree, keep and events apply to files. For hits in memory, use columns, and slice them.")
     return hits_to_awkward(as_hit_table(files, request.columns, units))
@@ -71,9 +71,9 @@ def iterate(
 
     step_size: events in a chunk. By default a chunk has about 100,000 hits.
     """
-    inputs = find_inputs(files)
-    catalogues = catalogue_files(inputs, make_request(tree, columns, units, keep), events, count_workers(None))
-    return (_as_array(chunk, len(inputs) > 1) for chunk in make_chunks(catalogues, step_size))
+    inputs, request = find_inputs(files), make_request(tree, columns, units, keep)
+    catalogues = catalogue_files(inputs, request, events, count_workers(None))
+    return (_as_array(chunk, len(inputs) > 1, request) for chunk in make_chunks(catalogues, step_size))
 
 
 def read_result(path: FilePath) -> "Reconstruction":
@@ -95,11 +95,15 @@ def make_request(tree: str | None, columns: Choices | None, units: str | None, k
     return Request(tree, choices, units, (keep,) if isinstance(keep, str) else tuple(keep))
 
 
-def _as_array(chunk: Chunk, several_files: bool) -> ak.Array:
+def _as_array(chunk: Chunk, several_files: bool, request: Request) -> ak.Array:
     table = chunk.load()
     origins = chunk.origins()
     renumbered = not np.array_equal(origins["input_event"], table.events)
     shown = ["file", "input_event"] if several_files else ["input_event"] if renumbered else []
     shown += ["run"] if any("run" in part.catalogue.source.found for part in chunk.parts) else []
     columns = table.columns | {key: np.repeat(origins[key], table.counts) for key in shown}
-    return hits_to_awkward(Table(table.events, table.offsets, columns))
+    hits = hits_to_awkward(Table(table.events, table.offsets, columns))
+    for source in (part.catalogue.source for part in chunk.parts):
+        if "z" not in source.found and "z" not in request.columns:
+            hits.attrs[NO_Z] = source.name
+    return hits

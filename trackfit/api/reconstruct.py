@@ -1,15 +1,24 @@
 """From hits to tracks and vertices."""
 
 import logging
+from os import PathLike
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
 from trackfit import __version__
-from trackfit.api.checks import problems_of, refuse_failed_run, refuse_oversized, warn_of_problems
+from trackfit.api.checks import (
+    missing_z,
+    problems_of,
+    refuse_failed_run,
+    refuse_oversized,
+    warn_if_few_on_tracks,
+    warn_of_problems,
+)
 from trackfit.api.describe import describe
 from trackfit.api.grouping import Groups, groups_of
+from trackfit.api.reading import read_hits
 from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
 from trackfit.core.arrays import Ints
@@ -18,7 +27,7 @@ from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike
-from trackfit.io.memory import as_hit_table
+from trackfit.io.memory import as_hit_table, source_without_z
 from trackfit.tracking.columns import Tracked, track_columns
 from trackfit.tracking.event import track_in_layers
 from trackfit.vertexing.event import vertex_tables
@@ -100,12 +109,17 @@ def _run(
     workers: int | None,
     vertices: bool,
 ) -> Reconstruction:
+    hits = read_hits(hits) if isinstance(hits, str | PathLike) and labels is None else hits
     given = as_hit_table(hits)
+    if detector is not None and not given["z"].any() and (source := source_without_z(hits)):
+        raise missing_z(source)
     if labels is not None:
         labels = groups_of(labels, given, hits)
     result = run_unchecked(given, detector, field, sigma, membership, labels, workers, vertices)
     refuse_failed_run(given, result.tables, result.detector)
     warn_of_problems(result.tables["events"])
+    if labels is None:
+        warn_if_few_on_tracks(given.offsets[-1], result.tables["tracks"]["n_hits"].sum())
     return result
 
 

@@ -13,7 +13,7 @@ from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
 from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
-from trackfit.detector.section import Lowercase, NotNegative, Positive, Section, Vector
+from trackfit.detector.section import Direction, Lowercase, NotNegative, Positive, Section, Vector
 from trackfit.detector.source import Source
 from trackfit.detector.writing import to_toml
 
@@ -32,6 +32,7 @@ class Particles(Section):
 
     mass: Positive = PION_MASS
     min_pt: Positive = 0.1  # across the field
+    direction: Direction | None = None  # in which tracks run, where there is no beam
     typical_momentum: Positive = 1.0  # sets the scattering wherever the momentum is not measured
     typical_pt: Positive | None = None  # if given, that momentum is at most this pT over sin(theta)
 

@@ -14,6 +14,7 @@ from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS
 
 SMALLEST_BEAM_SIGMA = 1e-4
 DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of level tracks
+STEEP = 0.9  # the y component of the normal of planes that lie level, as in a cosmic-ray stand
 LONGEST_REACH = 20.0  # mm beyond a layer's stated depth
 
 SETUP = np.dtype(
@@ -22,6 +23,7 @@ SETUP = np.dtype(
         ("beam_center", "f8", 3),
         ("beam_sigma", "f8", 3),  # without a beam, the size of the whole detector
         ("forward", "f8", 3),  # without a beam, the way that tracks are taken to run
+        ("surrounds", "?"),  # and whether those with one end near the centre start there
         ("extent", "f8"),  # no layer reaches further than this from the beam's centre
         ("longest_reach", "f8"),
         ("mass", "f8"),
@@ -69,7 +71,10 @@ def build_geometry(
     distances = np.linalg.norm(layers.center - setup.beam_center, axis=1)
     setup.extent = np.max(distances + _radii(layers), initial=1.0)
     flat = layers[layers.kind != CYLINDER]
-    setup.forward = flat.axis[0] if len(flat) == len(layers) > 0 else DOWNWARD
+    is_telescope = len(flat) == len(layers) > 0 and abs(flat.axis[0, 1]) < STEEP
+    given = particles.pop("direction")
+    setup.forward = given or (flat.axis[0] if is_telescope else DOWNWARD)
+    setup.surrounds = len(flat) < len(layers) and not given
     setup.longest_reach = np.max(layers.depth, initial=0.0) + LONGEST_REACH
     setup.beam_sigma = np.maximum(beam["sigma"], SMALLEST_BEAM_SIGMA) if beam else setup.extent
     for name, value in particles.items():

@@ -19,6 +19,7 @@ BINS = 30_000
 HALF_WIDTHS = (0.0, 0.3, 1.0, 2.0, 3.5, 6.0)  # mm; staggered sensors spread a layer this far
 SHARP, THICKEST = 1.0, 13.0  # mm: of a row of pads, and of a layer
 SIGNIFICANT, CONTRAST = 9.0, 2.5  # a peak's log-likelihood ratio, and its height over the higher of its two sides
+PAD_SIGNIFICANCE = 25.0  # a few tracks that run along an axis make weaker peaks
 MOST_PEAKS, FEWEST_LAYERS, MOST_LAYERS = 400, 3, 100
 EXPLAINED = 0.5  # the share of the hits that layers must hold
 RING_GAP = 30.0  # mm without hits that part two discs in one plane
@@ -82,7 +83,7 @@ def _peaks(values: Floats) -> list[Slab]:
                 if high - low < SHARP
             ]
         )
-        on_pads = not slabs and best != RADIUS and sharp[-2] > 0.25 * strengths[best]
+        on_pads = not slabs and best != RADIUS and sharp[-2] > max(0.25 * strengths[best], PAD_SIGNIFICANCE)
         if strengths[best] < SIGNIFICANT or on_pads:
             break
         own = Slab(best, *found[best][1:]).holds(values) & free

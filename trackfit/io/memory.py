@@ -31,6 +31,8 @@ from trackfit.io.names import AXES, EVENT_KEYS, IDS, Choices, find_columns
 WHERE = "The array of hits"
 # An event with no hits has no row to hold its number, so arrays also remember the numbers of all their events.
 ALL_EVENTS = "@trackfit.events"
+NO_Z = "@trackfit.no_z"  # the name of the file that had none
+MASKED = f"{WHERE} has masked or missing values. Select the hits that you want, as in hits[keep]."
 
 
 def as_hit_table(hits: Any, columns: Choices | None = None, units: str | None = None) -> Table:
@@ -57,6 +59,16 @@ def as_hit_table(hits: Any, columns: Choices | None = None, units: str | None = 
     if isinstance(hits, Mapping):
         return _from_mapping(hits, chosen, units)
     return _from_points(hits, chosen, units)
+
+
+def source_without_z(hits: Any) -> str | None:
+    """What to call hits that have named columns but none for z, unless the user said that this is so."""
+    if isinstance(hits, ak.Array) and NO_Z in hits.attrs:
+        return hits.attrs[NO_Z]
+    names = _fields(hits.layout) if isinstance(hits, ak.Array) else hits.keys() if hasattr(hits, "keys") else ()
+    if not len(names) or not all(isinstance(name, str) for name in names):
+        return None
+    return None if "z" in _recognise(tuple(names), (), None)[0] else WHERE
 
 
 def hits_to_awkward(table: Table) -> ak.Array:
@@ -97,7 +109,7 @@ def _from_mapping(columns: Mapping[str, Any], chosen: tuple, units: str | None) 
             key: ak.to_layout(values if isinstance(values, ak.Array) else list(values)) for key, values in raw.items()
         }
         return _from_layouts(layouts, scales, None)
-    raw = {key: np.asarray(values) for key, values in raw.items()}
+    raw = {key: _unmasked(values) for key, values in raw.items()}
     rows = np.size(first)
     return _from_rows(
         {key: np.full(rows, values) if values.ndim == 0 else values for key, values in raw.items()}, scales
@@ -132,9 +144,18 @@ def _holds_events(items: Sequence[Any]) -> bool:
     return isinstance(first, ak.Array | Mapping) or np.ndim(first) == 2
 
 
+def _unmasked(values: Any) -> NDArray[Any]:
+    """numpy would drop a mask in silence."""
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
+        raise TrackfitError(MASKED)
+    return np.asarray(values)
+
+
 def _as_points(event: Any, any_width: bool) -> NDArray[Any]:
     try:
-        points = np.asarray(event)
+        points = _unmasked(event)
+    except TrackfitError:
+        raise
     except ValueError:
         raise TrackfitError("The hits do not all have the same number of coordinates. Give each x, y and z.") from None
     if points.shape == (0,):
@@ -179,6 +200,10 @@ def _fields(layout: Any) -> dict[str, Any]:
 
 
 def _from_layouts(layouts: dict[str, Any], scales: dict[str, float], known: Ints | None) -> Table:
+    if all(
+        layout.is_list and layout.content.is_option and ak.any(ak.is_none(layout, 1)) for layout in layouts.values()
+    ):
+        raise TrackfitError(MASKED)
     flat = {key: flatten_events(layout) for key, layout in layouts.items()}
     counts = next(iter(flat.values()))[1]
     if counts is None:

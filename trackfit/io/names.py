@@ -29,7 +29,11 @@ _ALIASES: dict[str, tuple[str, ...]] = {
     **{f"sigma_{a}": (f"(sigma|sig|err|error){a}|{a}(sigma|err|error)",) for a in "uvxyz"},
 }
 # Rows whose event numbers go unnoticed become one event, so for them less usual names count too.
-_OTHER_EVENT_NAMES = (f".*(event|evt){_NUMBER[:-1]}", "(mc|sim|g4|n|global|header)(event|evt)")
+_OTHER_EVENT_NAMES = (
+    f".*(event|evt){_NUMBER[:-1]}",
+    "(mc|sim|g4|n|global|header)(event|evt)",
+    f"(entry|spill){_NUMBER}",
+)
 KNOWN = (*AXES, *_ALIASES)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")

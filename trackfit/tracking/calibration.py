@@ -90,7 +90,7 @@ def _beam(tracks: Records, detector: Detector) -> dict[str, Any]:
             length = max(length, detector.beam.sigma[2])
         return {"beam": {"center": [*center.tolist(), float(np.median(tracks["z0"]))], "sigma": [width, width, length]}}
 
-    normal, first = detector.geometry.setup.forward, tracks["first_hit"]
+    normal, first = detector.geometry.layers.axis[0], tracks["first_hit"]
     slopes = tracks["direction"] / (tracks["direction"] @ normal)[:, None]
     levels = detector.geometry.layers.level
     trials = levels.min() - np.ptp(levels) * np.geomspace(0.01, 10.0, 120)

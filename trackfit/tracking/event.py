@@ -33,7 +33,13 @@ def plan_for(detector: Detector) -> Plan:
         raise TrackfitError(
             f'The detector "{detector.name}" has no sensitive layer and no gas. Give its layers a resolution.'
         )
-    return make_plan(detector.geometry)
+    plan = make_plan(detector.geometry)
+    if not plan.passes[0].stop_triple and not detector.gas:
+        raise TrackfitError(
+            f'No track from the beam crosses three sensitive layers of the detector "{detector.name}", and finding one '
+            "takes three. Check the layers and the beam; fit_tracks fits hits that are already grouped."
+        )
+    return plan
 
 
 def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None) -> Tracked:

@@ -116,7 +116,7 @@ def _scatter(
 
 
 @formula
-def _compare(hit: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[Residual, Errors]:
+def compare(hit: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[Residual, Errors]:
     residual = residual_of(state, bend, load(hit.position))
     return residual, summed(track_errors(covariance, residual.lever), hit_errors(state, ellipsoid_of(hit)), 1.0)
 
@@ -125,7 +125,7 @@ def _compare(hit: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[
 def _take(
     event: Event, hit: int, gain: float, state: State, covariance: Matrix, bend: Vec, place: int
 ) -> tuple[State, Matrix]:
-    residual, errors = _compare(event.hits[hit], state, covariance, bend)
+    residual, errors = compare(event.hits[hit], state, covariance, bend)
     state, covariance, _step = updated(state, covariance, residual, inverse(errors))
     at_hit = State(state.position, shifted(state.direction, bend, residual.lever), state.u, state.qop)
     note(event.trail[place], hit, gain, at_hit, covariance.slope_u.slope_u)
@@ -149,7 +149,7 @@ def _best_hit(
     cost = layer.hole_cost if inside > 0.5 * window.half_v else EDGE_HOLE_COST
     best, lowest, spread = NO_HIT, WINDOW_SIGMAS**2, 0.0
     for hit in event.found[: gather(event.grid, index, window, event.found)]:
-        residual, errors = _compare(event.hits[hit], state, covariance, bend)
+        residual, errors = compare(event.hits[hit], state, covariance, bend)
         chi2 = chi2_of(residual, inverse(errors))
         if chi2 < lowest and not on_trail(event.trail, count, hit):
             best, lowest, spread = hit, chi2, determinant(errors)

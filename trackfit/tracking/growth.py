@@ -5,23 +5,31 @@ from math import inf
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import load, minus, norm
+from trackfit.core.vec import dot, load, minus, norm, shifted, unit
+from trackfit.detector.field import Field, field_at
+from trackfit.detector.geometry import Geometry
 from trackfit.tracking.arcs import arc_through
-from trackfit.tracking.following import END_COST, Walk, follow
-from trackfit.tracking.helix import helix_of, moved, path_to_point
+from trackfit.tracking.following import END_COST, Walk, compare, follow
+from trackfit.tracking.helix import curvature, helix_of, moved, path_to_point
+from trackfit.tracking.kalman import inverse, updated
 from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import (
     Matrix,
     State,
+    diagonal,
     reversed_covariance,
     reversed_state,
+    state_at,
+    transformed,
     widened,
 )
 from trackfit.tracking.trail import SEED_HITS, Event, note
-from trackfit.tracking.transport import BACKWARD, FORWARD
+from trackfit.tracking.transport import BACKWARD, FORWARD, transport
 
 PATIENCE = 3.0  # how far a track's gain may fall below zero, or its seed's
+UNEVEN, NO_STRAY = 0.15, 1e-4  # of the field along a seed: as a share of its mean, and in T
+LOOSE_OFFSET, LOOSE_SLOPE = 10.0, 0.3  # errors that say nothing about a seed
 INNER_GAIN = 8.0  # the most that a layer not yet searched is expected to add
 
 
@@ -32,7 +40,7 @@ def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) 
     inner, middle, outer = event.hits[seed.inner], event.hits[seed.middle], event.hits[seed.outer]
     hopeless = min(seed.gain, 0.0) - PATIENCE
 
-    state, covariance = _start(setup, triple, seed, inner, middle, outer)
+    state, covariance = _start(event.geometry, triple, seed, inner, middle, outer)
     var_slope = covariance.slope_u.slope_u + seed.kink
     note(event.trail[0], seed.outer, 0.0, state, var_slope)
     event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
@@ -42,7 +50,7 @@ def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) 
         return count, -inf
 
     # Inward starts from the seed again, which is cheaper than filtering back over all hits.
-    state, covariance = _start(setup, triple, seed, outer, middle, inner)
+    state, covariance = _start(event.geometry, triple, seed, outer, middle, inner)
     helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.kink
     note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
     note(event.trail[2], seed.inner, 0.0, state, var_slope)
@@ -59,15 +67,36 @@ def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) 
 
 @formula
 def _start(
-    setup: Record, triple: Record, seed: Record, first: Record, middle: Record, last: Record
+    geometry: Geometry, triple: Record, seed: Record, first: Record, middle: Record, last: Record
 ) -> tuple[State, Matrix]:
-    """The state at the seed's last hit, less certain where the field is not uniform."""
-    prior = max(1.0 / setup.min_pt, 3.0 / setup.typical_momentum) ** 2
+    """The state at the seed's last hit, less certain where the field is not quite uniform."""
+    prior = max(1.0 / geometry.setup.min_pt, 3.0 / geometry.setup.typical_momentum) ** 2
     field = load(triple.field)
     state, covariance = arc_through(first, middle, last, field, seed.kink, prior)
-    if triple.stray < 1e-4:
-        return state, covariance
-    stray = triple.stray**2 * (state.qop**2 + covariance.qop.qop)
-    length = norm(minus(load(last.position), load(middle.position)))
-    var_qop = min(stray / (norm(field) ** 2 + 1e-12), prior)
-    return state, widened(covariance, stray * (0.5 * GEV_PER_TESLA_MM * length) ** 2, var_qop)
+    if triple.stray > UNEVEN * norm(field) + NO_STRAY:
+        for _ in range(2):  # the second time about the right momentum
+            state, covariance = _filtered(geometry.field, first, middle, last, state.qop, prior, seed.kink)
+    elif triple.stray > NO_STRAY:
+        stray = triple.stray**2 * (state.qop**2 + covariance.qop.qop)
+        length = norm(minus(load(last.position), load(middle.position)))
+        covariance = widened(covariance, stray * (0.5 * GEV_PER_TESLA_MM * length) ** 2, stray / dot(field, field))
+    return state, covariance
+
+
+@routine
+def _filtered(
+    field: Field, first: Record, middle: Record, last: Record, qop: float, prior: float, kink: float
+) -> tuple[State, Matrix]:
+    """A seed with a magnet's edge between its hits is no helix, and has to be taken through the field."""
+    start, aim = load(first.position), load(middle.position)
+    chord = minus(aim, start)
+    arrival, _jacobian = transport(field, state_at(start, unit(chord), qop), norm(chord))
+    state = state_at(start, unit(shifted(chord, minus(aim, arrival.position), 1.0)), qop)
+    covariance = diagonal(LOOSE_OFFSET**2, LOOSE_OFFSET**2, LOOSE_SLOPE**2, LOOSE_SLOPE**2, prior)
+    for place, hit in enumerate((first, middle, last)):
+        state, jacobian = transport(field, state, dot(minus(load(hit.position), state.position), state.direction))
+        covariance = transformed(jacobian, covariance)
+        residual, errors = compare(hit, state, covariance, curvature(state, field_at(field, state.position)))
+        state, covariance, _step = updated(state, covariance, residual, inverse(errors))
+        covariance = widened(covariance, kink * (place == 1), 0.0)
+    return state, covariance

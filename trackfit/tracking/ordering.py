@@ -5,9 +5,10 @@ from math import inf
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.sorting import group_by
-from trackfit.core.vec import Vec, dot, load, minus, store
+from trackfit.core.vec import Vec, dot, load, minus, norm, store
 from trackfit.tracking.source import in_beam_sigmas
 
+NEAR_THE_CENTRE = 0.5
 MOST_HITS_ON_A_TRACK = 20_000  # ordering takes the square of their number
 
 
@@ -24,10 +25,19 @@ def arrange(
     for k in range(len(starts) - 1):
         own = order[starts[k] : starts[k + 1]]
         _chain(setup, points, own)
-        if _lateness(setup, load(points[own[-1]])) < _lateness(setup, load(points[own[0]])):
+        if _runs_backward(setup, load(points[own[0]]), load(points[own[-1]])):
             _reverse(own, len(own))
         longest = max(longest, len(own))
     return longest
+
+
+@formula
+def _runs_backward(setup: Record, first: Vec, last: Vec) -> bool:
+    if setup.surrounds and not setup.has_beam:  # a cosmic ray has both ends far out, and a collision's track only one
+        one, other = norm(minus(first, load(setup.beam_center))), norm(minus(last, load(setup.beam_center)))
+        if min(one, other) < NEAR_THE_CENTRE * max(one, other):
+            return other < one
+    return _lateness(setup, last) < _lateness(setup, first)
 
 
 @formula
