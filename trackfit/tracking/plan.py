@@ -74,7 +74,7 @@ SCHEDULE = (
     Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3, False),  # short, or slow
     Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, True),  # with a hole in every seed
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, False),  # displaced
-    Step(1.0, 3.0, 1.0, 12.0, 3.5, -3.0, 30, MOST_CROSSINGS, False),  # from anywhere, where few hits are left
+    Step(1.0, 3.0, 1.0, 12.0, 3.5, -8.0, 30, MOST_CROSSINGS, False),  # from anywhere, where few hits are left
 )
 
 
