@@ -86,5 +86,5 @@ def test_inference_finds_the_width_and_the_spacing(resolution, spacing):
 
 
 def test_inference_needs_hits():
-    with pytest.raises(tf.TrackfitError, match="Give a detector file"):
+    with pytest.raises(tf.TrackfitError, match="Give one, or use fit_tracks"):
         infer_gas(as_hit_table(np.eye(3)), None)

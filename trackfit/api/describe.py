@@ -40,7 +40,7 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
         return load_detector(keys | nothing)
     layers = infer_layers(points, sigma) if len(points) else None
     if layers is None:
-        gas = _rounded(infer_gas(sample, sigma))
+        gas = _rounded(infer_gas(sample, sigma, keys["field"]["uniform"]))
         figures = ", ".join(f"{key} {value}" for key, value in gas.items() if key in ("resolution", "spacing"))
         summary = f"Inferred from {sample.offsets[-1]} hits: no layers, but gas with {figures} mm; unknown particles"
         return load_detector(keys | {"gas": gas, "description": summary})

@@ -1,12 +1,14 @@
 """Estimate the width of tracks in gas, and the spacing of their hits, from the hits alone.
 
 Around each of a sample of hits, a parabola is fitted to its nearest neighbours. The fewest neighbours that form a line
-rather than a blob show the track's width in their residuals, and the spacing in their length.
+rather than a blob show the track's width in their residuals, and the spacing in their length. Where hits are sparse, the
+nearest ones curl too far for a parabola, or lie on other turns. There, those on one helix are picked and unrolled first.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
@@ -17,6 +19,9 @@ PATCH_SIZES = (8, 16, 32, 64, 128, 256, 5)  # the last is for sparse hits on tra
 FEWEST_HITS = 5
 SLENDER = 0.15  # the width of a patch over its length, squared, below which it is a line
 LINES_SHARE, AS_SLENDER = 0.25, 3.0  # patches count up to this multiple of that quantile; others hold crossings
+AROUND, MOST_HELICES = 16, 150  # the hits among which a helix is sought, and around how many hits
+ON_HELIX, NEAR_HELIX = 0.03, 0.3  # of the smallest patch's radius: the miss of a hit that votes, and that is kept
+CLEARER = 4.0  # times more slender than plain patches, which unrolled ones must be since their hits were picked
 FINEST = 0.005  # of the spacing: exact points are given this error
 GAP_SHARE, GAP_IN_WIDTHS, GAP_IN_SPACINGS = 0.35, 30.0, 30.0  # the longest gap: of an event's size, or at least these
 
@@ -31,8 +36,11 @@ class Patches(NamedTuple):
     climb: Floats  # the squared z component of the track's direction
 
 
-def infer_gas(hits: Table, sigma: float | None) -> dict[str, Any]:
-    """The keys of a [gas] section for these hits, in mm. `sigma`, if given, is the resolution."""
+def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = 0.0) -> dict[str, Any]:
+    """The keys of a [gas] section for these hits, in mm. `sigma`, if given, is the resolution.
+
+    Tracks curl around `field` if that is a vector, and else around z.
+    """
     from scipy.spatial import KDTree
 
     hits = hits.part(0, min(int(np.searchsorted(hits.offsets, MOST_HITS)), MOST_EVENTS, len(hits)))
@@ -54,6 +62,16 @@ def infer_gas(hits: Table, sigma: float | None) -> dict[str, Any]:
         if np.median(tried[-1][0].slenderness) < SLENDER * min(1.0, size / PATCH_SIZES[2]):
             break
     patches, nearest = min(tried, key=lambda trial: float(np.median(trial[0].slenderness)))
+
+    size = min(AROUND, largest)
+    centres = np.flatnonzero(hits.counts[events] >= size)
+    around = points[tree.query(spaced[centres[:: len(centres) // MOST_HELICES + 1]], size)[1]]
+    unrolled = _unrolled((around - around[:, :1]) @ _frame(np.asarray(field, float)))
+    if len(unrolled) >= LINES_SHARE * len(around):
+        rows = np.arange(len(unrolled) * FEWEST_HITS).reshape(-1, FEWEST_HITS)
+        helices = _lines(unrolled.reshape(-1, 3), np.ones(rows.size), rows)
+        if CLEARER * np.median(helices.slenderness) < np.median(patches.slenderness):
+            patches = helices
 
     spacing = max(float(np.median(patches.spacing)), 1e-6 * np.ptp(points))
     if spacing**2 < np.median(patches.across):  # a thick cloud, which the fit weights by its charges
@@ -88,6 +106,46 @@ def _lines(points: Floats, charges: Floats, nearest: Ints) -> Patches:
     return Patches(
         *(column[kept] for column in (slenderness, spacing, freedom * across, freedom * upward, direction[:, 2] ** 2))
     )
+
+
+def _frame(field: Floats) -> Floats:
+    """Three unit vectors as columns, the last along the field."""
+    return np.linalg.svd(field[None])[2][::-1].T if field.ndim and field[:2].any() else np.eye(3)
+
+
+def _unrolled(offsets: Floats) -> Floats:
+    """Patches of the fewest hits, as the arc along a helix about z, the miss across it, and z.
+
+    Each row of `offsets` holds a hit's neighbours, nearest first. Of the helices through the hit and two of them, the
+    one that meets most others is taken. Rows in which it meets too few are left out.
+    """
+    flat, z = offsets[:, None, :, 0] + 1j * offsets[:, None, :, 1], offsets[:, None, :, 2]
+    one, other = (1 + places[None, :, None] for places in np.triu_indices(offsets.shape[1] - 1, 1))
+    a, b, rise = np.take_along_axis(flat, one, 2), np.take_along_axis(flat, other, 2), np.take_along_axis(z, other, 2)
+    radius = np.linalg.norm(offsets[:, FEWEST_HITS - 1], axis=1)[:, None, None]
+    with np.errstate(all="ignore"):  # hits on top of each other give no helix, and meet none
+        tangent = a * b / (b - a)
+        local = flat * np.abs(tangent) / tangent  # the circle leaves the origin along the real axis
+        end = np.take_along_axis(local, other, 2)
+        bend = 2.0 * end.imag / np.abs(end) ** 2 + 1e-12
+        turned = 1.0 + 1j * bend * local
+        arc, across = np.angle(turned) / bend, (2.0 * local.imag - bend * np.abs(local) ** 2) / (1.0 + np.abs(turned))
+        miss = np.hypot(across, z - rise * arc / np.take_along_axis(arc, other, 2))
+    votes = np.sum((miss < ON_HELIX * radius) & (np.minimum(np.abs(a), np.abs(b)) > ON_HELIX * radius), axis=2)
+    best = np.arange(len(offsets)), np.argmax(votes, axis=1)
+    unrolled, miss = np.stack([arc[best], across[best], z[:, 0]], axis=2), miss[best]
+    return _single_file(unrolled, miss, NEAR_HELIX * radius[:, 0])[votes[best] >= FEWEST_HITS]
+
+
+def _single_file(unrolled: Floats, miss: Floats, widest: Floats) -> Floats:
+    """The first hits of each row that are near its helix, but not beside a nearer one, as another track's would be.
+
+    To keep only the hits that voted would make tracks seem narrower than they are.
+    """
+    apart = np.linalg.norm(unrolled[:, :, None] - unrolled[:, None], axis=3)
+    is_beside = ((apart < 1.5 * miss[:, :, None]) & (miss[:, None] < miss[:, :, None])).any(axis=2)
+    first = np.argsort(is_beside | ~(miss < widest), axis=1, kind="stable")[:, :FEWEST_HITS, None]
+    return np.take_along_axis(unrolled, first, 1)
 
 
 def _widths(patches: Patches) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume, is_read_out
 from trackfit.detector.materials import scattering_variance
 from trackfit.detector.stopping import LOG_STEP, LOWEST_LOG, N_RIGIDITIES
-from trackfit.tracking.helix import curvature
+from trackfit.tracking.helix import curvature, helix_of
 from trackfit.tracking.state import Five, Matrix, State, diagonal
 from trackfit.tracking.transport import FORWARD, cross_material, transport
 
@@ -148,7 +148,9 @@ def _wander(volume: Volume, size: float, turn_rate: float) -> float:
 @formula
 def step_at(volume: Volume, state: State) -> float:
     """The path to the next knot: shorter where the track bends sharply."""
-    bend = norm(curvature(state, field_at(volume.field, state.position)))
+    field = field_at(volume.field, state.position)
+    # A steep helix bends little, but twists away from a parabola by more than hits in single file allow.
+    bend = norm(curvature(state, field)) if volume.medium.is_thick else abs(helix_of(state, field).rate)
     return volume.medium.step * min(1.0, max(SHORTEST_STEP, TURN_PER_STEP / max(bend * volume.medium.step, 1e-30)))
 
 

@@ -1,4 +1,4 @@
-"""Propose tracks: a short line through each hit that no track has met yet, followed both ways."""
+"""Propose tracks: a short line or arc through each hit that no track has met yet, followed both ways."""
 
 from math import sqrt
 
@@ -12,6 +12,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.seeding.grid import make_grid, within
 from trackfit.tracking.gas.cloud import Cloud
+from trackfit.tracking.gas.curls import FEWEST_ON_CURL, curl_through
 from trackfit.tracking.gas.following import UNSEEN, Search, follow
 from trackfit.tracking.gas.motion import largest_qop
 from trackfit.tracking.gas.paths import KNOT, PATH, Paths, state_of_knot, store_state
@@ -22,6 +23,7 @@ SEED_REACH = 1.5  # steps
 TRIED_DIRECTIONS = 12
 SEED_SLOPE = 0.12  # the error of a seed's direction, and the angle by which its hits may curve away
 SEED_CURVATURE = 0.07  # of the largest that can be followed
+CURL_ERRORS = 0.2  # the errors of a curled seed, as a share of a straight one's
 FEWEST_IN_SEED, FEWEST_NEW = 3, 4  # hits
 MOST_KNOTS = 20_000
 FORGETTING = 4.0  # widens the errors with which a track turns back over the hits that gave them
@@ -79,11 +81,13 @@ def _grow(
     state, n_in_seed = _seed(volume, cloud, search, seed, is_met, is_tried)
     if n_in_seed < FEWEST_IN_SEED:
         return 0
-    variance = max(load(cloud.variances[search.first_hit + seed])) + (0.25 * SEED_SLOPE * volume.medium.step) ** 2
+    share = CURL_ERRORS if state.qop else 1.0
+    slope, curvature = share * SEED_SLOPE, share * SEED_CURVATURE
+    variance = max(load(cloud.variances[search.first_hit + seed])) + (0.25 * slope * volume.medium.step) ** 2
     # Near the field's direction a tight spiral fits any line, so there a seed starts out stiffer.
     sine = helix_of(state, field_at(volume.field, state.position)).sine
-    qop_variance = (SEED_CURVATURE * max(sine, 0.2) * largest_qop(volume)) ** 2 if volume.medium.has_momentum else 0.0
-    covariance = diagonal(variance, variance, SEED_SLOPE**2, SEED_SLOPE**2, qop_variance)
+    qop_variance = (curvature * max(sine, 0.2) * largest_qop(volume)) ** 2 if volume.medium.has_momentum else 0.0
+    covariance = diagonal(variance, variance, slope**2, slope**2, qop_variance)
     onward = follow(volume, cloud, search, state, covariance, 0, 0)
 
     n_taken = 0  # the way back may take the hits before the turning point again
@@ -121,7 +125,7 @@ def _inflated(c: Matrix) -> Matrix:
 
 @routine
 def _seed(volume: Volume, cloud: Cloud, search: Search, seed: int, is_met: Bools, is_tried: Bools) -> tuple[State, int]:
-    """The line through a hit along which most new hits lie, and their number."""
+    """The line or arc through a hit along which most new hits lie, and their number."""
     points, reach = cloud.points[search.first_hit :], SEED_REACH * volume.medium.step
     centre, tube = load(points[seed]), 4.0 * max(load(cloud.variances[search.first_hit + seed]))
     size = n_far = 0
@@ -151,6 +155,10 @@ def _seed(volume: Volume, cloud: Cloud, search: Search, seed: int, is_met: Bools
         if _closeness(minus(load(points[hit]), centre), direction, tube) > 0.0:
             is_tried[hit] = volume.medium.is_thick  # in a thick cloud, its neighbours would only give the same seed
             count += 1
+    if volume.medium.has_momentum and not volume.medium.is_thick:
+        curl, n_on_curl = curl_through(volume, points, near, seed, tube)
+        if n_on_curl >= max(count, FEWEST_ON_CURL):
+            return curl, n_on_curl
     return state_at(centre, direction, 0.0), count
 
 
