@@ -1,8 +1,9 @@
 """Estimate the width of tracks in gas, and the spacing of their hits, from the hits alone.
 
 Around each of a sample of hits, a parabola is fitted to its nearest neighbours. The fewest neighbours that form a line
-rather than a blob show the track's width in their residuals, and the spacing in their length. Where hits are sparse, the
-nearest ones curl too far for a parabola, or lie on other turns. There, those on one helix are picked and unrolled first.
+rather than a blob show the track's width in their residuals, and the spacing in their length. Where hits are sparse,
+the nearest ones curl too far for a parabola, or lie on other turns or tracks. There, those on one helix are picked and
+unrolled first.
 """
 
 from typing import Any, NamedTuple
@@ -22,8 +23,10 @@ LINES_SHARE, AS_SLENDER = 0.25, 3.0  # patches count up to this multiple of that
 AROUND, MOST_HELICES = 16, 150  # the hits among which a helix is sought, and around how many hits
 ON_HELIX, NEAR_HELIX = 0.03, 0.3  # of the smallest patch's radius: the miss of a hit that votes, and that is kept
 CLEARER = 4.0  # times more slender than plain patches, which unrolled ones must be since their hits were picked
+UPWARD, SLANT = (0.0, 0.0, 1.0), (0.83, 0.47, 0.3)  # a line is a helix about any axis but its own, which is seldom this
 FINEST = 0.005  # of the spacing: exact points are given this error
 GAP_SHARE, GAP_IN_WIDTHS, GAP_IN_SPACINGS = 0.35, 30.0, 30.0  # the longest gap: of an event's size, or at least these
+CURLED_GAP_IN_SPACINGS = 6.0  # sparse hits on a curl lose their track within a turn
 
 
 class Patches(NamedTuple):
@@ -36,10 +39,10 @@ class Patches(NamedTuple):
     climb: Floats  # the squared z component of the track's direction
 
 
-def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = 0.0) -> dict[str, Any]:
+def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = UPWARD) -> dict[str, Any]:
     """The keys of a [gas] section for these hits, in mm. `sigma`, if given, is the resolution.
 
-    Tracks curl around `field` if that is a vector, and else around z.
+    Of `field`, Bz or a vector, only the direction counts.
     """
     from scipy.spatial import KDTree
 
@@ -63,7 +66,7 @@ def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = 0.0) -> dict[
             break
     patches, nearest = min(tried, key=lambda trial: float(np.median(trial[0].slenderness)))
 
-    size = min(AROUND, largest)
+    size, gap_in_spacings = min(AROUND, largest), GAP_IN_SPACINGS
     centres = np.flatnonzero(hits.counts[events] >= size)
     around = points[tree.query(spaced[centres[:: len(centres) // MOST_HELICES + 1]], size)[1]]
     unrolled = _unrolled((around - around[:, :1]) @ _frame(np.asarray(field, float)))
@@ -71,14 +74,14 @@ def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = 0.0) -> dict[
         rows = np.arange(len(unrolled) * FEWEST_HITS).reshape(-1, FEWEST_HITS)
         helices = _lines(unrolled.reshape(-1, 3), np.ones(rows.size), rows)
         if CLEARER * np.median(helices.slenderness) < np.median(patches.slenderness):
-            patches = helices
+            patches, gap_in_spacings = helices, CURLED_GAP_IN_SPACINGS
 
     spacing = max(float(np.median(patches.spacing)), 1e-6 * np.ptp(points))
     if spacing**2 < np.median(patches.across):  # a thick cloud, which the fit weights by its charges
         patches = _lines(points, charges, nearest)
     resolution = [sigma, sigma] if sigma else [max(width, FINEST * spacing) for width in _widths(patches)]
     sizes = [np.median(np.ptp(own, axis=0)) for own in np.split(points, hits.offsets[1:-1]) if len(own)]
-    gap = max(GAP_SHARE * np.median(sizes), GAP_IN_WIDTHS * max(resolution), GAP_IN_SPACINGS * spacing)
+    gap = max(GAP_SHARE * np.median(sizes), GAP_IN_WIDTHS * max(resolution), gap_in_spacings * spacing)
     return {
         "resolution": [_rounded(one) for one in resolution],
         "spacing": _rounded(spacing),
@@ -110,7 +113,8 @@ def _lines(points: Floats, charges: Floats, nearest: Ints) -> Patches:
 
 def _frame(field: Floats) -> Floats:
     """Three unit vectors as columns, the last along the field."""
-    return np.linalg.svd(field[None])[2][::-1].T if field.ndim and field[:2].any() else np.eye(3)
+    axis = (field if field.ndim else field * UPWARD) if field.any() else np.array(SLANT)
+    return np.linalg.svd(axis[None])[2][::-1].T
 
 
 def _unrolled(offsets: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import awkward as ak
 import numpy as np
 import pytest
+from paper_tracks import same_partition
 from scipy.spatial.transform import Rotation
 from tracking.gas.clouds import KAPPA, chamber, helix, smeared, spiral
 
@@ -40,6 +41,36 @@ def test_a_looper_of_three_turns_is_one_track(pz, describe):
         hits, detector = hits[np.hypot(*hits.T[:2]) > 50], tf.load_detector("tpc").changed({"field.uniform": 2.0})
     track = only_track(hits, detector, 0.95)
     assert np.hypot(track.px, track.py) == pytest.approx(0.05, rel=0.02)
+
+
+def sparse_looper(per_turn, cot, pt=0.05, **keys):
+    return helix(pt, turns=3, pz=cot * pt, spacing=2 * np.pi * pt / (2.0 * KAPPA) / per_turn, **keys)
+
+
+@pytest.mark.parametrize("per_turn", [12, 15.3, 20, 25, 33.3])
+@pytest.mark.parametrize("cot", [0.05, 0.3, -1.0, 3.0])
+@pytest.mark.parametrize("sigma", [0.1, None])
+def test_a_sparse_looper_needs_no_description(per_turn, cot, sigma):
+    reco = tf.reconstruct(smeared(sparse_looper(per_turn, cot), 0.1), field=2, sigma=sigma)
+    assert ak.all(reco.labels[0] == 0) and reco.tracks[0].pt.tolist() == pytest.approx([0.05], rel=0.01)
+
+
+@pytest.mark.parametrize("per_turn", [12.4, 20])
+@pytest.mark.parametrize("axes", [[0, 1, 2], [2, 0, 1]])
+def test_several_sparse_loopers_around_any_axis(per_turn, axes):
+    kinds = [(0.05, 0.05, 1, 0.3), (0.3, 0.06, -1, 1.5), (-0.6, 0.045, 1, 2.9), (1.0, 0.055, 1, -1.4)]
+    tracks = [sparse_looper(per_turn, cot, pt, charge=charge, phi=phi)[1:] for cot, pt, charge, phi in kinds]
+    reco = tf.reconstruct(smeared(np.concatenate(tracks), 0.1)[:, axes], field=np.array([0, 0, 2.0])[axes])
+    assert same_partition(reco.labels[0], np.repeat(np.arange(4), [len(track) for track in tracks]))
+    assert ak.all(reco.labels[0] >= 0)
+
+
+@pytest.mark.parametrize(("step", "beside"), [([30, 32, 24], [2.4, -1.44, -1.08]), ([0, 0, 50], [3, 0, 0])])
+@pytest.mark.parametrize("sigma", [0.0, 0.1])
+def test_sparse_lines_side_by_side_stay_apart(step, beside, sigma):
+    line = np.outer(np.arange(1.0, 7.0), step)
+    reco = tf.reconstruct(smeared(np.r_[line, line + beside], sigma), field=0)
+    assert same_partition(reco.labels[0], np.repeat([0, 1], 6)) and ak.all(reco.labels[0] >= 0)
 
 
 @pytest.mark.parametrize("sigma", [0.0, 0.5, 2.0])

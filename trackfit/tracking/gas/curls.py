@@ -1,11 +1,11 @@
 """Seeds for tracks that turn too far between their hits for a line to meet them."""
 
-from math import asin, sqrt
+from math import asin
 
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.kernel import formula, routine
+from trackfit.core.kernel import routine
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, across, dot, load, minus, norm, scaled, shifted, unit
+from trackfit.core.vec import Vec, across, dot, load, minus, norm, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.tracking.arcs import chord_of, helix_at_end

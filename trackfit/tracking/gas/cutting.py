@@ -6,7 +6,7 @@ but the two pieces fit much better apart.
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.detector.gas import FITTED, LOOSE, Volume
 from trackfit.tracking.gas.paths import Paths, spans, taken
 from trackfit.tracking.gas.smoothing import smooth
@@ -67,15 +67,32 @@ def cut_at_kinks(volume: Volume, paths: Paths) -> Paths:
     return Paths(tracks[np.argsort(tracks["first"], kind="stable")], paths.knots)
 
 
+def cut_at_swerves(volume: Volume, paths: Paths) -> Paths:
+    """Cut tracks of steady curvature where only a swerve holds them together.
+
+    With no species known, a loose track's curvature is free enough to pass from one curling particle to another.
+    """
+    tracks = paths.tracks
+    tracks["species"] = np.where(_is_steady(paths.knots, tracks["first"], tracks["stop"] - 1), FITTED, LOOSE)
+    smooth(volume, paths, 3)
+    paths = cut_at_kinks(volume, paths)
+    paths.tracks["species"], paths.knots["rate"] = LOOSE, 0.0
+    return paths
+
+
+def _is_steady(knots: Records, first: Ints, last: Ints) -> Bools:
+    qops = np.abs(knots["qop"][[first, last]])
+    return qops.min(axis=0) > STEADY * qops.max(axis=0)
+
+
 def species_across(volume: Volume, knots: Records, first: Ints, before: Ints, after: Ints, last: Ints) -> Ints:
     """The model under which to test the gaps between two pieces, given the knots at their four ends.
 
     The hole is where tracks meet, so a match across it must be a close one, unless the particle is clearly slowing.
     """
-    middles, qops = 0.5 * (knots["position"][before] + knots["position"][after]), np.abs(knots["qop"][[first, last]])
+    middles = 0.5 * (knots["position"][before] + knots["position"][after])
     is_hole = np.hypot(middles[:, 0], middles[:, 1]) < volume.medium.inner_radius
-    is_steady = qops.min(axis=0) > STEADY * qops.max(axis=0)
-    return np.where(is_hole & is_steady & (not volume.medium.is_thick), FITTED, LOOSE)
+    return np.where(is_hole & _is_steady(knots, first, last) & (not volume.medium.is_thick), FITTED, LOOSE)
 
 
 def misfits(volume: Volume, paths: Paths, species: Ints) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from trackfit.core.arrays import Floats
 from trackfit.detector.gas import Volume
 from trackfit.tracking.gas.cloud import Cloud, part_of
-from trackfit.tracking.gas.cutting import cut_at_gaps, cut_at_kinks
+from trackfit.tracking.gas.cutting import cut_at_gaps, cut_at_kinks, cut_at_swerves
 from trackfit.tracking.gas.hypotheses import identify
 from trackfit.tracking.gas.joining import join_pieces
 from trackfit.tracking.gas.mixture import Mixture, fitted_alone, mix
@@ -54,6 +54,8 @@ def _chosen(volume: Volume, cloud: Cloud) -> Mixture:
     smooth(volume, candidates, 1)
     for _ in range(MOST_CUTS):
         candidates = cut_at_kinks(volume, candidates)
+    if volume.medium.has_momentum and not (volume.medium.has_species or volume.medium.is_thick):
+        candidates = cut_at_swerves(volume, candidates)
     mixture = fitted_alone(volume, cloud, candidates)
     mixture.select(refined=False)
     return mixture
