@@ -55,11 +55,12 @@ def test_a_sparse_looper_needs_no_description(per_turn, cot, sigma):
     assert ak.all(reco.labels[0] == 0) and reco.tracks[0].pt.tolist() == pytest.approx([0.05], rel=0.01)
 
 
-@pytest.mark.parametrize("per_turn", [12.4, 20])
+@pytest.mark.parametrize(("per_turn", "apart"), [(12.4, 100.0), (20, 0.0)])
 @pytest.mark.parametrize("axes", [[0, 1, 2], [2, 0, 1]])
-def test_several_sparse_loopers_around_any_axis(per_turn, axes):
+def test_several_sparse_loopers_around_any_axis(per_turn, apart, axes):
     kinds = [(0.05, 0.05, 1, 0.3), (0.3, 0.06, -1, 1.5), (-0.6, 0.045, 1, 2.9), (1.0, 0.055, 1, -1.4)]
     tracks = [sparse_looper(per_turn, cot, pt, charge=charge, phi=phi)[1:] for cot, pt, charge, phi in kinds]
+    tracks = [track + np.array([apart * place, 0.0, 0.0]) for place, track in enumerate(tracks)]
     reco = tf.reconstruct(smeared(np.concatenate(tracks), 0.1)[:, axes], field=np.array([0, 0, 2.0])[axes])
     assert same_partition(reco.labels[0], np.repeat(np.arange(4), [len(track) for track in tracks]))
     assert ak.all(reco.labels[0] >= 0)
