@@ -28,6 +28,7 @@ from trackfit.tracking.state import (
 from trackfit.tracking.transport import slant
 
 VAGUE = 900.0  # the start's variances over those of the three hits that it comes from
+LEAST_VAGUE, LINEAR_SLOPE = 100.0, 0.04
 KINKS_PER_HIT = 12.0  # and over that of one kink, for each hit of the track
 UNKNOWN_QOP = 1e3  # per GeV
 DISTINCT = 1e-6  # mm between two points
@@ -75,9 +76,15 @@ def start_of(geometry: Geometry, hits: Records, track: Track, row: Record) -> St
         wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
     var_position = VAGUE * blur + 1e-2 * wander * dot(span, span)
     var_qop = min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2) if has_momentum else 0.0
-    var_slope_u, var_slope_v = VAGUE * rough.slope_u.slope_u + wander, VAGUE * rough.slope_v.slope_v + wander
+    var_slope_u, var_slope_v = _vague(rough.slope_u.slope_u) + wander, _vague(rough.slope_v.slope_v) + wander
     covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
     return Start(reversed_state(state), covariance, qop_squared, has_momentum, has_middle or not has_momentum)
+
+
+@formula
+def _vague(var_slope: float) -> float:
+    """Given too much freedom, two coarse hits on one layer would swing the filter out of its linear range."""
+    return min(VAGUE * var_slope, max(LINEAR_SLOPE**2, LEAST_VAGUE * var_slope))
 
 
 @formula
