@@ -129,6 +129,7 @@ def _take(
     state, covariance, _step = updated(state, covariance, residual, inverse(errors))
     at_hit = State(state.position, shifted(state.direction, bend, residual.lever), state.u, state.qop)
     note(event.trail[place], hit, gain, at_hit, covariance.slope_u.slope_u)
+    event.trail[place].var_qop = covariance.qop.qop
     return state, covariance
 
 

@@ -11,7 +11,7 @@ from trackfit.detector.geometry import Geometry
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.following import END_COST, Walk, compare, follow
 from trackfit.tracking.helix import curvature, helix_of, moved, path_to_point
-from trackfit.tracking.kalman import inverse, updated
+from trackfit.tracking.kalman import inverse, updated, with_qop
 from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import (
@@ -30,6 +30,7 @@ from trackfit.tracking.transport import BACKWARD, FORWARD, transport
 PATIENCE = 3.0  # how far a track's gain may fall below zero, or its seed's
 UNEVEN, NO_STRAY = 0.15, 1e-4  # of the field along a seed: as a share of its mean, and in T
 LOOSE_OFFSET, LOOSE_SLOPE = 10.0, 0.3  # errors that say nothing about a seed
+QOP_DRIFT = 0.015  # of q/p over three layers
 INNER_GAIN = 8.0  # the most that a layer not yet searched is expected to add
 
 
@@ -51,6 +52,9 @@ def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) 
 
     # Inward starts from the seed again, which is cheaper than filtering back over all hits.
     state, covariance = _start(event.geometry, triple, seed, outer, middle, inner)
+    if count > SEED_HITS:  # the next hits have measured the momentum better, before much energy was lost
+        later = event.trail[min(count, 2 * SEED_HITS) - 1]
+        state, covariance = with_qop(state, covariance, -later.qop, later.var_qop + (QOP_DRIFT * later.qop) ** 2)
     helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.kink
     note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
     note(event.trail[2], seed.inner, 0.0, state, var_slope)

@@ -112,6 +112,16 @@ def updated(state: State, c: Matrix, residual: Residual, weight: Errors) -> tupl
 
 
 @formula
+def with_qop(state: State, c: Matrix, qop: float, variance: float) -> tuple[State, Matrix]:
+    """Take in a measurement of q/p."""
+    nothing = Five(0.0, 0.0, 0.0, 0.0, 0.0)
+    gain = mixed(1.0 / (c.qop.qop + variance), c.qop, 0.0, nothing)
+    return corrected(state, mixed(qop - state.qop, gain, 0.0, nothing)), _less_outer_products(
+        c, gain, c.qop, nothing, nothing
+    )
+
+
+@formula
 def smoothed(step: Step, pull: Five, information: Matrix) -> tuple[Five, Matrix, Residual, Errors]:
     """Go back over one measurement.
 

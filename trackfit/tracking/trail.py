@@ -19,7 +19,15 @@ WINDOW_SIGMAS = 5.0
 
 # A hit on the track, and the track there.
 STOP = np.dtype(
-    [("hit", "i8"), ("gain", "f8"), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8"), ("var_slope", "f8")]
+    [
+        ("hit", "i8"),
+        ("gain", "f8"),
+        ("direction", "f8", 3),
+        ("u", "f8", 3),
+        ("qop", "f8"),
+        ("var_slope", "f8"),
+        ("var_qop", "f8"),
+    ]
 )
 
 
