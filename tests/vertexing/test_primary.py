@@ -80,6 +80,44 @@ def test_a_beam_that_is_not_described_or_is_elsewhere(beam):
     np.testing.assert_allclose(places(found), true, atol=0.1)
 
 
+@pytest.mark.parametrize("pileup", [1, 20])
+@pytest.mark.parametrize("offset", [(0.2, 0, 0), (0, -0.5, 0), (-0.7, 0.7, 2), (3, 4, 0), (-30, 10, 0)])
+def test_a_misplaced_beam_gives_way_to_sharp_and_vague_tracks(offset, pileup):
+    rng = np.random.default_rng(10)
+    true = rng.normal(offset, (0.02, 0.02, 0.5), (300 // pileup, pileup, 3)) + np.outer(range(pileup), [0, 0, 6])
+    sharp = collisions(rng, true, 10)
+    origin = true.repeat(5, axis=1)  # these fit the described beam too
+    vague = measured(rng, origin, momenta(rng, origin.shape[:2]), np.ones(origin.shape[:2], int), 2.0, sigma=1.0)
+    vague = ak.with_field(vague, vague.track_id + 10 * pileup, "track_id")
+    found = primaries(ak.concatenate([sharp, vague], axis=1), field=2.0, beam=BEAM)
+    whole = ak.to_numpy(ak.num(found) == pileup)
+    assert whole.mean() > 0.9
+    assert_unit_pulls((places(found[whole]) - true[whole]) / places(found[whole], "sigma_"), 0.15)
+
+
+def test_each_event_judges_the_beam_alone_and_a_right_beam_still_constrains():
+    rng = np.random.default_rng(11)
+    tracks = collisions(rng, np.tile([[[0, 0, 5.0]], [[1, 0, 5.0]]], (10, 1, 1)), 10)
+    found = primaries(tracks, field=2.0, beam=BEAM)
+    np.testing.assert_array_equal(places(found), [places(primaries(each, field=2.0, beam=BEAM)) for each in tracks])
+    free = tf.fit_vertex(tracks, field=2.0).covariance[:, 0, 0]
+    assert ((places(found, "sigma_")[:, 0, 0] ** 2 < 0.95 * free) == np.tile([True, False], 10)).all()
+
+
+def test_a_decay_of_many_tracks_does_not_move_the_beam():
+    tracks = collisions(np.random.default_rng(12), np.tile([2.0, 0, 0], (50, 1, 1)), 6, direction=np.array([1, 0, 0]))
+    found = tf.find_vertices(tracks, field=2.0, beam=BEAM)
+    assert ak.all(abs(found[found.kind == "primary"].x) < 0.2) and ak.sum(found.kind == "secondary") > 45
+
+
+@pytest.mark.parametrize("count", [3, 6])
+def test_k0s_alone_do_not_move_the_beam(count):
+    sim = tf.simulate("barrel", 400, seed=2, gun={"particle": "K0S", "pt": (0.3, 2), "count": count})
+    found = tf.reconstruct(sim.hits, "barrel").vertices
+    collisions = found[found.kind == "primary"]
+    assert ak.all(np.hypot(collisions.x, collisions.y) < 0.2) and ak.sum(found.kind == "v0") > 0.8 * 400 * count
+
+
 def test_tracks_without_covariances():
     rng, true = np.random.default_rng(7), np.array([[0, 0, -20.0], [0, 0, 3.0]])
     position, momentum, _ = smeared(rng, *follow(true.repeat(15, 0), momenta(rng, 30), 1, 30.0, 2.0))

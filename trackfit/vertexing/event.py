@@ -11,11 +11,13 @@ from trackfit.detector.description import Beam, Detector
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import SMALLEST_BEAM_SIGMA
 from trackfit.vertexing.assembly import Assembled, assemble, impacts_to_parents
-from trackfit.vertexing.columns import public_columns
+from trackfit.vertexing.columns import Found, public_columns
 from trackfit.vertexing.inference import infer_regions
 from trackfit.vertexing.kinks import find_kinks
 from trackfit.vertexing.primary import find_primaries
-from trackfit.vertexing.regions import DESCRIBED, DOUBTED, UNKNOWN, WIDE_OPEN, region_row, trace_back
+from trackfit.vertexing.rays import RAY
+from trackfit.vertexing.recentring import recentre
+from trackfit.vertexing.regions import DESCRIBED, INFERRED, UNKNOWN, WIDE_OPEN, region_row, trace_back
 from trackfit.vertexing.secondary import find_secondaries
 
 ASSUMED_SIGMA = 0.1  # mm, for tracks that have no covariance
@@ -36,17 +38,40 @@ def region_of(beam: Beam | None) -> Records:
     return region_row(np.array(beam.center), np.maximum(beam.sigma, SMALLEST_BEAM_SIGMA), DESCRIBED)
 
 
+def _find_collisions(
+    rows: Records, offsets: Ints, field: Field, region: Records, sigma: float
+) -> tuple[Records, Records, Found]:
+    """Each event's luminous region, its tracks traced back to that, and its primary vertices.
+
+    A described region gives way to an event's tracks only if they then make a collision.
+    """
+    regions, rays = region.repeat(len(offsets) - 1), np.empty(len(rows), RAY)
+    sources, is_described = regions["source"], region["source"][0] == DESCRIBED
+
+    def trace(events: Ints) -> None:
+        trace_back(rows, offsets, field, regions, sigma, events, rays)
+
+    if is_described:
+        trace(np.arange(len(regions)))
+        recentre(rays, offsets, regions)
+    changed = np.flatnonzero(sources != DESCRIBED)
+    if len(changed):
+        infer_regions(rows, offsets, field, regions, sigma)
+        trace(changed[sources[changed] != DESCRIBED])
+    primaries = find_primaries(rays, offsets, regions)
+    if is_described and len(changed):
+        empty = np.flatnonzero((sources == INFERRED) & (np.diff(primaries.offsets) == 0))
+        if len(empty):
+            regions[empty] = region
+            trace(empty)
+            sources[empty] = DESCRIBED  # though tracing doubts it again
+            primaries = find_primaries(rays, offsets, regions)
+    return regions, rays, primaries
+
+
 def find_all(rows: Records, offsets: Ints, field: Field, region: Records, sigma: float = ASSUMED_SIGMA) -> Vertexing:
     """Vertices of every kind, impact parameters and kinks, from TRACK rows."""
-    regions = region.repeat(len(offsets) - 1)
-    n_open = region["source"][0] == UNKNOWN
-    if not n_open:
-        rays, n_open = trace_back(rows, offsets, field, regions, sigma)
-    if n_open:
-        infer_regions(rows, offsets, field, regions, sigma)
-        rays, _ = trace_back(rows, offsets, field, regions, sigma)
-        regions["source"][regions["source"] == DOUBTED] = DESCRIBED  # nothing better was found
-    primaries = find_primaries(rays, offsets, regions)
+    regions, rays, primaries = _find_collisions(rows, offsets, field, region, sigma)
     secondaries = find_secondaries(rows, rays, offsets, field, regions, primaries)
     assembled, parents, shares = assemble(rows, rays, field, regions, primaries, secondaries)
     impacts = impacts_to_parents(rays, offsets, field, assembled, primaries, parents, shares)

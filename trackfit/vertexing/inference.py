@@ -26,7 +26,7 @@ def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, 
     order, center, size = np.empty(ENOUGH_CROSSINGS, np.int64), np.empty(3, np.float64), np.empty(3, np.float64)
     for event in range(len(regions)):
         region, tracks, count = regions[event], rows[offsets[event] : offsets[event + 1]], 0
-        if region.source == DESCRIBED:
+        if region.source in (DESCRIBED, INFERRED):
             continue
         n_tracks = len(tracks)
         for pair in range(min(n_tracks * (n_tracks - 1) // 2, MOST_PAIRS)):
@@ -50,6 +50,7 @@ def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, 
             continue
         sort_indices(order, count, points[3])
         error, longest = points[3, order[count // 2]], 0
+        small_error = points[3, order[count // 6]]  # chance crossings lie far off, and have large ones
         for axis in range(3):
             values = points[axis]
             sort_indices(order, count, values)
@@ -58,7 +59,7 @@ def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, 
             size[axis] = MARGIN * max(spread, error)
             longest = axis if size[axis] > size[longest] else longest
         width = sqrt(dot(load(size), load(size)) - size[longest] ** 2)
-        if is_doubted and width > NARROW * (error + norm(rejected(load(region.sigma), load(region.axis)))):
+        if is_doubted and width > NARROW * (small_error + norm(rejected(load(region.sigma), load(region.axis)))):
             continue  # the tracks come from scattered decays, and not from a beam that has moved
         store(region.center, load(center))
         store(region.sigma, load(size))

@@ -9,7 +9,7 @@ from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.vec import Vec, dot, load, minus
 from trackfit.detector.field import Field
 from trackfit.vertexing.ellipsoids import along, upright
-from trackfit.vertexing.rays import RAY, Sums, aim, lever_to, minimum, start_ray, with_ray
+from trackfit.vertexing.rays import Sums, aim, lever_to, minimum, start_ray, with_ray
 
 WIDE_OPEN = 1e4  # mm: the size of a region about which nothing is known
 LARGEST_REGION_CHI2 = 25.0  # a track further out than this is not prompt
@@ -47,10 +47,11 @@ def region_sums(region: Record, point: Vec) -> Sums:
 
 
 @kernel
-def trace_back(rows: Records, offsets: Ints, field: Field, regions: Records, sigma: float) -> tuple[Records, int]:
-    """Each track as a ray at its likeliest origin in its event's region, and how many regions that puts in doubt."""
-    rays, n_doubted = np.empty(len(rows), RAY), 0
-    for event in range(len(regions)):
+def trace_back(
+    rows: Records, offsets: Ints, field: Field, regions: Records, sigma: float, events: Ints, rays: Records
+) -> None:
+    """Fill in these events' rays, each at its likeliest origin in the region. Doubt a region that few come from."""
+    for event in events:
         region, n_usable, n_prompt = regions[event], 0, 0
         for track in range(offsets[event], offsets[event + 1]):
             ray = rays[track]
@@ -74,8 +75,6 @@ def trace_back(rows: Records, offsets: Ints, field: Field, regions: Records, sig
             n_prompt += chi2 < LARGEST_REGION_CHI2
         if region.source == DESCRIBED and n_usable >= FEWEST_TO_DOUBT and n_prompt < SMALLEST_PROMPT_SHARE * n_usable:
             region.source = DOUBTED
-            n_doubted += 1
-    return rays, n_doubted
 
 
 @routine
