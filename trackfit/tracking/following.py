@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, load, shifted
+from trackfit.core.vec import Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Local, margin
 from trackfit.detector.layers import CYLINDER, DISC
 from trackfit.engine.objective import plane_gain
 from trackfit.tracking.grid import Window, density_at, gather, window_of
-from trackfit.tracking.helix import curvature, helix_of
+from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import (
     Errors,
     Residual,
     chi2_of,
+    constrained,
     determinant,
     hit_errors,
     inverse,
@@ -45,6 +46,7 @@ MOST_HOLES_IN_A_ROW = 2
 TAKE_MARGIN = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
 SURE = 4.0  # the total gain from which a track is worth a second look after a hole
 ACCIDENT_KINK, ACCIDENT_QOP, ACCIDENT_COST = 25.0, 0.4, 3.0  # in variances of a usual kink, in shares of q/p, as a gain
+AIMED_PREFERENCE = 2.0  # most tracks do come from the beam
 EDGE_SLACK = 0.003  # of the detector's extent
 
 
@@ -56,6 +58,7 @@ class Walk(NamedTuple):
     scattering: float  # scales the variance of kinks
     hopeless: float  # the total gain below which a track is given up; -inf between the hits of a seed
     end_cost: float
+    spread: float  # by which the track is expected to miss the beam at `limit`; inf if it does not head there
 
 
 @routine
@@ -85,6 +88,11 @@ def follow(
 
         bend = curvature(state, field)
         hit, gain, inside, cost = _best_hit(event, index, state, covariance, bend, count)
+        if walk.spread < inf and hit != NO_HIT:
+            # Near the beam hits are crowded, and the beam helps to choose among them. It stays out of the filter.
+            aimed, narrower = _aimed(setup, state, covariance, field, limit, walk.spread**2 + kink * limit**2)
+            rival, rival_gain, _inside, _cost = _best_hit(event, index, aimed, narrower, bend, count)
+            hit, gain = (rival, rival_gain) if rival_gain > gain - AIMED_PREFERENCE else (hit, gain)
         if gain < TAKE_MARGIN - cost and cost > EDGE_HOLE_COST and total > SURE:
             # A hard scatter, a radiated photon or a slow heavy particle: look again, far wider.
             accident = diagonal(0.0, 0.0, ACCIDENT_KINK * kink, ACCIDENT_KINK * kink, (ACCIDENT_QOP * state.qop) ** 2)
@@ -113,6 +121,18 @@ def _scatter(
     state, after = cross_material(layer, state, before, setup.mass, qop_squared, walk.sense, share)
     kink = after.slope_u.slope_u - before.slope_u.slope_u
     return state, widened(after, kink * (scattering - 1.0), 0.0), kink
+
+
+@routine
+def _aimed(
+    setup: Record, state: State, covariance: Matrix, field: Vec, path: float, variance: float
+) -> tuple[State, Matrix]:
+    """The state, given that it meets the beam after some path, to within this variance and the beam's own."""
+    helix = helix_of(state, field)
+    there, sigma = moved(helix, path), load(setup.beam_sigma)
+    variance += (sigma.x * there.u.x) ** 2 + (sigma.y * there.u.y) ** 2 + (sigma.z * there.u.z) ** 2
+    miss = dot(minus(load(setup.beam_center), there.position), there.u)
+    return constrained(state, covariance, helix_jacobian(helix, state, path).u, miss, variance)
 
 
 @formula

@@ -11,10 +11,11 @@ from trackfit.detector.geometry import Geometry
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.following import END_COST, Walk, compare, follow
 from trackfit.tracking.helix import curvature, helix_of, moved, path_to_point
-from trackfit.tracking.kalman import inverse, updated, with_qop
+from trackfit.tracking.kalman import constrained, inverse, updated
 from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import (
+    Five,
     Matrix,
     State,
     diagonal,
@@ -45,7 +46,7 @@ def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) 
     var_slope = covariance.slope_u.slope_u + seed.kink
     note(event.trail[0], seed.outer, 0.0, state, var_slope)
     event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
-    walk = Walk(FORWARD, inf, step.scattering, hopeless, END_COST)
+    walk = Walk(FORWARD, inf, step.scattering, hopeless, END_COST, inf)
     count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
     if total < cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
         return count, -inf
@@ -54,17 +55,20 @@ def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) 
     state, covariance = _start(event.geometry, triple, seed, outer, middle, inner)
     if count > SEED_HITS:  # the next hits have measured the momentum better, before much energy was lost
         later = event.trail[min(count, 2 * SEED_HITS) - 1]
-        state, covariance = with_qop(state, covariance, -later.qop, later.var_qop + (QOP_DRIFT * later.qop) ** 2)
+        variance = later.var_qop + (QOP_DRIFT * later.qop) ** 2
+        state, covariance = constrained(
+            state, covariance, Five(0.0, 0.0, 0.0, 0.0, 1.0), -later.qop - state.qop, variance
+        )
     helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.kink
     note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
     note(event.trail[2], seed.inner, 0.0, state, var_slope)
     if triple.has_gaps:
-        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, -inf, END_COST)
+        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, -inf, END_COST, inf)
         count, total = follow(
             event, reversed_state(state), reversed_covariance(covariance), inner.layer, walk, count, total
         )
     limit = path_to_beam(setup, helix) if setup.has_beam else inf
-    walk = Walk(BACKWARD, limit, step.scattering, hopeless, step.start_cost)
+    walk = Walk(BACKWARD, limit, step.scattering, hopeless, step.start_cost, step.spread if setup.has_beam else inf)
     count, total = follow(event, state, covariance, inner.layer, walk, count, total)
     return add_overlaps(event, count, total) if total > 0.5 * cost else (count, total)
 

@@ -112,13 +112,12 @@ def updated(state: State, c: Matrix, residual: Residual, weight: Errors) -> tupl
 
 
 @formula
-def with_qop(state: State, c: Matrix, qop: float, variance: float) -> tuple[State, Matrix]:
-    """Take in a measurement of q/p."""
-    nothing = Five(0.0, 0.0, 0.0, 0.0, 0.0)
-    gain = mixed(1.0 / (c.qop.qop + variance), c.qop, 0.0, nothing)
-    return corrected(state, mixed(qop - state.qop, gain, 0.0, nothing)), _less_outer_products(
-        c, gain, c.qop, nothing, nothing
-    )
+def constrained(state: State, c: Matrix, measures: Five, residual: float, variance: float) -> tuple[State, Matrix]:
+    """Take in a measurement of one combination of the deviations."""
+    nothing, together = Five(0.0, 0.0, 0.0, 0.0, 0.0), applied(c, measures)
+    gain = mixed(1.0 / (inner(measures, together) + variance), together, 0.0, nothing)
+    covariance = _less_outer_products(c, gain, together, nothing, nothing)
+    return corrected(state, mixed(residual, gain, 0.0, nothing)), covariance
 
 
 @formula

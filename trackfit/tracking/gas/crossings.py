@@ -75,7 +75,7 @@ def _follow_ends(
                 limit = inf
                 if sense == BACKWARD and geometry.setup.has_beam:
                     limit = path_to_beam(geometry.setup, helix_of(state, field_at(geometry.field, state.position)))
-                walk = Walk(sense, limit, SCATTERING, HOPELESS, END_COST)
+                walk = Walk(sense, limit, SCATTERING, HOPELESS, END_COST, inf)
                 longer, gain = follow(event, state, covariance, NO_LAYER, walk, count, 0.0)
                 count = longer if gain > 0.0 else count
         count, total = add_overlaps(event, count, total)
