@@ -5,7 +5,7 @@
 detector: a bundled name, a TOML path or a Detector, which gives the field and the beam.
 field: Bz or (Bx, By, Bz) in T. It replaces the detector's field. Charged tracks need one or the other.
 sigma: the error in mm of tracks that have no covariance.
-workers: the number of threads; all cores by default. The result does not depend on it.
+workers: the number of threads (not for `impact_parameters`); all cores by default. The result does not depend on it.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """One event, reduced to what a picture shows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,15 +66,13 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
     """Hits coloured by track, the fitted tracks and the vertices."""
     labels = one_event(tables["labels"], event)
     event = int(labels.events[0])
-    tracks, nothing = one_event(tables["tracks"], event), np.zeros(0, np.int64)
+    tracks = one_event(tables["tracks"], event)
     if hits is None:
-        bare, hit_labels = (
-            Scene(f"Event {event}: hits not at hand", detector, np.zeros((0, 3)), nothing, nothing),
-            nothing,
-        )
+        nothing = np.zeros(0, np.int64)
+        scene = Scene(f"Event {event}: hits not at hand", detector, np.zeros((0, 3)), nothing, nothing)
     else:
-        bare = bare_scene(hits, detector, event)
-        hit_labels = _labels_of(bare.hit_ids, labels)
+        scene = bare_scene(hits, detector, event)
+        scene = replace(scene, labels=_labels_of(scene.hit_ids, labels))
 
     paths = trace(detector.geometry.field, tracks["position"], tracks["direction"], tracks["qop"], tracks["last_hit"])
     if detector.gas:
@@ -87,8 +85,7 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
     if "vertices" in tables:
         rows = one_event(tables["vertices"], event)
         vertices = {str(kind): _vectors(rows, *"xyz")[rows["kind"] == kind] for kind in np.unique(rows["kind"])}
-    title = f"{bare.title}, {counted(len(lines), 'track')}"
-    return Scene(title, detector, bare.hits, bare.hit_ids, hit_labels, lines, vertices)
+    return replace(scene, title=f"{scene.title}, {counted(len(lines), 'track')}", lines=lines, vertices=vertices)
 
 
 def _labels_of(hit_ids: Ints, labels: Table) -> Ints:

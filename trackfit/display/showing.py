@@ -1,12 +1,14 @@
 """The display methods that results share. matplotlib and plotly are imported only when one is called."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 
-class Shown:
+class Shown(ABC):
+    @abstractmethod
     def _scene(self, event: int | None) -> Any:
-        raise NotImplementedError
+        """The Scene of the event with this number, or of the first."""
 
     def plot(self, event: int | None = None, view: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         """Draw an event: the detector, hits coloured by track with noise in grey, tracks and vertices.

@@ -45,7 +45,7 @@ def _count_tracks(vertex: Record, links: Records, members: Records, pions: Float
 
 
 @formula
-def _is_collision(vertex: Record) -> None:
+def _mark_as_primary(vertex: Record) -> None:
     vertex.kind, vertex.parent_id = PRIMARY, NO_VERTEX
     vertex.flight = vertex.sigma_flight = vertex.flight_significance = 0.0
     vertex.pointing_angle = vertex.pointing_chi2 = 0.0
@@ -103,7 +103,7 @@ def assemble(
                     is_primary = region.source != DESCRIBED and size >= FEWEST_OF_COLLISION
                     is_primary &= vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
                 if is_primary:
-                    _is_collision(vertex)
+                    _mark_as_primary(vertex)
                 elif size == 2 and members[0].charge == -members[1].charge != 0:
                     vertex.kind = V0 if is_v0(vertex, members[0].charge, members[1].charge) else vertex.kind
                     describe_v0(out.decays[n_decays], vertex, links, 0 if members[0].charge > 0 else 1, masses)

@@ -12,6 +12,7 @@ from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.vec import Vec, dot, load, norm, rejected, scaled, shifted, store, unit
 from trackfit.tracking.kalman import Ellipsoid
+from trackfit.vertexing.background import DISPLACED_SPREAD
 from trackfit.vertexing.ellipsoids import added, along, inverted, plus_outer, times, upright
 from trackfit.vertexing.rays import pulls
 from trackfit.vertexing.regions import INFERRED
@@ -21,7 +22,6 @@ AGREEING_CHI2 = 9.0  # beyond which a track has next to no weight
 SIGNIFICANT_CHI2 = 12.0  # of the shift: a right beam exceeds it in one event of 400
 FEWEST_TRACKS = 4
 SMALLEST_GAIN = 4.0  # in log likelihood, of the new centre over the described one
-DISPLACED_SPREAD = 1.0  # mm by which tracks from decays typically miss the beam
 MOST_OUTWARD = 0.7  # the mean cosine between tracks and shift, above which they are a decay's products
 
 LINE = np.dtype([("normal", "f8", 3), ("heading", "f8", 3), ("miss", "f8"), ("bend", "f8"), ("variance", "f8")])
