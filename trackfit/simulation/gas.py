@@ -14,7 +14,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.gas import FIRST_LISTED, Gas, Species, Volume, is_read_out
 from trackfit.simulation.chance import Dice, next_normals, next_uniform
 from trackfit.simulation.response import HIT, Recorder, record_hit
-from trackfit.tracking.gas.motion import advance, loss_at, step_at
+from trackfit.tracking.gas.motion import advance, energy_loss_at, loss_at, step_at
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.state import Five, State, corrected
 
@@ -78,8 +78,7 @@ def cross_gas(filling: Filling, state: State, path: float, recorder: Recorder) -
         there = advance(volume, species, state, 0.0, along).state
         position = _smeared(filling, there.position, recorder)
         if is_read_out(medium, position) and (medium.is_target or is_read_out(medium, there.position)):
-            momentum = kind.charge / abs(there.qop)
-            loss = loss_at(volume, species, abs(there.qop))[0] * momentum**2 / sqrt(momentum**2 + kind.mass**2)
+            loss = energy_loss_at(volume, species, abs(there.qop))
             fluctuation = exp(CHARGE_SPREAD * next_normals(stream)[0] - 0.5 * CHARGE_SPREAD**2)
             record_hit(recorder, position, NO_LAYER, medium.gain * loss * medium.spacing * fluctuation)
         along -= medium.spacing * log(1.0 - next_uniform(stream))

@@ -13,7 +13,7 @@ from trackfit.tracking.gas.finding import loose_tracks
 from trackfit.tracking.gas.hypotheses import identify
 from trackfit.tracking.gas.mixture import Mixture, fitted_alone, mix
 from trackfit.tracking.gas.motion import largest_qop
-from trackfit.tracking.gas.paths import KNOT, PATH, Paths, in_order, joined, store_state, taken
+from trackfit.tracking.gas.paths import KNOT, PATH, Paths, best_in, in_order, joined, store_state, taken
 from trackfit.tracking.helix import helix_of, moved, path_to_point
 from trackfit.tracking.hits import HIT
 from trackfit.tracking.state import state_at
@@ -41,8 +41,8 @@ def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Flo
     both = in_order(joined(followed, arcs))
     rivals = fitted_alone(volume, cloud, both)
     gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
-    ranked = np.lexsort((0.5 * (both.tracks["kinks"] + both.tracks["freedom"]) - gains, both.tracks["event"]))
-    paths = taken(both, ranked[np.searchsorted(both.tracks["event"], np.arange(len(events)))])
+    scores = 0.5 * (both.tracks["kinks"] + both.tracks["freedom"]) - gains
+    paths = taken(both, best_in(np.arange(len(events)), both.tracks["event"], scores))
     paths.tracks["reaction"] = events
 
     mix(volume, cloud, paths).refine(1)

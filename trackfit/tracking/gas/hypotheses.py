@@ -1,6 +1,6 @@
 """Choose each track's species and its direction of travel, by fitting its knots under each and comparing."""
 
-from math import log, sqrt
+from math import log
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from trackfit.core.vec import load
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.detector.stopping import RIGIDITIES
 from trackfit.tracking.gas.entries import visible_share
-from trackfit.tracking.gas.motion import FITTED_POWER, loss_at
-from trackfit.tracking.gas.paths import QOP, Paths, extent, joined, taken
+from trackfit.tracking.gas.motion import FITTED_POWER, energy_loss_at
+from trackfit.tracking.gas.paths import QOP, Paths, best_in, extent, joined, taken
 from trackfit.tracking.gas.smoothing import NO_FIT, smooth
 
 # Prices, in chi2.
@@ -43,8 +43,7 @@ def identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
 def _note_sources(volume: Volume, tracks: Records) -> None:
     """A track that runs along the beam cannot tell where on it it began, but the others of its event may."""
     variances = np.where(tracks["has_vertex"], tracks["vertex_variance"], np.inf)
-    ranked = np.lexsort((variances, tracks["reaction"]))
-    best = ranked[np.searchsorted(tracks["reaction"][ranked], tracks["reaction"])]
+    best = best_in(tracks["reaction"], tracks["reaction"], variances)
     limit = volume.medium.step**2
     tracks["source"], tracks["has_source"] = tracks["vertex"][best], (variances[best] < limit) & (variances >= limit)
 
@@ -63,8 +62,7 @@ def _identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
 
     misfits = np.full((count, len(volume.species)), np.inf)
     np.minimum.at(misfits, (which, trials.tracks["species"]), scores)
-    ranked = np.lexsort((scores, which))
-    best = ranked[np.searchsorted(which[ranked], np.arange(count))]
+    best = best_in(np.arange(count), which, scores)
     return taken(trials, best), misfits - scores[best, None]
 
 
@@ -145,8 +143,7 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
         for place, knot in enumerate(knots):
             share, size = visible_share(volume.medium, load(knot.position)), max(abs(knot.qop), 1e-4)
             if share >= 0.5 and knot.count > 0.0 and size < kind.stopped_qop:
-                momentum = kind.charge / size
-                loss = loss_at(volume, track.species, size)[0] * momentum**2 / sqrt(momentum**2 + kind.mass**2)
+                loss = energy_loss_at(volume, track.species, size)
                 # Hits in single file each hold the charge of one spacing, however many are missing.
                 length = share * extent(knots, place) if volume.medium.is_thick else knot.count * volume.medium.spacing
                 measured, expected = measured + knot.charge, expected + loss * length

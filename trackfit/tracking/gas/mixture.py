@@ -12,7 +12,7 @@ from trackfit.engine.refinement import refiner
 from trackfit.engine.selection import select
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.entries import ENTRY, Entries, attach, condense, weigh
-from trackfit.tracking.gas.paths import Paths
+from trackfit.tracking.gas.paths import Paths, best_in
 from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.gas.trimming import trim
 
@@ -76,8 +76,7 @@ class Mixture:
         others = np.bincount(self.entries.candidates.hits, self.weights)[self.entries.candidates.hits] - self.weights
         own = np.bincount(owners, self.weights * (others < SHARED), count)
         share = own / np.maximum(np.bincount(owners, self.weights, count), 1e-30)
-        ranked = np.lexsort((share, events))
-        worst = ranked[np.unique(events, return_index=True)[1]]
+        worst = best_in(np.unique(events), events, share)
         return worst[(share[worst] < FEWEST_OWN) & self.volume.medium.is_thick]
 
     def trimmed(self) -> Paths:

@@ -137,6 +137,14 @@ def loss_at(volume: Volume, species: int, size: float) -> tuple[float, float]:
 
 
 @formula
+def energy_loss_at(volume: Volume, species: int, size: float) -> float:
+    """GeV per mm at |q/p| = size."""
+    kind = volume.species[species]
+    momentum = kind.charge / size
+    return loss_at(volume, species, size)[0] * momentum**2 / sqrt(momentum**2 + kind.mass**2)
+
+
+@formula
 def _wander(volume: Volume, size: float, turn_rate: float) -> float:
     """The variance per mm of the log of q/p, which covers the loss of any listed species."""
     share = 0.0 if volume.medium.has_species else turn_rate

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Ints, Record, Records, offsets_of
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.vec import load, minus, norm, store
 from trackfit.tracking.kalman import Errors, Residual
@@ -130,6 +130,12 @@ def spans(firsts: Ints, counts: Ints) -> Ints:
     """The indices firsts[k], firsts[k] + 1 and so on, counts[k] of them, for each k in turn."""
     offsets = offsets_of(counts)
     return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], counts)
+
+
+def best_in(wanted: Ints, groups: Ints, scores: Floats) -> Ints:
+    """For each wanted group, none of which may be empty, the index of its member with the lowest score."""
+    ranked = np.lexsort((scores, groups))
+    return ranked[np.searchsorted(groups[ranked], wanted)]
 
 
 def taken(paths: Paths, which: Ints, reverse: Bools | None = None) -> Paths:

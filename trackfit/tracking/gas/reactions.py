@@ -14,7 +14,17 @@ from trackfit.core.vec import Vec, dot, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.tracking.gas.motion import advance, step_at
 from trackfit.tracking.gas.paths import OF_STATE, Paths, U, V, state_of_knot, store_state
-from trackfit.tracking.kalman import Ellipsoid, Errors, Residual, chi2_of, hit_errors, inverse, summed, track_errors
+from trackfit.tracking.kalman import (
+    Ellipsoid,
+    Errors,
+    Residual,
+    chi2_of,
+    hit_errors,
+    inverse,
+    summed,
+    times,
+    track_errors,
+)
 from trackfit.tracking.state import (
     chained,
     diagonal,
@@ -90,7 +100,8 @@ def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubt
                 if leaders[k] == leader:
                     _reach(volume, track, knots, point, ball)
                     store(track.vertex, point)
-                    track.vertex_variance = _along(errors, load(track.origin.direction))
+                    direction = load(track.origin.direction)
+                    track.vertex_variance = dot(direction, times(errors, direction))
                     track.has_vertex = turn > 0
         for k, track in enumerate(tracks):
             if leaders[k] == leader:
@@ -130,12 +141,6 @@ def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec)
 @formula
 def _in_units(a: Vec, sigma: Vec) -> Vec:
     return Vec(a.x / sigma.x, a.y / sigma.y, a.z / sigma.z)
-
-
-@formula
-def _along(e: Ellipsoid, a: Vec) -> float:
-    squares = e.xx * a.x**2 + e.yy * a.y**2 + e.zz * a.z**2
-    return squares + 2.0 * (e.xy * a.x * a.y + e.xz * a.x * a.z + e.yz * a.y * a.z)
 
 
 @routine

@@ -19,9 +19,9 @@ from trackfit.tracking.state import (
     Five,
     Matrix,
     State,
+    added,
     in_standard_frame,
     load_matrix,
-    mixed,
     store_matrix,
     transformed,
     v_axis,
@@ -113,14 +113,7 @@ def _is_bent(volume: Volume, knots: Records) -> bool:
 
 @formula
 def _at_origin(track: Record, covariance: Matrix) -> Matrix:
-    moved, added = transformed(load_matrix(track.jacobian), covariance), load_matrix(track.scattering)
-    return Matrix(
-        mixed(1.0, moved.u, 1.0, added.u),
-        mixed(1.0, moved.v, 1.0, added.v),
-        mixed(1.0, moved.slope_u, 1.0, added.slope_u),
-        mixed(1.0, moved.slope_v, 1.0, added.slope_v),
-        mixed(1.0, moved.qop, 1.0, added.qop),
-    )
+    return added(transformed(load_matrix(track.jacobian), covariance), load_matrix(track.scattering))
 
 
 @formula
