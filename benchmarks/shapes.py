@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from clock import seconds
 
 import trackfit as tf
 
@@ -36,13 +37,9 @@ RING_BOUNDS = {"radius": (3, 9), "turns": (0.45, None), "n_points": (7, None)}
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    """The result, and the time in ms."""
+    """The result of a single run, and its time in ms."""
     start = time.process_time()
     return work(), 1e3 * (time.process_time() - start)
-
-
-def fastest(work: Callable[[], Any], repeats: int = 3) -> float:
-    return min(timed(work)[1] for _ in range(repeats))
 
 
 def random_scenes() -> None:
@@ -157,24 +154,24 @@ def iterations(data: Path) -> None:
 
     points = np.random.default_rng(0).random((1_000_000, 3))
     for turns in (10, 30):
-        spent = fastest(partial(tf.kmeans, points, 32, method="lloyd", start=points[:32], max_iterations=turns))
-        peer = fastest(partial(KMeans(32, init=points[:32], n_init=1, max_iter=turns, tol=0).fit, points), 2)
+        spent = seconds(partial(tf.kmeans, points, 32, method="lloyd", start=points[:32], max_iterations=turns))
+        peer = seconds(partial(KMeans(32, init=points[:32], n_init=1, max_iter=turns, tol=0).fit, points), 2)
         print(
-            f"Lloyd, n = 1e6, {turns} iterations: {spent / turns:.1f} ms each   scikit-learn "
-            f"{peer / turns:.1f}   {peer / spent:.1f}x"
+            f"Lloyd, n = 1e6, {turns} iterations: {1e3 * spent / turns:.1f} ms each   scikit-learn "
+            f"{1e3 * peer / turns:.1f}   {peer / spent:.1f}x"
         )
     few = points[:200, :2].copy()
     single = few.astype(np.float32)
-    spent = fastest(lambda: [tf.kmeans(few, 5, method="lloyd", seed=seed) for seed in range(1000)])
-    peer = fastest(lambda: [faiss.Kmeans(2, 5, seed=seed).train(single) for seed in range(1000)])
-    print(f"Lloyd, n = 200, k = 5: {spent:.0f} µs a run   faiss {peer:.0f}   {peer / spent:.1f}x")
+    spent = seconds(lambda: [tf.kmeans(few, 5, method="lloyd", seed=seed) for seed in range(1000)])
+    peer = seconds(lambda: [faiss.Kmeans(2, 5, seed=seed).train(single) for seed in range(1000)])
+    print(f"Lloyd, n = 200, k = 5: {1e3 * spent:.0f} µs a run   faiss {1e3 * peer:.0f}   {peer / spent:.1f}x")
     for name, k, m in (("s1", 15, 2.0), ("a1", 20, 2.0), ("unbalance", 8, 2.0), ("s1", 15, 1.7)):
         points = pd.read_csv(data / f"centres/{name}.csv.gz").to_numpy(float)
         work = partial(tf.cmeans, points, k, m, method="lloyd", tolerance=0, max_iterations=100)
-        spent, peer = fastest(work) / work().iterations, fastest(partial(skfuzzy.cmeans, points.T, k, m, 0, 30), 2) / 30
+        spent, peer = seconds(work) / work().iterations, seconds(partial(skfuzzy.cmeans, points.T, k, m, 0, 30), 2) / 30
         separated = len(set(tf.kmeans(points, k).predict(tf.cmeans(points, k, m).centers)))
         print(
-            f"c-means, {name}, m = {m}: {separated}/{k} clusters, {1e3 * spent:.0f} µs an iteration   "
+            f"c-means, {name}, m = {m}: {separated}/{k} clusters, {1e6 * spent:.0f} µs an iteration   "
             f"scikit-fuzzy {peer / spent:.1f}x"
         )
 
