@@ -42,11 +42,9 @@ def _cell(values: Any, errors: Any) -> str:
 
 def with_error(value: float, error: float) -> str:
     """1.234(56) for 1.234 ± 0.056."""
-    if not (isfinite(error) and 1e-7 * abs(value) < error and 1e-7 < error < 1e7):
-        return (
-            f"{value:.8g}"
-            if not isfinite(error) or error <= 1e-7 * max(abs(value), 1e-5)
-            else f"{value:.4g} ± {error:.2g}"
-        )
+    if not isfinite(error) or error <= 1e-7 * max(abs(value), 1e-5):
+        return f"{value:.8g}"
+    if not (isfinite(value) and 1e-7 < error < 1e7):
+        return f"{value:.4g} ± {error:.2g}"
     decimals = max(1 - floor(log10(error)), 0)
     return f"{value:.{decimals}f}({error * 10**decimals:.0f})"

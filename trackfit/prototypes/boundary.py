@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 
-PENALTIES = np.geomspace(
-    1.0, 1e12, 7
-)  # on intruding into the margin, raised step by step until it is all but forbidden
+# On intruding into the margin, raised step by step until it is all but forbidden.
+PENALTIES = np.geomspace(1.0, 1e12, 7)
 MOST_STEPS = 100
 
 

@@ -75,9 +75,10 @@ class Walk:
 
     def error(self, t: float) -> float:
         """The smallest gap at a place that is neither chance nor rounding. Unknown errors count as none."""
-        variance = sum(float(np.trace(covariance)) for covariance in self.spreads(t)[2]) / max(
-            self.other.dimensions - 1, 1
-        )
+        return self._error_of(self.spreads(t)[2])
+
+    def _error_of(self, covariances: list[Floats]) -> float:
+        variance = sum(float(np.trace(covariance)) for covariance in covariances) / max(self.other.dimensions - 1, 1)
         return self.rounding + (SIGNIFICANT * np.sqrt(abs(variance)) if np.isfinite(variance) else 0.0)
 
     def relation(self) -> str | None:
@@ -143,7 +144,7 @@ class Walk:
     def meeting(self, t: float, pair: tuple[int, int], swapped: bool, tangent: bool) -> Intersection:
         other_t, projectors, covariances = self.spreads(t)
         ours, theirs = self.walker.at(t), self.other.at(other_t)
-        distance, error = float(np.linalg.norm(ours - theirs)), self.error(t)
+        distance, error = float(np.linalg.norm(ours - theirs)), self._error_of(covariances)
         stiffness = projectors[0] + projectors[1]
         tangent = tangent or np.linalg.eigvalsh(stiffness)[0] < 1e-3 * ROUNDING
         spread = covariances[0] + covariances[1]

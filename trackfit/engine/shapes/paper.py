@@ -3,6 +3,8 @@
 It is the sum over points and prototypes of weight x membership^m x squared distance. Hard memberships are m = 1.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
@@ -34,8 +36,12 @@ class Partition:
         self.scene, self.models, self.m, self.effort = scene, models, m, CAREFUL
         self.squares, self.places = np.empty((2, len(models), scene.count))
         self.offsets = np.arange(len(models) + 1) * scene.count
-        self.hits = np.tile(np.arange(scene.count), len(models))
         self.measure()
+
+    @cached_property
+    def hits(self) -> Ints:
+        """Every point, for each model. Only a refit needs them."""
+        return np.tile(np.arange(self.scene.count), len(self.models))
 
     def measure(self) -> None:
         for shape, _, start, stop in self.scene.runs(self.models):

@@ -7,6 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Floats
 from trackfit.engine.memberships import HARD
 from trackfit.engine.shapes.centres import seed_centres
+from trackfit.engine.shapes.labelling import NearestCentre
 from trackfit.engine.shapes.mixture import LEAST_NOISE, POSTERIOR, Mixture
 from trackfit.engine.shapes.optimisers import Optimiser, optimise
 from trackfit.engine.shapes.paper import Partition, completed, converged, shaken
@@ -15,7 +16,7 @@ from trackfit.engine.shapes.scene import ANY_NUMBER, Scene, kinds_of
 from trackfit.engine.shapes.seeds import sample_seeds
 from trackfit.engine.shapes.sifting import find
 from trackfit.prototypes.least_squares import CAREFUL, EXACT
-from trackfit.prototypes.model import COUNT, ORIGIN, REDUNDANT, SIGMA
+from trackfit.prototypes.model import COUNT, REDUNDANT, SIGMA
 
 ANNEALING = (2.0, 1.4, POSTERIOR)  # the temperatures of a fuzzy fit
 MOST_ROUNDS = 50
@@ -70,9 +71,7 @@ def solve_without_noise(scene: Scene, plan: Plan) -> Partition:
 
 def _seeded_centres(scene: Scene, seeding: str) -> Floats:
     centres = seed_centres(seeding, scene.points, scene.weights, int(scene.quotas[0]), scene.stream)
-    models = np.zeros((len(centres), scene.width))
-    models[:, ORIGIN : ORIGIN + scene.dimensions] = centres
-    return models
+    return NearestCentre(centres).models()
 
 
 def _seeds_without_noise(scene: Scene, seeding: str) -> tuple[Floats, bool]:
