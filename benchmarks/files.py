@@ -5,15 +5,19 @@ The events of pp20 are repeated to make the files. Every run is a process of its
     python benchmarks/files.py DATA [EVENTS]
 """
 
-import multiprocessing
 import shutil
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import awkward as ak
+import numpy as np
+import pyarrow.csv
+import uproot
 from clock import Usage, command
+
+import trackfit as tf
 
 EVENTS = 100_000
 EVENTS_PER_BASKET = 1200
@@ -21,13 +25,6 @@ EVENTS_PER_BASKET = 1200
 
 def make_files(data: Path, stem: Path, events: int) -> None:
     """A CSV file with a row for each hit, and a zlib-compressed TTree with a list of floats for each event."""
-    import awkward as ak
-    import numpy as np
-    import pyarrow.csv
-    import uproot
-
-    import trackfit as tf
-
     sample = tf.read_hits(data / "pp20" / "hits.csv.gz")
     with uproot.recreate(stem.with_suffix(".root")) as root, stem.with_suffix(".csv").open("wb") as text:
         for start in range(0, events, EVENTS_PER_BASKET):
@@ -42,8 +39,6 @@ def make_files(data: Path, stem: Path, events: int) -> None:
 
 def reconstruction_seconds(path: Path) -> float:
     """CPU time for all events of a file, without reading, writing or start-up."""
-    import trackfit as tf
-
     tf.reconstruct(tf.read_hits(path, events=1), "generic")
     seconds = 0.0
     for hits in tf.iterate(path):
@@ -51,12 +46,6 @@ def reconstruction_seconds(path: Path) -> float:
         tf.reconstruct(hits, "generic", workers=1)
         seconds += time.process_time() - start
     return seconds
-
-
-def elsewhere(function, *arguments):
-    """A child's peak memory starts from its parent's, so this process stays small."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def reconstruct(hits: Path, output: Path, workers: int) -> Usage:
@@ -69,9 +58,9 @@ def run(data: Path, events: int = EVENTS) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for count in (1, events // 10, events):
-            elsewhere(make_files, data, folder / str(count), count)
-        alone = elsewhere(reconstruction_seconds, folder / f"{events}.root")
-        start_up = min(reconstruct(folder / "1.root", folder / "out.root", 1)[1] for _ in range(2))
+            make_files(data, folder / str(count), count)
+        alone = reconstruction_seconds(folder / f"{events}.root")
+        start_up = min(reconstruct(folder / "1.root", folder / "out.root", 1).cpu for _ in range(2))
         print(f"Start-up {start_up:.1f} s; reconstruction alone {alone:.1f} s, {1e3 * alone / events:.3f} ms an event")
         print("format   events  threads  clock s   CPU s  peak MB")
         for suffix, output in ((".root", "out.root"), (".csv", "out")):
@@ -81,10 +70,9 @@ def run(data: Path, events: int = EVENTS) -> None:
                     folder / f"{count}{suffix}", folder / output, workers
                 )
                 print(f"{suffix:6} {count:8} {workers:8} {seconds:8.1f} {cpu:7.1f} {peak:8.0f}", flush=True)
-            share = (results[1][1] - start_up - alone) / results[1][1]
-            print(
-                f"  reading and writing: {share:.0%} of the run; two cores: {results[1][0] / results[2][0]:.2f} x one"
-            )
+            share = (results[1].cpu - start_up - alone) / results[1].cpu
+            gain = results[1].wall / results[2].wall
+            print(f"  reading and writing: {share:.0%} of the run; two cores: {gain:.2f} x one")
 
 
 if __name__ == "__main__":

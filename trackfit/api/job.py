@@ -13,11 +13,12 @@ from trackfit.api.checks import MOST_HITS_IN_AN_EVENT, missing_z
 from trackfit.api.reading import make_request
 from trackfit.api.reconstruct import resolve_detector
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
-from trackfit.api.summary import RunSummary, counted, progress_bar
-from trackfit.api.task import Task
+from trackfit.api.summary import RunSummary, progress_bar
+from trackfit.api.task import Order, Task
 from trackfit.core.errors import TrackfitError
 from trackfit.core.threads import count_workers
 from trackfit.detector.loading import DetectorLike
+from trackfit.display.summaries import counted
 from trackfit.io.atomic import FilePath, WriteError
 from trackfit.io.catalogue import Catalogue, EventRange, catalogue_files
 from trackfit.io.checkpoints import Checkpoints, Finished
@@ -134,7 +135,7 @@ class _Run:
         queue: deque[tuple[Chunk, Path, bool]] = deque()
         in_use: list[Source] = []
 
-        def orders() -> Iterator[tuple[Chunk | None, int]]:
+        def orders() -> Iterator[Order]:
             left = self.total
             for chunk in chunks:
                 path = self.checkpoints.path(chunk)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from trackfit.display.summaries import counted
+
 PROBLEMS_SHOWN = 3
 
 
@@ -44,10 +46,6 @@ class RunSummary:
             lines.append(f"{counted(self.problems, 'event')} had a problem (column `problem` of the table `events`):")
             lines += [f"  {problem}" for problem in self.first_problems]
         return "\n".join([*lines, f"Wrote {self.output} in {self.seconds:.1f} s."])
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from trackfit.core.arrays import offsets_of
+
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     """Numbers with NaN where one is missing, bools, or text."""
@@ -44,4 +46,4 @@ def encode_text(values: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uin
     else:
         encoded = [text.encode() for text in values.tolist()]
         lengths, letters = np.array(list(map(len, encoded))), np.frombuffer(b"".join(encoded), np.uint8)
-    return np.concatenate(([0], np.cumsum(lengths))), letters
+    return offsets_of(lengths), letters

@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from trackfit.core.arrays import Ints
+from trackfit.core.arrays import Ints, offsets_of
 
 
 def flatten_events(layout: Any) -> tuple[NDArray[Any], Ints | None]:
@@ -25,5 +25,5 @@ def flatten_events(layout: Any) -> tuple[NDArray[Any], Ints | None]:
     offsets = layout.offsets.data.astype(np.int64, copy=False)
     values, inner_counts = flatten_events(layout.content[offsets[0] : offsets[-1]])
     if inner_counts is not None:
-        offsets = np.concatenate(([0], inner_counts.cumsum()))[offsets - offsets[0]]
+        offsets = offsets_of(inner_counts)[offsets - offsets[0]]
     return values, np.diff(offsets)
