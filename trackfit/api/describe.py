@@ -10,6 +10,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.gas_inference import infer_gas
 from trackfit.detector.inference import infer_layers
+from trackfit.detector.layers import GROUP_KEYS
 from trackfit.detector.loading import load_detector
 from trackfit.detector.writing import to_toml
 from trackfit.io.memory import as_hit_table
@@ -33,12 +34,12 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     table = with_sigma(as_hit_table(hits), sigma)
     keys: dict[str, Any] = {"name": "inferred", "field": {"uniform": np.asarray(require_field(field), float).tolist()}}
     load_detector(keys)  # a wrong field is refused before the work
-    sample = _first_events(table, GEOMETRY_HITS)
-    points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
     if table.counts.max(initial=0) < FEWEST_HITS:  # no event can hold a track, whatever the detector
         nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
         return load_detector(keys | nothing)
-    layers = infer_layers(points, sigma) if len(points) else None
+    sample = _first_events(table, GEOMETRY_HITS)
+    points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
+    layers = infer_layers(points, sigma)
     if layers is None:
         gas = _rounded(infer_gas(sample, sigma, keys["field"]["uniform"]))
         figures = ", ".join(f"{key} {value}" for key, value in gas.items() if key in ("resolution", "spacing"))
@@ -101,8 +102,8 @@ def _rounded(value: Any, key: str = "") -> Any:
 
 
 def _summary(keys: dict[str, Any], n_hits: int, known: bool) -> str:
-    groups = [group for kind in ("cylinders", "discs", "planes") for group in keys.get(kind, ())]
-    shapes = ", ".join(f"{len(keys[kind])} {kind}" for kind in ("cylinders", "discs", "planes") if kind in keys)
+    groups = [group for kind in GROUP_KEYS for group in keys.get(kind, ())]
+    shapes = ", ".join(f"{len(keys[kind])} {kind}" for kind in GROUP_KEYS if kind in keys)
     resolutions = [value for group in groups for value in group["resolution"]]
     errors = "the given errors" if known else f"resolutions of {min(resolutions):g} to {max(resolutions):g} mm"
     beam = "no beam"

@@ -23,7 +23,7 @@ from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.core.table import Table
+from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike
@@ -90,9 +90,8 @@ def resolve_detector(
     """The detector that `reconstruct` uses for these arguments."""
     if detector is not None:
         return with_field(detector, field)
-    if grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits):
-        return with_field(NO_DETECTOR, require_field(field))
-    if not hits.offsets[-1]:  # nothing to infer from, and nothing to find
+    needs_no_layers = grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits)
+    if needs_no_layers or not hits.offsets[-1]:
         return with_field(NO_DETECTOR, require_field(field))
     inferred = describe(hits, field=field, sigma=sigma)
     logging.getLogger("trackfit").warning("%s.", inferred.description)
@@ -141,7 +140,7 @@ def run_unchecked(
     if labels is not None:
         table = Table(table.events, table.offsets, table.columns | {"label": labels})
     pieces = run_threaded(lambda piece: _guarded(piece, described, fuzzy, vertices), split_events(table), workers)
-    tables = {name: Table.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    tables = concatenate_tables(pieces)
     settings = {"sigma": sigma, "membership": membership, "inferred_detector": detector is None}
     result = Reconstruction(
         tables, {"trackfit_version": __version__, "detector": described.as_dict, "settings": settings}, given
@@ -158,7 +157,7 @@ def _guarded(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Ta
     except (TrackfitError, ArithmeticError, MemoryError) as error:
         if len(hits) > 1:
             parts = [_guarded(hits.part(k, k + 1), detector, fuzzy, vertices) for k in range(len(hits))]
-            return {name: Table.concatenate([part[name] for part in parts]) for name in parts[0]}
+            return concatenate_tables(parts)
         if not hits.offsets[-1]:
             raise
         nothing = Table(hits.events, np.zeros(2, np.int64), {name: hits[name][:0] for name in hits.columns})

@@ -62,3 +62,8 @@ class Table:
             offsets_of(np.concatenate([table.counts for table in tables])),
             {name: np.concatenate([table[name] for table in tables]) for name in tables[0].columns},
         )
+
+
+def concatenate_tables(runs: Sequence[dict[str, Table]]) -> dict[str, Table]:
+    """Join the like-named tables of consecutive runs of events."""
+    return {name: Table.concatenate([run[name] for run in runs]) for name in runs[0]}

@@ -11,7 +11,7 @@ from trackfit.core.units import PION_MASS
 from trackfit.detector.field import MagneticField
 from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
-from trackfit.detector.layers import Cylinders, Discs, LayerGroup, Planes
+from trackfit.detector.layers import GROUP_KEYS, Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
 from trackfit.detector.section import Direction, Lowercase, NotNegative, Positive, Section, Vector
 from trackfit.detector.source import Source
@@ -57,14 +57,10 @@ class Detector(Section):
     def _check(self) -> Self:
         if self.format != FORMAT:
             raise ValueError(f"format: this trackfit reads format {FORMAT}, not {self.format}; upgrade trackfit")
-        for key in ("cylinders", "discs", "planes"):
-            for place, group in enumerate(getattr(self, key)):
-                if group.material not in self.all_materials:
-                    advice = suggest(group.material, self.all_materials)
-                    raise ValueError(f'{key}[{place}].material: "{group.material}" is not known. {advice}')
-        if self.gas and self.gas.material not in self.all_materials:
-            advice = suggest(self.gas.material, self.all_materials)
-            raise ValueError(f'gas.material: "{self.gas.material}" is not known. {advice}')
+        materials = {f"{key}[{k}]": group.material for key in GROUP_KEYS for k, group in enumerate(getattr(self, key))}
+        for key, material in (materials | ({"gas": self.gas.material} if self.gas else {})).items():
+            if material not in self.all_materials:
+                raise ValueError(f'{key}.material: "{material}" is not known. {suggest(material, self.all_materials)}')
         if self.gas and self.gas.target and not self.beam:
             raise ValueError("gas.target needs a beam, on which the reactions lie")
         if any(self.field.electric) and not self.gas:

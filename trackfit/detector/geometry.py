@@ -112,6 +112,12 @@ def to_local(layer: Record, position: Vec) -> Local:
 
 
 @formula
+def mm_per_u(layer: Record, v: float) -> float:
+    """On the surface itself."""
+    return layer.level if layer.kind == CYLINDER else v if layer.kind == DISC else 1.0
+
+
+@formula
 def margin(layer: Record, local: Local) -> float:
     """The distance in mm to the layer's nearest edge: positive inside, negative outside."""
     across = min(local.u - layer.low_u, layer.high_u - local.u) * (local.mm_per_u + 1e-9)

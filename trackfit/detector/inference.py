@@ -58,38 +58,33 @@ def infer_layers(points: Floats, sigma: float | None) -> dict[str, list[dict[str
             key, outlines = "discs", _discs(level, hits)
         else:
             key, outlines = "planes", [_plane(level, slab.coordinate, hits)]
-        groups.setdefault(key, []).extend(outline | _sensors(outline, depth, hits, sigma) for outline in outlines)
+        groups.setdefault(key, []).extend(outline | _sensors(outline, depth, sigma) for outline in outlines)
     return groups
 
 
 def _peaks(values: Floats) -> list[Slab]:
-    """None at all if the hits sit on a grid of pads, which makes peaks of like strength in two directions."""
+    """None at all if the hits sit on a grid of pads."""
     slabs: list[Slab] = []
     taken_by = np.full(values.shape[1], FREE)
-    while (taken_by == FREE).any() and len(slabs) < MOST_PEAKS:
+    axes = np.flatnonzero(np.ptp(values, axis=1) > 0.0).tolist()  # hits in two dimensions all have one z
+    while axes and (free := taken_by == FREE).any() and len(slabs) < MOST_PEAKS:
         # A coordinate's own peaks stay in its background, or their edges would stand out next.
-        free = taken_by == FREE
-        found = [_strongest(column[free], column[free | (taken_by == axis)]) for axis, column in enumerate(values)]
-        strengths = np.array([strength for strength, _, _ in found])
-        strengths *= np.ptp(values, axis=1) > 0.0  # hits in two dimensions all have one z
-        if slabs:  # the flat sensors of a barrel also peak in x and y
-            strengths *= [FAMILIES[axis] == FAMILIES[slabs[0].coordinate] for axis in range(len(COORDINATES))]
-        best = int(np.argmax(strengths))
-        sharp = sorted(
-            [0.0, 0.0]
-            + [
-                strength
-                for strength, (_, low, high) in zip(strengths[:RADIUS], found, strict=False)
-                if high - low < SHARP
-            ]
-        )
-        on_pads = not slabs and best != RADIUS and sharp[-2] > max(0.25 * strengths[best], PAD_SIGNIFICANCE)
-        if strengths[best] < SIGNIFICANT or on_pads:
+        found = {axis: _strongest(values[axis, free], values[axis, free | (taken_by == axis)]) for axis in axes}
+        best = max(axes, key=lambda axis: found[axis][0])
+        if found[best][0] < SIGNIFICANT or (not slabs and _on_pads(found, best)):
             break
         own = Slab(best, *found[best][1:]).holds(values) & free
         slabs.append(Slab(best, values[best, own].min(), values[best, own].max()))
         taken_by[own] = best
+        # The flat sensors of a barrel also peak in x and y.
+        axes = [axis for axis in axes if FAMILIES[axis] == FAMILIES[best]]
     return slabs
+
+
+def _on_pads(found: dict[int, tuple[float, float, float]], best: int) -> bool:
+    """Pads make sharp peaks of like strength in two directions."""
+    sharp = sorted(strength for axis, (strength, low, high) in found.items() if axis != RADIUS and high - low < SHARP)
+    return best != RADIUS and len(sharp) > 1 and sharp[-2] > max(0.25 * found[best][0], PAD_SIGNIFICANCE)
 
 
 def _strongest(values: Floats, surroundings: Floats) -> tuple[float, float, float]:
@@ -173,7 +168,7 @@ def _plane(position: float, coordinate: int, hits: Floats) -> dict[str, Any]:
     return {"position": position, "half_size": (0.5 * np.ptp(limits, axis=1)).tolist()} | frame
 
 
-def _sensors(outline: dict[str, Any], depth: float, hits: Floats, sigma: float | None) -> dict[str, Any]:
+def _sensors(outline: dict[str, Any], depth: float, sigma: float | None) -> dict[str, Any]:
     """A first guess. Outer layers of colliders have coarse strips, so the guess grows with the radius."""
     if "half_size" in outline:
         resolution = [max(2e-3 * min(outline["half_size"]), 0.05)] * 2

@@ -1,5 +1,6 @@
 """Groups of like layers in a detector file, and the row that each layer has in the compiled geometry."""
 
+from abc import abstractmethod
 from itertools import pairwise
 from typing import Self
 
@@ -25,6 +26,7 @@ from trackfit.detector.section import (
 )
 
 CYLINDER, DISC, PLANE = range(3)
+GROUP_KEYS = ("cylinders", "discs", "planes")  # in a detector file
 NO_ID = -1
 PROFILE_BINS = 64
 LEAST_INEFFICIENCY = 0.01  # even a perfect layer loses hits to other tracks and to the tails of the errors
@@ -85,13 +87,13 @@ class LayerGroup(Section):
     layer_ids: Integers = ()
 
     @property
+    @abstractmethod
     def levels(self) -> tuple[float, ...]:
         """A radius or a position for each layer."""
-        raise NotImplementedError
 
+    @abstractmethod
     def place(self, rows: Records) -> None:
         """Fill in the shape, the position and the limits."""
-        raise NotImplementedError
 
     @model_validator(mode="after")
     def _check(self) -> Self:

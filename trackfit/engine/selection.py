@@ -108,7 +108,7 @@ def _add_greedily(candidates: Candidates, choice: Choice, size: int) -> tuple[fl
     while size > 0 and worth[queue[0]] > 0.0:
         k = queue[0]
         worth[k] = _worth(candidates, choice.best, k) if choice.room[choice.kinds[k]] > 0 else 0.0
-        sift_down(queue, size, size - size, worth)
+        sift_down(queue, size, 0, worth)
         if queue[0] == k and worth[k] > 0.0:
             fall += _flip(candidates, choice, k)
             choice.flipped[added] = k
@@ -153,11 +153,11 @@ def _try_without(candidates: Candidates, choice: Choice, k: int) -> bool:
     """
     crowded = choice.room[choice.kinds[k]] == 0
     fall = _flip(candidates, choice, k)
-    size = _queue_others(choice, k) if crowded else _queue_neighbours(candidates, choice, k, choice.chosen[k])
+    size = _queue_others(choice, k) if crowded else _queue_neighbours(candidates, choice, k, False)
     refill, added = _add_greedily(candidates, choice, size)
     fall, flips = fall + refill, added
     for newcomer in choice.flipped[:added]:
-        for other in choice.queue[: _queue_neighbours(candidates, choice, newcomer, not choice.chosen[k])]:
+        for other in choice.queue[: _queue_neighbours(candidates, choice, newcomer, True)]:
             saving = _flip(candidates, choice, other)
             if saving > 0.0:
                 fall += saving

@@ -7,7 +7,7 @@ from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.core.vec import Vec, across, cross, dot, load, minus, norm, scaled, shifted, unit
-from trackfit.tracking.helix import Helix
+from trackfit.tracking.helix import Helix, start_direction
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors
 from trackfit.tracking.state import Five, Matrix, State, symmetric
@@ -83,7 +83,6 @@ def arc_through(
     half_turn = min(max(0.5 * gain * side_per_qop * chord.side / chord.lever * chord.flat, -SHARPEST), SHARPEST)
     arc = chord.flat * asin(half_turn) / half_turn if half_turn != 0.0 else chord.flat
     helix = helix_at_end(chord, end, axis, half_turn, arc)
-    direction = shifted(scaled(helix.ahead, helix.sine), axis, helix.cosine)
     qop = -helix.rate / strength if strength > 0.0 else 0.0
 
     # The slope is the chord's, plus half the turn.
@@ -91,7 +90,7 @@ def arc_through(
     u_qop = gain * ratio * c.uu
     chord_qop = (u_qop + gain * (1.0 + ratio) * b.uu) / length
     var_slope = (b.uu + c.uu) / length**2 + slope_per_qop * (2.0 * chord_qop + slope_per_qop * var_qop)
-    return State(end, direction, helix.left, qop), symmetric(
+    return State(end, start_direction(helix), helix.left, qop), symmetric(
         Five(c.uu, 0.0, c.uu / length + slope_per_qop * u_qop, 0.0, u_qop),
         Five(0.0, c.vv, 0.0, c.vv / length, 0.0),
         Five(0.0, 0.0, var_slope, 0.0, chord_qop + slope_per_qop * var_qop),

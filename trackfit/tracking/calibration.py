@@ -8,6 +8,7 @@ from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
+from trackfit.detector.layers import GROUP_KEYS
 from trackfit.detector.loading import load_detector
 from trackfit.tracking.columns import SOUND
 from trackfit.tracking.event import find_labels, fit_links
@@ -20,7 +21,6 @@ PRIOR_HITS = 30.0  # with fewer hits than this on a layer, its figures hardly mo
 LARGEST_PULL = 2.0
 MEAN_CAPPED_SQUARE = 0.9205  # of a unit Gaussian cut off at that pull
 MAD_TO_SIGMA = 1.4826
-KINDS = ("cylinders", "discs", "planes")
 
 
 def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Detector:
@@ -52,13 +52,12 @@ def _rescale(
     shares = np.column_stack([layers.sigma_u, layers.sigma_v])[layer_of] ** 2 / links["variance"]
     soft = ~(np.abs(qop) < np.median(np.abs(qop)))  # all, where there is no field
     from_material = soft[:, None] * (1.0 - shares.clip(0, 1)) ** 2
-    groups = [group for kind in KINDS for group in keys.get(kind, ())]
+    groups = [group for kind in GROUP_KEYS for group in keys.get(kind, ())]
     finest = 0.4 * np.percentile([layers.sigma_u, layers.sigma_v], 25)  # where kinks dominate, pulls set no lower limit
     for index, layer in enumerate(layers):
         group, own = groups[layer.group], layer_of == index
-        telling = (
-            own if own.sum() > MANY_HITS and not soft.all() else slice(None)
-        )  # a layer with few hits follows the whole detector
+        # A layer with few hits follows the whole detector.
+        telling = own if own.sum() > MANY_HITS and not soft.all() else slice(None)
         group["thickness"] *= _ratio(squares[telling], from_material[telling]) ** 0.7
         if not keep_resolutions:
             ratios = [_ratio(squares[own, axis], shares[own, axis]) for axis in range(2)]

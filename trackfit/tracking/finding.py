@@ -13,15 +13,7 @@ from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
-from trackfit.tracking.grid import (
-    SHEET,
-    SPOT,
-    Grid,
-    cells_needed,
-    density_at,
-    fill_grid,
-    measure_sheets,
-)
+from trackfit.tracking.grid import SHEET, SPOT, Grid, cells_needed, density_at, fill_grid, measure_sheets
 from trackfit.tracking.helix import helix_of
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors

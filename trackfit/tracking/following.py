@@ -7,10 +7,9 @@ from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
-from trackfit.detector.geometry import Local, margin
-from trackfit.detector.layers import CYLINDER, DISC
+from trackfit.detector.geometry import Local, margin, mm_per_u
 from trackfit.engine.objective import plane_gain
-from trackfit.tracking.grid import Window, density_at, gather, window_of
+from trackfit.tracking.grid import density_at, gather, window_of
 from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import (
@@ -28,14 +27,7 @@ from trackfit.tracking.kalman import (
 )
 from trackfit.tracking.navigation import NO_LAYER, next_layer_on
 from trackfit.tracking.source import scattering_qop_squared
-from trackfit.tracking.state import (
-    Matrix,
-    State,
-    added,
-    diagonal,
-    transformed,
-    widened,
-)
+from trackfit.tracking.state import Matrix, State, added, diagonal, transformed, widened
 from trackfit.tracking.trail import MOST_HITS, WINDOW_SIGMAS, Event, is_seed_layer, note, on_trail
 from trackfit.tracking.transport import cross_material, transport_on
 
@@ -153,12 +145,6 @@ def _take(
     return state, covariance
 
 
-@formula
-def _margin_of(layer: Record, window: Window) -> float:
-    mm_per_u = layer.level if layer.kind == CYLINDER else window.v if layer.kind == DISC else 1.0
-    return margin(layer, Local(window.u, window.v, 0.0, mm_per_u))
-
-
 @routine
 def _best_hit(
     event: Event, index: int, state: State, covariance: Matrix, bend: Vec, count: int
@@ -166,7 +152,7 @@ def _best_hit(
     """A layer's nearest hit and its gain, whether the track crosses the layer, and the cost of a hole there."""
     layer = event.geometry.layers[index]
     window, cosine = window_of(layer, event.grid.sheets[index], state, track_errors(covariance, 0.0), WINDOW_SIGMAS)
-    inside = _margin_of(layer, window)
+    inside = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
     cost = layer.hole_cost if inside > 0.5 * window.half_v else EDGE_HOLE_COST
     best, lowest, spread = NO_HIT, WINDOW_SIGMAS**2, 0.0
     for hit in event.found[: gather(event.grid, index, window, event.found)]:

@@ -9,8 +9,8 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.sorting import group_by, sort_indices
 from trackfit.core.vec import Vec, cross, dot, load, shifted
-from trackfit.detector.geometry import local_axes, to_local
-from trackfit.detector.layers import CYLINDER, DISC, PLANE
+from trackfit.detector.geometry import local_axes, mm_per_u, to_local
+from trackfit.detector.layers import CYLINDER, PLANE
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import Errors, Residual, chi2_of, hit_errors
 from trackfit.tracking.state import State, v_axis
@@ -167,8 +167,8 @@ def density_at(grid: Grid, layer: Record, hit: Record) -> float:
     for column in range(first, stop):
         cell = sheet.first_cell + column * sheet.n_v
         count += grid.starts[cell + high] - grid.starts[cell + low]
-    mm_per_u = layer.level if layer.kind == CYLINDER else hit.v if layer.kind == DISC else 1.0
-    return count * sheet.cells_per_u * sheet.cells_per_v / ((stop - first) * (high - low) * max(mm_per_u, 1e-3))
+    n_cells = (stop - first) * (high - low)
+    return count * sheet.cells_per_u * sheet.cells_per_v / (n_cells * max(mm_per_u(layer, hit.v), 1e-3))
 
 
 @formula

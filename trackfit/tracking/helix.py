@@ -42,6 +42,11 @@ def helix_of(state: State, field: Vec) -> Helix:
 
 
 @formula
+def start_direction(helix: Helix) -> Vec:
+    return shifted(scaled(helix.ahead, helix.sine), helix.axis, helix.cosine)
+
+
+@formula
 def moved(helix: Helix, path: float) -> State:
     """The state after a signed path length."""
     return moved_with(helix, path, turn_ratios(helix.rate * path))

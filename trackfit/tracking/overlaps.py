@@ -11,18 +11,8 @@ from trackfit.engine.objective import plane_gain
 from trackfit.tracking.grid import density_at, gather, window_of
 from trackfit.tracking.helix import curvature
 from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import (
-    Errors,
-    chi2_of,
-    determinant,
-    hit_errors,
-    inverse,
-    residual_of,
-    summed,
-)
-from trackfit.tracking.state import (
-    State,
-)
+from trackfit.tracking.kalman import Errors, chi2_of, determinant, hit_errors, inverse, residual_of, summed
+from trackfit.tracking.state import State
 from trackfit.tracking.trail import MOST_HITS, WINDOW_SIGMAS, Event, on_trail
 from trackfit.tracking.transport import slant
 

@@ -18,7 +18,7 @@ from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.arcs import SHARPEST, chord_of, helix_at_end
 from trackfit.tracking.grid import window_of
-from trackfit.tracking.helix import Helix, moved_with
+from trackfit.tracking.helix import Helix, moved_with, start_direction
 from trackfit.tracking.kalman import Errors, summed
 from trackfit.tracking.navigation import path_to_plane
 from trackfit.tracking.source import typical_qop_squared
@@ -226,7 +226,7 @@ def _through_beam(prior: Expectation, middle: Surface, a: Vec, b: Vec, at_a: Err
 @formula
 def _path_to(surface: Surface, helix: Helix) -> float:
     """Along a parabola, which is near enough: the window and the residuals take up the rest."""
-    direction = shifted(scaled(helix.ahead, helix.sine), helix.axis, helix.cosine)
+    direction = start_direction(helix)
     height, gradient = _height(surface, helix.origin)
     lift = dot(gradient, helix.left) * helix.rate * helix.sine
     lift += 1.0 - dot(direction, surface.axis) ** 2 if surface.kind == CYLINDER else 0.0

@@ -6,11 +6,7 @@ from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.vec import load
 from trackfit.engine.objective import Candidates
-from trackfit.tracking.grid import (
-    Window,
-    gather,
-    spots_of,
-)
+from trackfit.tracking.grid import Window, gather, spots_of
 from trackfit.tracking.growth import grow
 from trackfit.tracking.partners import add_anchor, find_windows
 from trackfit.tracking.prediction import LANES, Expectation, expectation_of, lane_of, predict, surface_of

@@ -52,7 +52,7 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
     for ray in range(len(qops)):
         state = state_at(load(origins[ray]), unit(minus(load(targets[ray]), load(origins[ray]))), qops[ray])
         layer, count = NO_LAYER, 0
-        path = field_x = field_y = field_z = field_squared = 0.0
+        path, integral, field_squared = 0.0, Vec(0.0, 0.0, 0.0), 0.0
         for _ in range(2 * MOST_CROSSINGS):
             layer, step = next_layer(geometry, state, layer, inf, 0.0)
             if layer == NO_LAYER or count == MOST_CROSSINGS:
@@ -63,12 +63,12 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
                 field = field_at(
                     geometry.field, shifted(start, minus(state.position, start), (sample + 0.5) / FIELD_SAMPLES)
                 )
-                field_x, field_y, field_z = shifted(Vec(field_x, field_y, field_z), field, step / FIELD_SAMPLES)
+                integral = shifted(integral, field, step / FIELD_SAMPLES)
                 field_squared += dot(field, field) * step / FIELD_SAMPLES
             path += step
             if geometry.layers[layer].is_sensitive:
                 crossing = crossings[ray, count]
                 crossing.layer, crossing.v = layer, to_local(geometry.layers[layer], state.position).v
                 crossing.path, crossing.field_squared = path, field_squared
-                store(crossing.field, Vec(field_x, field_y, field_z))
+                store(crossing.field, integral)
                 count += 1

@@ -58,6 +58,7 @@ def _refit(model: Model, tracks: Candidates, weights: Floats) -> None:
 def _judge(model: Model, track: Track, row: Record, gains: Floats) -> None:
     """Each hit's gain. An outlier spoils its neighbours' residuals too, so only the worst hit may fall in one round."""
     worst, lowest = -1, 0.0
+    can_tell = row.ndf >= 3.5  # with fewer hits, the others cannot tell which one is wrong
     for place in range(len(gains)):
         node, weight, density = model.nodes[place], track.weights[place], model.hits[track.members[place]].density
         scale = max((row.chi2 - weight * node.chi2) / max(row.ndf - 2.0 * weight, 1.0), 1.0)
@@ -65,11 +66,10 @@ def _judge(model: Model, track: Track, row: Record, gains: Floats) -> None:
         if density > 0.0:
             gain = min(gain, plane_gain(node.chi2 / scale, node.spread, density) + HOLE_GAIN)
         if weight >= 0.5 and not gain > 0.0:
-            # With few hits, the others cannot tell which one is wrong.
-            if row.ndf >= 3.5 and gain < lowest:
+            if can_tell and gain < lowest:
                 worst, lowest = place, gain
             gain = SURE_GAIN
-        gains[place] = gain if gain > -inf and (row.ndf >= 3.5 or weight < 0.5) else SURE_GAIN * (2.0 * weight - 1.0)
+        gains[place] = gain if gain > -inf and (can_tell or weight < 0.5) else SURE_GAIN * (2.0 * weight - 1.0)
     if worst >= 0:
         gains[worst] = lowest
 

@@ -12,19 +12,10 @@ from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.arcs import arc_through
 from trackfit.tracking.helix import curvature
 from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import (
-    hit_errors,
-    summed,
-)
+from trackfit.tracking.kalman import hit_errors, summed
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.source import scattering_qop_squared
-from trackfit.tracking.state import (
-    Matrix,
-    State,
-    diagonal,
-    reversed_state,
-    state_at,
-)
+from trackfit.tracking.state import Matrix, State, diagonal, reversed_state, state_at
 from trackfit.tracking.transport import slant
 
 VAGUE = 900.0  # the start's variances over those of the three hits that it comes from

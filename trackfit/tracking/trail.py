@@ -9,9 +9,7 @@ from trackfit.core.kernel import formula
 from trackfit.core.vec import store
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.grid import Grid
-from trackfit.tracking.state import (
-    State,
-)
+from trackfit.tracking.state import State
 
 SEED_HITS = 3
 MOST_HITS = 256  # on one track
