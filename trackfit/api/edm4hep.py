@@ -8,7 +8,8 @@ import numpy as np
 from trackfit.api.tracks import make_perigee_tracks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
-from trackfit.io.edm4hep import PERIGEE, TRACK_STATE, from_track_state, to_track_state
+from trackfit.core.units import PERIGEE
+from trackfit.io.edm4hep import TRACK_STATE, from_track_state, to_track_state
 from trackfit.io.names import AXES
 
 AT_INTERACTION_POINT = 1  # TrackState::AtIP

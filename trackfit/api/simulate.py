@@ -14,7 +14,7 @@ import numpy as np
 
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.core.table import Table
+from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import run_threaded
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, load_detector
@@ -155,9 +155,7 @@ def simulate(
     """
     job = Job(detector, events, seed, {"gun": gun, "collisions": collisions, "cosmics": cosmics}, particles, noise)
     parts = run_threaded(job.run, job.pieces(), workers)
-    return Simulation(
-        {name: Table.concatenate([part[name] for part in parts]) for name in parts[0]}, job.detector, job.seed
-    )
+    return Simulation(concatenate_tables(parts), job.detector, job.seed)
 
 
 class Job:

@@ -11,8 +11,9 @@ from trackfit.api.result import tracks_to_awkward
 from trackfit.core.arrays import Floats, Ints, native, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
+from trackfit.core.units import PERIGEE
 from trackfit.tracking.columns import BAD_COVARIANCE, REASONS, SOUND
-from trackfit.vertexing.foreign import PERIGEE, States, from_cartesian, from_perigee, is_sound
+from trackfit.vertexing.foreign import States, from_cartesian, from_perigee, is_sound
 
 
 def make_tracks(

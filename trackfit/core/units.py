@@ -13,6 +13,7 @@ PROTON_MASS = 0.93827208816
 K0S_MASS = 0.497611
 LAMBDA_MASS = 1.115683
 
+PERIGEE = ("d0", "z0", "phi", "theta", "qop")
 NOISE = -1  # the label of a hit that belongs to no prototype
 
 MM_PER_UNIT = {"um": 1e-3, "µm": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1000.0}

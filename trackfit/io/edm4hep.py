@@ -7,9 +7,8 @@ theta, and in place of q / p the curvature omega in 1/mm, positive for a track t
 import numpy as np
 
 from trackfit.core.arrays import Floats
-from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.units import GEV_PER_TESLA_MM, PERIGEE
 
-PERIGEE = ("d0", "z0", "phi", "theta", "qop")
 TRACK_STATE = ("D0", "phi", "omega", "Z0", "tanLambda")
 STATE_SIZE = 6  # the covariance has a last row for the time, which trackfit does not fit
 

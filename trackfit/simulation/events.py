@@ -6,7 +6,7 @@ from trackfit.core.arrays import Ints, Records, offsets_of
 from trackfit.core.kernel import kernel
 from trackfit.core.sorting import group_by
 from trackfit.core.table import Table
-from trackfit.core.units import NOISE
+from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
 from trackfit.simulation.chance import Dice, Keys, next_uniform
@@ -15,7 +15,7 @@ from trackfit.simulation.gas import filling_of, noise_in_gas
 from trackfit.simulation.particles import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
 from trackfit.simulation.surfaces import World, surface_points, u_limits, v_limits
-from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS, PERIGEE
+from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
 
 
 def simulate_events(

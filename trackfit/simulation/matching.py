@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trackfit.core.arrays import Bools
-from trackfit.simulation.truth import PERIGEE
+from trackfit.core.units import PERIGEE
 
 HIT, TRACK, PARTICLE = ["event", "hit_id"], ["event", "track_id"], ["event", "particle_id"]
 POSITION = ["x", "y", "z"]

@@ -2,7 +2,6 @@
 
 FINDABLE_HITS = 5  # or every layer of a detector that has fewer
 FINDABLE_TRACKS = 2  # for a vertex
-PERIGEE = ("d0", "z0", "phi", "theta", "qop")
 
 # More than these shares of the track's hits, and of the particle's, must be common to both.
 # Resolutions are given for the population that `fits` names.

@@ -7,7 +7,6 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.units import GEV_PER_TESLA_MM
 
-PERIGEE = ("d0", "z0", "phi", "theta", "qop")
 U, V, SLOPE_U, SLOPE_V, QOP = range(5)
 ROUNDING = 1e-5  # in correlations: covariances are often stored in single precision
 
