@@ -115,3 +115,14 @@ def test_the_boundary_between_overlapping_gaussians_is_midway():
 def test_bad_input_is_explained(points, k, options, message):
     with pytest.raises(tf.TrackfitError, match=message):
         tf.kmeans(points, k, **options)
+
+
+@pytest.mark.parametrize("cluster", [tf.kmeans, tf.cmeans])
+@pytest.mark.parametrize("weight", [0.01, 100.0])
+def test_a_centre_has_the_standard_error_of_the_mean_whatever_the_scale_of_the_weights(cluster, weight):
+    counted = np.random.default_rng(0).normal(size=(50, 2))
+    ignored = np.ones((30, 2))
+    weights = np.r_[np.full(len(counted), weight), np.zeros(len(ignored))]
+    (centre,) = cluster(np.vstack([counted, ignored]), 1, weights=weights).prototypes
+    expected = np.sqrt(counted.var(axis=0, ddof=1).mean() / len(counted))
+    assert np.sqrt(np.diag(centre.covariance)) == pytest.approx(expected, rel=1e-4)

@@ -36,14 +36,13 @@ class ShapeFit(Summarised):
     iterations: int | None = None
     converged: bool = True
     lacking: tuple[str, ...] = ()
-    weight_unit: float = 1.0  # the weight of a point whose scatter is sigma
 
     _summary = shape_fit
 
     @cached_property
     def prototypes(self) -> list[Prototype]:
         """Grouped by shape, in the order asked for."""
-        prototypes = self.labeller.prototypes(self.points, self.weights, self.labels)
+        prototypes = self.labeller.prototypes(self.points, self._relative_weights, self.labels)
         counts = np.bincount(self.labels + 1, minlength=len(prototypes) + 1)[1:]
         for k, prototype in enumerate(prototypes):
             prototype.n_points, prototype.support = int(counts[k]), partial(self._support, k)
@@ -115,7 +114,13 @@ class ShapeFit(Summarised):
 
         return plot_fit(self, ax, axes, self.intersections().positions if intersections else None)
 
+    @cached_property
+    def _relative_weights(self) -> Floats:
+        """Only ratios count: a point of the mean weight, among those that have any, scatters by sigma."""
+        return self.weights / self.weights[self.weights > 0.0].mean()
+
     def _support(self, k: int) -> Support:
         pulls = self.memberships[:, k] ** self.labeller.m if self.labeller.fuzzy else self.labels == k
-        held = np.flatnonzero(pulls * self.weights > 1e-12 * self.weight_unit)
-        return Support(self.points[held], pulls[held] * self.weights[held] / self.weight_unit)
+        weights = pulls * self._relative_weights
+        held = np.flatnonzero(weights > 1e-12)
+        return Support(self.points[held], weights[held])

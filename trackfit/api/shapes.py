@@ -98,16 +98,7 @@ def fit(
     labels = labels if len(labels) == len(points) else labeller.labels(points)
     method = f"{'your own' if callable(optimizer) else 'the ' + optimizer} optimizer"
     lacking = tuple(scene.shapes[kind].name for kind in scene.missing(labeller.models))
-    return ShapeFit(
-        points,
-        weights,
-        labels,
-        objective,
-        method,
-        labeller,
-        lacking=lacking,
-        weight_unit=float(weights[weights > 0].mean()),
-    )
+    return ShapeFit(points, weights, labels, objective, method, labeller, lacking=lacking)
 
 
 def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -42,7 +42,7 @@ class NearestCentre:
 
     def prototypes(self, points: Floats, weights: Floats, labels: Ints) -> list[Prototype]:
         models, (count, dimensions) = self.models(), self.centres.shape
-        squares = weights / weights.mean() * np.sum((points - self.centres[labels]) ** 2, axis=1)
+        squares = weights * np.sum((points - self.centres[labels]) ** 2, axis=1)
         held = np.bincount(labels, weights > 0.0, count)
         variances = np.bincount(labels, squares, count) / (dimensions * np.maximum(held - 1, 1))
         models[:, SIGMA] = np.where(held > 1, np.sqrt(variances), np.inf)
