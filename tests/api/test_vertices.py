@@ -90,6 +90,7 @@ def test_links_reach_the_output_files(reco, tmp_path):
         (lambda tracks: tf.fit_vertex(tracks, field=2.0, sigma=0.1), "all of these have one"),
         (lambda tracks: tf.fit_vertex(tracks, field=2.0).mass([PION] * 2), "one for each"),
         (lambda tracks: tf.find_vertices(tracks, field=2.0, beam={"sigma": 1.0}), "beam.sigma"),
+        (lambda tracks: tf.find_vertices(tracks, "barrel", beam=False), "always uses the beam"),
         (lambda tracks: tf.find_vertices(tracks[["px", "py"]], "barrel"), "lack the columns"),
         (lambda tracks: tf.find_vertices(np.zeros((3, 3)), "barrel"), "make_tracks"),
         (lambda tracks: tf.impact_parameters(tracks, [1, 2], "barrel"), "one point"),

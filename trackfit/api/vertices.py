@@ -189,6 +189,8 @@ def _as_vertices(vertex: Any, n_events: int) -> Records:
 def _find(
     tracks: Any, detector: DetectorLike | None, field: Any, beam: Any, sigma: float | None, workers: int | None
 ) -> tuple[Given, list[tuple[Table, Vertexing]]]:
+    if isinstance(beam, bool):
+        raise TrackfitError('The search always uses the beam. Leave beam out, or give {"center": ..., "sigma": ...}.')
     given = as_tracks(tracks)
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
     region, compiled = region_of(described.beam), described.geometry.field
