@@ -93,6 +93,7 @@ def test_links_reach_the_output_files(reco, tmp_path):
         (lambda tracks: tf.find_vertices(tracks, "barrel", beam=False), "always uses the beam"),
         (lambda tracks: tf.find_vertices(tracks[["px", "py"]], "barrel"), "lack the columns"),
         (lambda tracks: tf.find_vertices(np.zeros((3, 3)), "barrel"), "make_tracks"),
+        (lambda _: tf.make_perigee_tracks(np.ones((2, 5)), field=2.0, reference=(np.nan, 0, 0)), "one point"),
         (lambda tracks: tf.impact_parameters(tracks, [1, 2], "barrel"), "one point"),
     ],
 )

@@ -71,7 +71,7 @@ def make_perigee_tracks(
     values, counts = _stacked(parameters, PERIGEE) if names else _flat(parameters, "parameters", (5,))
     _refuse(~np.isfinite(values), "a perigee parameter is not finite")
     _refuse(np.abs(values[:, 3] - np.pi / 2) > np.pi / 2, "its theta is not between 0 and pi")
-    if np.ndim(field) or not np.isfinite(field) or np.shape(reference) != (3,):
+    if np.ndim(field) or np.shape(reference) != (3,) or not np.isfinite([field, *native(reference)]).all():
         raise TrackfitError("For perigee parameters, field is one number (Bz in T) and reference is one point in mm.")
     if covariance is not None:
         covariance = _like(covariance, "covariance", (5, 5), values, counts)
