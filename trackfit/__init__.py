@@ -45,7 +45,7 @@ _HOMES = {
     "read_hits": "api.reading",
     "read_result": "api.reading",
     "reconstruct_files": "api.job",
-    "load_detector": "detector.loading",
+    "load_detector": "io.detector_input",
     "Reconstruction": "api.result",
     "reconstruct": "api.reconstruct",
     "describe": "api.describe",

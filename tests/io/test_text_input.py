@@ -10,7 +10,7 @@ import pytest
 
 import trackfit as tf
 from trackfit.io import csv_table
-from trackfit.io.csv_table import read_csv_table
+from trackfit.io.csv_table import read_csv_columns
 
 ROWS = [(3, 1.5, -2.25, 1030.5), (3, -4.5, 5.125, 60.5), (8, 7.75, 8.5, -90.25)]
 POINTS = [[[1.5, -2.25, 1030.5], [-4.5, 5.125, 60.5]], [[7.75, 8.5, -90.25]]]
@@ -187,4 +187,5 @@ def test_a_file_with_no_events(tmp_path):
 
 def test_any_table_as_a_frame(tmp_path):
     (tmp_path / "geyser.dat").write_text("# Old Faithful\neruptions  waiting\n3.6  79\n1.8  54\n")
-    assert read_csv_table(tmp_path / "geyser.dat").to_dict("list") == {"eruptions": [3.6, 1.8], "waiting": [79, 54]}
+    columns = read_csv_columns(tmp_path / "geyser.dat")
+    assert {name: values.tolist() for name, values in columns.items()} == {"eruptions": [3.6, 1.8], "waiting": [79, 54]}

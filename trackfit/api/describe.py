@@ -11,7 +11,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.gas_inference import infer_gas
 from trackfit.detector.inference import infer_layers
 from trackfit.detector.layers import GROUP_KEYS
-from trackfit.detector.loading import load_detector
+from trackfit.detector.loading import build_detector
 from trackfit.detector.writing import to_toml
 from trackfit.io.memory import as_hit_table
 from trackfit.tracking.calibration import calibrate
@@ -33,10 +33,10 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     """
     table = with_sigma(as_hit_table(hits), sigma)
     keys: dict[str, Any] = {"name": "inferred", "field": {"uniform": np.asarray(require_field(field), float).tolist()}}
-    load_detector(keys)  # a wrong field is refused before the work
+    build_detector(keys)  # a wrong field is refused before the work
     if table.counts.max(initial=0) < FEWEST_HITS:  # no event can hold a track, whatever the detector
         nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
-        return load_detector(keys | nothing)
+        return build_detector(keys | nothing)
     sample = _first_events(table, GEOMETRY_HITS)
     points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
     layers = infer_layers(points, sigma)
@@ -44,11 +44,11 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
         gas = _rounded(infer_gas(sample, sigma, keys["field"]["uniform"]))
         figures = ", ".join(f"{key} {value}" for key, value in gas.items() if key in ("resolution", "spacing"))
         summary = f"Inferred from {sample.offsets[-1]} hits: no layers, but gas with {figures} mm; unknown particles"
-        return load_detector(keys | {"gas": gas, "description": summary})
+        return build_detector(keys | {"gas": gas, "description": summary})
     keys |= layers | _first_beam(layers)
     known = any(name.startswith("sigma") for name in table.columns)
     keys = _rounded(calibrate(_first_events(table, CALIBRATION_HITS), keys, known).model_dump(exclude_unset=True))
-    return load_detector(keys | {"description": _summary(keys, sample.offsets[-1], known)})
+    return build_detector(keys | {"description": _summary(keys, sample.offsets[-1], known)})
 
 
 def describe_without_field(hits: Any, sigma: float | None) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.io.csv_table import read_csv_table
+from trackfit.io.csv_table import read_csv_columns
 from trackfit.io.tables import read_meta, read_tables
 from trackfit.simulation.matching import HIT, PARTICLE, POSITION, TRACK, is_among
 from trackfit.simulation.truth import FINDABLE_HITS, RULE
@@ -113,7 +113,7 @@ def _read(path: Path, names: tuple[str, ...]) -> Sample:
 
 
 def _read_frame(path: Path, name: str) -> pd.DataFrame:
-    frame = read_csv_table(path).rename(columns=str.lower)
+    frame = pd.DataFrame(read_csv_columns(path)).rename(columns=str.lower)
     for column in NEEDED[name]:
         if column not in frame:
             raise TrackfitError(f"{path} has no column {column}. It needs {', '.join(NEEDED[name])}.")

@@ -8,7 +8,8 @@ import numpy as np
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.detector.loading import DetectorLike
+from trackfit.io.detector_input import load_detector
 
 FieldLike = float | Sequence[float]
 MEMBERSHIPS = ("hard", "fuzzy")

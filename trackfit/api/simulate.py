@@ -17,11 +17,12 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import run_threaded
 from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.detector.loading import DetectorLike
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
+from trackfit.io.detector_input import load_detector
 from trackfit.io.memory import hits_to_awkward
 from trackfit.io.particle_input import particle_columns
 from trackfit.io.tables import encode, format_of, read_meta, schema_of, writing

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from trackfit.detector.loading import BUNDLED, bundled_names, load_detector
+    from trackfit.io.detector_input import BUNDLED, bundled_names, load_detector
 
     if arguments.name is None:
         for name in bundled_names():

@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _scene(arguments: argparse.Namespace) -> Any:
     from trackfit.api.reconstruct import reconstruct
     from trackfit.api.scenes import event_of_files, result_scene
-    from trackfit.detector.loading import load_detector
     from trackfit.display.scene import bare_scene, one_event, true_scene
+    from trackfit.io.detector_input import load_detector
     from trackfit.io.tables import read_meta, read_tables
 
     path, event, options = Path(arguments.file).expanduser(), arguments.event, input_options(arguments)

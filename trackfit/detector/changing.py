@@ -8,7 +8,7 @@ import numpy as np
 
 from trackfit.core.errors import TrackfitError
 from trackfit.detector.description import Detector
-from trackfit.detector.loading import load_detector
+from trackfit.detector.loading import build_detector
 
 _PATH = re.compile(r"[\w-]+(\.[\w-]+|\[-?\d+\])*")
 _PART = re.compile(r"\[(-?\d+)\]|([\w-]+)")
@@ -20,7 +20,7 @@ def with_changes(detector: Detector, changes: dict[str, Any]) -> Detector:
         if not (isinstance(path, str) and _PATH.fullmatch(path)):
             raise TrackfitError(f'{path!r} is not the path of a key. Write it like "cylinders[1].resolution".')
         _assign(keys, path, value.tolist() if isinstance(value, np.ndarray | np.generic) else deepcopy(value))
-    return load_detector(keys)
+    return build_detector(keys)
 
 
 def _assign(node: Any, path: str, value: Any) -> None:

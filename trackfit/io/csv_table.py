@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from trackfit.core.arrays import Ints
+from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.io.arrow import to_numpy
 from trackfit.io.atomic import FilePath
@@ -29,9 +29,6 @@ from trackfit.io.csv_layout import (
     split_line,
 )
 from trackfit.io.names import position_sets
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 BLOCK_BYTES = 1 << 21
 HEAD_BYTES = 1 << 20  # titles, comments and the header must end within this, and no line may be longer
@@ -238,10 +235,18 @@ def _first_lines(head: bytes, newline: bytes, most_rows: int) -> list[bytes]:
     return lines
 
 
-def read_csv_table(path: FilePath) -> "pd.DataFrame":
+def read_csv_columns(path: FilePath) -> dict[str, NDArray[Any]]:
     """A text table in any ordinary layout. Columns keep the header's names, or are "0", "1", ... if there is none."""
-    import pandas as pd
-
     table = TextTable(path)
     blocks = [table.parse(block, table.layout.names).columns for block in table.blocks()]
-    return pd.DataFrame({name: np.concatenate([block[name] for block in blocks]) for name in table.layout.names})
+    return {name: np.concatenate([block[name] for block in blocks]) for name in table.layout.names}
+
+
+def require_numbers(values: NDArray[Any], name: str, path: FilePath) -> Floats:
+    """A column of `read_csv_columns` that must have a finite number in every row."""
+    if len(values) and values.dtype.kind not in "iuf":
+        raise TrackfitError(f'{path}: column "{name}" holds text. Mend it, or leave it out.')
+    numbers = values.astype(float)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        raise TrackfitError(f'{path}: column "{name}" has no finite number in data row {bad[0] + 1}. Mend it.')
+    return numbers

@@ -9,7 +9,7 @@ import numpy as np
 
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.units import mm_per
-from trackfit.io.csv_table import read_csv_table
+from trackfit.io.csv_table import read_csv_columns
 from trackfit.io.names import split_unit, squeeze
 
 # Patterns for whole names, in lower case and without punctuation.
@@ -55,7 +55,7 @@ def _scale(key: str, unit: str | None) -> float:
 
 def _flat(particles: Any) -> dict[str, Any]:
     if isinstance(particles, str | os.PathLike):
-        particles = read_csv_table(particles)
+        particles = read_csv_columns(particles)
     if isinstance(particles, ak.Array):
         if particles.ndim == 1:
             return {name: particles[name] for name in particles.fields}

@@ -10,8 +10,9 @@ import numpy as np
 from trackfit import __version__
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
+from trackfit.core.units import MM_PER_UNIT
 from trackfit.io.atomic import atomic_file
-from trackfit.io.csv_table import read_csv_table
+from trackfit.io.csv_table import read_csv_columns, require_numbers
 from trackfit.io.names import describe_set, find_name, position_sets, split_unit, squeeze
 
 OUTPUT_SUFFIXES = (".csv", ".json")
@@ -27,25 +28,21 @@ class PointTable(NamedTuple):
 
 def read_points(path: str, columns: Sequence[str] | None, weight: str | None) -> PointTable:
     """The named columns; or else x, y and any z; or else all that hold numbers, but for ids and labels."""
-    table = read_csv_table(path)
-    names = list(table.columns)
+    table = read_csv_columns(path)
+    names = list(table)
     weight = find_name(weight, names, path) if weight else None
     if columns:
         chosen = [find_name(name, names, path) for name in columns]
     else:
         chosen = _coordinates([name for name in names if name != weight], table, path)
     for name in names:
-        if squeeze(name) in EVENTS and name not in chosen and table[name].nunique() > 1:
+        if squeeze(name) in EVENTS and name not in chosen and len(np.unique(table[name])) > 1:
             raise TrackfitError(f'{path} holds several events (column "{name}"), and fit takes one set of points.')
-    units = {str(split_unit(name)[1]) for name in chosen} & {"um", "µm", "mm", "cm", "m"}
+    units = {str(split_unit(name)[1]) for name in chosen} & set(MM_PER_UNIT)
     if len(units) > 1:
         raise TrackfitError(f"{path} mixes lengths in {' and '.join(sorted(units))}. Convert them to one unit.")
-    for name in [*chosen, *([weight] if weight else [])]:
-        if len(table) and table[name].dtype.kind not in "iuf":
-            raise TrackfitError(f'{path}: column "{name}" holds text. Mend it, or choose others with --columns.')
-        if len(bad := np.flatnonzero(~np.isfinite(table[name].to_numpy(float)))):
-            raise TrackfitError(f'{path}: column "{name}" has no finite number in data row {bad[0] + 1}. Mend it.')
-    return PointTable(chosen, table[chosen].to_numpy(float), table[weight].to_numpy(float) if weight else None)
+    points = np.column_stack([require_numbers(table[name], name, path) for name in chosen])
+    return PointTable(chosen, points, require_numbers(table[weight], weight, path) if weight else None)
 
 
 def _coordinates(names: list[str], table: Any, path: str) -> list[str]:
