@@ -10,12 +10,13 @@ from pydantic import Field as Limits
 from trackfit.core.arrays import Bools, Floats, Record, Records
 from trackfit.core.errors import suggest
 from trackfit.core.kernel import formula
-from trackfit.core.units import ELECTRON_MASS, KAON_MASS, MEV, MUON_MASS, PION_MASS, PROTON_MASS
+from trackfit.core.units import KAON_MASS, MEV
 from trackfit.core.vec import Vec
 from trackfit.detector import stopping
 from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import Material
+from trackfit.detector.particles import KINDS, NAMES, names_for
 from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePair, Range, Section, Vector
 
 GV_PER_MM = 1e-12  # of 1 V/m
@@ -23,20 +24,6 @@ STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longe
 GAP_IN_STEPS = 12.0
 NO_LOSS = -60.0
 NOWHERE = 1e30  # the limits of a gas for which none are given
-
-# Mass, charge, and whether the opposite charge counts as the same species.
-KNOWN_SPECIES = {
-    "electron": (ELECTRON_MASS, 1, True),
-    "muon": (MUON_MASS, 1, True),
-    "pion": (PION_MASS, 1, True),
-    "kaon": (KAON_MASS, 1, True),
-    "proton": (PROTON_MASS, 1, False),
-    "antiproton": (PROTON_MASS, -1, False),
-    "deuteron": (1.875612945, 1, False),
-    "triton": (2.808921137, 1, False),
-    "helium3": (2.808391611, 2, False),
-    "alpha": (3.727379412, 2, False),
-}
 
 # The first two rows of the compiled species stand for no particle in particular. The file's own follow.
 LOOSE, FITTED, FIRST_LISTED = range(3)  # a curvature that wanders; a fitted rate of loss
@@ -97,10 +84,12 @@ class Species(Section):
     def _by_name(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        if value not in KNOWN_SPECIES:
-            advice = suggest(value, KNOWN_SPECIES)
+        if value not in NAMES:
+            advice = suggest(value, NAMES)
             raise ValueError(f'"{value}" is not known. {advice} Give any other as {{name = , mass = , charge = }}')
-        return dict(zip(("name", "mass", "charge", "either_sign"), (value, *KNOWN_SPECIES[value]), strict=True))
+        kinds = [KINDS[name] for name in NAMES[value]]
+        charge = max(kind.charge for kind in kinds)
+        return {"name": value, "mass": kinds[0].mass, "charge": charge, "either_sign": len(kinds) > 1}
 
     @field_validator("charge")
     @classmethod
@@ -108,6 +97,10 @@ class Species(Section):
         if charge == 0:
             raise ValueError("a neutral particle leaves no track")
         return charge
+
+    def column_in(self, table: dict[str, tuple[float, ...]]) -> tuple[float, ...] | None:
+        """Its stopping powers, under any of its names."""
+        return next((table[name.lower()] for name in names_for(self.name) if name.lower() in table), None)
 
 
 def _listed(value: Any) -> Any:
@@ -160,9 +153,8 @@ class Gas(Section):
         particle, table = (species.mass, abs(species.charge)), self.stopping_power
         if table == "catima" and species.mass > KAON_MASS:
             return stopping.table_losses(material, *particle, *stopping.catima_table(*particle, self.atoms))
-        if isinstance(table, dict) and species.name.lower() in table:
-            columns = np.array([table[stopping.ENERGY_COLUMN], table[species.name.lower()]])
-            return stopping.table_losses(material, *particle, *columns)
+        if isinstance(table, dict) and (powers := species.column_in(table)):
+            return stopping.table_losses(material, *particle, *np.array([table[stopping.ENERGY_COLUMN], powers]))
         return stopping.formula_losses(material, *particle)
 
     def hypotheses(self, mass: float) -> list[Species]:
@@ -214,7 +206,7 @@ def _check_table(table: dict[str, tuple[float, ...]], species: tuple[Species, ..
     if stopping.ENERGY_COLUMN not in table or len({len(column) for column in table.values()}) != 1:
         raise ValueError("stopping_power needs a column kinetic_energy_MeV, and an equally long one for each species")
     for one in species:
-        if one.mass > KAON_MASS and one.name.lower() not in table:  # the formula is no substitute for a slow ion
+        if one.mass > KAON_MASS and one.column_in(table) is None:  # the formula is no substitute for a slow ion
             raise ValueError(f'stopping_power has no column "{one.name}". {suggest(one.name, table)}')
 
 

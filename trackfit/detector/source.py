@@ -1,47 +1,20 @@
 """The [source] section: the particles that simulation sends through a detector. Reconstruction never reads it."""
 
 from math import pi
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from trackfit.core.errors import suggest
-from trackfit.core.units import ELECTRON_MASS, K0S_MASS, KAON_MASS, LAMBDA_MASS, MUON_MASS, PION_MASS, PROTON_MASS
+from trackfit.detector.particles import NAMES
 from trackfit.detector.section import Direction, NotNegative, Positive, Section, Vector
 
 MOST_PER_EVENT = 2_000_000  # particles, and also noise hits
 
 
-class Kind(NamedTuple):
-    pdg: int
-    charge: int
-    mass: float
-
-
-KINDS = {
-    "e-": Kind(11, -1, ELECTRON_MASS),
-    "e+": Kind(-11, 1, ELECTRON_MASS),
-    "mu-": Kind(13, -1, MUON_MASS),
-    "mu+": Kind(-13, 1, MUON_MASS),
-    "pi+": Kind(211, 1, PION_MASS),
-    "pi-": Kind(-211, -1, PION_MASS),
-    "K+": Kind(321, 1, KAON_MASS),
-    "K-": Kind(-321, -1, KAON_MASS),
-    "proton": Kind(2212, 1, PROTON_MASS),
-    "antiproton": Kind(-2212, -1, PROTON_MASS),
-    "deuteron": Kind(1000010020, 1, 1.87561294),
-    "triton": Kind(1000010030, 1, 2.80892113),
-    "helion": Kind(1000020030, 2, 2.80839161),
-    "alpha": Kind(1000020040, 2, 3.72737941),
-    "K0S": Kind(310, 0, K0S_MASS),
-    "Lambda": Kind(3122, 0, LAMBDA_MASS),
-    "anti-Lambda": Kind(-3122, 0, LAMBDA_MASS),
-}
-
-
 def _known(name: str) -> str:
-    if name not in KINDS:
-        raise ValueError(f'"{name}" is not a known particle. {suggest(name, KINDS)}')
+    if name not in NAMES:
+        raise ValueError(f'"{name}" is not a known particle. {suggest(name, NAMES)}')
     return name
 
 

@@ -5,8 +5,9 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER
+from trackfit.detector.particles import KINDS, NAMES
 from trackfit.detector.section import Vector
-from trackfit.detector.source import KINDS, Collisions, Cosmics, Gun, Source
+from trackfit.detector.source import Collisions, Cosmics, Gun, Source
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated, about_axis, new_particles
 from trackfit.simulation.surfaces import World, rims
@@ -112,7 +113,11 @@ def _shoot(gun: Gun, detector: Detector, events: Dice) -> Generated:
     vertex_dice, vertex_events = events.spawn("gun", gun.vertices)
     vertices = _vertices(vertex_dice, vertex_events, center, gun.spread or spread)
     dice, origins = vertex_dice.spawn("shots", gun.count)
-    particles = _from_vertices(dice, vertices, origins, {name: gun.particle.count(name) for name in gun.particle})
+    shares: dict[str, float] = {}
+    for name in gun.particle:
+        for kind in NAMES[name]:
+            shares[kind] = shares.get(kind, 0.0) + 1.0 / len(NAMES[name])
+    particles = _from_vertices(dice, vertices, origins, shares)
 
     if gun.direction:
         slope = (gun.divergence or 0.0) * np.sqrt(2.0 * dice.exponential("slope"))  # of two Gaussian slopes together

@@ -8,13 +8,13 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.detector.source import KINDS, MOST_PER_EVENT
+from trackfit.detector.particles import KINDS, NEUTRALS
+from trackfit.detector.source import MOST_PER_EVENT
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
-NEUTRALS = {12: 0.0, 14: 0.0, 16: 0.0, 22: 0.0, 111: 0.1349768, 130: 0.497611, 2112: 0.9395654}  # masses
 LARGEST_CHARGE = 120
 
 

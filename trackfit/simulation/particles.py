@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
-from trackfit.detector.source import KINDS, Kind
+from trackfit.detector.particles import KINDS, Kind
 from trackfit.simulation.chance import Dice
 
 NONE = -1
