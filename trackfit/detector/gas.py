@@ -190,13 +190,13 @@ class Gas(Section):
         medium.beam_center, medium.beam_sigma = setup.beam_center, setup.beam_sigma
 
         listed = self.hypotheses(float(setup.mass))
-        rows, log_rates = np.zeros(len(listed), SPECIES), np.zeros((len(listed), stopping.N_RIGIDITIES))
+        rows = np.zeros(len(listed), SPECIES)
+        log_rates = np.full((len(listed), stopping.N_RIGIDITIES), NO_LOSS)
         for place, species in enumerate(listed):
-            charge, losses = abs(species.charge), self.losses(species, material)
-            momenta = charge * stopping.RIGIDITIES
-            log_rates[place] = np.log(losses * np.hypot(momenta, species.mass) / momenta**2)
-            if not self.species:  # an unknown particle either loses nothing that shows, or gets a fitted rate
-                log_rates[place] = NO_LOSS
+            charge = abs(species.charge)
+            if self.species:  # an unknown particle either loses nothing that shows, or gets a fitted rate
+                momenta = charge * stopping.RIGIDITIES
+                log_rates[place] = np.log(self.losses(species, material) * np.hypot(momenta, species.mass) / momenta**2)
             stopped = np.interp(at_rest or medium.width, stopping.ranges(log_rates[place]), stopping.RIGIDITIES)
             rows[place] = species.mass, charge, 0 if species.either_sign else np.sign(species.charge), 1.0 / stopped
         return Volume(medium, rows, log_rates, field, layers)
