@@ -125,3 +125,9 @@ MUON = {"px": 1, "py": 0, "pz": 0, "pdg": 13}
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(tf.TrackfitError, match=message):
         tf.simulate("barrel", **arguments)
+
+
+@pytest.mark.parametrize("name", ["EventID", "evt", "EventNb", "evnt"])
+def test_particles_name_their_events_as_hits_do(name):
+    columns = {name: [4, 4, 9], "pdg": 13, "px": 1.0, "py": 0.0, "pz": 0.0}
+    assert ak.num(tf.simulate("barrel", particles=columns).particles).tolist() == [2, 1]

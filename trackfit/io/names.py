@@ -15,9 +15,10 @@ EVENT_KEYS = ("event", "run")
 IDS = ("hit_id", "volume_id", "layer_id", "module_id")
 
 _NUMBER = "(id|number|num|no|nr|nb|index|idx)?"
+EVENT_NAME = f"i?(event|evt|evnt|ev){_NUMBER}"
 # Patterns for whole names, in lower case and without punctuation. An earlier pattern wins over a later one.
 _ALIASES: dict[str, tuple[str, ...]] = {
-    "event": ("event", f"i?(event|evt|evnt|ev){_NUMBER}", "eventheadereventnumber", f"(trigger|frame){_NUMBER}"),
+    "event": ("event", EVENT_NAME, "eventheadereventnumber", f"(trigger|frame){_NUMBER}"),
     "run": (f"i?run{_NUMBER}", "eventheaderrunnumber"),
     "hit_id": ("hitid", "measurementid"),
     "volume_id": (f"volume{_NUMBER}",),

@@ -10,11 +10,11 @@ import numpy as np
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.units import mm_per
 from trackfit.io.csv_table import read_csv_columns
-from trackfit.io.names import split_unit, squeeze
+from trackfit.io.names import EVENT_NAME, split_unit, squeeze
 
 # Patterns for whole names, in lower case and without punctuation.
 NAMES = {
-    "event": "i?(event|evt|ev)(id|number|num|no|nr|index|idx)?",
+    "event": EVENT_NAME,
     "pdg": "pdg(id|code)?|pid|particletype",
     "q": "q|charge",
     "m": "m|mass",
