@@ -12,6 +12,7 @@ from trackfit.detector.particles import KINDS, NEUTRALS
 from trackfit.detector.source import MOST_PER_EVENT
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated
+from trackfit.tracking.gas.paths import spans
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
@@ -95,7 +96,7 @@ def given_particles(table: Table, events: Ints, dice: Dice) -> Generated:
     starts = table.offsets[np.searchsorted(table.events, events)]
     counts = table.offsets[np.searchsorted(table.events, events, side="right")] - starts
     particle_dice, particle_events = dice.spawn("given", counts)
-    rows = np.arange(len(particle_events)) + (starts - offsets_of(counts)[:-1])[particle_events]
+    rows = spans(starts, counts)
 
     particles = np.zeros(len(rows), PARTICLE)
     particles["event"], particles["key"] = particle_events, particle_dice.keys
