@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trackfit.core.arrays import Floats
-from trackfit.core.kernel import formula
+from trackfit.core.kernel import formula, variant
 from trackfit.engine.memberships import assign
 from trackfit.engine.objective import Candidates
 
@@ -18,9 +18,11 @@ def refiner(refit: Refit, share: Share = assign) -> Refine:
 
     `refit(model, prototypes, weights)` is compiled code. It fits each prototype to its entries' weights, keeps the
     parameters in `model`, and writes the new gains and costs into `prototypes`. It is bound here and not passed to
-    the loop, because a function as an argument would defeat numba's cache. `share` sets the memberships.
+    the loop, because a function as an argument would defeat numba's cache. `share` sets the memberships. As for any
+    variant, a module may bind only one.
     """
 
+    @variant(formula, refit)
     def refine(
         model: Any,
         prototypes: Candidates,
@@ -41,5 +43,4 @@ def refiner(refit: Refit, share: Share = assign) -> Refine:
             previous = objective
         return objective
 
-    refine.__qualname__ += f".{refit.__module__}.{refit.__name__}"  # numba links functions by name
-    return formula(refine)
+    return refine
