@@ -17,8 +17,9 @@ def run(arguments: argparse.Namespace) -> None:
     import shlex
 
     import trackfit as tf
-    from trackfit.display.saving import save_picture
+    from trackfit.display.saving import check_picture_name, save_picture
 
+    check_picture_name(arguments.output)
     if arguments.events < 1:
         raise tf.TrackfitError(f"--events must be at least 1, not {arguments.events}.")
     sim = tf.simulate(arguments.detector, arguments.events, seed=arguments.seed)

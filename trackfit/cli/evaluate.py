@@ -16,13 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.evaluate import evaluate
+    from trackfit.display.saving import check_picture_name, save_picture
 
+    if arguments.plot:
+        check_picture_name(arguments.plot)
     result = evaluate(
         arguments.result, arguments.truth, population=arguments.population, vertex_distance=arguments.vertex_distance
     )
     if arguments.plot:
-        from trackfit.display.saving import save_picture
-
         save_picture(result.plot, arguments.plot)
     if arguments.json:
         rows = result.table.to_dict("index").items()

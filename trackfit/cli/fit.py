@@ -32,10 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.shapes import fit
+    from trackfit.display.saving import check_picture_name, save_picture
     from trackfit.io.points import check_output, read_points, write_fit
 
     shapes, bounds = _shapes(arguments.shapes), _bounds(arguments.bounds)
     source = Path(arguments.points).expanduser()
+    if arguments.plot:
+        check_picture_name(arguments.plot)
     if arguments.output:
         check_output(arguments.output)
         target = Path(arguments.output).expanduser()
@@ -49,8 +52,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output:
         write_fit(result, table.names, arguments.output)
     if arguments.plot:
-        from trackfit.display.saving import save_picture
-
         save_picture(lambda: _draw(result, table.names), arguments.plot)
 
 

@@ -28,12 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.display.event import plot_event
     from trackfit.display.interactive import interactive_figure
-    from trackfit.display.saving import save_picture
+    from trackfit.display.saving import check_picture_name, save_picture
     from trackfit.io.atomic import atomic_file
 
     is_page = arguments.output.lower().endswith((".html", ".htm"))
     if is_page and arguments.view:
         raise TrackfitError("The interactive page is always in 3D. Leave out --view, or save a .png.")
+    if not is_page:
+        check_picture_name(arguments.output)
     scene = _scene(arguments)
     if is_page:
         with atomic_file(arguments.output) as draft:
