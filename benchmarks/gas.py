@@ -6,7 +6,6 @@ DATA holds attpc-spirals and attpc-four-prong, each with its peers' labels, and 
 one core. With scikit-learn, DBSCAN is timed here too. The recorded AT-TPC clouds are drawn in recorded_attpc.png.
 """
 
-import json
 import sys
 from functools import partial
 from importlib.util import find_spec
@@ -18,9 +17,8 @@ import pandas as pd
 from clock import seconds
 
 import trackfit as tf
-from trackfit.simulation.statistics import width
+from trackfit.simulation.matching import TRACK
 
-HIT, TRACK, PARTICLE = ["event", "hit_id"], ["event", "track_id"], ["event", "particle_id"]
 RECORDED_FIELDS = {"e20009": -3.0, "e20020": -2.0, "triplclust": -2.0}  # T; with these signs, the ions share vertices
 
 
@@ -29,28 +27,12 @@ def frame(reco: tf.Reconstruction, name: str, columns: list[str]) -> pd.DataFram
     return pd.DataFrame({"event": np.repeat(table.events, table.counts)} | {key: table[key] for key in columns})
 
 
-def whole(folder: Path, labels: pd.DataFrame) -> tuple[float, pd.DataFrame]:
-    """The share of findable particles that a track holds by the set's rule, and those pairs."""
-    rule = json.loads((folder / "rule.json").read_text())
-    truth, particles = (
-        pd.read_csv(folder / "truth.csv.gz"),
-        pd.read_csv(folder / "particles.csv.gz").query("in_all == 1"),
-    )
-    labels = labels[labels.track_id >= 0]
-    pairs = labels.merge(truth, on=HIT).groupby([*TRACK, "particle_id"]).size().rename("shared").reset_index()
-    pairs = pairs.join(labels.groupby(TRACK).size().rename("on_track"), on=TRACK).merge(particles, on=PARTICLE)
-    pairs = pairs[
-        (pairs.shared > rule["purity"] * pairs.on_track) & (pairs.shared > rule["completeness"] * pairs.nhits)
-    ]
-    return len(pairs) / len(particles), pairs
-
-
-def fit_quality(pairs: pd.DataFrame, tracks: pd.DataFrame) -> str:
-    rows = pairs[pairs.in_deuteron == 1].merge(tracks, on=TRACK).dropna(subset="qop")
-    momentum, theta = rows.true_qop / rows.qop - 1, 1e3 * (rows.theta - rows.true_theta)
+def fit_quality(figures: tf.Evaluation) -> str:
+    if "width_theta" not in figures.figures:
+        return ""
     return (
-        f"deuterons: momentum {momentum.median():+.2%} ± {width(momentum):.2%}, "
-        f"theta {theta.median():+.1f} ± {width(theta):.1f} mrad"
+        f"deuterons: momentum {figures['bias_p_relative']:+.2%} ± {figures['width_p_relative']:.2%}, "
+        f"theta {1e3 * figures['bias_theta']:+.1f} ± {1e3 * figures['width_theta']:.1f} mrad"
     )
 
 
@@ -70,17 +52,14 @@ def simulated(folder: Path) -> None:
     for name, rows in (("trackfit", hits), ("with 20% noise", with_noise(hits, 0.2))):
         table = tf.reconstruct(rows, "attpc").hits
         reco = tf.reconstruct(table, "attpc")
-        share, pairs = whole(folder, frame(reco, "labels", ["hit_id", "track_id"]))
-        tracks = frame(reco, "tracks", ["track_id", "qop", "theta", "mass"])
-        named = pairs.merge(tracks, on=TRACK).eval("abs(mass_y / mass_x - 1) < 0.01").mean()
+        figures = tf.evaluate(reco, folder)
+        found = figures.particles.query("in_all == 1").merge(frame(reco, "tracks", ["track_id", "mass"]), on=TRACK)
+        share, named = figures["efficiency_all"], found.eval("abs(mass_y / mass_x - 1) < 0.01").mean()
         each = 1e3 * seconds(partial(tf.reconstruct, table, "attpc", workers=1)) / events
-        print(
-            f"  {name:15} {share:6.1%} whole, {each:5.1f} ms; {fit_quality(pairs, tracks)}; {named:.0%} named rightly"
-        )
+        print(f"  {name:15} {share:6.1%} whole, {each:5.1f} ms; {fit_quality(figures)}; {named:.0%} named rightly")
     for peer in sorted((folder / "peers").iterdir()):
-        share, pairs = whole(folder, pd.read_csv(peer / "labels.csv.gz"))
-        fits = fit_quality(pairs, pd.read_csv(peer / "tracks.csv.gz")) if (peer / "tracks.csv.gz").exists() else ""
-        print(f"  {peer.name:15} {share:6.1%} whole            {fits}")
+        figures = tf.evaluate(peer, folder)
+        print(f"  {peer.name:15} {figures['efficiency_all']:6.1%} whole            {fit_quality(figures)}")
     if find_spec("sklearn"):
         from sklearn.cluster import DBSCAN
 
