@@ -21,6 +21,7 @@ import trackfit as tf
 
 EVENTS = 100_000
 EVENTS_PER_BASKET = 1200
+OUTPUTS = {".root": "out.root", ".csv": "out"}  # for each kind of input
 
 
 def make_files(data: Path, stem: Path, events: int) -> None:
@@ -59,11 +60,13 @@ def run(data: Path, events: int = EVENTS) -> None:
         folder = Path(name)
         for count in (1, events // 10, events):
             make_files(data, folder / str(count), count)
+        for suffix, output in OUTPUTS.items():  # each format's first run may have to compile
+            reconstruct(folder / f"1{suffix}", folder / output, 1)
         alone = reconstruction_seconds(folder / f"{events}.root")
-        start_up = min(reconstruct(folder / "1.root", folder / "out.root", 1).cpu for _ in range(2))
-        print(f"Start-up {start_up:.1f} s; reconstruction alone {alone:.1f} s, {1e3 * alone / events:.3f} ms an event")
+        print(f"Reconstruction alone {alone:.1f} s, {1e3 * alone / events:.3f} ms an event")
         print("format   events  threads  clock s   CPU s  peak MB")
-        for suffix, output in ((".root", "out.root"), (".csv", "out")):
+        for suffix, output in OUTPUTS.items():
+            start_up = reconstruct(folder / f"1{suffix}", folder / output, 1).cpu
             results = {}
             for count, workers in ((events // 10, 2), (events, 2), (events, 1)):
                 seconds, cpu, peak = results[workers] = reconstruct(
@@ -72,7 +75,9 @@ def run(data: Path, events: int = EVENTS) -> None:
                 print(f"{suffix:6} {count:8} {workers:8} {seconds:8.1f} {cpu:7.1f} {peak:8.0f}", flush=True)
             share = (results[1].cpu - start_up - alone) / results[1].cpu
             gain = results[1].wall / results[2].wall
-            print(f"  reading and writing: {share:.0%} of the run; two cores: {gain:.2f} x one")
+            print(
+                f"  start-up {start_up:.1f} s; reading and writing: {share:.0%} of the run; two cores: {gain:.2f} x one"
+            )
 
 
 if __name__ == "__main__":
