@@ -10,6 +10,7 @@ from trackfit.detector.gas import Volume
 from trackfit.tracking.kalman import Ellipsoid
 
 NOISE_SHARE = 0.3  # of an event's hits, for the density against which tracks compete; only its logarithm matters
+UNSEEN = -1  # in place of a hit, a knot or an event that has not been met
 MARGIN = 2.0  # steps by which an event's box is widened
 SCRAMBLE = np.array([0.0131 * np.sqrt(2), 0.0173 * np.sqrt(3), 1.0])  # hits on a lattice do not tie in this direction
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.detector.gas import FITTED, LOOSE, Volume
-from trackfit.tracking.gas.paths import Paths, spans, taken
+from trackfit.tracking.gas.paths import Paths, knots_of, spans, taken
 from trackfit.tracking.gas.smoothing import smooth
 
 SHORTEST_GAP = 2  # knots with no hits
@@ -22,8 +22,7 @@ BROKEN = 25.0  # the chi2 of joining two pieces, for five degrees of freedom
 def cut_at_gaps(volume: Volume, paths: Paths) -> Paths:
     """The same knots, in more tracks. The knots must hold their hits."""
     tracks = paths.tracks
-    counts = tracks["stop"] - tracks["first"]
-    places, owners = spans(tracks["first"], counts), np.repeat(np.arange(len(tracks)), counts)
+    places, owners = knots_of(tracks)
     is_filled = paths.knots["count"][places] > 0.5
     places, owners = places[is_filled], owners[is_filled]
     # Pieces are runs of knots with hits. Stubs between them are left to the fit.

@@ -12,8 +12,8 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.seeding.grid import Grid, make_grid, within
-from trackfit.tracking.gas.cloud import Cloud, ellipsoid_of
-from trackfit.tracking.gas.paths import Paths, add_measurement, apart, clear, extent, state_of_knot
+from trackfit.tracking.gas.cloud import UNSEEN, Cloud, ellipsoid_of
+from trackfit.tracking.gas.paths import Paths, add_measurement, apart, clear, doubled, extent, pull_of, state_of_knot
 from trackfit.tracking.helix import curvature
 from trackfit.tracking.kalman import Errors, Residual, chi2_of, determinant, hit_errors, inverse, residual_of
 from trackfit.tracking.state import State, v_axis
@@ -24,7 +24,6 @@ SLAB = 0.6  # a knot looks this share of the way to its neighbours
 FREE_HITS = 4.0  # a track costs what this many hits gain, or in a thick cloud those of a third of a step
 LARGEST_SPREAD = 6.0
 DEEPEST_CLIP = 1.2  # widths by which a track may lie outside the read-out and still be located by its fringe
-UNSEEN = -1
 
 ENTRY = np.dtype([("knot", "i8"), *((name, "f8") for name in ("u", "v", "lever", "uu", "uv", "vv", "chi2"))])
 
@@ -49,18 +48,10 @@ def attach(volume: Volume, cloud: Cloud, paths: Paths) -> tuple[Ints, Ints, Ints
         if track.event != event:
             event, grid = track.event, make_grid(cloud.points[first:stop], 2.0 * volume.medium.step)
         if offsets[k] + stop - first > len(hits):
-            hits, knots = _doubled(hits), _doubled(knots)
+            hits, knots = doubled(hits), doubled(knots)
         size = _gather(volume, cloud, paths, track, grid, found, places, least, hits[offsets[k] :], knots[offsets[k] :])
         offsets[k + 1] = offsets[k] + size
     return offsets, hits[: offsets[-1]], knots[: offsets[-1]]
-
-
-@kernel
-def _doubled(values: Ints) -> Ints:
-    larger = np.empty(2 * len(values), np.int64)
-    for place in range(len(values)):
-        larger[place] = values[place]
-    return larger
 
 
 @routine
@@ -184,7 +175,7 @@ def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> float:
     """Returns the hit's chi2, less what it owes to the hole."""
     errors = Errors(row.uu, row.uv, row.vv)
     w = inverse(errors)
-    pull_u, pull_v = w.uu * row.u + w.uv * row.v, w.uv * row.u + w.vv * row.v
+    pull_u, pull_v, _ = pull_of(Residual(row.u, row.v, row.lever), w)
     chi2 = scatter = pull_u * row.u + pull_v * row.v
     if medium.is_thick:
         # Where the hole takes one side of the cloud, the rest lies further out than the track, and says less.

@@ -98,13 +98,20 @@ def _in_gas(
 
 def _groups_in_gas(labels: Ints, events: Ints, in_gas: Bools) -> tuple[Ints, Ints, Ints]:
     """Number the given groups that are fitted in gas: each hit's group or NOISE, and each group's event and label."""
-    given, width = np.flatnonzero(labels != NOISE), labels.max(initial=0) + 1
-    keys, groups = np.unique(events[given] * width + labels[given], return_inverse=True)
-    n_in_gas = np.bincount(groups, in_gas[given], len(keys))
-    is_fitted = (n_in_gas >= FEWEST_IN_GAS) | (n_in_gas == np.bincount(groups, minlength=len(keys)))
+    given = np.flatnonzero(labels != NOISE)
+    groups, group_events, group_labels = _numbered(events[given], labels[given])
+    n_in_gas = np.bincount(groups, in_gas[given])
+    is_fitted = (n_in_gas >= FEWEST_IN_GAS) | (n_in_gas == np.bincount(groups))
     numbers = np.full(len(labels), NOISE)
     numbers[given] = np.where(is_fitted, np.cumsum(is_fitted) - 1, NOISE)[groups]
-    return numbers, keys[is_fitted] // width, keys[is_fitted] % width
+    return numbers, group_events[is_fitted], group_labels[is_fitted]
+
+
+def _numbered(events: Ints, labels: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each hit's group, counted through all events, and each group's event and label."""
+    width = labels.max(initial=0) + 1
+    keys, groups = np.unique(events * width + labels, return_inverse=True)
+    return groups, keys // width, keys % width
 
 
 def _variances(table: Table, gas: Gas, places: Ints) -> Floats:
@@ -152,9 +159,8 @@ def _in_layers(
     places = np.flatnonzero(is_free)
     offsets = offsets_of(np.bincount(events[places], minlength=len(table)))
     if labels is not None:
-        width = labels.max(initial=0) + 1
-        keys, groups = np.unique(events[places] * width + labels[places], return_inverse=True)
-        own_labels = groups - np.searchsorted(keys, events[places] * width)
+        groups, group_events, group_labels = _numbered(events[places], labels[places])
+        own_labels = groups - np.searchsorted(group_events, events[places])
     rest = Table(table.events, offsets, {name: column[places] for name, column in table.columns.items()})
     tracked = track_in_layers(rest, detector, fuzzy, own_labels)
 
@@ -168,7 +174,7 @@ def _in_layers(
         more["track"] = shares["track_id"] + np.repeat(tracked.offsets[:-1], shares.counts)
         more["weight"] = shares["weight"]
         links = np.concatenate([links, more], dtype=LINK)
-    ranks = len(gas.rows) + np.arange(len(tracked.rows)) if labels is None else keys % width
+    ranks = len(gas.rows) + np.arange(len(tracked.rows)) if labels is None else group_labels
     extra = {name: np.full(len(ranks), "" if name == "species" else np.nan) for name in gas.extra}
     return Part(tracked.rows, np.repeat(np.arange(len(table)), np.diff(tracked.offsets)), ranks, links, extra)
 

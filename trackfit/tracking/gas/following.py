@@ -9,7 +9,7 @@ from trackfit.core.vec import load
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import LOOSE, Volume, is_in_hole
 from trackfit.seeding.grid import Grid, within
-from trackfit.tracking.gas.cloud import Cloud, ellipsoid_of
+from trackfit.tracking.gas.cloud import UNSEEN, Cloud, ellipsoid_of
 from trackfit.tracking.gas.motion import advance, largest_qop, step_at
 from trackfit.tracking.gas.paths import store_state
 from trackfit.tracking.helix import curvature
@@ -34,7 +34,6 @@ WIDEST_WINDOW = 0.1  # of the longest gap: a track whose position is less certai
 STEP_COST, GAP_COST = 0.25, 3.0  # nodes that must follow an empty step, and a whole gap at most, for the track to go on
 FAINTEST, MEMORY = 0.15, 0.2  # a node with less of the recent nodes' hits is only another cloud's fringe
 SETTLED = 8  # nodes after which the state is good enough to turn back with
-UNSEEN = -1
 
 
 class Search(NamedTuple):

@@ -6,19 +6,29 @@ import numpy as np
 
 from trackfit.core.arrays import Records, offsets_of
 from trackfit.core.kernel import kernel, routine
-from trackfit.core.vec import load, minus, norm, scaled, shifted, store
+from trackfit.core.vec import load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.gas.entries import weigh
 from trackfit.tracking.gas.mixture import Mixture
-from trackfit.tracking.gas.paths import KNOT, Paths, add_measurement, clear, spans, state_of_knot, store_state
+from trackfit.tracking.gas.paths import (
+    KNOT,
+    Paths,
+    add_measurement,
+    clear,
+    in_space,
+    pull_of,
+    spans,
+    state_of_knot,
+    store_state,
+)
 from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.helix import curvature, helix_of
 from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import Residual, chi2_of, hit_errors, inverse, residual_of
+from trackfit.tracking.kalman import chi2_of, hit_errors, inverse, residual_of
 from trackfit.tracking.navigation import NO_LAYER, next_layer
 from trackfit.tracking.source import path_to_beam
-from trackfit.tracking.state import State, reversed_state, v_axis
+from trackfit.tracking.state import State, reversed_state
 from trackfit.tracking.transport import transport
 
 ROUNDS = 3
@@ -115,7 +125,6 @@ def _measure(geometry: Geometry, paths: Paths, hits: Records, links: Records) ->
         residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
         w = inverse(hit_errors(state, ellipsoid_of(hit)))
         link.lever, link.chi2 = residual.lever, chi2_of(residual, w)
-        store(link.miss, shifted(scaled(state.u, residual.u), v_axis(state), residual.v))
+        store(link.miss, in_space(state, residual.u, residual.v))
         if link.weight > 0.0:
-            pull = Residual(w.uu * residual.u + w.uv * residual.v, w.uv * residual.u + w.vv * residual.v, link.lever)
-            add_measurement(knot, pull, w, link.chi2, link.weight)
+            add_measurement(knot, pull_of(residual, w), w, link.chi2, link.weight)

@@ -4,12 +4,11 @@ import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.kernel import kernel
-from trackfit.core.vec import scaled, shifted, store
+from trackfit.core.vec import store
 from trackfit.engine.memberships import HARD, assign
 from trackfit.tracking.gas.entries import Entries
 from trackfit.tracking.gas.mixture import Mixture
-from trackfit.tracking.gas.paths import Paths, state_of_knot
-from trackfit.tracking.state import v_axis
+from trackfit.tracking.gas.paths import Paths, in_space, state_of_knot
 
 LINK = np.dtype(
     [
@@ -43,4 +42,4 @@ def _fill(paths: Paths, entries: Entries, links: Records) -> None:
             link, row = links[entry], entries.rows[entry]
             state = state_of_knot(paths.knots[row.knot])
             link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.spread
-            store(link.miss, shifted(scaled(state.u, row.u), v_axis(state), row.v))
+            store(link.miss, in_space(state, row.u, row.v))

@@ -45,7 +45,7 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
     field, length = field_at(volume.field, middle), abs(path)
     in_gas = medium.is_target or is_read_out(medium, middle)
     has_momentum = volume.medium.has_momentum
-    size = max(abs(state.qop), 1e-4) if has_momentum else medium.typical_qop
+    size = _size_of_qop(medium, state)
     inverse_beta = sqrt(1.0 + (kind.mass * size / kind.charge) ** 2)
     electric = load(medium.electric)
     push = state.qop * inverse_beta if in_gas and species != LOOSE else 0.0
@@ -95,12 +95,18 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
 def through_layer(volume: Volume, species: int, move: Move, layer: Record) -> Move:
     """The same move, and then the material of the layer on which it ends."""
     kind, state = volume.species[species], move.state
-    size = max(abs(state.qop), 1e-4) if volume.medium.has_momentum else volume.medium.typical_qop
+    size = _size_of_qop(volume.medium, state)
     nothing = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     slowed, added = cross_material(layer, state, nothing, kind.mass / kind.charge, size * size, FORWARD, 1.0)
     state = State(state.position, state.direction, state.u, state.qop + kind.charge * (slowed.qop - state.qop))
     kink, qop_variance = move.kink_variance + added.slope_u.slope_u, move.qop_variance + added.qop.qop
     return Move(state, move.jacobian, move.by_rate, kink, qop_variance, move.rate_variance)
+
+
+@formula
+def _size_of_qop(medium: Record, state: State) -> float:
+    """The |q/p| at which matter acts on a track."""
+    return max(abs(state.qop), 1e-4) if medium.has_momentum else medium.typical_qop
 
 
 @formula

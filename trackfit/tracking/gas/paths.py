@@ -6,9 +6,9 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of
 from trackfit.core.kernel import formula, kernel
-from trackfit.core.vec import load, minus, norm, store
+from trackfit.core.vec import Vec, load, minus, norm, scaled, shifted, store
 from trackfit.tracking.kalman import Errors, Residual
-from trackfit.tracking.state import State, reversed_state
+from trackfit.tracking.state import State, reversed_state, v_axis
 
 U, V, SLOPE_U, SLOPE_V, QOP, RATE = range(6)  # the deviations of a knot, as in state.py, and of its rate of loss
 SEEN, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
@@ -111,6 +111,18 @@ def clear(knot: Record) -> None:
 
 
 @formula
+def in_space(state: State, u: float, v: float) -> Vec:
+    """The vector with these components across a track."""
+    return shifted(scaled(state.u, u), v_axis(state), v)
+
+
+@formula
+def pull_of(residual: Residual, w: Errors) -> Residual:
+    """A residual times its inverse covariance."""
+    return Residual(w.uu * residual.u + w.uv * residual.v, w.uv * residual.u + w.vv * residual.v, residual.lever)
+
+
+@formula
 def add_measurement(knot: Record, pull: Residual, w: Errors, chi2: float, weight: float) -> None:
     """Add a hit with the inverse covariance w, whose residual times w is `pull`."""
     knot.chi2 += weight * chi2
@@ -126,10 +138,25 @@ def add_measurement(knot: Record, pull: Residual, w: Errors, chi2: float, weight
             knot.information[2 * i + 1, 2 * j + 1] += product * w.vv
 
 
+@kernel
+def doubled(values: Records) -> Records:
+    """Twice the room, with the values at its start."""
+    larger = np.zeros(2 * len(values), values.dtype)
+    for place in range(len(values)):
+        larger[place] = values[place]
+    return larger
+
+
 def spans(firsts: Ints, counts: Ints) -> Ints:
     """The indices firsts[k], firsts[k] + 1 and so on, counts[k] of them, for each k in turn."""
     offsets = offsets_of(counts)
     return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], counts)
+
+
+def knots_of(tracks: Records) -> tuple[Ints, Ints]:
+    """The places of the tracks' knots, and the track of each."""
+    counts = tracks["stop"] - tracks["first"]
+    return spans(tracks["first"], counts), np.repeat(np.arange(len(tracks)), counts)
 
 
 def best_in(wanted: Ints, groups: Ints, scores: Floats) -> Ints:

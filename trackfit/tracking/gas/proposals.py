@@ -1,21 +1,19 @@
 """Propose tracks: a short line or arc through each hit that no track has met yet, followed both ways."""
 
-from math import sqrt
-
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.sorting import sort_indices
-from trackfit.core.vec import Vec, dot, load, minus, rejected, scaled, shifted, unit
+from trackfit.core.vec import Vec, dot, load, minus, rejected, shifted, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.seeding.grid import make_grid, within
-from trackfit.tracking.gas.cloud import Cloud
+from trackfit.tracking.gas.cloud import UNSEEN, Cloud
 from trackfit.tracking.gas.curls import FEWEST_ON_CURL, curl_through
-from trackfit.tracking.gas.following import UNSEEN, Search, follow
+from trackfit.tracking.gas.following import Search, follow
 from trackfit.tracking.gas.motion import largest_qop
-from trackfit.tracking.gas.paths import KNOT, PATH, Paths, state_of_knot, store_state
+from trackfit.tracking.gas.paths import KNOT, PATH, Paths, doubled, state_of_knot, store_state
 from trackfit.tracking.helix import helix_of
 from trackfit.tracking.state import Matrix, State, diagonal, reversed_covariance, reversed_state, state_at
 
@@ -52,7 +50,7 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
             if is_met[order[place]] or is_tried[order[place]]:
                 continue
             if stops[n_tracks] + len(trail) > len(knots):
-                knots = _doubled(knots, stops[n_tracks])
+                knots = doubled(knots)
             size = _grow(volume, cloud, search, order[place], is_met, is_tried, knots[stops[n_tracks] :])
             if size:
                 tracks[n_tracks], stops[n_tracks + 1] = event, stops[n_tracks] + size
@@ -63,14 +61,6 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
         paths[k].first, paths[k].stop = stops[k], stops[k + 1]
         paths[k].spread, paths[k].density, paths[k].is_fitted = 1.0, 1.0 / volume.medium.spacing, True
     return Paths(paths, knots[: stops[n_tracks]])
-
-
-@kernel
-def _doubled(knots: Records, used: int) -> Records:
-    larger = np.zeros(2 * len(knots), KNOT)
-    for place in range(used):
-        larger[place] = knots[place]
-    return larger
 
 
 @routine
@@ -180,4 +170,4 @@ def _principal_line(points: Floats, near: Ints, centre: Vec, direction: Vec, tub
         mean, moment = shifted(mean, offset, weight), shifted(moment, offset, weight * dot(offset, direction))
         total += weight
     moment = shifted(shifted(moment, mean, -dot(mean, direction) / total), direction, 1e-9)
-    return shifted(centre, mean, 1.0 / total), scaled(moment, 1.0 / sqrt(dot(moment, moment)))
+    return shifted(centre, mean, 1.0 / total), unit(moment)

@@ -12,7 +12,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SMALLEST_QOP, SOUND, TOO_FEW_HITS, TRACK, describe_track
 from trackfit.tracking.gas.motion import FITTED_POWER, loss_at
-from trackfit.tracking.gas.paths import OF_STATE, RATE, Paths, apart, spans, state_of_knot
+from trackfit.tracking.gas.paths import OF_STATE, RATE, Paths, apart, knots_of, state_of_knot
 from trackfit.tracking.helix import curvature
 from trackfit.tracking.perigee import SMALLEST_SINE, perigee_parameters
 from trackfit.tracking.state import (
@@ -174,9 +174,8 @@ def extra_columns(
         sigma_reach[own], sigma_loss[own] = precision[own] / loss[own], np.abs(power * loss * precision)[own]
     dedx, dedx_power = loss * energy_per_share, power + 2.0 - momentum**2 / (momentum**2 + mass**2)
 
-    counts = tracks["stop"] - tracks["first"]
-    charges = paths.knots["charge"][spans(tracks["first"], counts)]
-    charge = np.bincount(np.repeat(np.arange(len(tracks)), counts), charges, len(tracks))
+    places, owners = knots_of(tracks)
+    charge = np.bincount(owners, paths.knots["charge"][places], len(tracks))
     return {
         "species": np.array(names)[np.where(rows["charge"] != 0, species, FITTED)],
         "mass": mass,
