@@ -20,9 +20,9 @@ import pandas as pd
 from clock import command, seconds
 
 import trackfit as tf
+from trackfit.core.units import PERIGEE
 from trackfit.simulation.statistics import width
 
-PERIGEE = ["d0", "z0", "phi", "theta", "qop"]
 BARE = ["event", "hit_id", "x", "y", "z"]
 CMS_FIELD = 3.8
 CMS_PIXELS = {  # three barrel layers and two discs at each end, whose blades are turned like a turbine's

@@ -18,11 +18,10 @@ import pandas as pd
 from clock import seconds
 
 import trackfit as tf
-from trackfit.core.units import GEV_PER_TESLA_MM, K0S_MASS, PION_MASS, PROTON_MASS
+from trackfit.core.units import GEV_PER_TESLA_MM, K0S_MASS, PERIGEE, PION_MASS, PROTON_MASS
 from trackfit.simulation.matching import judged_vertices
 from trackfit.simulation.statistics import width
 
-PERIGEE = ["d0", "z0", "phi", "theta", "qop"]
 XYZ = ["x", "y", "z"]
 
 

@@ -1,4 +1,4 @@
-"""Checks of the points and numbers that are given to `fit`, `kmeans` and `cmeans`."""
+"""Checks of the points, numbers and choices that users give."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, native
 from trackfit.core.errors import TrackfitError, suggest
 
+MEMBERSHIPS = ("hard", "fuzzy")
 LARGEST_COORDINATE = 1e50  # powers of larger ones would overflow
 
 

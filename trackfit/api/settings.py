@@ -5,20 +5,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from trackfit.core.errors import TrackfitError, suggest
+from trackfit.api.points import MEMBERSHIPS, as_choice
+from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike
 from trackfit.io.detector_input import load_detector
 
 FieldLike = float | Sequence[float]
-MEMBERSHIPS = ("hard", "fuzzy")
 
 
 def is_fuzzy(membership: str) -> bool:
-    if membership not in MEMBERSHIPS:
-        raise TrackfitError(f'membership cannot be "{membership}". {suggest(str(membership), MEMBERSHIPS)}')
-    return membership == "fuzzy"
+    return as_choice("membership", membership, MEMBERSHIPS) == "fuzzy"
 
 
 def with_field(detector: DetectorLike, field: FieldLike | None) -> Detector:

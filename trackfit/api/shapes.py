@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trackfit.api.centres import cmeans, kmeans
-from trackfit.api.points import as_above, as_choice, as_count, as_points, as_weights, require_distinct
+from trackfit.api.points import MEMBERSHIPS, as_above, as_choice, as_count, as_points, as_weights, require_distinct
 from trackfit.api.shape_result import ShapeFit
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError, suggest
@@ -65,7 +65,7 @@ def fit(
     """
     points = as_points(points)
     weights, wanted = as_weights(weights, len(points)), _wanted(shapes, bounds or {}, points.shape[1])
-    fuzzy = as_choice("membership", membership, ("hard", "fuzzy")) == "fuzzy"
+    fuzzy = as_choice("membership", membership, MEMBERSHIPS) == "fuzzy"
     if m is not None and (noise or not fuzzy):
         raise TrackfitError('m is the exponent of Bezdek\'s memberships. Give it with membership="fuzzy", noise=False.')
     m = as_above("m", USUAL_M if m is None else m, 1.0) if fuzzy and not noise else 1.0

@@ -12,6 +12,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from trackfit.api.points import as_count
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table, concatenate_tables
@@ -177,15 +178,14 @@ class Job:
         particles: Any,
         noise: float | None,
     ) -> None:
-        if not isinstance(seed, Integral) or seed < 0:
-            raise TrackfitError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+        self.seed = as_count("seed", seed, 0)
         chosen = {name: keys for name, keys in generators.items() if keys is not None}
         for name, keys in chosen.items():
             if not isinstance(keys, Mapping):
                 raise TrackfitError(f"{name} takes a dict of keys, or {{}} for the defaults, not {keys!r}.")
         if chosen and particles is not None:
             raise TrackfitError(f"Give either particles or {next(iter(chosen))}, not both.")
-        self.seed, self.detector = int(seed), load_detector(detector)
+        self.detector = load_detector(detector)
         self.world = world_of(self.detector)
         self.given = None if particles is None else particle_table(particle_columns(particles))
         if events is None and self.given is not None:

@@ -6,8 +6,6 @@ from typing import Any
 
 from trackfit.core.errors import TrackfitError
 
-PIECES_PER_WORKER = 4  # held in memory at a time
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detector", metavar="DETECTOR", help="a bundled name, such as barrel, or a .toml file")
@@ -27,7 +25,8 @@ def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
     from trackfit.api.simulate import GENERATORS, Job, simulation_writer
-    from trackfit.core.threads import count_workers, run_threaded
+    from trackfit.core.threads import count_workers
+    from trackfit.io.ordered import map_threaded
     from trackfit.io.tables import encode
 
     if arguments.first and arguments.events is None:
@@ -42,16 +41,13 @@ def run(arguments: argparse.Namespace) -> None:
         tables = job.run(piece)
         return encode(arguments.output, tables), tables["particles"].offsets[-1], tables["hits"].offsets[-1]
 
-    pieces, batch = job.pieces(), PIECES_PER_WORKER * count_workers(arguments.workers)
+    threads = count_workers(arguments.workers)
     inputs = [Path(arguments.particles)] if arguments.particles else []
     n_particles = n_hits = 0
     with simulation_writer(arguments.output, job.run(job.events[:0]), job.detector, job.seed, inputs) as writer:
-        for start in range(0, len(pieces), batch):
-            for encoded, particles, hits in run_threaded(
-                simulate_piece, pieces[start : start + batch], arguments.workers
-            ):
-                writer.append(encoded)
-                n_particles, n_hits = n_particles + particles, n_hits + hits
+        for encoded, particles, hits in map_threaded(simulate_piece, job.pieces(), threads):
+            writer.append(encoded)
+            n_particles, n_hits = n_particles + particles, n_hits + hits
     print(f"Wrote {len(job.events):,} events with {n_particles:,} particles and {n_hits:,} hits to {arguments.output}")
 
 

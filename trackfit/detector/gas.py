@@ -17,7 +17,7 @@ from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import Material
 from trackfit.detector.particles import KINDS, NAMES, names_for
-from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePair, Range, Section, Vector
+from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePair, Range, Section, Vector, listed
 
 GV_PER_MM = 1e-12  # of 1 V/m
 STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longer of these two
@@ -103,10 +103,6 @@ class Species(Section):
         return next((table[name.lower()] for name in names_for(self.name) if name.lower() in table), None)
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | dict | Species) else value
-
-
 class Gas(Section):
     """A cylinder of gas around the z axis, read out in three dimensions. docs/gas.md explains every key."""
 
@@ -121,7 +117,7 @@ class Gas(Section):
     gain: Positive | None = None  # a hit's charge for each MeV lost
     material: str = "argon"
     target: bool = False
-    species: Annotated[tuple[Species, ...], BeforeValidator(_listed)] = ()
+    species: Annotated[tuple[Species, ...], BeforeValidator(listed)] = ()
     stopping_power: Literal["catima"] | dict[str, tuple[Positive, ...]] | None = None
     atoms: tuple[tuple[Positive, Annotated[int, Limits(gt=0)], Positive], ...] = ()
 
@@ -159,9 +155,9 @@ class Gas(Section):
 
     def hypotheses(self, mass: float) -> list[Species]:
         """A species for each compiled row. With none listed, one stands in that scatters like this mass."""
-        listed = list(self.species) or [Species(name="unknown", mass=mass, charge=1, either_sign=True)]
-        stand_in = Species(name="unknown", mass=listed[0].mass / abs(listed[0].charge), charge=1, either_sign=True)
-        return [stand_in] * FIRST_LISTED + listed
+        known = list(self.species) or [Species(name="unknown", mass=mass, charge=1, either_sign=True)]
+        stand_in = Species(name="unknown", mass=known[0].mass / abs(known[0].charge), charge=1, either_sign=True)
+        return [stand_in] * FIRST_LISTED + known
 
     def compiled(
         self,
@@ -189,10 +185,10 @@ class Gas(Section):
         medium.electric, medium.typical_qop = np.multiply(electric, GV_PER_MM), 1.0 / setup.typical_momentum
         medium.beam_center, medium.beam_sigma = setup.beam_center, setup.beam_sigma
 
-        listed = self.hypotheses(float(setup.mass))
-        rows = np.zeros(len(listed), SPECIES)
-        log_rates = np.full((len(listed), stopping.N_RIGIDITIES), NO_LOSS)
-        for place, species in enumerate(listed):
+        hypotheses = self.hypotheses(float(setup.mass))
+        rows = np.zeros(len(hypotheses), SPECIES)
+        log_rates = np.full((len(hypotheses), stopping.N_RIGIDITIES), NO_LOSS)
+        for place, species in enumerate(hypotheses):
             charge = abs(species.charge)
             if self.species:  # an unknown particle either loses nothing that shows, or gets a fitted rate
                 momenta = charge * stopping.RIGIDITIES

@@ -12,11 +12,12 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, Real | str) else value
+def listed(value: Any) -> Any:
+    """One value stands for a list of one."""
+    return [value] if isinstance(value, Real | str | dict | Section) else value
 
 
-def _doubled(value: Any) -> Any:
+def doubled(value: Any) -> Any:
     return [value, value] if isinstance(value, Real | str) else value
 
 
@@ -39,7 +40,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
 Direction = Annotated[Vector, AfterValidator(_not_zero)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
-PositivePair = Annotated[tuple[Positive, Positive], BeforeValidator(_doubled)]  # one number stands for both
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1)]  # one number, or a list
-PositiveNumbers = Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)]
-Integers = Annotated[tuple[int, ...], BeforeValidator(_listed)]
+PositivePair = Annotated[tuple[Positive, Positive], BeforeValidator(doubled)]  # one number stands for both
+Numbers = Annotated[tuple[float, ...], BeforeValidator(listed), Field(min_length=1)]  # one number, or a list
+PositiveNumbers = Annotated[tuple[Positive, ...], BeforeValidator(listed), Field(min_length=1)]
+Integers = Annotated[tuple[int, ...], BeforeValidator(listed)]

@@ -1,13 +1,13 @@
 """The [source] section: the particles that simulation sends through a detector. Reconstruction never reads it."""
 
 from math import pi
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from trackfit.core.errors import suggest
 from trackfit.detector.particles import NAMES
-from trackfit.detector.section import Direction, NotNegative, Positive, Section, Vector
+from trackfit.detector.section import Direction, NotNegative, Positive, Section, Vector, doubled, listed
 
 MOST_PER_EVENT = 2_000_000  # particles, and also noise hits
 
@@ -24,21 +24,13 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-def _as_pair(value: Any) -> Any:
-    return value if hasattr(value, "__len__") else (value, value)
-
-
-Names = Annotated[
-    tuple[Annotated[str, AfterValidator(_known)], ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-    Field(min_length=1),
-]
+Names = Annotated[tuple[Annotated[str, AfterValidator(_known)], ...], BeforeValidator(listed), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Eta = Annotated[float, Field(ge=-20, le=20)]
 # One value, or the limits of a uniform distribution.
-Span = Annotated[tuple[float, float], BeforeValidator(_as_pair), AfterValidator(_ordered)]
-EtaSpan = Annotated[tuple[Eta, Eta], BeforeValidator(_as_pair), AfterValidator(_ordered)]
-PositiveSpan = Annotated[tuple[Positive, Positive], BeforeValidator(_as_pair), AfterValidator(_ordered)]
+Span = Annotated[tuple[float, float], BeforeValidator(doubled), AfterValidator(_ordered)]
+EtaSpan = Annotated[tuple[Eta, Eta], BeforeValidator(doubled), AfterValidator(_ordered)]
+PositiveSpan = Annotated[tuple[Positive, Positive], BeforeValidator(doubled), AfterValidator(_ordered)]
 
 
 class Gun(Section):

@@ -13,9 +13,9 @@ from trackfit.engine.shapes.density import Rules, falloff, log_peak
 from trackfit.prototypes.least_squares import obey_limits
 from trackfit.prototypes.model import FIRST, LAST, SIGMA, copy_row
 from trackfit.prototypes.shape import Geometry
+from trackfit.seeding.cmeans import TOUCHING
 
 MOST_POLLS = 2000
-TOUCHING = 1e-280  # added to a squared distance before its log is taken
 
 
 class Terms(NamedTuple):
