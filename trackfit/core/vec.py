@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula
+from trackfit.core.lanes import (
+    where,
+)
+
+ALMOST_ZERO = 1e-18  # keeps a divisor positive; even its square is a single-precision number
 
 
 class Vec(NamedTuple):
@@ -69,6 +74,5 @@ def rejected(a: Vec, axis: Vec) -> Vec:
 def across(direction: Vec) -> Vec:
     """The standard unit vector across a direction: that of rising azimuth, or y for a direction along z."""
     transverse = sqrt(direction.x * direction.x + direction.y * direction.y)
-    if transverse < 1e-100:
-        return Vec(0.0, 1.0, 0.0)
-    return Vec(-direction.y / transverse, direction.x / transverse, 0.0)
+    scale = 1.0 / max(transverse, ALMOST_ZERO)
+    return where(transverse < ALMOST_ZERO, Vec(0.0, 1.0, 0.0), Vec(-direction.y * scale, direction.x * scale, 0.0))

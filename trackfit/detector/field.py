@@ -8,6 +8,10 @@ from pydantic import field_validator, model_validator
 
 from trackfit.core.arrays import Floats, Record, native
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import (
+    spread,
+    where,
+)
 from trackfit.core.vec import Vec, load, shifted
 from trackfit.detector.section import Section, Vector
 
@@ -94,7 +98,7 @@ def _tabulate(columns: dict[str, tuple[float, ...]], grid: Record) -> Floats:
 @formula
 def field_at(field: Field, position: Vec) -> Vec:
     """The field in T. It is zero outside a map."""
-    return _interpolate(field, position) if field.grid.is_map else load(field.grid.uniform)
+    return _interpolate(field, position) if field.grid.is_map else spread(load(field.grid.uniform), position.x)
 
 
 @routine
@@ -104,15 +108,17 @@ def _interpolate(field: Field, position: Vec) -> Vec:
     x = ((radius if grid.is_cylindrical else position.x) - grid.low[0]) * grid.inverse_spacing[0]
     y = (position.y - grid.low[1]) * grid.inverse_spacing[1]
     z = (position.z - grid.low[2]) * grid.inverse_spacing[2]
-    if not (0.0 <= x <= grid.cells[0] and 0.0 <= y <= grid.cells[1] and 0.0 <= z <= grid.cells[2]):
-        return Vec(0.0, 0.0, 0.0)
+    inside = (x >= 0.0) & (y >= 0.0) & (z >= 0.0) & (x <= grid.cells[0]) & (y <= grid.cells[1]) & (z <= grid.cells[2])
+    x, y, z = where(inside, (x, y, z), (0.0, 0.0, 0.0))
     i, j, k = min(int(x), grid.cells[0] - 1), min(int(y), grid.cells[1] - 1), min(int(z), grid.cells[2] - 1)
     corner = i * grid.stride[0] + j * grid.stride[1] + k * grid.stride[2]
     value = _bilinear(field, corner, x - i, z - k)
     if grid.is_cylindrical:
         outward = value.x / max(radius, 1e-9)
-        return Vec(outward * position.x, outward * position.y, value.z)
-    return _blend(value, _bilinear(field, corner + grid.stride[1], x - i, z - k), y - j)
+        value = Vec(outward * position.x, outward * position.y, value.z)
+    else:
+        value = _blend(value, _bilinear(field, corner + grid.stride[1], x - i, z - k), y - j)
+    return where(inside, value, Vec(0.0, 0.0, 0.0))
 
 
 @formula

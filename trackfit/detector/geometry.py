@@ -8,7 +8,12 @@ import numpy as np
 from trackfit.core.angles import fast_atan2
 from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of
 from trackfit.core.kernel import formula
-from trackfit.core.vec import Vec, cross, dot, load, minus, rejected, unit
+from trackfit.core.lanes import (
+    any_of,
+    spread,
+    where,
+)
+from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled, unit
 from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS
 
@@ -103,36 +108,37 @@ def _radii(rows: Records) -> Floats:
 def to_local(layer: Record, position: Vec) -> Local:
     offset = minus(position, load(layer.center))
     x, y, z = dot(offset, load(layer.axis_u)), dot(offset, load(layer.axis_v)), dot(offset, load(layer.axis))
-    if layer.kind == PLANE:
-        return Local(x, y, z, 1.0)
+    flat = Local(x, y, z, spread(1.0, x))
+    if not any_of(layer.kind != PLANE):
+        return flat
     radius, azimuth = sqrt(x * x + y * y), fast_atan2(y, x)
-    if layer.kind == DISC:
-        return Local(azimuth, radius, z, radius)
-    return Local(azimuth, z, radius - layer.level, radius)
+    v, height = where(layer.kind == DISC, (radius, z), (z, radius - layer.level))
+    return where(layer.kind == PLANE, flat, Local(azimuth, v, height, radius))
 
 
 @formula
 def mm_per_u(layer: Record, v: float) -> float:
     """On the surface itself."""
-    return layer.level if layer.kind == CYLINDER else v if layer.kind == DISC else 1.0
+    return where(layer.kind == CYLINDER, layer.level, where(layer.kind == DISC, v, 1.0))
 
 
 @formula
 def margin(layer: Record, local: Local) -> float:
     """The distance in mm to the layer's nearest edge: positive inside, negative outside."""
     across = min(local.u - layer.low_u, layer.high_u - local.u) * (local.mm_per_u + 1e-9)
-    low, high = layer.low_v, layer.high_v
-    if layer.has_profile:
+    low, high = spread((layer.low_v, layer.high_v), across)
+    if any_of(layer.has_profile):
         place = int(min(max((local.u + pi) * (PROFILE_BINS / (2 * pi)), 0.0), PROFILE_BINS - 1.0))
-        low, high = layer.profile[place, 0], layer.profile[place, 1]
+        low, high = where(layer.has_profile, (layer.profile[0][place], layer.profile[1][place]), (low, high))
     return min(local.v - low, high - local.v, across)
 
 
 @formula
 def normal_at(layer: Record, position: Vec) -> Vec:
-    if layer.kind == CYLINDER:
-        return unit(rejected(minus(position, load(layer.center)), load(layer.axis)))
-    return load(layer.axis)
+    axis, is_cylinder = spread(load(layer.axis), position.x), layer.kind == CYLINDER
+    if not any_of(is_cylinder):
+        return axis
+    return where(is_cylinder, unit(rejected(minus(position, load(layer.center)), axis)), axis)
 
 
 @formula
@@ -140,16 +146,17 @@ def local_axes(layer: Record, position: Vec) -> tuple[Vec, Vec]:
     """The directions in which the two local coordinates rise; the layer's resolutions refer to them."""
     axis = load(layer.axis)
     outward = rejected(minus(position, load(layer.center)), axis)
-    if layer.kind == PLANE or dot(outward, outward) == 0.0:
-        return load(layer.axis_u), load(layer.axis_v)
-    outward = unit(outward)
-    return cross(axis, outward), (axis if layer.kind == CYLINDER else outward)
+    radius = norm(outward)
+    outward, is_flat = scaled(outward, 1.0 / max(radius, ALMOST_ZERO)), (layer.kind == PLANE) | (radius == 0.0)
+    axes = cross(axis, outward), where(layer.kind == CYLINDER, axis, outward)
+    return where(is_flat, (load(layer.axis_u), load(layer.axis_v)), axes) if any_of(is_flat) else axes
 
 
 @formula
 def first_above(layers: Records, first: int, stop: int, level: float) -> int:
     """The first layer of a stack whose level is higher."""
-    while first < stop:
-        middle = (first + stop) >> 1
-        first, stop = (middle + 1, stop) if layers[middle].level <= level else (first, middle)
-    return first
+    below, count = spread(first, level), stop - first
+    while count > 1:
+        half = count >> 1
+        below, count = where(layers[below + half].level <= level, below + half, below), count - half
+    return below + (layers[below].level <= level)

@@ -64,7 +64,7 @@ LAYER = np.dtype(
         ("volume_id", "i8"),
         ("layer_id", "i8"),
         ("has_profile", "?"),
-        ("profile", "f4", (PROFILE_BINS, 2)),  # the limits of v around a disc
+        ("profile", "f4", (2, PROFILE_BINS)),  # the limits of v around a disc
     ],
     align=True,
 )
@@ -176,7 +176,7 @@ class Discs(_RoundGroup):
         azimuths, inner, outer = np.transpose(self.profile)
         centres = middle + np.linspace(-np.pi, np.pi, 2 * PROFILE_BINS + 1)[1::2]
         rows.has_profile, rows.low_v, rows.high_v = True, inner.min(), outer.max()
-        rows.profile = np.column_stack([np.interp(centres, azimuths, inner), np.interp(centres, azimuths, outer)])
+        rows.profile = np.stack([np.interp(centres, azimuths, inner), np.interp(centres, azimuths, outer)])
 
 
 class Planes(LayerGroup):

@@ -1,13 +1,17 @@
 """The helix through three points, in closed form: the start of following and of the fit."""
 
-from math import asin, sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import (
+    spread,
+    where,
+)
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, across, cross, dot, load, minus, norm, scaled, shifted, unit
-from trackfit.tracking.helix import Helix, start_direction
+from trackfit.core.vec import ALMOST_ZERO, Vec, across, cross, dot, load, minus, norm, scaled, shifted, unit
+from trackfit.tracking.helix import Helix, arc_length, start_direction
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors
 from trackfit.tracking.state import Five, Matrix, State, symmetric
@@ -56,7 +60,8 @@ def helix_at_end(chord: Chord, end: Vec, axis: Vec, half_turn: float, arc: float
 @formula
 def bending_axis(field: Vec, direction: Vec) -> Vec:
     """The field's direction or, where there is no field, one across the track."""
-    return unit(field) if dot(field, field) > 0.0 else cross(direction, across(direction))
+    strength = norm(field)
+    return where(strength > 0.0, scaled(field, 1.0 / max(strength, ALMOST_ZERO)), cross(direction, across(direction)))
 
 
 @routine
@@ -81,19 +86,20 @@ def arc_through(
     var_qop = prior_variance * noise / (prior_variance * side_per_qop**2 + noise)
 
     half_turn = min(max(0.5 * gain * side_per_qop * chord.side / chord.lever * chord.flat, -SHARPEST), SHARPEST)
-    arc = chord.flat * asin(half_turn) / half_turn if half_turn != 0.0 else chord.flat
+    arc = chord.flat * arc_length(half_turn, sqrt(1.0 - half_turn**2), 1.0, half_turn)
     helix = helix_at_end(chord, end, axis, half_turn, arc)
-    qop = -helix.rate / strength if strength > 0.0 else 0.0
+    qop = -helix.rate / where(strength > 0.0, strength, inf)
 
     # The slope is the chord's, plus half the turn.
     slope_per_qop = -0.5 * strength * chord.flat
     u_qop = gain * ratio * c.uu
     chord_qop = (u_qop + gain * (1.0 + ratio) * b.uu) / length
     var_slope = (b.uu + c.uu) / length**2 + slope_per_qop * (2.0 * chord_qop + slope_per_qop * var_qop)
-    return State(end, start_direction(helix), helix.left, qop), symmetric(
+    covariance = symmetric(
         Five(c.uu, 0.0, c.uu / length + slope_per_qop * u_qop, 0.0, u_qop),
         Five(0.0, c.vv, 0.0, c.vv / length, 0.0),
         Five(0.0, 0.0, var_slope, 0.0, chord_qop + slope_per_qop * var_qop),
         Five(0.0, 0.0, 0.0, (b.vv + c.vv) / length**2, 0.0),
         Five(0.0, 0.0, 0.0, 0.0, var_qop),
     )
+    return State(end, start_direction(helix), helix.left, qop), spread(covariance, qop)

@@ -1,12 +1,16 @@
 """Motion in a uniform field of any direction. A straight line is the helix that does not turn."""
 
-from math import atan2, sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
-from trackfit.core.angles import turn_ratios
+from trackfit.core.angles import precise_atan2, turn_ratios
 from trackfit.core.kernel import formula
+from trackfit.core.lanes import (
+    any_of,
+    where,
+)
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, cross, dot, minus, norm, scaled, shifted
+from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, minus, norm, scaled, shifted
 from trackfit.tracking.state import Five, Matrix, State, mixed, turned_row, v_axis
 
 ALONG_THE_FIELD = 1e-14  # the squared sine of an angle to the field below which any frame will do
@@ -29,11 +33,11 @@ class Helix(NamedTuple):
 @formula
 def helix_of(state: State, field: Vec) -> Helix:
     strength = norm(field)
-    axis = scaled(field, 1.0 / strength) if strength > 0.0 else v_axis(state)
+    axis = where(strength > 0.0, scaled(field, 1.0 / max(strength, ALMOST_ZERO)), v_axis(state))
     left = cross(axis, state.direction)
     sine_squared = dot(left, left)
     sine = sqrt(sine_squared)
-    left = scaled(left, 1.0 / sine) if sine_squared > ALONG_THE_FIELD else state.u
+    left = where(sine_squared > ALONG_THE_FIELD, scaled(left, 1.0 / max(sine, ALMOST_ZERO)), state.u)
     rate_per_qop = -GEV_PER_TESLA_MM * strength
     cosine = dot(axis, state.direction)
     return Helix(
@@ -108,7 +112,9 @@ def path_to_point(helix: Helix, point: Vec) -> float:
 @formula
 def arc_length(y: float, x: float, y_per_rate: float, rate: float) -> float:
     """atan2(y, x) / rate, also as the rate goes to zero."""
-    if x > 5.0 * abs(y):
-        square = (y / x) ** 2
-        return y_per_rate / x * (1.0 - square * (1 / 3 - square * (1 / 5 - square * (1 / 7 - square / 9))))
-    return atan2(y, x) / rate if rate != 0.0 else 0.0
+    per_x, is_wide = 1.0 / max(x, ALMOST_ZERO), x <= 5.0 * abs(y)
+    square = (y * per_x) ** 2
+    arc = y_per_rate * per_x * (1.0 - square * (1 / 3 - square * (1 / 5 - square * (1 / 7 - square / 9))))
+    if any_of(is_wide):
+        arc = where(is_wide, precise_atan2(y, x) / where(rate != 0.0, rate, inf), arc)
+    return arc

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, scaled
+from trackfit.core.lanes import (
+    any_of,
+    largest,
+    not_,
+    spread,
+    where,
+)
+from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, first_above, margin, to_local
 from trackfit.detector.layers import CYLINDER
@@ -41,19 +48,18 @@ def next_layer_on(
 ) -> tuple[int, float]:
     """`next_layer`, for a caller that has the state's helix at hand."""
     bend = scaled(helix.left, helix.rate * helix.sine)
-    found, limit = NO_LAYER, limit if limit * abs(helix.rate) < pi else min(limit, pi / max(abs(helix.rate), 1e-12))
+    found, limit = spread(NO_LAYER, helix.rate), min(pi / max(abs(helix.rate), 1e-12), limit)
     n_stacks, stack = len(starts) - 1, 0
     # The current stack most likely holds the answer, which then prunes the others.
-    while stack < n_stacks and starts[stack + 1] <= current:
+    while stack < n_stacks and starts[stack + 1] <= largest(current):
         stack += 1
     for _ in range(n_stacks):
         first, stop = starts[stack], starts[stack + 1]
         if layers[first].kind == CYLINDER:
-            layer, path = _next_cylinder(layers, first, stop, current, state, helix, bend, limit, slack)
+            layer, limit = _next_cylinder(layers, first, stop, current, state, helix, bend, limit, slack)
         else:
-            layer, path = _next_plane(layers, first, stop, current, state, helix, bend, limit, slack)
-        if layer != NO_LAYER:
-            found, limit = layer, path
+            layer, limit = _next_plane(layers, first, stop, current, state, helix, bend, limit, slack)
+        found = where(layer != NO_LAYER, layer, found)
         stack = stack + 1 if stack + 1 < n_stacks else 0
     return found, limit
 
@@ -71,21 +77,22 @@ def _next_cylinder(
     slack: float,
 ) -> tuple[int, float]:
     shadow = shadow_of(layers[first], state, bend)
-    step = 1 if shadow.outward >= 0.0 else -1
-    if first <= current < stop:
-        layer = current + step
-    else:
-        layer = first_above(layers, first, stop, sqrt(shadow.radius_squared)) + min(step, 0)
-    while layer < stop:
-        path = path_to_cylinder(shadow, layers[layer].level, float(step)) if layer >= first else inf
-        if path == inf and step < 0:
-            step = 1  # the track passes its closest approach, and meets the same cylinders on the way out
-        elif not path <= limit:
-            break
-        elif path > SHORTEST_PATH and _is_inside(layers[layer], moved(helix, path).position, slack):
-            return layer, path
-        layer += step
-    return NO_LAYER, limit
+    step = where(shadow.outward >= 0.0, 1, -1)
+    index = _first_ahead(layers, first, stop, current, sqrt(shadow.radius_squared), step)
+    found, seeking = spread(NO_LAYER, limit), (index < stop) & (limit > 0.0)
+    while any_of(seeking):
+        layer = layers[min(max(index, first), stop - 1)]
+        path = where(index >= first, path_to_cylinder(shadow, layer.level, 1.0 * step), inf)
+        # After its closest approach, a track meets the same cylinders on the way out.
+        turns, seeking = seeking & (path == inf) & (step < 0), seeking & (path <= limit)
+        if any_of(seeking):
+            position = moved(helix, where(seeking, path, 0.0)).position
+            meets = seeking & (path > SHORTEST_PATH) & _is_inside(layer, position, slack)
+            found, limit, seeking = where(meets, (index, path, False), (found, limit, seeking))
+        step = where(turns, 1, step)
+        index += step
+        seeking = (seeking | turns) & (index < stop)
+    return found, limit
 
 
 @formula
@@ -102,33 +109,44 @@ def _next_plane(
 ) -> tuple[int, float]:
     normal = load(layers[first].axis)
     level, climb, lift = dot(normal, state.position), dot(normal, state.direction), dot(normal, bend)
-    step = 1 if climb >= 0.0 else -1
-    layer = current + step if first <= current < stop else first_above(layers, first, stop, level) + min(step, 0)
-    while first <= layer < stop:
-        path = path_to_plane(layers[layer].level - level, climb, lift)
-        if not path <= limit:
-            break
-        if path > SHORTEST_PATH:
-            there = moved(helix, path)
-            if abs(lift) * path > 0.02:  # the parabola has left the helix
-                path += (layers[layer].level - dot(normal, there.position)) / dot(normal, there.direction)
-                there = moved(helix, path)
-            if SHORTEST_PATH < path <= limit and _is_inside(layers[layer], there.position, slack):
-                return layer, path
-            sideways = rejected(minus(there.position, load(layers[layer].center)), normal)
-            if dot(sideways, sideways) > layers[layer].stack_radius ** 2 and dot(sideways, there.direction) > 0.0:
-                break
-        layer += step
-    return NO_LAYER, limit
+    step = where(climb >= 0.0, 1, -1)
+    index = _first_ahead(layers, first, stop, current, level, step)
+    found, seeking = spread(NO_LAYER, limit), limit > 0.0
+    while True:
+        layer = layers[min(max(index, first), stop - 1)]
+        path = path_to_plane(layer.level - level, climb, lift)
+        seeking &= (index >= first) & (index < stop) & (path <= limit)
+        if not any_of(seeking):
+            return found, limit
+        there, is_rough = moved(helix, where(seeking, path, 0.0)), seeking & (abs(lift) * path > 0.02)
+        if any_of(is_rough):  # the parabola has left the helix
+            path += where(is_rough, (layer.level - dot(normal, there.position)) / dot(normal, there.direction), 0.0)
+            there = where(is_rough, moved(helix, where(is_rough, path, 0.0)), there)
+        meets = seeking & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, slack)
+        sideways = rejected(minus(there.position, load(layer.center)), normal)
+        leaves = (dot(sideways, sideways) > layer.stack_radius**2) & (dot(sideways, there.direction) > 0.0)
+        found, limit = where(meets, (index, path), (found, limit))
+        seeking &= not_(meets | leaves)
+        index += step
+
+
+@formula
+def _first_ahead(layers: Records, first: int, stop: int, current: int, level: float, step: int) -> int:
+    """In a stack, for a track that moves up (step 1) or down (-1) from a level."""
+    is_new = (current < first) | (current >= stop)
+    if any_of(is_new):
+        return where(is_new, first_above(layers, first, stop, level) + min(step, 0), current + step)
+    return current + step
 
 
 @formula
 def _is_inside(layer: Record, position: Vec, slack: float) -> bool:
-    if layer.high_u == inf:  # a whole ring, for which the azimuth does not matter
-        offset, axis = minus(position, load(layer.center)), load(layer.axis)
-        v = dot(offset, axis) if layer.kind == CYLINDER else norm(rejected(offset, axis))
-        return layer.low_v - slack < v < layer.high_v + slack
-    return margin(layer, to_local(layer, position)) > -slack
+    if any_of(layer.high_u < inf):
+        return margin(layer, to_local(layer, position)) > -slack
+    # For whole rings, the azimuth does not matter.
+    offset, axis = minus(position, load(layer.center)), load(layer.axis)
+    v = where(layer.kind == CYLINDER, dot(offset, axis), norm(rejected(offset, axis)))
+    return (v > layer.low_v - slack) & (v < layer.high_v + slack)
 
 
 @formula
@@ -136,7 +154,7 @@ def shadow_of(cylinder: Record, state: State, bend: Vec) -> Shadow:
     axis = load(cylinder.axis)
     position, heading = rejected(minus(state.position, load(cylinder.center)), axis), rejected(state.direction, axis)
     left, sine_squared = cross(axis, heading), dot(heading, heading)
-    rate = dot(left, bend) / max(sine_squared, 1e-300)
+    rate = dot(left, bend) / max(sine_squared, ALMOST_ZERO)
     return Shadow(dot(position, position), dot(position, heading), sine_squared + rate * dot(position, left), rate)
 
 
@@ -147,18 +165,15 @@ def path_to_cylinder(shadow: Shadow, radius: float, side: float) -> float:
     excess = shadow.radius_squared - radius * radius
     square_term = shadow.spread + 0.25 * excess * shadow.rate**2
     discriminant = shadow.outward**2 - square_term * excess
-    if discriminant <= 0.0:
-        return inf
-    root = side * sqrt(discriminant)
-    if side * shadow.outward >= 0.0:
-        numerator, denominator = -side * excess, abs(shadow.outward + root)
-    else:
-        numerator, denominator = abs(root - shadow.outward), side * square_term
-    return 2.0 * arc_length(0.5 * shadow.rate * numerator, denominator, 0.5 * numerator, shadow.rate)
+    root, crosses = side * sqrt(max(discriminant, 0.0)), discriminant > 0.0
+    near, far = (-side * excess, abs(shadow.outward + root)), (abs(root - shadow.outward), side * square_term)
+    numerator, denominator = where(crosses, where(side * shadow.outward >= 0.0, near, far), (0.0, 1.0))
+    half = arc_length(0.5 * shadow.rate * numerator, denominator, 0.5 * numerator, shadow.rate)
+    return where(crosses, 2.0 * half, inf)
 
 
 @formula
 def path_to_plane(height: float, climb: float, lift: float) -> float:
     """The path s at which climb s + lift s² / 2 reaches a height; inf if it never does."""
     discriminant = climb * climb + 2.0 * lift * height
-    return 2.0 * height / (climb + copysign(sqrt(discriminant), climb)) if discriminant > 0.0 else inf
+    return where(discriminant > 0.0, 2.0 * height / (climb + copysign(sqrt(abs(discriminant)), climb)), inf)

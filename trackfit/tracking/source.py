@@ -2,6 +2,7 @@
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula
+from trackfit.core.lanes import any_of, spread, where
 from trackfit.core.vec import Vec, dot, load, minus
 from trackfit.tracking.helix import Helix, moved
 
@@ -14,14 +15,15 @@ def in_beam_sigmas(setup: Record, a: Vec) -> Vec:
 @formula
 def path_to_beam(setup: Record, helix: Helix) -> float:
     """Roughly the signed path to the point that is fewest sigmas from the beam: a collider's perigee, or the target."""
-    path = 0.0
+    path, is_rough = spread((0.0, True), helix.rate)
     for _ in range(4):
         state = moved(helix, path)
         offset = in_beam_sigmas(setup, minus(load(setup.beam_center), state.position))
         heading = in_beam_sigmas(setup, state.direction)
         step = dot(offset, heading) / dot(heading, heading)
-        path += step
-        if abs(step * helix.rate) < 0.1:
+        path += where(is_rough, step, 0.0)
+        is_rough &= abs(step * helix.rate) >= 0.1
+        if not any_of(is_rough):
             break
     return min(max(path, -2.0 * setup.extent), 2.0 * setup.extent)
 

@@ -4,6 +4,11 @@ from math import copysign, sqrt
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import (
+    any_of,
+    spread,
+    where,
+)
 from trackfit.core.vec import Vec, dot, minus, norm, scaled, shifted
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import normal_at
@@ -30,16 +35,17 @@ def transport(field: Field, state: State, path: float) -> tuple[State, Matrix]:
 @routine
 def transport_on(field: Field, state: State, local: Vec, helix: Helix, path: float) -> tuple[State, Matrix]:
     """`transport`, for a caller that has the field at the state, and its helix, at hand."""
-    jacobian = diagonal(1.0, 1.0, 1.0, 1.0, 1.0)
-    left, steps = path, 0
-    while abs(left) > 0.0:
-        step, steps = left, steps + 1
+    jacobian, left = spread(diagonal(1.0, 1.0, 1.0, 1.0, 1.0), path), path
+    for steps in range(1, MOST_STEPS + 1):
+        step, moves = left, abs(left) > 0.0
+        if not any_of(moves):
+            break
         if field.grid.is_map:
             step, mean, local = _step_in_map(field, state, local, left)
             step, helix = step if steps < MOST_STEPS else left, helix_of(state, mean)
         one_step = helix_jacobian(helix, state, step)
-        jacobian = one_step if left == path else chained(one_step, jacobian)
-        state = moved(helix, step)
+        further = moved(helix, step), (spread(one_step, path) if steps == 1 else chained(one_step, jacobian))
+        state, jacobian = where(moves, further, (state, jacobian))
         left -= step
     return state, jacobian
 
@@ -52,12 +58,10 @@ def _step_in_map(field: Field, state: State, start: Vec, path: float) -> tuple[f
     for halvings in range(MOST_HALVINGS + 1):
         middle = field_at(field, shifted(state.position, state.direction, 0.5 * step))
         change, kink = minus(end, start), shifted(minus(start, middle), minus(end, middle), 1.0)
-        if (
-            max(norm(change) / LARGEST_CHANGE, norm(kink) / LARGEST_KINK) <= field.grid.peak
-            or halvings == MOST_HALVINGS
-        ):
+        is_long = max(norm(change) / LARGEST_CHANGE, norm(kink) / LARGEST_KINK) > field.grid.peak
+        if halvings == MOST_HALVINGS or not any_of(is_long):
             break
-        step, end = 0.5 * step, middle
+        step, end = where(is_long, (0.5 * step, middle), (step, end))
     return step, scaled(shifted(shifted(start, middle, 4.0), end, 1.0), 1 / 6), end
 
 
@@ -77,14 +81,15 @@ def cross_material(
     layer: Record, state: State, covariance: Matrix, mass: float, qop_squared: float, sense: float, share: float
 ) -> tuple[State, Matrix]:
     """Scatter and slow down in a share of a layer, at `qop_squared`, since the state's own q/p may be little known."""
-    if layer.thickness * share == 0.0:
+    if not any_of(layer.thickness * share != 0.0):
         return state, covariance
     path_factor = share * slant(layer, state)
     kink = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
-    change = 0.0
-    if layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS:
+    change, slows = spread(0.0, kink), layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS
+    if any_of(slows):
         momentum = 1.0 / sqrt(qop_squared)
         lost = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
-        change = state.qop * sense * min(lost, 0.5)  # dp = dE / beta; a particle that would stop is carried on
+        # dp = dE / beta; a particle that would stop is carried on.
+        change = where(slows, state.qop * sense * min(lost, 0.5), 0.0)
     slowed = State(state.position, state.direction, state.u, state.qop + change)
     return slowed, widened(covariance, kink, (STRAGGLING * change) ** 2)

@@ -1,0 +1,27 @@
+"""Lanes: one number for each of several tracks, held in a vector register.
+
+Arithmetic, comparisons, `abs`, `min`, `max`, `int`, `sqrt`, `log` and `copysign` work on lanes as on numbers, and
+`array[lanes]` reads or writes one element or record for each. So a formula is written once, and serves one track or
+many. Only branches differ: a comparison gives a mask, which chooses with `where` and is tested with `any_of`.
+"""
+
+from operator import not_
+
+from trackfit.core.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
+from trackfit.core.lanes.masks import any_of, each, lane_numbers, largest, spread, where
+from trackfit.core.lanes.memory import fetch, lanes_at, push
+
+__all__ = [
+    "DOUBLE_LANES",
+    "SINGLE_LANES",
+    "any_of",
+    "each",
+    "fetch",
+    "lane_numbers",
+    "lanes_at",
+    "largest",
+    "not_",
+    "push",
+    "spread",
+    "where",
+]
