@@ -22,9 +22,10 @@ from trackfit.api.reading import read_hits
 from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field, with_sigma
 from trackfit.core.arrays import Ints
+from trackfit.core.collecting import collect
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table, concatenate_tables
-from trackfit.core.threads import run_threaded, split_events
+from trackfit.core.threads import split_events, stream_threaded
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike
 from trackfit.io.memory import as_hit_table, source_without_z
@@ -139,8 +140,9 @@ def run_unchecked(
     described = resolve_detector(table, detector, field, sigma, labels is not None)
     if labels is not None:
         table = Table(table.events, table.offsets, table.columns | {"label": labels})
-    pieces = run_threaded(lambda piece: _guarded(piece, described, fuzzy, vertices), split_events(table), workers)
-    tables = concatenate_tables(pieces)
+    pieces = split_events(table)
+    runs = stream_threaded(lambda piece: _guarded(piece, described, fuzzy, vertices), pieces, workers)
+    tables = collect(runs, [piece.offsets[-1] + len(piece) for piece in pieces])
     settings = {"sigma": sigma, "membership": membership, "inferred_detector": detector is None}
     result = Reconstruction(
         tables, {"trackfit_version": __version__, "detector": described.as_dict, "settings": settings}, given

@@ -30,7 +30,7 @@ class Table:
 
     @property
     def counts(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def places(self) -> Ints:

@@ -1,7 +1,7 @@
 """Threads over independent pieces of work. Kernels are serial and release the GIL, so results never depend on this."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeVar
@@ -28,11 +28,17 @@ def count_workers(workers: int | None) -> int:
 
 def run_threaded(work: Callable[[Piece], Result], pieces: Sequence[Piece], workers: int | None) -> list[Result]:
     """The results of all pieces, in order."""
+    return list(stream_threaded(work, pieces, workers))
+
+
+def stream_threaded(work: Callable[[Piece], Result], pieces: Sequence[Piece], workers: int | None) -> Iterator[Result]:
+    """The same results, each as soon as it is ready."""
     threads = min(count_workers(workers), len(pieces))
     if threads <= 1:
-        return [work(piece) for piece in pieces]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, pieces))
+        yield from map(work, pieces)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(work, pieces)
 
 
 def split_events(table: Table, rows: int = ROWS_PER_PIECE) -> list[Table]:

@@ -69,8 +69,8 @@ def state_of(row: Record) -> State:
 
 
 def track_columns(rows: Records) -> dict[str, np.ndarray]:
-    """The columns that users see: the status becomes `is_valid` and `reason`."""
-    columns = {name: np.ascontiguousarray(rows[name]) for name in TRACK.names or ()}
+    """The columns that users see, as views of the rows: the status becomes `is_valid` and `reason`."""
+    columns = {name: rows[name] for name in TRACK.names or ()}
     status = columns.pop("status")
     return columns | {"is_valid": status == SOUND, "reason": REASONS[status]}
 
