@@ -24,12 +24,14 @@ def files(path: Path, tables: Iterable[str]) -> list[Path]:
 
 
 def encode(tables: Tables) -> Encoded:
-    return {name: {"text": _lines(table)} for name, table in tables.items()}
+    return {name: _lines(table) for name, table in tables.items()}
 
 
-def _lines(table: Table) -> np.ndarray:
+def _lines(table: Table) -> Columns:
+    """The text stays in pieces, since joining them would double its memory. Their keys sort in their order."""
     columns = [column for key, column in table.columns.items() if key != "event"]
-    return format_rows([np.repeat(table.events, table.counts), *columns])
+    pieces = format_rows([np.repeat(table.events, table.counts), *columns])
+    return {f"{place:09}": piece for place, piece in enumerate(pieces)}
 
 
 def _cell_names(key: str, shape: Sequence[int]) -> list[str]:
@@ -51,7 +53,7 @@ class Writer:
         places = {}
         for name, arrays in encoded.items():
             with (self.path / f"{name}.csv").open("ab") as file:
-                places[name] = [file.tell(), file.write(arrays["text"].data)]
+                places[name] = [file.tell(), sum(file.write(piece.data) for piece in arrays.values())]
         return places
 
     def finish(self, meta: str) -> None:

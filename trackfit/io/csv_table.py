@@ -99,7 +99,7 @@ class TextTable:
     def parse(self, block: Block, names: Sequence[str]) -> Rows:
         """The named columns of a block, as int64, float64 (NaN where a cell is empty) or text."""
         types = {name: self.types[name] for name in names}
-        if not any(mark in block.text for mark in COMMENT_STARTS):
+        if not _may_have_comments(block.text):
             try:
                 table = self._read(block.text, self.layout.separator, types)
                 if table.num_rows == self.count_lines(block.text) and not any(c.null_count for c in table.columns):
@@ -139,7 +139,7 @@ class TextTable:
         places = [place for place, line in enumerate(lines) if line.strip(' \t\r,;|"\x1a')]
         kept = [place for place in places if lines[place].strip() != header]
         repeats_header = len(kept) < len(places)
-        if any(mark in block.text for mark in COMMENT_STARTS):
+        if _may_have_comments(block.text):
             kept = [place for place in kept if not COMMENT.match(lines[place])]
             lines = [TRAILING_COMMENT.sub("", line) if "#" in line else line for line in lines]
         rows = self._even_out([lines[place].rstrip("\r") for place in kept])
@@ -200,6 +200,11 @@ class TextTable:
                     f'{self.path}, line {lines[row] + 1}: "{cell}" in column {name} is not a number. {advice}.'
                 ) from None
         return values
+
+
+def _may_have_comments(text: bytes) -> bool:
+    """A single byte is sought many times faster than two, and is seldom there."""
+    return any(mark[:1] in text and mark in text for mark in COMMENT_STARTS)
 
 
 def _ungroup(match: re.Match[str]) -> str:

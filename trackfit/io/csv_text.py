@@ -25,11 +25,10 @@ COMMA, NEWLINE = b",\n"
 NEEDS_QUOTES = np.frombuffer(b',"\r\n', np.uint8)
 
 
-def format_rows(columns: Sequence[NDArray[Any]]) -> Bytes:
-    """A line for each row. A column with a matrix in each row gives a cell for each element."""
+def format_rows(columns: Sequence[NDArray[Any]]) -> list[Bytes]:
+    """A line for each row, in pieces. A column with a matrix in each row gives a cell for each element."""
     step = max(1, CELLS_AT_ONCE // sum(math.prod(column.shape[1:]) for column in columns))
-    parts = [_lines([column[start : start + step] for column in columns]) for start in range(0, len(columns[0]), step)]
-    return np.concatenate([np.empty(0, np.uint8), *parts])
+    return [_lines([column[start : start + step] for column in columns]) for start in range(0, len(columns[0]), step)]
 
 
 def _lines(columns: Sequence[NDArray[Any]]) -> Bytes:
