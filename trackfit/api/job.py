@@ -141,9 +141,9 @@ class _Run:
                 path = self.checkpoints.path(chunk)
                 is_done = path.exists()
                 queue.append((chunk, path, is_done))
-                # The last chunks split their own events among the threads, so that none of those is idle.
-                is_late = left <= 2 * self.threads * len(chunk) and self.client is None
-                yield None if is_done else chunk, self.threads if is_late else 1
+                # The last chunks split their events among their share of the threads, so that none of those is idle.
+                share = self.threads * len(chunk) // max(left, 1) if self.client is None else 1
+                yield None if is_done else chunk, max(share, 1)
                 left -= len(chunk)
 
         if self.client is None:
