@@ -32,10 +32,9 @@ def u_limits(layers: Records) -> tuple[Floats, Floats]:
 def v_limits(layers: Records, index: np.ndarray, u: Floats) -> tuple[Floats, Floats]:
     """The range of the second local coordinate on layers[index]; on a disc with a profile it varies."""
     place = np.clip((u + np.pi) * PROFILE_BINS / (2 * np.pi), 0, PROFILE_BINS - 1).astype(np.int64)
-    has_profile, limits = layers["has_profile"][index], layers["profile"][index, place]
-    return np.where(has_profile, limits[..., 0], layers["low_v"][index]), np.where(
-        has_profile, limits[..., 1], layers["high_v"][index]
-    )
+    has_profile, profile = layers["has_profile"][index], layers["profile"]
+    low = np.where(has_profile, profile[index, 0, place], layers["low_v"][index])
+    return low, np.where(has_profile, profile[index, 1, place], layers["high_v"][index])
 
 
 def surface_points(layers: Records, index: np.ndarray, u: Floats, v: Floats, height: Floats | float = 0.0) -> Floats:
