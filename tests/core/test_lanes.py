@@ -15,7 +15,9 @@ from trackfit.core.lanes import (
     largest,
     not_,
     push,
+    put_lanes,
     spread,
+    sum_of_lanes,
     where,
 )
 from trackfit.core.vec import Vec, load, norm, store
@@ -92,3 +94,17 @@ def test_a_queue_keeps_each_item_whole():
     _collatz(queue, 27, steps)
     assert steps[:10].tolist() == [0, 1, 7, 2, 5, 8, 16, 3, 19, 6]  # OEIS A006577
     assert steps[26] == 111
+
+
+@kernel
+def _square_and_sum(values):
+    lanes = lanes_at(values, 1)
+    put_lanes(values, 1, lanes * lanes)
+    return sum_of_lanes((lanes, (lanes_at(values, 1), -lanes)))
+
+
+@pytest.mark.parametrize(("dtype", "n"), [(np.float64, DOUBLE_LANES), (np.float32, SINGLE_LANES)])
+def test_lanes_are_stored_and_summed(dtype, n):
+    values = np.arange(n + 2, dtype=dtype)
+    assert _square_and_sum(values) == (n * (n + 1) / 2, (n * (n + 1) * (2 * n + 1) / 6, -n * (n + 1) / 2))
+    assert values[-2:].tolist() == [n * n, n + 1]

@@ -8,8 +8,8 @@ many. Only branches differ: a comparison gives a mask, which chooses with `where
 from operator import not_
 
 from trackfit.core.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
-from trackfit.core.lanes.masks import any_of, each, lane_numbers, largest, spread, where
-from trackfit.core.lanes.memory import fetch, lanes_at, push
+from trackfit.core.lanes.masks import any_of, each, lane_numbers, largest, spread, sum_of_lanes, where
+from trackfit.core.lanes.memory import fetch, lanes_at, push, put_lanes
 
 __all__ = [
     "DOUBLE_LANES",
@@ -22,6 +22,8 @@ __all__ = [
     "largest",
     "not_",
     "push",
+    "put_lanes",
     "spread",
+    "sum_of_lanes",
     "where",
 ]

@@ -33,6 +33,11 @@ def largest(count: int) -> int:
     return count
 
 
+def sum_of_lanes(value: Value) -> Value:
+    """Of real lanes, or of each member of a tuple of them."""
+    return value
+
+
 def each(mask: bool) -> Iterator[int]:
     """The lanes in which a mask holds, for a loop in which `lanes[lane]` is one of their numbers."""
     return iter(range(mask))
@@ -85,6 +90,7 @@ type_callable(where)(lambda context: lambda mask, a, b: _holding(context, mask, 
 type_callable(spread)(lambda context: lambda value, like: _holding(context, like, value))
 type_callable(any_of)(lambda _: lambda mask: types.boolean if kind_of(mask) == MASK else None)
 type_callable(largest)(lambda _: lambda count: types.int64 if kind_of(count) == WHOLE else None)
+type_callable(sum_of_lanes)(lambda _: lambda value: merged(lambda lanes: lanes.scalar, value))
 type_callable(each)(lambda _: lambda mask: _Each() if isinstance(mask, Lanes) and mask.kind == MASK else None)
 type_callable(operator.getitem)(
     lambda _: lambda lanes, lane: lanes.scalar if isinstance(lanes, Lanes) and isinstance(lane, types.Integer) else None
@@ -129,6 +135,20 @@ def _largest(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     if isinstance(given, Lanes):
         given, value = given.scalar, call(builder, "vector.reduce.smax", value.type.element, value)
     return context.cast(builder, value, given, types.int64)
+
+
+@lower_builtin(sum_of_lanes, types.Any)
+def _sum_of_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    parts = leaves(builder, signature.args[0], values[0])
+
+    def add_halves(_: Any) -> Any:
+        lanes, vector = next(parts)
+        for step in reversed(range(lanes.width.bit_length() - 1)):
+            partners = ir.VectorType(ir.IntType(32), lanes.width)([lane ^ 1 << step for lane in range(lanes.width)])
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return assembled(context, builder, signature.return_type, add_halves)
 
 
 @lower_builtin(lane_numbers, types.IntegerLiteral)

@@ -23,6 +23,11 @@ def lanes_at(values: Any, first: int) -> Any:
     return values[first]
 
 
+def put_lanes(values: Any, first: int, lanes: Any) -> None:
+    """The reverse of `lanes_at`."""
+    values[first] = lanes
+
+
 def push(queue: Any, size: int, mask: bool, item: Any) -> int:
     """Append the lanes in which the mask holds, and return the new size.
 
@@ -72,6 +77,7 @@ def _type_item(given: Any, index: Any) -> Any:
 type_callable(operator.getitem)(lambda _: _type_item)
 type_callable(operator.setitem)(lambda _: lambda given, index, value: _type_item(given, index) and types.none)
 type_callable(lanes_at)(lambda _: lambda values, first: Lanes(kind_of(values.dtype), BITS // values.dtype.bitwidth))
+type_callable(put_lanes)(lambda _: lambda values, first, lanes: types.none)
 type_callable(push)(lambda _: lambda queue, size, mask, item: types.int64)
 type_callable(fetch)(
     lambda _: (
@@ -190,6 +196,14 @@ def _load(builder: Any, pointer: Any, lanes: Lanes) -> Any:
 @lower_builtin(lanes_at, types.Array, types.Integer)
 def _lanes_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _load(builder, next(_row_pointers(context, builder, signature, values)), signature.return_type)
+
+
+@lower_builtin(put_lanes, types.Array, types.Integer, types.Any)
+def _put_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = context.cast(builder, values[2], signature.args[2], _lanes_of(signature.args[0]))
+    pointer = next(_row_pointers(context, builder, signature, values))
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
+    return context.get_dummy_value()
 
 
 @lower_builtin(push, types.Array, types.Integer, Lanes, types.Any)
