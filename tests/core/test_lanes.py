@@ -10,12 +10,15 @@ from trackfit.core.lanes import (
     any_of,
     each,
     fetch,
+    keep,
     lane_numbers,
     lanes_at,
     largest,
     not_,
     push,
     put_lanes,
+    recall,
+    room_for,
     spread,
     sum_of_lanes,
     where,
@@ -108,3 +111,17 @@ def test_lanes_are_stored_and_summed(dtype, n):
     values = np.arange(n + 2, dtype=dtype)
     assert _square_and_sum(values) == (n * (n + 1) / 2, (n * (n + 1) * (2 * n + 1) / 6, -n * (n + 1) / 2))
     assert values[-2:].tolist() == [n * n, n + 1]
+
+
+@kernel
+def _keep_and_recall(blocks):
+    lanes = lane_numbers(DOUBLE_LANES)
+    keep(blocks[0], (Vec(0.5 * lanes, 7.0, lanes), lanes > 2))
+    point, flag = recall(blocks[0], (Vec(0.0, 0.0, 0.0), False))
+    keep(blocks[1], (not_(flag), point))
+
+
+def test_a_block_has_a_row_for_each_number():
+    blocks, lanes = np.zeros((2, room_for((Vec(0, 0, 0), False)), DOUBLE_LANES)), np.arange(DOUBLE_LANES)
+    _keep_and_recall(blocks)
+    assert (blocks[1] == [lanes <= 2, 0.5 * lanes, 7 + 0 * lanes, lanes]).all()

@@ -9,7 +9,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import GROUP_KEYS
-from trackfit.detector.loading import load_detector
+from trackfit.detector.loading import build_detector
 from trackfit.tracking.columns import SOUND
 from trackfit.tracking.event import find_labels, fit_links
 from trackfit.tracking.hits import locate
@@ -26,10 +26,10 @@ MAD_TO_SIGMA = 1.4826
 def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Detector:
     """`keys` describes one layer in each group. Each round moves the figures toward those that give unit pulls."""
     for _ in range(SEARCHES):
-        detector = load_detector(keys)
+        detector = build_detector(keys)
         labels = find_labels(locate(hits, detector.geometry), hits.offsets, detector)
         for _ in range(FITS_PER_SEARCH):
-            detector = load_detector(keys)
+            detector = build_detector(keys)
             located = locate(hits, detector.geometry)
             rows, offsets, links, _link_offsets, _outside = fit_links(hits, located, labels, detector, fuzzy=False)
             good = (rows["status"] == SOUND) & (rows["ndf"] >= min(np.median(rows["ndf"]) if len(rows) else 0, 7))
@@ -40,7 +40,7 @@ def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Dete
             used = used[good[row_of[used]]]
             _rescale(keys, detector, located["layer"][used], links[used], rows["qop"][row_of[used]], keep_resolutions)
         keys = keys | _beam(rows[good], detector)
-    return load_detector(keys)
+    return build_detector(keys)
 
 
 def _rescale(

@@ -7,6 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import where
 from trackfit.core.table import Table
 from trackfit.core.vec import Vec, load, scaled, store
 from trackfit.tracking.perigee import move_to_perigee, perigee_jacobian, perigee_parameters
@@ -50,16 +51,13 @@ def describe_track(row: Record, state: State, covariance: Matrix, field: Vec, ha
     state, covariance = in_standard_frame(state, covariance)
     covariance = transformed(perigee_jacobian(state, field), covariance)
     store_matrix(row.covariance, covariance)
-    row.d0, row.z0, row.phi, row.theta, row.qop = perigee_parameters(state)
+    row.d0, row.z0, row.phi, row.theta, qop = perigee_parameters(state)
     row.sigma_d0, row.sigma_z0 = sqrt(covariance.u.u), sqrt(covariance.v.v)
     row.sigma_phi, row.sigma_theta = sqrt(covariance.slope_u.slope_u), sqrt(covariance.slope_v.slope_v)
-    row.sigma_qop = sqrt(covariance.qop.qop)
-    row.charge = int(copysign(1.0, state.qop))
-    row.px, row.py, row.pz = scaled(state.direction, 1.0 / max(abs(state.qop), SMALLEST_QOP))
-    if not has_momentum:
-        row.charge = 0
-        row.px = row.py = row.pz = row.qop = row.sigma_qop = nan
-        row.covariance[4, 4] = row.state_covariance[4, 4] = 0.0
+    row.qop, row.sigma_qop = where(has_momentum, (qop, sqrt(covariance.qop.qop)), (nan, nan))
+    row.charge = where(has_momentum, int(copysign(1.0, qop)), 0)
+    row.px, row.py, row.pz = scaled(state.direction, where(has_momentum, 1.0 / max(abs(qop), SMALLEST_QOP), nan))
+    row.covariance[4][4] = row.state_covariance[4][4] = where(has_momentum, covariance.qop.qop, 0.0)
 
 
 @formula

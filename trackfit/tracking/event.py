@@ -72,7 +72,7 @@ def fit_links(
     link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
     if fuzzy:
         (links, link_offsets), schedule = _with_neighbours(table, hits, links), FUZZY_SCHEDULE
-    rows = np.zeros(offsets[-1], TRACK)
+    rows = np.empty(offsets[-1], TRACK)
     fit_events(detector.geometry, hits, table.offsets, links, link_offsets, rows, offsets, schedule)
     return rows, offsets, links, link_offsets, outside
 
@@ -113,24 +113,28 @@ def _unlink(
     residuals: Floats,
     chi2: Floats,
 ) -> None:
-    """Give each hit to the track in which it has the largest membership, unless it is more likely noise."""
-    largest, total = np.zeros(len(labels), np.float64), np.zeros(len(labels), np.float64)
-    for index in range(len(labels)):
-        labels[index] = NOISE
-        residuals[index, 0] = residuals[index, 1] = residuals[index, 2] = chi2[index] = nan
+    """Give each hit to the track in which it has the largest membership, unless it is more likely noise.
+
+    The links stand in the order of their hits.
+    """
     for number in range(len(hit_offsets) - 1):
-        own = links[link_offsets[number] : link_offsets[number + 1]]
-        for link in own:
-            index = hit_offsets[number] + link.hit
-            largest[index], total[index] = max(largest[index], link.weight), total[index] + link.weight
-        for link in own:
-            index = hit_offsets[number] + link.hit
-            if labels[index] == NOISE and link.weight == largest[index] and link.weight > 1.0 - total[index]:
+        own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
+        for k in range(len(own_rows)):
+            own_rows[k].track_id, own_rows[k].n_hits = k, 0
+        place, stop = link_offsets[number], link_offsets[number + 1]
+        for index in range(hit_offsets[number], hit_offsets[number + 1]):
+            best, total = place, 0.0
+            while place < stop and links[place].hit == index - hit_offsets[number]:
+                best, total = place if links[place].weight > links[best].weight else best, total + links[place].weight
+                place += 1
+            if total > 0.0 and links[best].weight > 1.0 - total:
+                link = links[best]
                 labels[index], chi2[index] = link.track, link.chi2
                 residuals[index, 0], residuals[index, 1], residuals[index, 2] = link.miss[0], link.miss[1], link.miss[2]
-                rows[row_offsets[number] + link.track].n_hits += 1
-        for place in range(row_offsets[number], row_offsets[number + 1]):
-            rows[place].track_id = place - row_offsets[number]
+                own_rows[link.track].n_hits += 1
+            else:
+                labels[index] = NOISE
+                residuals[index, 0] = residuals[index, 1] = residuals[index, 2] = chi2[index] = nan
 
 
 def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Records, Ints]:

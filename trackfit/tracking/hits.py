@@ -7,10 +7,11 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records, native
 from trackfit.core.errors import TrackfitError
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, kernel
+from trackfit.core.lanes import DOUBLE_LANES, any_of, lane_numbers, largest, spread, where
 from trackfit.core.table import Table
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, scaled, store
-from trackfit.detector.geometry import Geometry, first_above, local_axes, margin, to_local
+from trackfit.detector.geometry import Geometry, Local, first_above, local_axes, margin, to_local
 from trackfit.detector.layers import CYLINDER, NO_ID
 from trackfit.tracking.kalman import Ellipsoid
 from trackfit.tracking.navigation import NO_LAYER
@@ -41,8 +42,11 @@ class Columns(NamedTuple):
     volume_id: Ints
     layer_id: Ints
     module_id: Ints
-    local_sigmas: Floats  # n x 2
-    global_sigmas: Floats  # n x 3
+    sigma_u: Floats
+    sigma_v: Floats
+    sigma_x: Floats
+    sigma_y: Floats
+    sigma_z: Floats
 
 
 def locate(table: Table, geometry: Geometry) -> Records:
@@ -51,76 +55,92 @@ def locate(table: Table, geometry: Geometry) -> Records:
     volume, layer, module = (
         native(table.columns.get(f"{name}_id", ()), np.int64) for name in ("volume", "layer", "module")
     )
-    columns = Columns(x, y, z, volume, layer, module, _sigmas(table, "uv"), _sigmas(table, "xyz"))
+    columns = Columns(x, y, z, volume, layer, module, *_sigmas(table, "uv"), *_sigmas(table, "xyz"))
     hits = np.empty(len(columns.x), HIT)
     _locate(geometry, columns, hits)
     return hits
 
 
-def _sigmas(table: Table, axes: str) -> Floats:
+def _sigmas(table: Table, axes: str) -> list[Floats]:
     names = [f"sigma_{axis}" for axis in axes]
-    if not any(name in table for name in names):
-        return (
-            native(np.repeat(table["sigma"][:, None], 3, 1)) if axes == "xyz" and "sigma" in table else np.empty((0, 1))
-        )
     missing = [name for name in names if name not in table]
+    if missing == names:
+        return [native(table.columns.get("sigma", ()) if axes == "xyz" else ())] * len(axes)
     if missing and missing != ["sigma_z"]:  # planes across z need no sigma_z
         raise TrackfitError(f"The hits have some of {', '.join(names)}, but not {missing[0]}. Give all or none.")
-    sigmas = np.column_stack([table.columns.get(name, np.zeros(len(table["x"]))) for name in names])
-    return native(sigmas)
+    return [native(table[name]) if name in table else np.zeros(len(table["x"])) for name in names]
 
 
 @kernel
 def _locate(geometry: Geometry, columns: Columns, hits: Records) -> None:
-    for place in range(len(hits)):
-        hit, position = hits[place], Vec(columns.x[place], columns.y[place], columns.z[place])
-        volume_id = columns.volume_id[place] if len(columns.volume_id) else NO_ID
-        layer_id = columns.layer_id[place] if len(columns.layer_id) else NO_ID
+    for done in range(0, len(hits), DOUBLE_LANES):
+        place = min(lane_numbers(DOUBLE_LANES) + done, len(hits) - 1)
+        position = Vec(columns.x[place], columns.y[place], columns.z[place])
+        index, local = _find_layer(geometry, position, _id(columns.volume_id, place), _id(columns.layer_id, place))
+        hit, errors = hits[place], _errors(geometry.layers, columns, place, index, position)
         store(hit.position, position)
-        hit.module = columns.module_id[place] if len(columns.module_id) else NO_ID
-        hit.density = hit.u = hit.v = hit.height = 0.0
-        _find_layer(geometry, hit, volume_id, layer_id)
-        errors = Ellipsoid(nan, nan, nan, nan, nan, nan)
-        if len(columns.global_sigmas) and not len(columns.local_sigmas):
-            sigma = load(columns.global_sigmas[place])
-            errors = Ellipsoid(sigma.x**2, sigma.y**2, sigma.z**2, 0.0, 0.0, 0.0)
-        elif hit.layer != NO_LAYER:
-            layer = geometry.layers[hit.layer]
-            sigma_u, sigma_v = layer.sigma_u, layer.sigma_v
-            if len(columns.local_sigmas):
-                sigma_u, sigma_v = columns.local_sigmas[place, 0], columns.local_sigmas[place, 1]
-            axis_u, axis_v = local_axes(layer, position)
-            # Sensors that are turned about v carry some of their error along u out of the surface.
-            normal = scaled(cross(axis_u, axis_v), layer.tilt * sigma_u)
-            errors = _ellipsoid(scaled(axis_u, sigma_u), scaled(axis_v, sigma_v), normal)
         hit.errors[0], hit.errors[1], hit.errors[2], hit.errors[3], hit.errors[4], hit.errors[5] = errors
+        hit.u, hit.v, hit.height, hit.density = local.u, local.v, local.height, 0.0
+        hit.layer, hit.module = index, _id(columns.module_id, place)
 
 
-@routine
-def _find_layer(geometry: Geometry, hit: Record, volume_id: int, layer_id: int) -> None:
-    """The nearby layer that the hit's ids name, or else the nearest one within reach."""
-    layers, position, longest = geometry.layers, load(hit.position), geometry.setup.longest_reach
-    hit.layer, nearest = NO_LAYER, inf
+@formula
+def _id(ids: Ints, place: int) -> int:
+    return ids[place] if len(ids) else spread(NO_ID, place)
+
+
+@formula
+def _find_layer(geometry: Geometry, position: Vec, volume_id: int, layer_id: int) -> tuple[int, Local]:
+    """The nearby layer that the hit's ids name, or else the nearest one within reach.
+
+    Each layer is tried on all lanes, since neighbouring hits mostly share their layers.
+    """
+    layers, longest = geometry.layers, geometry.setup.longest_reach
+    found, nearest, best = spread((NO_LAYER, inf, Local(0.0, 0.0, 0.0, 0.0)), position.x)
     for stack in range(len(geometry.stack_starts) - 1):
         first, stop = geometry.stack_starts[stack], geometry.stack_starts[stack + 1]
-        axis = load(layers[first].axis)
-        level = dot(position, axis)
-        if layers[first].kind == CYLINDER:
-            level = norm(rejected(minus(position, load(layers[first].center)), axis))
-        for index in range(first_above(layers, first, stop, level - longest), stop):
+        level = _level(layers[first], position)
+        highest = largest(level) + longest
+        for index in range(first_above(layers, first, stop, -largest(-level) - longest), stop):
             layer = layers[index]
-            if layer.level > level + longest:
+            if layer.level > highest:
                 break
-            named = layer_id != NO_ID and layer.layer_id == layer_id and layer.volume_id == volume_id
-            reach = longest if named else layer.reach
-            if not layer.is_sensitive or abs(layer.level - level) > reach:
-                continue
-            local = to_local(layer, position)
-            beyond_edge = max(-margin(layer, local), 0.0)
-            distance = -1.0 if named else abs(local.height) + beyond_edge
-            if beyond_edge <= longest and distance < nearest:
-                hit.layer, nearest = index, distance
-                hit.u, hit.v, hit.height = local.u, local.v, local.height
+            is_named = (layer_id != NO_ID) & (layer_id == layer.layer_id) & (volume_id == layer.volume_id)
+            is_near = abs(level - layer.level) <= where(is_named, longest, layer.reach)
+            if layer.is_sensitive and any_of(is_near):
+                local = to_local(layer, position)
+                beyond_edge = max(-margin(layer, local), 0.0)
+                distance = where(is_named, -1.0, abs(local.height) + beyond_edge)
+                is_better = is_near & (beyond_edge <= longest) & (distance < nearest)
+                found, nearest, best = where(is_better, (index, distance, local), (found, nearest, best))
+    return found, best
+
+
+@formula
+def _level(layer: Record, position: Vec) -> float:
+    """Of a position, in the stack to which the layer belongs."""
+    if layer.kind == CYLINDER:
+        return norm(rejected(minus(position, load(layer.center)), load(layer.axis)))
+    return dot(position, load(layer.axis))
+
+
+@formula
+def _errors(layers: Records, columns: Columns, place: int, index: int, position: Vec) -> Ellipsoid:
+    """The hit's own errors if it has any, or else those of its layer; NaN if it needs a layer and has none."""
+    if len(columns.sigma_x) and not len(columns.sigma_u):
+        sigma = Vec(columns.sigma_x[place], columns.sigma_y[place], columns.sigma_z[place])
+        return spread(Ellipsoid(sigma.x**2, sigma.y**2, sigma.z**2, 0.0, 0.0, 0.0), place)
+    unknown = spread(Ellipsoid(nan, nan, nan, nan, nan, nan), place)
+    if not len(layers):
+        return unknown
+    layer = layers[max(index, 0)]
+    sigma_u, sigma_v = layer.sigma_u, layer.sigma_v
+    if len(columns.sigma_u):
+        sigma_u, sigma_v = columns.sigma_u[place], columns.sigma_v[place]
+    axis_u, axis_v = local_axes(layer, position)
+    # Sensors that are turned about v carry some of their error along u out of the surface.
+    normal = scaled(cross(axis_u, axis_v), layer.tilt * sigma_u)
+    return where(index == NO_LAYER, unknown, _ellipsoid(scaled(axis_u, sigma_u), scaled(axis_v, sigma_v), normal))
 
 
 @formula

@@ -3,9 +3,11 @@
 The perigee lies at d0 (-sin phi, cos phi). A Five or a Matrix here holds those five in this order.
 """
 
-from math import atan2, cos, sin, sqrt
+from math import cos, pi, sin, sqrt
 
+from trackfit.core.angles import precise_atan2
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import any_of, spread, where
 from trackfit.core.vec import Vec, dot
 from trackfit.tracking.helix import arc_length, curvature, helix_jacobian, helix_of, moved
 from trackfit.tracking.state import Five, Matrix, State, mixed, state_at, transformed, v_axis
@@ -17,11 +19,11 @@ SMALLEST_SINE = 1e-9  # keeps z0 and phi finite, with vast errors, for a track a
 def move_to_perigee(state: State, covariance: Matrix, field: Vec) -> tuple[State, Matrix]:
     """Follow the helix, through no material, to its nearest closest approach to the z axis."""
     helix = helix_of(state, field)
-    path = 0.0
+    path, is_rough = spread((0.0, True), state.qop)
     for _ in range(8):  # the first step is exact in a field along z
-        step = _path_to_axis(moved(helix, path), field)
-        path += step
-        if abs(step) < 1e-7:
+        step = where(is_rough, _path_to_axis(moved(helix, path), field), 0.0)
+        path, is_rough = path + step, abs(step) >= 1e-7
+        if not any_of(is_rough):
             break
     return moved(helix, path), transformed(helix_jacobian(helix, state, path), covariance)
 
@@ -31,12 +33,12 @@ def _path_to_axis(state: State, field: Vec) -> float:
     """The path to the closest approach, along the circle that the track's shadow on the xy plane osculates."""
     position, direction, bend = state.position, state.direction, curvature(state, field)
     sine_squared = direction.x**2 + direction.y**2
-    if sine_squared < SMALLEST_SINE**2:
-        return 0.0
-    rate = (direction.x * bend.y - direction.y * bend.x) / sine_squared
+    rate = (direction.x * bend.y - direction.y * bend.x) / max(sine_squared, SMALLEST_SINE**2)
     ahead = -(position.x * direction.x + position.y * direction.y)
     left = position.x * direction.y - position.y * direction.x
-    return arc_length(ahead * rate, sine_squared - left * rate, ahead, rate)
+    return where(
+        sine_squared < SMALLEST_SINE**2, 0.0, arc_length(ahead * rate, sine_squared - left * rate, ahead, rate)
+    )
 
 
 @formula
@@ -44,8 +46,9 @@ def perigee_parameters(state: State) -> Five:
     """Of a state that is at its perigee."""
     position, direction = state.position, state.direction
     d0 = dot(position, state_at(position, direction, state.qop).u)
-    theta = atan2(sqrt(direction.x**2 + direction.y**2), direction.z)
-    return Five(d0, position.z, atan2(direction.y, direction.x), theta, state.qop)
+    phi = min(max(precise_atan2(direction.y, direction.x), -pi), pi)
+    theta = min(max(precise_atan2(sqrt(direction.x**2 + direction.y**2), direction.z), 0.0), pi)
+    return Five(d0, position.z, phi, theta, state.qop)
 
 
 @formula
@@ -65,7 +68,7 @@ def perigee_jacobian(state: State, field: Vec) -> Matrix:
     bend_u, bend_v = dot(bend, state.u), dot(bend, v_axis(state))
     # A deviated track reaches its own perigee after this much more path.
     stiffness = sine * sine + d0 * bend_u
-    stiffness = stiffness if abs(stiffness) > SMALLEST_SINE**2 else SMALLEST_SINE**2
+    stiffness = where(abs(stiffness) > SMALLEST_SINE**2, stiffness, SMALLEST_SINE**2)
     path = Five(0.0, sine * cosine / stiffness, -d0 / stiffness, 0.0, 0.0)
     return Matrix(
         Five(1.0, 0.0, 0.0, 0.0, 0.0),

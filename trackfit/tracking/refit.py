@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.vec import load, store
+from trackfit.core.lanes import DOUBLE_LANES, any_of, largest, room_for, spread, where
+from trackfit.core.sorting import group_by
 from trackfit.detector.geometry import Geometry
+from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.refinement import refiner
-from trackfit.tracking.fit import MISS, NODE, fit_track
+from trackfit.tracking.bundle import Bundle, entry_at, next_tracks
+from trackfit.tracking.fit import fit_bundle
 from trackfit.tracking.ordering import arrange
-from trackfit.tracking.start import Track
+from trackfit.tracking.smoothing import MISS, NODE, smooth
 
 OUTLIER_CHI2 = 40.0  # in units of the chi2 per degree of freedom of the track's other hits, if that is above 1
 HOLE_GAIN = 3.0  # a hit also spares its track a hole
 SURE_GAIN = 8.0
 SAME_WEIGHT = 0.01  # a membership that moves less than this needs no refit
 ROUNDS = 4
+NODE_ROOM = room_for(NODE)
 
 # A hit that may belong to a track. Both are numbered within their event.
 LINK = np.dtype([("hit", "i8"), ("track", "i8"), ("weight", "f8"), *MISS])
@@ -31,50 +35,67 @@ class Model(NamedTuple):
     links: Records
     order: Ints  # the link of each entry
     rows: Records
-    nodes: Records
+    nodes: Floats
     fitted: Floats  # the weight with which each entry was last fitted
+    queue: Ints  # the tracks, with like ones together: lanes wait for the longest and for any that crosses a layer
+    changed: Ints  # room for those of them that need a refit
 
 
 @routine
 def _refit(model: Model, tracks: Candidates, weights: Floats) -> None:
-    for k in range(len(tracks.costs)):
-        first, stop, changed = tracks.offsets[k], tracks.offsets[k + 1], False
-        for entry in range(first, stop):
-            changed |= abs(weights[entry] - model.fitted[entry]) > SAME_WEIGHT
-        if changed:
-            track = Track(tracks.hits[first:stop], weights[first:stop])
-            fit_track(model.geometry, model.hits, track, model.nodes, model.rows[k])
-            _judge(model, track, model.rows[k], tracks.gains[first:stop])
-            for entry in range(first, stop):
-                link, node = model.links[model.order[entry]], model.nodes[entry - first]
-                link.weight = model.fitted[entry] = weights[entry]
-                link.chi2 = node.chi2
-                store(link.miss, load(node.miss))
-                for axis in range(2):
-                    link.pull[axis], link.variance[axis] = node.pull[axis], node.variance[axis]
+    offsets, n_changed = tracks.offsets, _list_changed(model, tracks.offsets, weights)
+    for done in range(0, n_changed, DOUBLE_LANES):
+        own = next_tracks(model.changed, done, n_changed)
+        bundle = Bundle(model.hits, tracks.hits, weights, offsets[own], offsets[own + 1] - offsets[own])
+        chi2, ndf = fit_bundle(model.geometry, bundle, model.nodes, model.rows[own])
+        smooth(model.geometry.layers, bundle, model.nodes, model.links, model.order)
+        _judge(model, bundle, chi2, ndf, tracks.gains)
 
 
 @formula
-def _judge(model: Model, track: Track, row: Record, gains: Floats) -> None:
+def _list_changed(model: Model, offsets: Ints, weights: Floats) -> int:
+    count = 0
+    for k in model.queue:
+        entry, stop = offsets[k], offsets[k + 1]
+        while entry < stop and abs(weights[entry] - model.fitted[entry]) <= SAME_WEIGHT:
+            entry += 1
+        model.changed[count] = k
+        count += entry < stop
+    return count
+
+
+@formula
+def _judge(model: Model, bundle: Bundle, chi2: float, ndf: float, gains: Floats) -> None:
     """Each hit's gain. An outlier spoils its neighbours' residuals too, so only the worst hit may fall in one round."""
-    worst, lowest = -1, 0.0
-    can_tell = row.ndf >= 3.5  # with fewer hits, the others cannot tell which one is wrong
-    for place in range(len(gains)):
-        node, weight, density = model.nodes[place], track.weights[place], model.hits[track.members[place]].density
-        scale = max((row.chi2 - weight * node.chi2) / max(row.ndf - 2.0 * weight, 1.0), 1.0)
-        gain = 0.5 * (OUTLIER_CHI2 - node.chi2 / scale)
-        if density > 0.0:
-            gain = min(gain, plane_gain(node.chi2 / scale, node.spread, density) + HOLE_GAIN)
-        if weight >= 0.5 and not gain > 0.0:
-            if can_tell and gain < lowest:
-                worst, lowest = place, gain
-            gain = SURE_GAIN
-        gains[place] = gain if gain > -inf and (can_tell or weight < 0.5) else SURE_GAIN * (2.0 * weight - 1.0)
-    if worst >= 0:
-        gains[worst] = lowest
+    worst, lowest = bundle.first, spread(0.0, chi2)
+    can_tell = ndf >= 3.5  # with fewer hits, the others cannot tell which one is wrong
+    for place in range(largest(bundle.length)):
+        entry = entry_at(bundle, place)
+        link, weight = model.links[model.order[entry]], bundle.weights[entry]
+        density = bundle.hits[bundle.members[entry]].density
+        misfit = link.chi2 / max((chi2 - weight * link.chi2) / max(ndf - 2.0 * weight, 1.0), 1.0)
+        gain = 0.5 * (OUTLIER_CHI2 - misfit)
+        if any_of(density > 0.0):
+            gain = where(density > 0.0, min(plane_gain(misfit, link.spread, density) + HOLE_GAIN, gain), gain)
+        is_member = weight >= 0.5
+        worst, lowest = where(is_member & can_tell & (gain < lowest), (entry, gain), (worst, lowest))
+        is_judged = where(is_member, can_tell & (gain > 0.0), gain > -inf)
+        gains[entry] = where(is_judged, gain, SURE_GAIN * where(is_member & can_tell, 1.0, 2.0 * weight - 1.0))
+        link.weight = model.fitted[entry] = weight
+    gains[worst] = where(lowest < 0.0, lowest, gains[worst])
 
 
-_refine = refiner(_refit)
+@formula
+def _share(tracks: Candidates, n_hits: int, temperature: float, weights: Floats) -> float:
+    """With hard memberships a hit is linked to one track alone, so only the noise competes for it."""
+    if temperature != HARD:
+        return assign(tracks, n_hits, temperature, weights)
+    for entry in range(tracks.offsets[-1]):
+        weights[entry] = tracks.gains[entry] > 0.0
+    return 0.0
+
+
+_refine = refiner(_refit, _share)
 
 
 @kernel
@@ -95,18 +116,26 @@ def fit_events(
             rows[row_offsets[number] : row_offsets[number + 1]],
         )
         own_links = links[link_offsets[number] : link_offsets[number + 1]]
-        size = len(own_links)
-        order, members, starts = (
-            np.empty(size, np.int64),
-            np.empty(size, np.int64),
-            np.empty(len(own_rows) + 1, np.int64),
-        )
+        size, n_tracks = len(own_links), len(own_rows)
+        order, members, starts = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(n_tracks + 1, np.int64)
+        for place in range(size):
+            members[place] = own_links[place].track
+        group_by(members, starts, order)
+        lengths, queue, longest = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64), 0
+        for k in range(n_tracks):
+            lengths[k] = starts[k + 1] - starts[k]
+            longest = max(longest, lengths[k])
+        group_by(lengths, np.empty(longest + 2, np.int64), queue)
+        nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
+        for done in range(0, n_tracks, DOUBLE_LANES):
+            own = next_tracks(queue, done, n_tracks)
+            arrange(geometry.setup, own_hits, own_links, order, starts[own], lengths[own], nodes)
+
         weights, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
-        longest = arrange(geometry.setup, own_hits, own_links, starts, order, members, np.empty((size, 3), np.float64))
         for entry in range(starts[-1]):
             link = own_links[order[entry]]
             members[entry], weights[entry], fitted[entry] = link.hit, link.weight, inf
-        model = Model(geometry, own_hits, own_links, order, own_rows, np.empty(longest, NODE), fitted)
-        tracks = Candidates(starts, members, gains, np.zeros(len(own_rows), np.float64))
+        model = Model(geometry, own_hits, own_links, order, own_rows, nodes, fitted, queue, lengths)
+        tracks = Candidates(starts, members, gains, np.zeros(n_tracks, np.float64))
         # Gains from the other hits alone need not lower the objective each round, so all rounds run; most do nothing.
         _refine(model, tracks, weights, len(own_hits), temperatures, ROUNDS, -inf)

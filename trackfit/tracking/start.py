@@ -3,15 +3,16 @@
 from math import sqrt
 from typing import NamedTuple
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, shifted, store, unit
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import any_of, largest, not_, spread, where
+from trackfit.core.vec import Vec, cross, dot, minus, norm, shifted, store, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.arcs import arc_through
+from trackfit.tracking.bundle import Bundle, Hit, hit_at, position_at, weight_at
 from trackfit.tracking.helix import curvature
-from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors, summed
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.source import scattering_qop_squared
@@ -27,49 +28,46 @@ FIELD_SAMPLES = 8
 TURNING_BACK = 0.5  # a track has made half a turn when the squared distance from its end has fallen by this factor
 
 
-class Track(NamedTuple):
-    """A track's hits, from its start to its end, and their memberships."""
-
-    members: Ints
-    weights: Floats
-
-
-class Start(NamedTuple):
-    """Where the filter begins."""
+class Estimate(NamedTuple):
+    """What the filter knows of a track."""
 
     state: State
     covariance: Matrix
     qop_squared: float  # for the material
-    has_momentum: bool
-    enough_hits: bool
 
 
-@formula
-def start_of(geometry: Geometry, hits: Records, track: Track, row: Record) -> Start:
-    """The reversed state at the end of the helix through the track's first, middle and last hits."""
-    first, middle, last = _three_hits(geometry.field, hits, track, row)
-    span = minus(load(last.position), load(first.position))
-    field = _mean_field(geometry.field, load(first.position), span)
-    has_middle = _is_between(first, middle, last)
-    blur = first.errors[0] + first.errors[1] + first.errors[2] + last.errors[0] + last.errors[1] + last.errors[2]
-    strength = norm(field)
-    if norm(span) <= DISTINCT:
-        unknown = diagonal(VAGUE * blur, VAGUE * blur, 1.0, 1.0, UNKNOWN_QOP**2)
-        return Start(state_at(load(last.position), Vec(-1.0, 0.0, 0.0), 0.0), unknown, 1.0, strength > 0.0, False)
+@routine
+def start_of(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[Estimate, bool, bool]:
+    """The reversed state at the end of the helix through the track's first, middle and last hits.
 
-    # A track along the field is not bent by it, whatever its momentum.
-    has_momentum = strength > 0.0 and norm(cross(span, field)) > 3.0 * strength * sqrt(_blur_across(first, last, field))
-    bend_at, bending = (middle, field) if has_momentum and has_middle else (first, Vec(0.0, 0.0, 0.0))
+    Also whether the hits measure a momentum, and whether they are enough for a fit.
+    """
+    first, middle, last = _three_hits(geometry.field, bundle, row)
+    span = minus(last.position, first.position)
+    field = _mean_field(geometry.field, first.position, span)
+    has_middle = (
+        min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position))) > DISTINCT
+    )
+    has_momentum = _is_bent(first, last, field)
+    bend_at, bending = where(has_momentum & has_middle, (middle, field), (first, Vec(0.0, 0.0, 0.0)))
     state, rough = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
     qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
-    wander = KINKS_PER_HIT * len(track.members) * _kink_at(geometry, middle, unit(span), qop_squared)
+
+    wander = KINKS_PER_HIT * bundle.length * _kink_at(geometry, middle, unit(span), qop_squared)
     if geometry.field.grid.is_map:  # the true path is no helix
         wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
-    var_position = VAGUE * blur + 1e-2 * wander * dot(span, span)
-    var_qop = min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2) if has_momentum else 0.0
+    blur = VAGUE * (
+        first.errors.xx + first.errors.yy + first.errors.zz + last.errors.xx + last.errors.yy + last.errors.zz
+    )
+    var_position = blur + 1e-2 * wander * dot(span, span)
+    var_qop = where(has_momentum, min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2), 0.0)
     var_slope_u, var_slope_v = _vague(rough.slope_u.slope_u) + wander, _vague(rough.slope_v.slope_v) + wander
     covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
-    return Start(reversed_state(state), covariance, qop_squared, has_momentum, has_middle or not has_momentum)
+
+    start = Estimate(reversed_state(state), covariance, qop_squared), has_momentum, has_middle | not_(has_momentum)
+    anywhere = State(last.position, Vec(-1.0, 0.0, 0.0), Vec(0.0, -1.0, 0.0), 0.0)
+    unknown = Estimate(anywhere, diagonal(blur, blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0), norm(field) > 0.0, False
+    return where(norm(span) <= DISTINCT, unknown, start)
 
 
 @formula
@@ -79,61 +77,64 @@ def _vague(var_slope: float) -> float:
 
 
 @formula
-def _kink_at(geometry: Geometry, hit: Record, direction: Vec, qop_squared: float) -> float:
-    if hit.layer == NO_LAYER:
-        return 0.0
-    layer = geometry.layers[hit.layer]
-    thickness = layer.radiation_lengths * slant(layer, state_at(load(hit.position), direction, 0.0))
-    return scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12)
+def _kink_at(geometry: Geometry, hit: Hit, direction: Vec, qop_squared: float) -> float:
+    if not any_of(hit.layer != NO_LAYER):
+        return spread(0.0, qop_squared)
+    layer = geometry.layers[max(hit.layer, 0)]
+    thickness = layer.radiation_lengths * slant(layer, state_at(hit.position, direction, qop_squared))
+    return where(hit.layer != NO_LAYER, scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12), 0.0)
 
 
 @formula
-def _three_hits(field: Field, hits: Records, track: Track, row: Record) -> tuple[Record, Record, Record]:
+def _three_hits(field: Field, bundle: Bundle, row: Record) -> tuple[Hit, Hit, Hit]:
     """The last hit that counts, the first within half a turn of it, and the one farthest from both. Notes the ends."""
-    first, last = 0, len(track.members) - 1
-    while first < last and track.weights[first] < 0.5:
-        first += 1
-    while last > first and track.weights[last] < 0.5:
-        last -= 1
-    end = load(hits[track.members[last]].position)
-    store(row.first_hit, load(hits[track.members[first]].position))
-    store(row.last_hit, end)
-    axis, opposite, diameter = field_at(field, end), first, 0.0
-    for place in range(last - 1, first - 1, -1):
-        apart = cross(minus(load(hits[track.members[place]].position), end), axis)
-        if dot(apart, apart) > diameter:
-            opposite, diameter = place, dot(apart, apart)
-        elif dot(apart, apart) < TURNING_BACK * diameter and opposite < last - 1 and track.weights[place] >= 0.5:
-            first = opposite if diameter > VAGUE * dot(axis, axis) * hits[track.members[last]].errors[0] else first
-            break
-    start = load(hits[track.members[first]].position)
-    middle, widest = first, 0.0
-    for place in range(first + 1, last):
-        position = load(hits[track.members[place]].position)
-        before, after = minus(position, start), minus(position, end)
-        room = track.weights[place] * min(dot(before, before), dot(after, after))
-        if room > widest:
-            middle, widest = place, room
-    return hits[track.members[first]], hits[track.members[middle]], hits[track.members[last]]
+    first, last = bundle.length - 1, spread(0, bundle.length)
+    for place in range(largest(bundle.length)):
+        counts = weight_at(bundle, place) >= 0.5
+        first, last = where(counts, (min(first, place), place), (first, last))
+    last = max(first, last)
+    start, end = hit_at(bundle, bundle.first + first), hit_at(bundle, bundle.first + last)
+    store(row.first_hit, start.position)
+    store(row.last_hit, end.position)
+    if field.grid.peak > 0.0:
+        first = _half_a_turn_back(bundle, first, last, end, field_at(field, end.position))
+        start = hit_at(bundle, bundle.first + first)
+
+    middle, widest = first, spread(0.0, first)
+    for place in range(1, largest(last)):
+        position = position_at(bundle, place)
+        before, after = minus(position, start.position), minus(position, end.position)
+        room = weight_at(bundle, place) * min(dot(before, before), dot(after, after))
+        middle, widest = where((place > first) & (place < last) & (room > widest), (place, room), (middle, widest))
+    return start, hit_at(bundle, bundle.first + middle), end
 
 
 @formula
-def _is_between(first: Record, middle: Record, last: Record) -> bool:
-    position = load(middle.position)
-    return min(norm(minus(position, load(first.position))), norm(minus(position, load(last.position)))) > DISTINCT
+def _half_a_turn_back(bundle: Bundle, first: int, last: int, end: Hit, axis: Vec) -> int:
+    """The place of the hit opposite the end if the track turns on beyond it, or else `first`."""
+    opposite, diameter, has_turned = spread((first, 0.0, False), first)
+    for place in range(largest(last) - 1, -1, -1):
+        apart = cross(minus(position_at(bundle, place), end.position), axis)
+        distance, is_open = dot(apart, apart), (place >= first) & (place < last) & not_(has_turned)
+        turns = (distance < TURNING_BACK * diameter) & (opposite < last - 1) & (weight_at(bundle, place) >= 0.5)
+        opposite, diameter = where(is_open & (distance > diameter), (place, distance), (opposite, diameter))
+        has_turned |= is_open & turns
+    return where(has_turned & (diameter > VAGUE * dot(axis, axis) * end.errors.xx), opposite, first)
 
 
 @formula
-def _blur_across(first: Record, last: Record, field: Vec) -> float:
-    """The two hits' variances across the field, summed."""
-    along = state_at(field, unit(field), 0.0)
-    errors = summed(hit_errors(along, ellipsoid_of(first)), hit_errors(along, ellipsoid_of(last)), 1.0)
-    return errors.uu + errors.vv
+def _is_bent(first: Hit, last: Hit, field: Vec) -> bool:
+    """A track along the field is not, whatever its momentum."""
+    strength = norm(field)
+    along = state_at(field, unit(field), strength)
+    blur = summed(hit_errors(along, first.errors), hit_errors(along, last.errors), 1.0)
+    width = norm(cross(minus(last.position, first.position), field))
+    return (strength > 0.0) & (width > 3.0 * strength * sqrt(blur.uu + blur.vv))
 
 
 @formula
 def _mean_field(field: Field, start: Vec, span: Vec) -> Vec:
-    samples, mean = FIELD_SAMPLES if field.grid.is_map else 1, Vec(0.0, 0.0, 0.0)
+    samples, mean = FIELD_SAMPLES if field.grid.is_map else 1, spread(Vec(0.0, 0.0, 0.0), start.x)
     for sample in range(samples):
         mean = shifted(mean, field_at(field, shifted(start, span, (sample + 0.5) / samples)), 1.0 / samples)
     return mean

@@ -9,7 +9,7 @@ from operator import not_
 
 from trackfit.core.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
 from trackfit.core.lanes.masks import any_of, each, lane_numbers, largest, spread, sum_of_lanes, where
-from trackfit.core.lanes.memory import fetch, lanes_at, push, put_lanes
+from trackfit.core.lanes.memory import fetch, keep, lanes_at, push, put_lanes, recall, room_for
 
 __all__ = [
     "DOUBLE_LANES",
@@ -17,12 +17,15 @@ __all__ = [
     "any_of",
     "each",
     "fetch",
+    "keep",
     "lane_numbers",
     "lanes_at",
     "largest",
     "not_",
     "push",
     "put_lanes",
+    "recall",
+    "room_for",
     "spread",
     "sum_of_lanes",
     "where",

@@ -29,8 +29,8 @@ def any_of(mask: bool) -> bool:
     return mask
 
 
-def largest(count: int) -> int:
-    return count
+def largest(value: Value) -> Value:
+    return value
 
 
 def sum_of_lanes(value: Value) -> Value:
@@ -89,7 +89,7 @@ def _holding(context: Any, like: Any, *given: Any) -> Any:
 type_callable(where)(lambda context: lambda mask, a, b: _holding(context, mask, a, b))
 type_callable(spread)(lambda context: lambda value, like: _holding(context, like, value))
 type_callable(any_of)(lambda _: lambda mask: types.boolean if kind_of(mask) == MASK else None)
-type_callable(largest)(lambda _: lambda count: types.int64 if kind_of(count) == WHOLE else None)
+type_callable(largest)(lambda _: lambda value: types.int64 if kind_of(value) == WHOLE else types.float64)
 type_callable(sum_of_lanes)(lambda _: lambda value: merged(lambda lanes: lanes.scalar, value))
 type_callable(each)(lambda _: lambda mask: _Each() if isinstance(mask, Lanes) and mask.kind == MASK else None)
 type_callable(operator.getitem)(
@@ -133,8 +133,9 @@ def _any_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _largest(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     given, value = signature.args[0], values[0]
     if isinstance(given, Lanes):
-        given, value = given.scalar, call(builder, "vector.reduce.smax", value.type.element, value)
-    return context.cast(builder, value, given, types.int64)
+        name = "vector.reduce.smax" if given.kind == WHOLE else "vector.reduce.fmax"
+        given, value = given.scalar, call(builder, name, value.type.element, value)
+    return context.cast(builder, value, given, signature.return_type)
 
 
 @lower_builtin(sum_of_lanes, types.Any)

@@ -41,6 +41,21 @@ def fetch(queue: Any, first: int, size: int, example: Value) -> Value:
     raise TypeError("fetch works on lanes, in compiled code.")
 
 
+def keep(block: Any, item: Any) -> None:
+    """Store all lanes of a nested tuple in a block, which has a row one vector long for each of its numbers."""
+    raise TypeError("keep works on lanes, in compiled code.")
+
+
+def recall(block: Any, example: Value) -> Value:
+    """What `keep` stored, shaped like the example."""
+    raise TypeError("recall works on lanes, in compiled code.")
+
+
+def room_for(item: Any) -> int:
+    """The number of rows that a nested tuple takes in a block or a queue."""
+    return sum(map(room_for, item)) if isinstance(item, tuple) else 1
+
+
 class Rows(types.Type):
     """A record, or an array inside a record, for each lane."""
 
@@ -74,18 +89,18 @@ def _type_item(given: Any, index: Any) -> Any:
     return None
 
 
+def _like(array: Any, example: Any) -> Any:
+    return merged(lambda number: Lanes(kind_of(number), BITS // array.dtype.bitwidth), example)
+
+
 type_callable(operator.getitem)(lambda _: _type_item)
 type_callable(operator.setitem)(lambda _: lambda given, index, value: _type_item(given, index) and types.none)
 type_callable(lanes_at)(lambda _: lambda values, first: Lanes(kind_of(values.dtype), BITS // values.dtype.bitwidth))
 type_callable(put_lanes)(lambda _: lambda values, first, lanes: types.none)
 type_callable(push)(lambda _: lambda queue, size, mask, item: types.int64)
-type_callable(fetch)(
-    lambda _: (
-        lambda queue, first, size, example: merged(
-            lambda number: Lanes(kind_of(number), BITS // queue.dtype.bitwidth), example
-        )
-    )
-)
+type_callable(fetch)(lambda _: lambda queue, first, size, example: _like(queue, example))
+type_callable(keep)(lambda _: lambda block, item: types.none)
+type_callable(recall)(lambda _: _like)
 
 
 @infer_getattr
@@ -228,5 +243,30 @@ def _fetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = next(rows)
         spare = repeated(builder, builder.load(pointer), stored.width)
         return context.cast(builder, builder.select(is_filled, _load(builder, pointer, stored), spare), stored, wanted)
+
+    return assembled(context, builder, signature.return_type, read)
+
+
+def _block_rows(context: Any, builder: Any, block: Any, value: Any) -> Any:
+    first = builder.bitcast(
+        context.make_array(block)(context, builder, value).data, _lanes_of(block).vector.as_pointer()
+    )
+    return (builder.gep(first, [INDEX(row)]) for row in count())
+
+
+@lower_builtin(keep, types.Array, types.Any)
+def _keep(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    stored, rows = _lanes_of(signature.args[0]), _block_rows(context, builder, signature.args[0], values[0])
+    for given, value in leaves(builder, signature.args[1], values[1]):
+        builder.store(context.cast(builder, value, given, stored), next(rows), align=1)
+    return context.get_dummy_value()
+
+
+@lower_builtin(recall, types.Array, types.Any)
+def _recall(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    stored, rows = _lanes_of(signature.args[0]), _block_rows(context, builder, signature.args[0], values[0])
+
+    def read(wanted: Lanes) -> Any:
+        return context.cast(builder, builder.load(next(rows), align=1), stored, wanted)
 
     return assembled(context, builder, signature.return_type, read)
