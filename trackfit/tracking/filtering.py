@@ -4,7 +4,7 @@ from math import inf
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Record
-from trackfit.core.kernel import formula, routine
+from trackfit.core.kernel import formula
 from trackfit.core.lanes import any_of, keep, largest, not_, spread, where
 from trackfit.core.vec import Vec, dot
 from trackfit.detector.field import field_at
@@ -64,11 +64,16 @@ def filter_inward(geometry: Geometry, bundle: Bundle, start: Estimate, nodes: Fl
     tally, support_ahead = spread((Tally(0.0, 0.0, 0), False), last)
     hit, field = hit_at(bundle, bundle.first + last), field_at(geometry.field, start.state.position)
     origin, start_field = hit.layer, field
-    for place in range(longest - 1, -1, -1):
-        following, is_under_way = hit_at(bundle, entry_at(bundle, max(place - 1, 0))), place <= last
-        enters, leaves = (place == last) | (hit.layer != origin), (place == 0) | (hit.layer != following.layer)
-        leg = Leg(origin, hit.layer, hit.position, (place < last) & (enters | (hit.layer == NO_LAYER)))
-        estimate, field, jacobian, n_holes = _travel(geometry, estimate, field, leg, False)
+    for place in range(longest - 1, -2, -1):
+        to_beam, is_under_way = place < 0, place <= last
+        target = where(to_beam, NO_LAYER, hit.layer)
+        enters = (place == last) | (target != origin)
+        leg = Leg(origin, target, hit.position, (place < last) & (enters | (target == NO_LAYER)))
+        estimate, field, jacobian, n_holes = _travel(geometry, estimate, field, leg, to_beam)
+        if to_beam:
+            break
+        following = hit_at(bundle, entry_at(bundle, max(place - 1, 0)))
+        leaves = (place == 0) | (hit.layer != following.layer)
         estimate, lever, support_ahead = _enter_sensor(geometry, estimate, hit, support_ahead | enters, enters)
         estimate, chi2 = _measure(estimate, field, hit, jacobian, nodes[place])
         if any_of(support_ahead & leaves):
@@ -79,11 +84,10 @@ def filter_inward(geometry: Geometry, bundle: Bundle, start: Estimate, nodes: Fl
         counted = Tally(tally.chi2 + chi2, tally.n_measured + 2.0 * hit.weight, tally.n_holes + n_holes)
         estimate, field, tally = where(is_under_way, (estimate, field, counted), (start, start_field, tally))
         origin, hit = hit.layer, following
-    leg = spread(Leg(origin, NO_LAYER, hit.position, True), last)
-    return _travel(geometry, estimate, field, leg, True)[0], tally
+    return estimate, tally
 
 
-@routine
+@formula
 def _travel(
     geometry: Geometry, estimate: Estimate, field: Vec, leg: Leg, to_beam: bool
 ) -> tuple[Estimate, Vec, Matrix, int]:
