@@ -12,6 +12,7 @@ from trackfit.core.lanes import (
     fetch,
     keep,
     lane_numbers,
+    lane_of,
     lanes_at,
     largest,
     not_,
@@ -85,7 +86,7 @@ def _collatz(queue, size, steps):
             owner, (value, count) = fetch(queue, first, size, (0, (0, 0)))
             is_filled = lane_numbers(SINGLE_LANES) + first < size
             for lane in each(is_filled & (value == 1)):
-                steps[owner[lane]] += count[lane]
+                steps[lane_of(owner, lane)] += lane_of(count, lane)
             value, goes_on = where(value & 1 == 1, 3 * value + 1, value >> 1), is_filled & (value != 1)
             kept = push(queue, kept, goes_on, (owner, (value, count + spread(1, value))))
         size = kept

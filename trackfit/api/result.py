@@ -9,7 +9,7 @@ import awkward as ak
 from trackfit.core.errors import suggest
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
-from trackfit.detector.loading import load_detector
+from trackfit.detector.loading import build_detector
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
@@ -41,7 +41,7 @@ class Reconstruction(Summarised, Shown):
     @cached_property
     def detector(self) -> Detector:
         """The detector that was given, or inferred."""
-        return load_detector(self.meta["detector"])
+        return build_detector(self.meta["detector"])
 
     @cached_property
     def hits(self) -> ak.Array | None:

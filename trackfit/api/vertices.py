@@ -23,7 +23,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike, load_detector
+from trackfit.detector.loading import DetectorLike, build_detector
 from trackfit.vertexing.columns import VERTEX
 from trackfit.vertexing.event import ASSUMED_SIGMA, Vertexing, find_all, region_of, table_of, v0_table
 from trackfit.vertexing.impacts import impacts_to
@@ -213,12 +213,12 @@ def _detector(given: Given, detector: DetectorLike | None, field: FieldLike | No
     if detector is None and field is None and given.rows["charge"].any():
         raise TrackfitError("Charged tracks bend. Give a detector, or the magnetic field in T as field= (0 for none).")
     described = with_field(_empty_space() if detector is None else detector, field)
-    return described if beam is None or isinstance(beam, bool) else load_detector(described.as_dict | {"beam": beam})
+    return described if beam is None or isinstance(beam, bool) else build_detector(described.as_dict | {"beam": beam})
 
 
 @cache
 def _empty_space() -> Detector:
-    return load_detector({"name": "none", "field": {"uniform": 0}})
+    return build_detector({"name": "none", "field": {"uniform": 0}})
 
 
 def _sigma(given: Given, sigma: float | None) -> float:

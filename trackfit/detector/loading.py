@@ -18,9 +18,6 @@ def build_detector(keys: dict[str, Any], origin: str = "detector") -> Detector:
         raise TrackfitError(f"{origin}: " + "; ".join(map(_explain, error.errors()[:8]))) from None
 
 
-load_detector = build_detector
-
-
 def _explain(mistake: Any) -> str:
     """One of pydantic's findings, led by the key as the file spells it."""
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in mistake["loc"]).lstrip(".")

@@ -6,14 +6,14 @@ A gain is log(p(hit | prototype) / background density at the hit). The backgroun
 gain is noise. A vertex is a prototype whose hits are tracks.
 """
 
-from math import log, log1p, pi
+from math import log, log1p, pi, sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.kernel import formula
 
 TAIL_FREEDOM = 10.0  # of the Student-t distribution of residuals: real errors have tails that a Gaussian would lose
-TAIL_POWER = int(TAIL_FREEDOM) + 2
+TAIL_POWER = int(TAIL_FREEDOM) // 2 + 1
 
 
 class Candidates(NamedTuple):
@@ -38,4 +38,4 @@ def misfit(chi2: float) -> float:
 def plane_gain(chi2: float, determinant: float, density: float) -> float:
     """Gain of a residual in two dimensions, given its covariance's determinant and the background per unit area."""
     tail = (1.0 + min(chi2, 1e12) / TAIL_FREEDOM) ** TAIL_POWER  # `misfit`, within the one logarithm
-    return -0.5 * log((2 * pi * density) ** 2 * determinant * tail)
+    return -log(2 * pi * density * sqrt(determinant) * tail)

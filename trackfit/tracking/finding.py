@@ -7,28 +7,18 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.units import NOISE
-from trackfit.core.vec import load, minus, unit
-from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
-from trackfit.tracking.grid import SHEET, SPOT, Grid, cells_needed, density_at, fill_grid, measure_sheets
-from trackfit.tracking.helix import helix_of
-from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import hit_errors
-from trackfit.tracking.navigation import NO_LAYER
-from trackfit.tracking.partners import ANCHORS
+from trackfit.tracking.following import empty_walkers
+from trackfit.tracking.grid import empty_grid, fill_grid, thin_grid
 from trackfit.tracking.plan import Plan
-from trackfit.tracking.prediction import BATCH
-from trackfit.tracking.proposals import Proposals, propose
-from trackfit.tracking.seeds import SEED, SEEDS_PER_HIT
-from trackfit.tracking.state import State, state_at
-from trackfit.tracking.trail import MOST_HITS, STOP, Event
+from trackfit.tracking.proposals import OVERSHOOT, Proposals, batch_size, propose
+from trackfit.tracking.seeds import FREE, SEED, empty_seeding
+from trackfit.tracking.trail import MOST_HITS, TRAIL, Event
 
 FEWEST_HITS = 3
-MOST_PARTNERS = 1024  # above any pass's own limit
-MOST_IN_WINDOW = 64  # a window with more hits than this says nothing
 ENTRIES_PER_HIT = 4  # room for candidates; a pass that fills it selects early
 USUAL_FREE_PER_TRACK, FEW_HITS = 4.0, 30.0  # as many hits as these are left over in any event
 SAFE_COST = 12.0  # even in pure noise
@@ -37,51 +27,63 @@ SAFE_COST = 12.0  # even in pure noise
 @kernel
 def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, labels: Ints, densities: bool) -> None:
     """Label each hit with its track's number within its event, and if asked note the background density at it."""
-    most, n_layers = 0, len(geometry.layers)
+    most = 0
     for number in range(len(offsets) - 1):
         most = max(most, offsets[number + 1] - offsets[number])
-    n_entries = ENTRIES_PER_HIT * most + 16 * MOST_HITS
-    grid = Grid(np.empty(n_layers, SHEET), np.empty(cells_needed(most, n_layers), np.int64), np.empty(most, SPOT))
-    free, cells, order = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
-    keys, weights = np.empty(most, np.float64), np.empty(n_entries, np.float64)
-    found, trail, batches = np.empty(MOST_IN_WINDOW, np.int64), np.empty(MOST_HITS, STOP), np.zeros(1, BATCH)
+    n_entries, n_seeds = _room_for(most), batch_size(most) + OVERSHOOT
+    grid, trails, walkers = empty_grid(most, len(geometry.layers)), np.empty(n_seeds, TRAIL), empty_walkers(n_seeds)
     starts, members = np.zeros(n_entries, np.int64), np.empty(n_entries, np.int64)
     gains, costs = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64)
-    size, claimed, kinds = np.zeros(1, np.int64), np.zeros(most, np.bool_), np.zeros(n_entries, np.int64)
-    partners, seeds, quota = np.empty(MOST_PARTNERS, np.int64), np.empty(SEEDS_PER_HIT, SEED), np.zeros(1, np.int64)
-    cost, anchors = np.zeros(1, np.float64), np.zeros(1, ANCHORS)
-    quota[0] = n_entries
-
+    size, seeding, waiting, growing = (
+        np.zeros(1, np.int64),
+        empty_seeding(most),
+        np.empty(n_seeds, SEED),
+        np.empty(n_seeds, SEED),
+    )
     for number in range(len(offsets) - 1):
-        own, own_labels = hits[offsets[number] : offsets[number + 1]], labels[offsets[number] : offsets[number + 1]]
-        event, n_tracks = Event(geometry, own, grid, found, trail), 0
-        room = ENTRIES_PER_HIT * len(own) + 16 * MOST_HITS  # the event's own, so that its neighbours cannot matter
-        proposals = Proposals(
-            Candidates(starts, members[:room], gains, costs),
-            size,
-            cost,
-            claimed,
-            partners,
-            anchors[0],
-            batches[0],
-            seeds,
+        own = hits[offsets[number] : offsets[number + 1]]
+        # The event's own room, so that its neighbours cannot matter.
+        table = Candidates(starts, members[: _room_for(len(own))], gains, costs)
+        event, proposals = (
+            Event(geometry, own, grid, trails, walkers),
+            Proposals(table, size, seeding, waiting, growing),
         )
-        n_free, stale = _prepare(geometry, own, own_labels, free), True
-        measure_sheets(grid, geometry.layers, own, free[:n_free])
-        for step in plan.passes:
-            triple, cost[0] = step.first_triple, _cost_of(step, n_free, n_tracks)
-            while triple < step.stop_triple and n_free >= FEWEST_HITS:
-                if stale:
-                    fill_grid(grid, own, free[:n_free], cells, order, keys)
-                triple = propose(event, proposals, step, plan.triples, triple)
-                stale = size[0] > 0
-                if stale:
-                    candidates = Candidates(starts[: size[0] + 1], members, gains, costs[: size[0]])
-                    count = _keep(candidates, select(candidates, len(own), kinds, quota))
-                    candidates = Candidates(starts[: count + 1], members, gains, costs[:count])
-                    assign(candidates, len(own), HARD, weights)
-                    n_tracks = _label(event, candidates, weights, own_labels, n_tracks, densities)
-                    n_free = _still_free(own_labels, claimed, free, n_free)
+        _search(event, proposals, plan, labels[offsets[number] : offsets[number + 1]], densities)
+
+
+@formula
+def _room_for(n_hits: int) -> int:
+    return ENTRIES_PER_HIT * n_hits + 16 * MOST_HITS
+
+
+@kernel
+def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densities: bool) -> None:
+    for hit in range(len(labels)):
+        labels[hit] = NOISE
+    n_free, n_tracks = fill_grid(event.grid, event.geometry, event.hits), 0
+    for step in plan.passes:
+        triple, cost = step.first_triple, _cost_of(step, n_free, n_tracks)
+        while triple < step.stop_triple and n_free >= FEWEST_HITS:
+            triple = propose(event, proposals, step, plan.triples, triple, cost)
+            if proposals.size[0] > 0:
+                tracks, weights = _winners(proposals.table, proposals.size[0], n_free)
+                n_tracks = _label(event, tracks, weights, labels, n_tracks, densities)
+                for spot in range(n_free):
+                    proposals.seeding.claims[spot] = FREE
+                n_free = thin_grid(event.grid, event.geometry.layers, n_free, labels)
+
+
+@kernel
+def _winners(table: Candidates, size: int, n_spots: int) -> tuple[Candidates, Floats]:
+    """The candidates that together are best, and for each of their entries whether it keeps its hit."""
+    candidates = Candidates(table.offsets[: size + 1], table.hits, table.gains, table.costs[:size])
+    quota = np.empty(1, np.int64)
+    quota[0] = size
+    count = _keep(candidates, select(candidates, n_spots, np.zeros(size, np.int64), quota))
+    tracks = Candidates(table.offsets[: count + 1], table.hits, table.gains, table.costs[:count])
+    weights = np.empty(table.offsets[count], np.float64)
+    assign(tracks, n_spots, HARD, weights)
+    return tracks, weights
 
 
 @formula
@@ -89,23 +91,6 @@ def _cost_of(step: Record, n_free: int, n_tracks: int) -> float:
     """Where many hits are left beside few tracks, they are mostly noise, and a further track needs more evidence."""
     noisiness = max(n_free / (USUAL_FREE_PER_TRACK * n_tracks + FEW_HITS), 1.0)
     return max(step.cost, min(step.cost + step.wariness * log(noisiness), SAFE_COST))
-
-
-@routine
-def _prepare(geometry: Geometry, hits: Records, labels: Ints, free: Ints) -> int:
-    """List the hits that lie on layers, and give them the errors that seeding uses."""
-    count = 0
-    for index in range(len(hits)):
-        hit, labels[index] = hits[index], NOISE
-        if hit.layer != NO_LAYER:
-            position = load(hit.position)
-            ray = state_at(position, unit(minus(position, load(geometry.setup.beam_center))), 0.0)
-            left = helix_of(ray, field_at(geometry.field, position)).left
-            errors = hit_errors(State(position, ray.direction, left, 0.0), ellipsoid_of(hit))
-            hit.var_left, hit.var_up = errors.uu, errors.vv
-            free[count] = index
-            count += 1
-    return count
 
 
 @routine
@@ -134,20 +119,9 @@ def _label(event: Event, tracks: Candidates, weights: Floats, labels: Ints, n_tr
             continue
         for entry in range(tracks.offsets[k], tracks.offsets[k + 1]):
             if weights[entry] > 0.0:
-                hit = event.hits[tracks.hits[entry]]
-                labels[tracks.hits[entry]] = n_tracks
+                spot = event.grid.spots[tracks.hits[entry]]
+                labels[spot.hit] = n_tracks
                 if densities:
-                    hit.density = density_at(event.grid, event.geometry.layers[hit.layer], hit)
+                    event.hits[spot.hit].density = spot.density
         n_tracks += 1
     return n_tracks
-
-
-@routine
-def _still_free(labels: Ints, claimed: Bools, free: Ints, n_free: int) -> int:
-    count = 0
-    for place in range(n_free):
-        claimed[free[place]] = False
-        if labels[free[place]] == NOISE:
-            free[count] = free[place]
-            count += 1
-    return count

@@ -1,38 +1,40 @@
-"""Follow a track from layer to layer with a Kalman filter, which takes the best hit on each."""
+"""Follow tracks from layer to layer with a Kalman filter, which takes the best hit on each.
+
+The tracks wait in a queue. A vector of them takes one step, and those that go on join the queue again.
+"""
 
 from math import inf
 from typing import NamedTuple
 
-from trackfit.core.arrays import Record
-from trackfit.core.kernel import formula, routine
+import numpy as np
+
+from trackfit.core.arrays import Floats, Record
+from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.lanes import (
+    SINGLE_LANES,
+    any_of,
+    each,
+    fetch,
+    lane_numbers,
+    lane_of,
+    not_,
+    push,
+    rows_for,
+    spread,
+    where,
+)
 from trackfit.core.vec import Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
-from trackfit.detector.geometry import Local, margin, mm_per_u
-from trackfit.engine.objective import plane_gain
-from trackfit.tracking.grid import density_at, gather, window_of
+from trackfit.tracking.choice import EDGE_HOLE_COST, Choice, best_hit, compare
 from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
-from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import (
-    Errors,
-    Residual,
-    chi2_of,
-    constrained,
-    determinant,
-    hit_errors,
-    inverse,
-    residual_of,
-    summed,
-    track_errors,
-    updated,
-)
+from trackfit.tracking.kalman import constrained, inverse, updated
 from trackfit.tracking.navigation import NO_LAYER, next_layer_on
+from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import scattering_qop_squared
-from trackfit.tracking.state import Matrix, State, added, diagonal, transformed, widened
-from trackfit.tracking.trail import MOST_HITS, WINDOW_SIGMAS, Event, is_seed_layer, note, on_trail
+from trackfit.tracking.state import Matrix, State, added, diagonal, symmetric, transformed, widened
+from trackfit.tracking.trail import MOST_HITS, SEED_HITS, Event, append
 from trackfit.tracking.transport import cross_material, transport_on
 
-NO_HIT = -1
-EDGE_HOLE_COST = 0.3  # of a missed layer that the track may well have passed by
 END_COST = 3.5  # at most, of the layers missed beyond a track's end: particles stop, decay and are born on the way
 MOST_HOLES_IN_A_ROW = 2
 TAKE_MARGIN = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
@@ -43,124 +45,183 @@ EDGE_SLACK = 0.003  # of the detector's extent
 
 
 class Walk(NamedTuple):
-    """How one stretch of a track is followed."""
+    """How one stretch of all the tracks is followed."""
 
     sense: float  # BACKWARD starts from a reversed state
-    limit: float  # on the path
     scattering: float  # scales the variance of kinks
-    hopeless: float  # the total gain below which a track is given up; -inf between the hits of a seed
     end_cost: float
-    spread: float  # by which the track is expected to miss the beam at `limit`; inf if it does not head there
+    spread: float  # by which a track is expected to miss the beam at its `limit`; inf if it does not head there
+    within_seed: bool  # the seed's layers have their hits already
+
+
+class Score(NamedTuple):
+    total: float  # the gains so far, less the costs of the holes between them
+    hopeless: float  # the total below which the track is given up
+    pending: float  # the cost of the holes since the last hit
+    holes: int  # and their number
+
+
+class Walker(NamedTuple):
+    """A track that is leaving a layer."""
+
+    owner: int  # its trail
+    layer: int
+    state: State
+    covariance: Matrix
+    field: Vec
+    limit: float  # on the path
+    kink: float  # the largest variance of one since the last hit
+    scattering: float  # the walk's, or more after an accident
+    score: Score
+
+
+_ZERO, _NO_ERRORS = Vec(0.0, 0.0, 0.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
+_WALKER = Walker(0, 0, State(_ZERO, _ZERO, _ZERO, 0.0), _NO_ERRORS, _ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0))
+_WALKER_ROWS = rows_for(_WALKER)
+
+
+@kernel
+def empty_walkers(n_tracks: int) -> Floats:
+    return np.empty((_WALKER_ROWS, n_tracks + 3 * SINGLE_LANES), np.float32)
 
 
 @routine
-def follow(
-    event: Event, state: State, covariance: Matrix, index: int, walk: Walk, count: int, total: float
-) -> tuple[int, float]:
-    """Add hits to the trail, from a state on layer `index` onward. Returns their new number and total gain."""
-    geometry, setup, trail = event.geometry, event.geometry.setup, event.trail
-    limit, scattering, slack = walk.limit, walk.scattering, EDGE_SLACK * setup.extent
-    field = field_at(geometry.field, state.position)
-    pending, holes, crossed, has_hit, kink = 0.0, 0, index != NO_LAYER, False, 0.0
-    for _ in range(MOST_HITS):
-        if crossed:
-            state, covariance, own_kink = _scatter(setup, geometry.layers[index], state, covariance, walk, scattering)
-            kink = max(kink, own_kink)
-            trail[count - 1].var_slope += own_kink * scattering * has_hit
-        helix = helix_of(state, field)
-        index, path = next_layer_on(geometry.layers, geometry.stack_starts, state, helix, index, limit, slack)
-        if index == NO_LAYER:
-            break
-        state, jacobian = transport_on(geometry.field, state, field, helix, path)
-        field = field_at(geometry.field, state.position)
-        covariance, limit, layer = transformed(jacobian, covariance), limit - path, geometry.layers[index]
-        crossed, has_hit = True, False
-        if not layer.is_sensitive or (walk.hopeless == -inf and is_seed_layer(event, index)):
-            continue
+def launch(
+    event: Event,
+    walk: Walk,
+    size: int,
+    wanted: bool,
+    owner: int,
+    layer: int,
+    state: State,
+    covariance: Matrix,
+    limit: float,
+    hopeless: float,
+) -> int:
+    """Queue tracks that start on a layer, before its material, or on NO_LAYER. Returns the queue's new size."""
+    field, score = field_at(event.geometry.field, state.position), Score(event.trails[owner].total, hopeless, 0.0, 0)
+    walker = spread(Walker(owner, layer, state, covariance, field, limit, 0.0, walk.scattering, score), wanted)
+    return push(event.walkers, size, wanted, _scattered(event, walk, walker, layer != NO_LAYER))
 
-        bend = curvature(state, field)
-        hit, gain, inside, cost = _best_hit(event, index, state, covariance, bend, count)
-        if walk.spread < inf and hit != NO_HIT:
-            # Near the beam hits are crowded, and the beam helps to choose among them. It stays out of the filter.
-            aimed, narrower = _aimed(setup, state, covariance, field, limit, walk.spread**2 + kink * limit**2)
-            rival, rival_gain, _inside, _cost = _best_hit(event, index, aimed, narrower, bend, count)
-            hit, gain = (rival, rival_gain) if rival_gain > gain - AIMED_PREFERENCE else (hit, gain)
-        if gain < TAKE_MARGIN - cost and cost > EDGE_HOLE_COST and total > SURE:
-            # A hard scatter, a radiated photon or a slow heavy particle: look again, far wider.
-            accident = diagonal(0.0, 0.0, ACCIDENT_KINK * kink, ACCIDENT_KINK * kink, (ACCIDENT_QOP * state.qop) ** 2)
-            wider = added(covariance, transformed(jacobian, accident))
-            hit, gain, _inside, _cost = _best_hit(event, index, state, wider, bend, count)
-            gain -= ACCIDENT_COST
-            if gain > TAKE_MARGIN - cost:
-                covariance, scattering = wider, 2.0 * scattering
-        if gain > TAKE_MARGIN - cost:
-            state, covariance = _take(event, hit, gain, state, covariance, bend, count)
-            count, total, pending, holes, has_hit, kink = count + 1, total + gain - pending, 0.0, 0, True, 0.0
-        else:
-            pending, holes, crossed = pending + cost, holes + (cost > EDGE_HOLE_COST), inside
-        if holes > MOST_HOLES_IN_A_ROW or total - pending < walk.hopeless or count == MOST_HITS:
+
+@routine
+def follow(event: Event, walk: Walk, size: int) -> None:
+    """Take the queued tracks to their ends. Their trails get the hits and the new totals."""
+    for steps_left in range(MOST_HITS - 1, -1, -1):
+        kept = 0
+        for first in range(0, size, SINGLE_LANES):
+            is_filled = lane_numbers(SINGLE_LANES) < size - first
+            walker, has_layer = _step(event, walk, fetch(event.walkers, first, size, _WALKER), is_filled)
+            score = walker.score
+            has_hope = (score.holes <= MOST_HOLES_IN_A_ROW) & (score.total - score.pending >= score.hopeless)
+            goes_on = has_layer & has_hope & (steps_left > 0)
+            total = score.total - min(score.pending, walk.end_cost)
+            for lane in each(is_filled & not_(goes_on)):
+                event.trails[lane_of(walker.owner, lane)].total = lane_of(total, lane)
+            kept = push(event.walkers, kept, goes_on, walker)
+        size = kept
+        if size == 0:
             break
-    return count, total - min(pending, walk.end_cost)
 
 
 @formula
-def _scatter(
-    setup: Record, layer: Record, state: State, before: Matrix, walk: Walk, scattering: float
-) -> tuple[State, Matrix, float]:
-    """Cross a layer's mean material. Also returns the variance of its kink, before that is scaled."""
-    qop_squared = scattering_qop_squared(setup, state.direction, state.qop, before.qop.qop)
-    share = 1.0 + layer.overlap * layer.second_share
-    state, after = cross_material(layer, state, before, setup.mass, qop_squared, walk.sense, share)
-    kink = after.slope_u.slope_u - before.slope_u.slope_u
-    return state, widened(after, kink * (scattering - 1.0), 0.0), kink
+def _step(event: Event, walk: Walk, walker: Walker, is_filled: bool) -> tuple[Walker, bool]:
+    """Go to the next layer, take its best hit if that beats a hole, and cross its material."""
+    geometry, helix = event.geometry, helix_of(walker.state, walker.field)
+    slack, limit = EDGE_SLACK * geometry.setup.extent, where(is_filled, walker.limit, 0.0)
+    index, path = next_layer_on(geometry.layers, geometry.stack_starts, walker.state, helix, walker.layer, limit, slack)
+    has_layer = index != NO_LAYER
+    if not any_of(has_layer):
+        return walker, has_layer
+    index, path = where(has_layer, (index, path), (0, 0.0))
+    state, jacobian = transport_on(geometry.field, walker.state, walker.field, helix, path)
+    covariance, field = transformed(jacobian, symmetric(*walker.covariance)), field_at(geometry.field, state.position)
+    walker = Walker(
+        walker.owner, index, state, covariance, field, limit - path, walker.kink, walker.scattering, walker.score
+    )
+    searches = has_layer & geometry.layers[index].is_sensitive
+    if walk.within_seed:
+        for place in range(SEED_HITS):
+            searches &= event.grid.spots[event.trails[walker.owner].spots[place]].layer != index
+    if not any_of(searches):
+        return _scattered(event, walk, walker, has_layer), has_layer
+    walker, choice = _choose(event, walk, walker, jacobian, searches)
+    return _take(event, walk, walker, choice, searches, has_layer), has_layer
+
+
+@formula
+def _choose(event: Event, walk: Walk, walker: Walker, jacobian: Matrix, searches: bool) -> tuple[Walker, Choice]:
+    owner, index, state, covariance, field, limit, kink, scattering, score = walker
+    bend = curvature(state, field)
+    spot, gain, cost, is_inside = best_hit(event, owner, index, state, covariance, bend, searches)
+    if walk.spread < inf and any_of(gain > -inf):
+        # Near the beam hits are crowded, and the beam helps to choose among them. It stays out of the filter.
+        aimed, narrower = _aimed(event.geometry.setup, walker, walk.spread**2 + kink * limit**2)
+        rival = best_hit(event, owner, index, aimed, narrower, bend, gain > -inf)
+        spot, gain = where(rival.gain > gain - AIMED_PREFERENCE, (rival.spot, rival.gain), (spot, gain))
+    is_missing = searches & (gain < TAKE_MARGIN - cost) & (cost > EDGE_HOLE_COST) & (score.total > SURE)
+    if any_of(is_missing):
+        # A hard scatter, a radiated photon or a slow heavy particle: look again, far wider.
+        accident = diagonal(0.0, 0.0, ACCIDENT_KINK * kink, ACCIDENT_KINK * kink, (ACCIDENT_QOP * state.qop) ** 2)
+        wider = added(covariance, transformed(jacobian, spread(accident, kink)))
+        rival = best_hit(event, owner, index, state, wider, bend, is_missing)
+        spot, gain, covariance, scattering = where(
+            rival.gain - ACCIDENT_COST > TAKE_MARGIN - cost,
+            (rival.spot, rival.gain - ACCIDENT_COST, wider, 2.0 * scattering),
+            (spot, gain, covariance, scattering),
+        )
+    walker = Walker(owner, index, state, covariance, field, limit, kink, scattering, score)
+    return walker, Choice(spot, gain, cost, is_inside)
 
 
 @routine
-def _aimed(
-    setup: Record, state: State, covariance: Matrix, field: Vec, path: float, variance: float
-) -> tuple[State, Matrix]:
-    """The state, given that it meets the beam after some path, to within this variance and the beam's own."""
-    helix = helix_of(state, field)
-    there, sigma = moved(helix, path), load(setup.beam_sigma)
+def _aimed(setup: Record, walker: Walker, variance: float) -> tuple[State, Matrix]:
+    """The state, given that it meets the beam at its limit, to within this variance and the beam's own."""
+    helix = helix_of(walker.state, walker.field)
+    there, sigma = moved(helix, walker.limit), load(setup.beam_sigma)
     variance += (sigma.x * there.u.x) ** 2 + (sigma.y * there.u.y) ** 2 + (sigma.z * there.u.z) ** 2
     miss = dot(minus(load(setup.beam_center), there.position), there.u)
-    return constrained(state, covariance, helix_jacobian(helix, state, path).u, miss, variance)
+    measures = helix_jacobian(helix, walker.state, walker.limit).u
+    return constrained(walker.state, walker.covariance, measures, miss, variance)
 
 
 @formula
-def compare(hit: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[Residual, Errors]:
-    residual = residual_of(state, bend, load(hit.position))
-    return residual, summed(track_errors(covariance, residual.lever), hit_errors(state, ellipsoid_of(hit)), 1.0)
+def _take(event: Event, walk: Walk, walker: Walker, choice: Choice, searches: bool, has_layer: bool) -> Walker:
+    """Take in the chosen hits where they beat a hole, and cross the material where the track meets it."""
+    owner, index, state, covariance, field, limit, kink, scattering, score = walker
+    takes, bend = choice.gain > TAKE_MARGIN - choice.hole_cost, curvature(state, field)
+    residual, errors = compare(event.grid.spots[choice.spot], state, covariance, bend)
+    filtered, narrower, _step = updated(state, covariance, residual, inverse(errors))
+    cost = where(searches, choice.hole_cost, 0.0)
+    with_hit = Score(score.total + choice.gain - score.pending, score.hopeless, 0.0, 0)
+    with_hole = Score(score.total, score.hopeless, score.pending + cost, score.holes + (cost > EDGE_HOLE_COST))
+    state, covariance, kink, score = where(
+        takes, (filtered, narrower, 0.0, with_hit), (state, covariance, kink, with_hole)
+    )
+    for lane in each(takes):
+        trail = event.trails[lane_of(owner, lane)]
+        append(trail, *lane_of((choice.spot, choice.gain), lane))
+        if trail.followed < SEED_HITS:
+            trail.followed += 1
+            trail.qop, trail.var_qop = lane_of((state.qop, covariance.qop.qop), lane)
+
+    walker = Walker(owner, index, state, covariance, field, limit, kink, scattering, score)
+    walker = _scattered(event, walk, walker, has_layer & (takes | choice.is_inside | not_(searches)))
+    overlapped = takes & (event.geometry.layers[index].overlap > 0.0)
+    if any_of(overlapped):
+        at_hit = State(state.position, shifted(state.direction, bend, residual.lever), state.u, state.qop)
+        add_overlaps(event, owner, choice.spot, at_hit, bend, walker.covariance.slope_u.slope_u, overlapped)
+    return walker
 
 
 @formula
-def _take(
-    event: Event, hit: int, gain: float, state: State, covariance: Matrix, bend: Vec, place: int
-) -> tuple[State, Matrix]:
-    residual, errors = compare(event.hits[hit], state, covariance, bend)
-    state, covariance, _step = updated(state, covariance, residual, inverse(errors))
-    at_hit = State(state.position, shifted(state.direction, bend, residual.lever), state.u, state.qop)
-    note(event.trail[place], hit, gain, at_hit, covariance.slope_u.slope_u)
-    event.trail[place].var_qop = covariance.qop.qop
-    return state, covariance
-
-
-@routine
-def _best_hit(
-    event: Event, index: int, state: State, covariance: Matrix, bend: Vec, count: int
-) -> tuple[int, float, bool, float]:
-    """A layer's nearest hit and its gain, whether the track crosses the layer, and the cost of a hole there."""
-    layer = event.geometry.layers[index]
-    window, cosine = window_of(layer, event.grid.sheets[index], state, track_errors(covariance, 0.0), WINDOW_SIGMAS)
-    inside = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
-    cost = layer.hole_cost if inside > 0.5 * window.half_v else EDGE_HOLE_COST
-    best, lowest, spread = NO_HIT, WINDOW_SIGMAS**2, 0.0
-    for hit in event.found[: gather(event.grid, index, window, event.found)]:
-        residual, errors = compare(event.hits[hit], state, covariance, bend)
-        chi2 = chi2_of(residual, inverse(errors))
-        if chi2 < lowest and not on_trail(event.trail, count, hit):
-            best, lowest, spread = hit, chi2, determinant(errors)
-    if best == NO_HIT:
-        return best, -inf, inside > 0.0, cost
-    density = density_at(event.grid, layer, event.hits[best]) / cosine
-    return best, plane_gain(lowest, spread, density), inside > 0.0, cost
+def _scattered(event: Event, walk: Walk, walker: Walker, crosses: bool) -> Walker:
+    """After the mean material of its layer."""
+    owner, index, state, before, field, limit, kink, scattering, score = walker
+    setup, layer = event.geometry.setup, event.geometry.layers[max(index, 0)]
+    qop_squared = scattering_qop_squared(setup, state.direction, state.qop, before.qop.qop)
+    share = where(crosses, 1.0 + layer.overlap * layer.second_share, 0.0)
+    state, after = cross_material(layer, state, before, setup.mass, qop_squared, walk.sense, share)
+    own_kink = after.slope_u.slope_u - before.slope_u.slope_u
+    after = widened(after, own_kink * (scattering - 1.0), 0.0)
+    return Walker(owner, index, state, after, field, limit, max(kink, own_kink), scattering, score)

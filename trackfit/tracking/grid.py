@@ -1,77 +1,138 @@
-"""A grid over each layer's free hits, which answers which of them lie in a window, and how dense they are."""
+"""A grid over each layer's free hits, which answers which of them lie in a window, and how dense they are.
 
-from math import floor, inf, pi, sqrt
+The search works on `spots`: copies of the free hits in single precision, in the order of the grid's cells.
+"""
+
+from math import inf, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, routine
+from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.lanes import SINGLE_LANES, lane_numbers, largest, spread
 from trackfit.core.sorting import group_by, sort_indices
-from trackfit.core.vec import Vec, cross, dot, load, shifted
-from trackfit.detector.geometry import local_axes, mm_per_u, to_local
-from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.core.units import NOISE
+from trackfit.core.vec import cross, dot, load, minus, store, unit
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry, local_axes, mm_per_u
+from trackfit.detector.layers import PLANE
+from trackfit.tracking.helix import helix_of
 from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import Errors, Residual, chi2_of, hit_errors
-from trackfit.tracking.state import State, v_axis
-from trackfit.tracking.transport import GRAZING
+from trackfit.tracking.kalman import hit_errors
+from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.state import State, state_at
 
 CELLS_PER_HIT = 2
-DENSITY_CELLS = 7  # a density is the mean over three columns and this many cells either way along them
+ROWS_PER_COLUMN = 9.0  # a window costs a look at each of its columns, whatever its rows
+DENSITY_ROWS = 22  # a density is the mean over this many cells either way along a column
+SEAM = 2.6  # rad; a sector that ends short of this has no hits where the azimuth wraps round
+ROUNDING = 2e-7  # of a position in single precision, relative to its distance from the origin
+MOST_IN_WINDOW = 1024
 
 SHEET = np.dtype(
     [
-        *((name, "i8") for name in ("count", "first_cell", "n_u", "n_v")),
-        *((name, "f8") for name in ("low_u", "high_u", "low_v", "high_v", "cells_per_u", "cells_per_v")),
-        ("period", "f8"),  # of u: 2 pi for an azimuth
-        ("depth", "f8"),  # the farthest that a hit lies from the surface
-        ("var_u", "f8"),  # the hits' largest variances in mm²
-        ("var_v", "f8"),
+        *((name, "i4") for name in ("count", "first_spot", "first_cell", "n_u", "n_v")),
+        *((name, "f4") for name in ("low_u", "high_u", "low_v", "high_v", "cells_per_u", "cells_per_v")),
+        ("period", "f4"),  # of u: 2 pi for an azimuth
+        ("depth", "f4"),  # the farthest that a hit lies from the surface
+        ("var_u", "f4"),  # the hits' largest variances in mm²
+        ("var_v", "f4"),
     ]
 )
-SPOT = np.dtype([("u", "f4"), ("v", "f4"), ("hit", "i4")])
+SPOT = np.dtype(
+    [
+        ("position", "f4", 3),
+        ("var_left", "f4"),  # the errors across a ray from the beam, in and out of the bending plane
+        ("var_up", "f4"),
+        ("density", "f4"),  # of the free hits around it, per mm² of its layer
+        ("errors", "f4", 6),
+        ("u", "f4"),
+        ("v", "f4"),
+        ("layer", "i4"),
+        ("hit", "i4"),
+    ]
+)
 
 
 class Grid(NamedTuple):
-    """Cells run along v within columns of u, so that a window is one stretch of `spots` in each column."""
+    """Cells run along v within columns of u, so that a window is one stretch of spots in each column."""
 
     sheets: Records  # one for each layer
     starts: Ints  # for each cell, in spots
     spots: Records
+    u: Floats  # of the spots again, side by side for vector instructions
+    v: Floats
+    found: Ints  # the spots in the latest windows
+    unsorted: Records  # these four are room for sorting
+    cells: Ints
+    order: Ints
+    keys: Floats
 
 
-class Window(NamedTuple):
-    u: float
-    v: float
-    half_u: float
-    half_v: float
-
-
-@formula
-def cells_needed(n_hits: int, n_layers: int) -> int:
-    return CELLS_PER_HIT * n_hits + n_layers + 1
+@kernel
+def empty_grid(n_hits: int, n_layers: int) -> Grid:
+    padded = n_hits + SINGLE_LANES
+    return Grid(
+        np.empty(n_layers, SHEET),
+        np.empty(CELLS_PER_HIT * n_hits + n_layers + 1, np.int64),
+        np.empty(n_hits, SPOT),
+        np.zeros(padded, np.float32),
+        np.zeros(padded, np.float32),
+        np.empty(SINGLE_LANES * (min(MOST_IN_WINDOW, n_hits) + 2 * SINGLE_LANES), np.int32),
+        np.empty(n_hits, SPOT),
+        np.empty(n_hits, np.int64),
+        np.empty(n_hits, np.int64),
+        np.empty(n_hits, np.float64),
+    )
 
 
 @routine
-def measure_sheets(grid: Grid, layers: Records, hits: Records, free: Ints) -> None:
-    """Find the extent, the depth and the largest errors of each layer's hits."""
+def fill_grid(grid: Grid, geometry: Geometry, hits: Records) -> int:
+    """Enter the hits that lie on layers, and return their number."""
     for sheet in grid.sheets:
-        sheet.count = 0
+        sheet.count, sheet.depth = 0, 0.0
         sheet.low_u = sheet.low_v = inf
         sheet.high_u = sheet.high_v = -inf
-        sheet.depth = sheet.var_u = sheet.var_v = 0.0
-    for index in free:
-        hit = hits[index]
-        sheet, position = grid.sheets[hit.layer], load(hit.position)
-        sheet.count += 1
-        sheet.low_u, sheet.high_u = min(sheet.low_u, hit.u), max(sheet.high_u, hit.u)
-        sheet.low_v, sheet.high_v = min(sheet.low_v, hit.v), max(sheet.high_v, hit.v)
-        sheet.depth = max(sheet.depth, abs(hit.height))
-        axis_u, axis_v = local_axes(layers[hit.layer], position)
-        errors = hit_errors(State(position, cross(axis_u, axis_v), axis_u, 0.0), ellipsoid_of(hit))
-        sheet.var_u, sheet.var_v = max(sheet.var_u, errors.uu), max(sheet.var_v, errors.vv)
-    for index in range(len(layers)):
-        _pad(grid.sheets[index], layers[index])
+    count = 0
+    for index in range(len(hits)):
+        if hits[index].layer != NO_LAYER:
+            _enter(grid.sheets[hits[index].layer], grid.unsorted[count], hits[index], index)
+            grid.keys[count] = hits[index].u + 1e-3 * hits[index].v
+            count += 1
+    for layer in range(len(grid.sheets)):
+        _pad(grid.sheets[layer], geometry.layers[layer])
+    _sort(grid, geometry.layers, count, True)
+    for layer in range(len(grid.sheets)):
+        _measure_errors(grid.sheets[layer], grid.spots, geometry, geometry.layers[layer])
+    return count
+
+
+@routine
+def thin_grid(grid: Grid, layers: Records, n_spots: int, labels: Ints) -> int:
+    """Keep the hits that have no track, and return their number."""
+    for sheet in grid.sheets:
+        sheet.count = 0
+    count = 0
+    for spot in grid.spots[:n_spots]:
+        is_free = labels[spot.hit] == NOISE
+        grid.unsorted[count] = spot
+        grid.sheets[spot.layer].count += is_free
+        count += is_free
+    _sort(grid, layers, count, False)
+    return count
+
+
+@formula
+def _enter(sheet: Record, spot: Record, hit: Record, index: int) -> None:
+    position = load(hit.position)
+    store(spot.position, position)
+    for entry in range(6):  # the diagonal comes first
+        spot.errors[entry] = hit.errors[entry] + (entry < 3) * ROUNDING**2 * dot(position, position)
+    spot.u, spot.v, spot.layer, spot.hit = hit.u, hit.v, hit.layer, index
+    sheet.count, sheet.depth = sheet.count + 1, max(sheet.depth, abs(hit.height))
+    sheet.low_u, sheet.high_u = min(sheet.low_u, spot.u), max(sheet.high_u, spot.u)
+    sheet.low_v, sheet.high_v = min(sheet.low_v, spot.v), max(sheet.high_v, spot.v)
 
 
 @formula
@@ -81,117 +142,79 @@ def _pad(sheet: Record, layer: Record) -> None:
     pad_u, pad_v = share * (layer.high_u - layer.low_u), share * (layer.high_v - layer.low_v)
     sheet.low_v, sheet.high_v = sheet.low_v - pad_v, sheet.high_v + pad_v
     sheet.low_u, sheet.high_u, sheet.period = sheet.low_u - pad_u, sheet.high_u + pad_u, inf
-    if layer.kind != PLANE:
+    if layer.kind != PLANE and layer.high_u > SEAM:
         sheet.low_u, sheet.high_u, sheet.period = -pi, pi, 2 * pi
 
 
 @routine
-def fill_grid(grid: Grid, hits: Records, free: Ints, cells: Ints, order: Ints, keys: Floats) -> None:
-    """Size the cells for the free hits, and sort these into them. The last three arguments are room to work in."""
+def _sort(grid: Grid, layers: Records, count: int, by_keys: bool) -> None:
+    """Size the cells for the unsorted spots, and put these into them."""
+    n_cells = n_spots = 0
     for sheet in grid.sheets:
-        sheet.count = 0
-    for index in free:
-        grid.sheets[hits[index].layer].count += 1
-    n_cells = 0
-    for sheet in grid.sheets:
-        sheet.first_cell, sheet.n_u = n_cells, max(int(sqrt(CELLS_PER_HIT * sheet.count)), 1)
+        sheet.first_cell, sheet.first_spot = n_cells, n_spots
+        sheet.n_u = max(int(sqrt(CELLS_PER_HIT * sheet.count / ROWS_PER_COLUMN)), 1)
         sheet.n_v = max(CELLS_PER_HIT * sheet.count // sheet.n_u, 1)
         sheet.cells_per_u = sheet.n_u / (sheet.high_u - sheet.low_u)
         sheet.cells_per_v = sheet.n_v / (sheet.high_v - sheet.low_v)
-        n_cells += sheet.n_u * sheet.n_v
-    for place in range(len(free)):
-        hit = hits[free[place]]
-        sheet = grid.sheets[hit.layer]
-        column = min(max(_column(sheet, hit.u), 0), sheet.n_u - 1)
-        cells[place], keys[place] = sheet.first_cell + column * sheet.n_v + _row(sheet, hit.v), hit.u + 1e-3 * hit.v
+        n_cells, n_spots = n_cells + sheet.n_u * sheet.n_v, n_spots + sheet.count
+    for place in range(count):
+        spot = grid.unsorted[place]
+        sheet = grid.sheets[spot.layer]
+        grid.cells[place] = _first_of_column(sheet, spot.u) + row_of(sheet, spot.v)
     starts = grid.starts[: n_cells + 1]
-    group_by(cells[: len(free)], starts, order)
-    for cell in range(n_cells):
+    group_by(grid.cells[:count], starts, grid.order)
+    for cell in range(n_cells if by_keys else 0):
         if starts[cell + 1] - starts[cell] > 1:  # so that nothing depends on the order of the input
-            sort_indices(order[starts[cell] :], starts[cell + 1] - starts[cell], keys)
-    for place in range(len(free)):
-        spot, index = grid.spots[place], free[order[place]]
-        spot.u, spot.v, spot.hit = hits[index].u, hits[index].v, index
+            sort_indices(grid.order[starts[cell] :], starts[cell + 1] - starts[cell], grid.keys)
+    for place in range(count):
+        spot = grid.unsorted[grid.order[place]]
+        grid.spots[place], grid.u[place], grid.v[place] = spot, spot.u, spot.v
+    for layer in range(len(layers)):
+        _measure_densities(grid, grid.sheets[layer], layers[layer])
 
 
 @formula
-def _column(sheet: Record, u: float) -> int:
-    return floor(min(max((u - sheet.low_u) * sheet.cells_per_u, -1e6), 1e6))
+def column_of(sheet: Record, u: float) -> int:
+    """It may lie outside the sheet."""
+    return int(np.floor(min(max((u - sheet.low_u) * sheet.cells_per_u, -1e6), 1e6)))
 
 
 @formula
-def _row(sheet: Record, v: float) -> int:
+def row_of(sheet: Record, v: float) -> int:
     return int(min(max((v - sheet.low_v) * sheet.cells_per_v, 0.0), sheet.n_v - 1.0))
 
 
 @formula
-def spots_of(grid: Grid, layer: int) -> tuple[int, int]:
-    """The stretch of spots that a layer's hits fill."""
-    sheet = grid.sheets[layer]
-    return grid.starts[sheet.first_cell], grid.starts[sheet.first_cell] + sheet.count
+def _first_of_column(sheet: Record, u: float) -> int:
+    return sheet.first_cell + min(max(column_of(sheet, u), 0), sheet.n_u - 1) * sheet.n_v
 
 
 @formula
-def gather(grid: Grid, layer: int, window: Window, found: Ints) -> int:
-    """Put the hits inside a window into `found`, and return their number; len(found) means that there may be more."""
-    sheet, count = grid.sheets[layer], 0
-    if sheet.count == 0 or not abs(window.u) + abs(window.v) + window.half_u + window.half_v < inf:
-        return count
-    low, high = _row(sheet, window.v - window.half_v), _row(sheet, window.v + window.half_v) + 1
-    first, last = _column(sheet, window.u - window.half_u), _column(sheet, window.u + window.half_u)
-    if sheet.period == inf:
-        first, last = max(first, 0), min(last, sheet.n_u - 1)
-    elif last - first >= sheet.n_u or first < -sheet.n_u or last >= 2 * sheet.n_u:
-        first, last = 0, sheet.n_u - 1
-    for column in range(first, last + 1):
-        wrapped = column + sheet.n_u if column < 0 else column - sheet.n_u if column >= sheet.n_u else column
-        cell = sheet.first_cell + wrapped * sheet.n_v
-        for place in range(grid.starts[cell + low], grid.starts[cell + high]):
-            if count == len(found):
-                return count
-            spot = grid.spots[place]
-            apart = abs(spot.u - window.u)
-            found[count] = spot.hit
-            count += (min(apart, sheet.period - apart) <= window.half_u) & (abs(spot.v - window.v) <= window.half_v)
-    return count
+def _spots_from(spots: Records, sheet: Record, place: int) -> Record:
+    """A vector of a sheet's spots. Spare lanes repeat its last."""
+    return spots[sheet.first_spot + min(lane_numbers(SINGLE_LANES) + place, sheet.count - 1)]
 
 
 @formula
-def density_at(grid: Grid, layer: Record, hit: Record) -> float:
-    """Free hits per mm² around a hit."""
-    sheet = grid.sheets[hit.layer]
-    row = _row(sheet, hit.v)
-    low, high = max(row - DENSITY_CELLS, 0), min(row + DENSITY_CELLS + 1, sheet.n_v)
-    first = max(min(_column(sheet, hit.u) - 1, sheet.n_u - 3), 0)
-    stop, count = min(first + 3, sheet.n_u), 0
-    for column in range(first, stop):
-        cell = sheet.first_cell + column * sheet.n_v
-        count += grid.starts[cell + high] - grid.starts[cell + low]
-    n_cells = (stop - first) * (high - low)
-    return count * sheet.cells_per_u * sheet.cells_per_v / (n_cells * max(mm_per_u(layer, hit.v), 1e-3))
+def _measure_densities(grid: Grid, sheet: Record, layer: Record) -> None:
+    for place in range(0, sheet.count, SINGLE_LANES):
+        spot = _spots_from(grid.spots, sheet, place)
+        column, row = _first_of_column(sheet, spot.u), row_of(sheet, spot.v)
+        low, high = max(row - DENSITY_ROWS, 0), min(row + DENSITY_ROWS + 1, sheet.n_v)
+        per_cell = (grid.starts[column + high] - grid.starts[column + low]) / (high - low)
+        spot.density = per_cell * sheet.cells_per_u * sheet.cells_per_v / max(mm_per_u(layer, spot.v), 1e-3)
 
 
 @formula
-def window_of(layer: Record, sheet: Record, state: State, errors: Errors, sigmas: float) -> tuple[Window, float]:
-    """Where on a layer to look for the hit of a track that is near it, and the cosine of the track's incidence."""
-    local = to_local(layer, state.position)
-    axis_u, axis_v = local_axes(layer, state.position)
-    normal = cross(axis_u, axis_v) if layer.kind == CYLINDER else load(layer.axis)
-    climb = dot(normal, state.direction)
-    cosine = max(abs(climb), GRAZING)
-    per_climb = 1.0 / cosine if climb > 0.0 else -1.0 / cosine
-    drift_u, drift_v = dot(axis_u, state.direction) * per_climb, dot(axis_v, state.direction) * per_climb
-    var_u = _variance_along(shifted(axis_u, normal, -drift_u), state, errors) + sheet.var_u
-    var_v = _variance_along(shifted(axis_v, normal, -drift_v), state, errors) + sheet.var_v
-    per_mm = 1.0 / max(local.mm_per_u, 1e-9)
-    return Window(
-        local.u - local.height * drift_u * per_mm,
-        local.v - local.height * drift_v,
-        (sigmas * sqrt(var_u) + sheet.depth * abs(drift_u)) * per_mm,
-        sigmas * sqrt(var_v) + sheet.depth * abs(drift_v),
-    ), cosine
-
-
-@formula
-def _variance_along(direction: Vec, state: State, errors: Errors) -> float:
-    return chi2_of(Residual(dot(direction, state.u), dot(direction, v_axis(state)), 0.0), errors)
+def _measure_errors(sheet: Record, spots: Records, geometry: Geometry, layer: Record) -> None:
+    """Of each spot as seeding sees it, and the largest along the layer."""
+    sheet.var_u = sheet.var_v = 0.0
+    for place in range(0, sheet.count, SINGLE_LANES):
+        spot = _spots_from(spots, sheet, place)
+        position, ellipsoid, no_charge = load(spot.position), ellipsoid_of(spot), spread(0.0, spot.u)
+        ray = state_at(position, unit(minus(position, load(geometry.setup.beam_center))), no_charge)
+        left = helix_of(ray, field_at(geometry.field, position)).left
+        spot.var_left, _, spot.var_up = hit_errors(State(position, ray.direction, left, no_charge), ellipsoid)
+        axis_u, axis_v = local_axes(layer, position)
+        errors = hit_errors(State(position, cross(axis_u, axis_v), axis_u, no_charge), ellipsoid)
+        sheet.var_u, sheet.var_v = max(sheet.var_u, largest(errors.uu)), max(sheet.var_v, largest(errors.vv))

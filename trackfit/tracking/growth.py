@@ -1,16 +1,17 @@
-"""Grow a seed into a candidate track: outward, between its hits, and then inward."""
+"""Grow a batch of seeds into candidate tracks: outward, between their hits, and then inward."""
 
 from math import inf
 
-from trackfit.core.arrays import Record
+from trackfit.core.arrays import Record, Records
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import SINGLE_LANES, any_of, lane_numbers, spread, where
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import dot, load, minus, norm, shifted, unit
+from trackfit.core.vec import ALMOST_ZERO, dot, load, minus, norm, shifted, unit
 from trackfit.detector.field import Field, field_at
-from trackfit.detector.geometry import Geometry
 from trackfit.tracking.arcs import arc_through
-from trackfit.tracking.following import END_COST, Walk, compare, follow
-from trackfit.tracking.helix import curvature, helix_of, moved, path_to_point
+from trackfit.tracking.choice import compare
+from trackfit.tracking.following import END_COST, Walk, follow, launch
+from trackfit.tracking.helix import Helix, curvature, helix_of, moved, path_to_point
 from trackfit.tracking.kalman import constrained, inverse, updated
 from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import path_to_beam
@@ -25,7 +26,7 @@ from trackfit.tracking.state import (
     transformed,
     widened,
 )
-from trackfit.tracking.trail import SEED_HITS, Event, note
+from trackfit.tracking.trail import Event, append, clear
 from trackfit.tracking.transport import BACKWARD, FORWARD, transport
 
 PATIENCE = 3.0  # how far a track's gain may fall below zero, or its seed's
@@ -33,62 +34,93 @@ UNEVEN, NO_STRAY = 0.15, 1e-4  # of the field along a seed: as a share of its me
 LOOSE_OFFSET, LOOSE_SLOPE = 10.0, 0.3  # errors that say nothing about a seed
 QOP_DRIFT = 0.015  # of q/p over three layers
 INNER_GAIN = 8.0  # the most that a layer not yet searched is expected to add
+OUTWARD, WITHIN, INWARD = range(3)
 
 
 @routine
-def grow(event: Event, step: Record, triple: Record, seed: Record, cost: float) -> tuple[int, float]:
-    """Fill the trail with the seed's track. Returns the number of hits, and their gains less the holes' costs."""
-    setup, field = event.geometry.setup, load(triple["field"])
-    inner, middle, outer = event.hits[seed.inner], event.hits[seed.middle], event.hits[seed.outer]
-    hopeless = min(seed.gain, 0.0) - PATIENCE
-
-    state, covariance = _start(event.geometry, triple, seed, inner, middle, outer)
-    var_slope = covariance.slope_u.slope_u + seed.kink
-    note(event.trail[0], seed.outer, 0.0, state, var_slope)
-    event.trail[1].hit, event.trail[2].hit = seed.middle, seed.inner
-    walk = Walk(FORWARD, inf, step.scattering, hopeless, END_COST, inf)
-    count, total = follow(event, state, covariance, outer.layer, walk, SEED_HITS, seed.gain)
-    if total < cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
-        return count, -inf
-
-    # Inward starts from the seed again, which is cheaper than filtering back over all hits.
-    state, covariance = _start(event.geometry, triple, seed, outer, middle, inner)
-    if count > SEED_HITS:  # the next hits have measured the momentum better, before much energy was lost
-        later = event.trail[min(count, 2 * SEED_HITS) - 1]
-        variance = later.var_qop + (QOP_DRIFT * later.qop) ** 2
-        state, covariance = constrained(
-            state, covariance, Five(0.0, 0.0, 0.0, 0.0, 1.0), -later.qop - state.qop, variance
-        )
-    helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.kink
-    note(event.trail[1], seed.middle, 0.0, moved(helix, path_to_point(helix, load(middle.position))), var_slope)
-    note(event.trail[2], seed.inner, 0.0, state, var_slope)
-    if triple.has_gaps:
-        walk = Walk(FORWARD, -path_to_point(helix, load(outer.position)), step.scattering, -inf, END_COST, inf)
-        count, total = follow(
-            event, reversed_state(state), reversed_covariance(covariance), inner.layer, walk, count, total
-        )
-    limit = path_to_beam(setup, helix) if setup.has_beam else inf
-    walk = Walk(BACKWARD, limit, step.scattering, hopeless, step.start_cost, step.spread if setup.has_beam else inf)
-    count, total = follow(event, state, covariance, inner.layer, walk, count, total)
-    return add_overlaps(event, count, total) if total > 0.5 * cost else (count, total)
+def grow(event: Event, step: Record, triples: Records, seeds: Records, cost: float) -> None:
+    """Fill a trail with each seed's track. Its total is -inf if it was given up."""
+    for owner in range(len(seeds)):
+        seed, trail = seeds[owner], event.trails[owner]
+        clear(trail)
+        for spot in (seed.outer, seed.middle, seed.inner):
+            append(trail, spot, 0.0)
+        trail.total = seed.gain
+    for stretch in (OUTWARD, WITHIN, INWARD):
+        walk, size = _walk_of(event.geometry.setup, step, stretch), 0
+        for first in range(0, len(seeds), SINGLE_LANES):
+            place = lane_numbers(SINGLE_LANES) + first
+            owner = min(place, len(seeds) - 1)
+            triple = triples[seeds[owner].triple]
+            wanted = (place < len(seeds)) & (event.trails[owner].total > -inf) & (triple.has_gaps | (stretch != WITHIN))
+            if any_of(wanted):
+                size = _set_out(event, walk, stretch, size, wanted, owner, seeds[owner], triple)
+        follow(event, walk, size)
+        for owner in range(len(seeds) if stretch == OUTWARD else 0):
+            triple, trail = triples[seeds[owner].triple], event.trails[owner]
+            if trail.total < cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
+                trail.total = -inf
 
 
 @formula
-def _start(
-    geometry: Geometry, triple: Record, seed: Record, first: Record, middle: Record, last: Record
-) -> tuple[State, Matrix]:
-    """The state at the seed's last hit, less certain where the field is not quite uniform."""
-    prior = max(1.0 / geometry.setup.min_pt, 3.0 / geometry.setup.typical_momentum) ** 2
-    field = load(triple.field)
-    state, covariance = arc_through(first, middle, last, field, seed.kink, prior)
-    if triple.stray > UNEVEN * norm(field) + NO_STRAY:
-        for _ in range(2):  # the second time about the right momentum
-            state, covariance = _filtered(geometry.field, first, middle, last, state.qop, prior, seed.kink)
-    elif triple.stray > NO_STRAY:
-        stray = triple.stray**2 * (state.qop**2 + covariance.qop.qop)
-        length = norm(minus(load(last.position), load(middle.position)))
-        covariance = widened(covariance, stray * (0.5 * GEV_PER_TESLA_MM * length) ** 2, stray / dot(field, field))
-    return state, covariance
+def _walk_of(setup: Record, step: Record, stretch: int) -> Walk:
+    if stretch == INWARD:
+        return Walk(BACKWARD, step.scattering, step.start_cost, step.spread if setup.has_beam else inf, False)
+    return Walk(FORWARD, step.scattering, END_COST, inf, stretch == WITHIN)
+
+
+@formula
+def _set_out(
+    event: Event, walk: Walk, stretch: int, size: int, wanted: bool, owner: int, seed: Record, triple: Record
+) -> int:
+    """Each stretch starts from the seed again, which is cheaper than filtering back over all hits."""
+    setup, spots = event.geometry.setup, event.grid.spots
+    first, last = where(stretch == OUTWARD, (seed.inner, seed.outer), (seed.outer, seed.inner))
+    state, covariance = _start(event, triple, seed.kink, first, seed.middle, last)
+    if stretch != OUTWARD:  # the next hits have measured the momentum better
+        later = event.trails[owner]
+        variance = later.var_qop + (QOP_DRIFT * later.qop) ** 2
+        only_qop = spread(Five(0.0, 0.0, 0.0, 0.0, 1.0), wanted)
+        state, covariance = constrained(state, covariance, only_qop, -later.qop - state.qop, variance)
+    helix, var_slope = helix_of(state, load(triple.field)), covariance.slope_u.slope_u + seed.kink
+    limit, hopeless = spread(inf, wanted), min(seed.gain, 0.0) - PATIENCE
+    if stretch == WITHIN:
+        limit, hopeless = -path_to_point(helix, load(spots[first].position)), spread(-inf, wanted)
+        state, covariance = reversed_state(state), reversed_covariance(covariance)
+    else:
+        _add_overlaps_at(event, owner, last, helix, var_slope, wanted)
+    if stretch == INWARD:
+        _add_overlaps_at(event, owner, seed.middle, helix, var_slope, wanted)
+        limit = path_to_beam(setup, helix) if setup.has_beam else limit
+    return launch(event, walk, size, wanted, owner, spots[last].layer, state, covariance, limit, hopeless)
+
+
+@routine
+def _add_overlaps_at(event: Event, owner: int, index: int, helix: Helix, var_slope: float, wanted: bool) -> None:
+    spot = event.grid.spots[index]
+    wanted &= event.geometry.layers[spot.layer].overlap > 0.0
+    if any_of(wanted):
+        state = moved(helix, path_to_point(helix, load(spot.position)))
+        bend = curvature(state, field_at(event.geometry.field, state.position))
+        add_overlaps(event, owner, index, state, bend, var_slope, wanted)
+
+
+@formula
+def _start(event: Event, triple: Record, kink: float, one: int, two: int, three: int) -> tuple[State, Matrix]:
+    """The state at the last of three spots, less certain where the field is not quite uniform."""
+    setup, spots, field = event.geometry.setup, event.grid.spots, load(triple.field)
+    first, middle, last = spots[one], spots[two], spots[three]
+    prior = max(1.0 / setup.min_pt, 3.0 / setup.typical_momentum) ** 2
+    state, covariance = arc_through(first, middle, last, field, kink, prior)
+    if not any_of(triple.stray > NO_STRAY):
+        return state, covariance
+    stray = triple.stray**2 * (state.qop**2 + covariance.qop.qop)
+    reach = 0.5 * GEV_PER_TESLA_MM * norm(minus(load(last.position), load(middle.position)))
+    start = state, widened(covariance, stray * reach**2, stray / max(dot(field, field), ALMOST_ZERO))
+    is_uneven = triple.stray > UNEVEN * norm(field) + NO_STRAY
+    for _ in range(2 if any_of(is_uneven) else 0):  # the second time about the right momentum
+        start = where(is_uneven, _filtered(event.geometry.field, first, middle, last, start[0].qop, prior, kink), start)
+    return start
 
 
 @routine
@@ -100,7 +132,7 @@ def _filtered(
     chord = minus(aim, start)
     arrival, _jacobian = transport(field, state_at(start, unit(chord), qop), norm(chord))
     state = state_at(start, unit(shifted(chord, minus(aim, arrival.position), 1.0)), qop)
-    covariance = diagonal(LOOSE_OFFSET**2, LOOSE_OFFSET**2, LOOSE_SLOPE**2, LOOSE_SLOPE**2, prior)
+    covariance = spread(diagonal(LOOSE_OFFSET**2, LOOSE_OFFSET**2, LOOSE_SLOPE**2, LOOSE_SLOPE**2, prior), qop)
     for place, hit in enumerate((first, middle, last)):
         state, jacobian = transport(field, state, dot(minus(load(hit.position), state.position), state.direction))
         covariance = transformed(jacobian, covariance)

@@ -24,8 +24,6 @@ HIT = np.dtype(
         ("v", "f8"),
         ("height", "f8"),
         ("density", "f8"),  # of the background around the hit, per mm² of its layer; 0 if not known
-        ("var_left", "f4"),  # the errors across a ray from the beam, in and out of the bending plane
-        ("var_up", "f4"),
         ("layer", "i8"),
         ("module", "i8"),
     ],

@@ -1,60 +1,27 @@
-"""Where to look for a hit's partners on an earlier layer: for a batch of hits, in vector instructions."""
+"""Where to look for a hit's partners on an earlier layer."""
 
 from math import sqrt
 
-import numpy as np
-
 from trackfit.core.angles import wrapped
-from trackfit.core.arrays import Record, Records
-from trackfit.core.kernel import formula, routine
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula
+from trackfit.core.lanes import (
+    where,
+)
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, shifted, unit
 from trackfit.detector.geometry import Local, local_axes, to_local
 from trackfit.detector.layers import CYLINDER, DISC, PLANE
 from trackfit.tracking.arcs import bending_axis
-from trackfit.tracking.grid import Window
-from trackfit.tracking.prediction import (
-    LANES,
-    SEED_SIGMAS,
-    Expectation,
-    Surface,
-    as_lane,
-    lane_of,
-    set_lane,
-    whole_vectors,
-)
+from trackfit.tracking.prediction import SEED_SIGMAS, Expectation
 from trackfit.tracking.source import typical_qop_squared
-
-ANCHORS = np.dtype(
-    [
-        *((name, "f8", (3, LANES)) for name in ("position", "axis")),
-        *((name, "f8", LANES) for name in ("var_left", "var_up", "u", "v", "half_u", "half_v")),
-        ("hit", "i8", LANES),
-    ]
-)
+from trackfit.tracking.windows import Window
 
 
 @formula
-def add_anchor(anchors: Record, lane: int, hits: Records, index: int) -> None:
-    hit = hits[index]
-    set_lane(anchors.position, lane, load(hit.position))
-    anchors.var_left[lane], anchors.var_up[lane], anchors.hit[lane] = hit.var_left, hit.var_up, index
-
-
-@routine
-def find_windows(anchors: Record, count: int, prior: Expectation, field: Vec, layer: Surface) -> None:
-    """Fill in each anchor's bending axis, and its window on the layer."""
-    for place in range(whole_vectors(count)):
-        lane = as_lane(place)
-        position = lane_of(anchors.position, lane)
-        axis = bending_axis(field, unit(minus(position, prior.beam)))
-        window = _window(layer, position, anchors.var_left[lane], anchors.var_up[lane], axis, prior)
-        set_lane(anchors.axis, lane, axis)
-        anchors.u[lane], anchors.v[lane], anchors.half_u[lane], anchors.half_v[lane] = window
-
-
-@formula
-def _window(layer: Surface, position: Vec, var_left: float, var_up: float, axis: Vec, prior: Expectation) -> Window:
-    """Where tracks from the beam to a hit cross an earlier layer."""
+def partners_window(layer: Record, sheet: Record, spot: Record, field: Vec, prior: Expectation) -> Window:
+    """Where tracks from the beam to a spot cross an earlier layer."""
+    position, var_left, var_up = load(spot.position), spot.var_left, spot.var_up
+    axis = bending_axis(field, unit(minus(position, prior.beam)))
     length, width = _beam_extent(prior.beam_variance)
     one, one_share = _crossing(layer, position, shifted(prior.beam, length, -SEED_SIGMAS))
     other, other_share = _crossing(layer, position, shifted(prior.beam, length, SEED_SIGMAS))
@@ -69,13 +36,13 @@ def _window(layer: Surface, position: Vec, var_left: float, var_up: float, axis:
     blur = (share * width) ** 2 + prior.inner_kink * qop_squared * (inside * (1.0 - inside) * distance) ** 2
     axis_u, axis_v = local_axes(layer, position)
     slant = min(abs(dot(ray, axis_v)) / (abs(dot(ray, cross(axis_u, axis_v))) + 1e-9), 30.0)
-    half_u = sagitta * abs(dot(left, axis_u)) + SEED_SIGMAS * sqrt(blur + layer.var_u + var_left)
+    half_u = sagitta * abs(dot(left, axis_u)) + SEED_SIGMAS * sqrt(blur + sheet.var_u + var_left)
     half_v = sagitta * (abs(dot(left, axis_v)) + 0.5 * min(half_turn, 1.0) * abs(dot(ray, axis_v)))
-    half_v += SEED_SIGMAS * sqrt((blur + var_up) * (1.0 + slant**2) + layer.var_v) + layer.depth * slant
+    half_v += SEED_SIGMAS * sqrt((blur + var_up) * (1.0 + slant**2) + sheet.var_v) + sheet.depth * slant
     span = other.u - one.u if layer.kind == PLANE else wrapped(other.u - one.u)
     radius = min(one.mm_per_u, other.mm_per_u)
     radius = max(radius, layer.low_v) if layer.kind == DISC else radius
-    half_u = 0.5 * abs(span) + (half_u + layer.depth * min(half_turn, 1.0)) / max(radius, 1e-9)
+    half_u = 0.5 * abs(span) + (half_u + sheet.depth * min(half_turn, 1.0)) / max(radius, 1e-9)
     return Window(one.u + 0.5 * span, 0.5 * (one.v + other.v), half_u, half_v + 0.5 * abs(other.v - one.v))
 
 
@@ -90,13 +57,13 @@ def _beam_extent(variance: Vec) -> tuple[Vec, float]:
 
 
 @formula
-def _crossing(layer: Surface, start: Vec, end: Vec) -> tuple[Local, float]:
+def _crossing(layer: Record, start: Vec, end: Vec) -> tuple[Local, float]:
     """Where the segment from start to end meets a layer, or else comes nearest, and after which share of its length."""
-    axis, offset, step = layer.axis, minus(start, layer.center), minus(end, start)
+    axis, offset, step = load(layer.axis), minus(start, load(layer.center)), minus(end, start)
     share = -dot(offset, axis) / dot(step, axis)
     if layer.kind == CYLINDER:
         offset, flat = rejected(offset, axis), rejected(step, axis)
         toward, square = -dot(offset, flat), dot(flat, flat)
         share = (toward - sqrt(max(toward**2 - square * (dot(offset, offset) - layer.level**2), 0.0))) / square
-    share = share if 0.0 <= share < 0.999 else 0.999  # short of the beam itself, where the azimuth means nothing
+    share = where((share >= 0.0) & (share < 0.999), share, 0.999)  # at the beam itself the azimuth means nothing
     return to_local(layer, shifted(start, step, share)), share

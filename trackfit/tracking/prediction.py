@@ -1,23 +1,20 @@
-"""From the beam and a pair of hits, predict the third hit: for a whole batch of pairs, in vector instructions.
+"""From the beam and a pair of hits, predict the third hit. Most pairs are false and end here."""
 
-Most pairs are false and end here, so this is the finder's hottest loop. It has no branches and calls no library.
-"""
-
-from math import sqrt
-from typing import Any, NamedTuple
-
-import numpy as np
+from math import inf, sqrt
+from typing import NamedTuple
 
 from trackfit.core.angles import small_turn_ratios
-from trackfit.core.arrays import Floats, Record
+from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import (
+    where,
+)
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, across, cross, dot, load, minus, norm, rejected, scaled, shifted
+from trackfit.core.vec import Vec, across, dot, load, minus, norm, rejected, scaled, shifted, unit
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import scattering_variance
-from trackfit.tracking.arcs import SHARPEST, chord_of, helix_at_end
-from trackfit.tracking.grid import window_of
+from trackfit.tracking.arcs import SHARPEST, bending_axis, chord_of, helix_at_end
 from trackfit.tracking.helix import Helix, moved_with, start_direction
 from trackfit.tracking.kalman import Errors, summed
 from trackfit.tracking.navigation import path_to_plane
@@ -25,38 +22,8 @@ from trackfit.tracking.source import typical_qop_squared
 from trackfit.tracking.state import State
 from trackfit.tracking.transport import GRAZING
 
-LANES, WIDTH = 256, 8  # of a batch, and of the widest vector instructions
 SEED_SIGMAS = 3.5
 LARGEST_TURN = 1.5  # rad to the outer layer, up to which the series hold
-IMPOSSIBLE = 1e9
-
-# An array per coordinate inside one record: the compiler then sees that no two of them overlap.
-_VECTORS = ("inner", "middle", "axis", "point", "u", "v")
-_INPUTS = ("inner_var_u", "inner_var_v", "middle_var_u", "middle_var_v")
-_OUTPUTS = ("var_u", "var_v", "window_u", "window_v", "half_u", "half_v", "cosine", "beam_chi2", "kink")
-BATCH = np.dtype(
-    [
-        *((name, "f8", (3, LANES)) for name in _VECTORS),
-        *((name, "f8", LANES) for name in (*_INPUTS, *_OUTPUTS, "n_partners")),
-        ("inner_hit", "i8", LANES),
-        ("middle_hit", "i8", LANES),
-    ]
-)
-
-
-class Surface(NamedTuple):
-    """What the loop needs of a layer and of its sheet, as values."""
-
-    kind: int
-    center: Vec
-    axis: Vec
-    axis_u: Vec
-    axis_v: Vec
-    level: float
-    low_v: float
-    depth: float
-    var_u: float
-    var_v: float
 
 
 class Expectation(NamedTuple):
@@ -74,7 +41,16 @@ class Expectation(NamedTuple):
     middle_kink: float
 
 
-class Pair(NamedTuple):
+class Prediction(NamedTuple):
+    """A pair's track on the outer layer."""
+
+    state: State
+    errors: Errors
+    kink: float  # its variance, at the second hit
+    beam_chi2: float
+
+
+class Bend(NamedTuple):
     """What two hits and the beam say about a track."""
 
     helix: Helix  # from the second hit on
@@ -84,14 +60,6 @@ class Pair(NamedTuple):
     kink: float  # its variance, at the second hit
     stray: float  # the variance of the curvature that an uneven field adds
     beam_chi2: float
-
-
-@formula
-def surface_of(layer: Record, sheet: Record) -> Surface:
-    axes = load(layer.axis), load(layer.axis_u), load(layer.axis_v)
-    return Surface(
-        layer.kind, load(layer.center), *axes, layer.level, layer.low_v, sheet.depth, sheet.var_u, sheet.var_v
-    )
 
 
 @routine
@@ -117,28 +85,6 @@ def _kink_at_one_gev(layer: Record) -> float:
 
 
 @formula
-def whole_vectors(count: int) -> int:
-    """Spare lanes are cheaper than a scalar loop over the remainder."""
-    return (count + WIDTH - 1) // WIDTH * WIDTH
-
-
-@formula
-def as_lane(place: int) -> Any:
-    """An unsigned index. The check for a negative one would keep a loop from vectorising."""
-    return np.uint64(place)
-
-
-@formula
-def lane_of(vectors: Floats, lane: int) -> Vec:
-    return Vec(vectors[0, lane], vectors[1, lane], vectors[2, lane])
-
-
-@formula
-def set_lane(vectors: Floats, lane: int, a: Vec) -> None:
-    vectors[0, lane], vectors[1, lane], vectors[2, lane] = a
-
-
-@formula
 def variance_along(variances: Vec, direction: Vec) -> float:
     return variances.x * direction.x**2 + variances.y * direction.y**2 + variances.z * direction.z**2
 
@@ -151,35 +97,22 @@ def _arc_over_chord(half_turn: float) -> float:
 
 
 @formula
-def _height(surface: Surface, position: Vec) -> tuple[float, Vec]:
-    """A polynomial that is zero on the surface, and its gradient."""
-    offset = minus(position, surface.center)
-    outward = rejected(offset, surface.axis)
-    if surface.kind == CYLINDER:
-        return 0.5 * (dot(outward, outward) - surface.level**2), outward
-    return dot(offset, surface.axis), surface.axis
+def predict(prior: Expectation, field: Vec, middle: Record, outer: Record, first: Record, second: Record) -> Prediction:
+    """For pairs of spots, of which the second lies on the middle layer."""
+    a, b = load(first.position), load(second.position)
+    at_a, at_b = Errors(first.var_left, 0.0, first.var_up), Errors(second.var_left, 0.0, second.var_up)
+    pair = _through_beam(prior, middle, a, b, at_a, at_b, bending_axis(field, unit(minus(b, prior.beam))))
+    helix, path = pair.helix, _path_to(outer, pair.helix)
 
-
-@routine
-def predict(batch: Record, count: int, prior: Expectation, middle: Surface, outer: Surface) -> None:
-    """Fill in each pair's chi2 to the beam, and its point, errors and window on the outer layer."""
-    for place in range(whole_vectors(count)):
-        lane = as_lane(place)
-        a, b = lane_of(batch.inner, lane), lane_of(batch.middle, lane)
-        at_a = Errors(batch.inner_var_u[lane], 0.0, batch.inner_var_v[lane])
-        at_b = Errors(batch.middle_var_u[lane], 0.0, batch.middle_var_v[lane])
-        pair = _through_beam(prior, middle, a, b, at_a, at_b, lane_of(batch.axis, lane))
-        helix, path = pair.helix, _path_to(outer, pair.helix)
-
-        # The hits' errors grow with the lever, and the kink and the unknown curvature add to them.
-        lever, flat = path * pair.per_length, path * helix.sine
-        hits = summed(_scaled(at_b, (1.0 + lever) ** 2), at_a, lever**2)
-        wander = path**2 * (pair.kink + pair.stray * path**2)
-        bending = pair.var_curvature * (0.5 * flat * (flat + pair.flat)) ** 2
-        errors = Errors(hits.uu + wander + bending, 0.0, hits.vv + wander)
-        _store(batch, lane, outer, moved_with(helix, path, small_turn_ratios(helix.rate * path)), errors)
-        reaches = (path > 0.0) & (abs(path * helix.rate) < LARGEST_TURN)
-        batch.beam_chi2[lane], batch.kink[lane] = pair.beam_chi2 if reaches else IMPOSSIBLE, pair.kink
+    # The hits' errors grow with the lever, and the kink and the unknown curvature add to them.
+    lever, flat = path * pair.per_length, path * helix.sine
+    hits = summed(_scaled(at_b, (1.0 + lever) ** 2), at_a, lever**2)
+    wander = path**2 * (pair.kink + pair.stray * path**2)
+    bending = pair.var_curvature * (0.5 * flat * (flat + pair.flat)) ** 2
+    errors = Errors(hits.uu + wander + bending, 0.0, hits.vv + wander)
+    reaches = (path > 0.0) & (abs(path * helix.rate) < LARGEST_TURN)
+    state = moved_with(helix, path, small_turn_ratios(helix.rate * path))
+    return Prediction(state, errors, pair.kink, where(reaches, pair.beam_chi2, inf))
 
 
 @formula
@@ -188,7 +121,7 @@ def _scaled(errors: Errors, factor: float) -> Errors:
 
 
 @formula
-def _through_beam(prior: Expectation, middle: Surface, a: Vec, b: Vec, at_a: Errors, at_b: Errors, axis: Vec) -> Pair:
+def _through_beam(prior: Expectation, middle: Record, a: Vec, b: Vec, at_a: Errors, at_b: Errors, axis: Vec) -> Bend:
     """The helix through two hits. The beam's offset from their chord measures its curvature."""
     chord = chord_of(prior.beam, a, b, axis, across(axis))
     per_length = 1.0 / sqrt(chord.flat**2 + chord.rise**2)
@@ -220,24 +153,16 @@ def _through_beam(prior: Expectation, middle: Surface, a: Vec, b: Vec, at_a: Err
     var_above = variance_along(prior.beam_variance, shifted(scaled(axis, helix.sine), chord.ahead, -helix.cosine))
     beam_chi2 = chord.side**2 * per_total + above**2 / (var_above + wander + hits.vv)
     var_curvature = var_prior * (noise + wander) * per_total
-    return Pair(helix, chord.flat, per_length, var_curvature, prior.middle_kink * softness, stray, beam_chi2)
+    return Bend(helix, chord.flat, per_length, var_curvature, prior.middle_kink * softness, stray, beam_chi2)
 
 
 @formula
-def _path_to(surface: Surface, helix: Helix) -> float:
+def _path_to(layer: Record, helix: Helix) -> float:
     """Along a parabola, which is near enough: the window and the residuals take up the rest."""
-    direction = start_direction(helix)
-    height, gradient = _height(surface, helix.origin)
-    lift = dot(gradient, helix.left) * helix.rate * helix.sine
-    lift += 1.0 - dot(direction, surface.axis) ** 2 if surface.kind == CYLINDER else 0.0
-    return path_to_plane(-height, dot(gradient, direction), lift)
-
-
-@formula
-def _store(batch: Record, lane: int, outer: Surface, there: State, errors: Errors) -> None:
-    window, batch.cosine[lane] = window_of(outer, outer, there, errors, SEED_SIGMAS)
-    batch.window_u[lane], batch.window_v[lane], batch.half_u[lane], batch.half_v[lane] = window
-    batch.var_u[lane], batch.var_v[lane] = errors.uu, errors.vv
-    set_lane(batch.point, lane, there.position)
-    set_lane(batch.u, lane, there.u)
-    set_lane(batch.v, lane, cross(there.direction, there.u))
+    direction, axis, offset = start_direction(helix), load(layer.axis), minus(helix.origin, load(layer.center))
+    bend = scaled(helix.left, helix.rate * helix.sine)
+    if layer.kind != CYLINDER:
+        return path_to_plane(-dot(offset, axis), dot(axis, direction), dot(axis, bend))
+    outward = rejected(offset, axis)  # half the squared radius plays the part of the height
+    height = 0.5 * (layer.level**2 - dot(outward, outward))
+    return path_to_plane(height, dot(outward, direction), dot(outward, bend) + 1.0 - dot(direction, axis) ** 2)

@@ -1,30 +1,30 @@
-"""The hits that the track being grown has gathered so far."""
+"""The hits that each track being grown has gathered so far."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.kernel import formula
-from trackfit.core.vec import store
+from trackfit.core.lanes import SINGLE_LANES, any_of, lane_numbers, lanes_at
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.grid import Grid
-from trackfit.tracking.state import State
 
 SEED_HITS = 3
 MOST_HITS = 256  # on one track
 WINDOW_SIGMAS = 5.0
+MOST_CANDIDATES = 64  # a window with more hits than this says nothing
 
-# A hit on the track, and the track there.
-STOP = np.dtype(
+TRAIL = np.dtype(
     [
-        ("hit", "i8"),
-        ("gain", "f8"),
-        ("direction", "f8", 3),
-        ("u", "f8", 3),
-        ("qop", "f8"),
-        ("var_slope", "f8"),
-        ("var_qop", "f8"),
+        ("count", "i4"),
+        ("followed", "i4"),  # how many of its hits the filter has taken
+        ("total", "f4"),  # their gains, less the costs of the holes
+        ("overlaps", "f4"),  # the gains of second hits on a layer
+        ("qop", "f4"),  # after the first few that the filter took, before much energy is lost
+        ("var_qop", "f4"),
+        ("spots", "i4", MOST_HITS),
+        ("gains", "f4", MOST_HITS),
     ]
 )
 
@@ -35,28 +35,27 @@ class Event(NamedTuple):
     geometry: Geometry
     hits: Records
     grid: Grid
-    found: Ints
-    trail: Records  # STOP rows
+    trails: Records
+    walkers: Floats  # a queue
 
 
 @formula
-def note(stop: Record, hit: int, gain: float, state: State, var_slope: float) -> None:
-    stop.hit, stop.gain, stop.qop, stop.var_slope = hit, gain, state.qop, var_slope
-    store(stop.direction, state.direction)
-    store(stop.u, state.u)
+def clear(trail: Record) -> None:
+    trail.count = trail.followed = 0
+    trail.total = trail.overlaps = trail.qop = 0.0
+    trail.var_qop = np.inf
 
 
 @formula
-def on_trail(trail: Records, count: int, hit: int) -> bool:
-    for place in range(count):
-        if trail[place].hit == hit:
-            return True
-    return False
+def append(trail: Record, spot: int, gain: float) -> None:
+    trail.spots[trail.count], trail.gains[trail.count] = spot, gain
+    trail.count += 1
 
 
 @formula
-def is_seed_layer(event: Event, index: int) -> bool:
-    for place in range(SEED_HITS):
-        if event.hits[event.trail[place].hit].layer == index:
-            return True
-    return False
+def can_take(trail: Record, spot: int) -> bool:
+    """A track has each hit once, even if it loops."""
+    for first in range(0, trail.count, SINGLE_LANES):
+        if any_of((lanes_at(trail.spots, first) == spot) & (lane_numbers(SINGLE_LANES) < trail.count - first)):
+            return False
+    return trail.count < MOST_HITS

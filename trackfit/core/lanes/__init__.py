@@ -8,8 +8,8 @@ many. Only branches differ: a comparison gives a mask, which chooses with `where
 from operator import not_
 
 from trackfit.core.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
-from trackfit.core.lanes.masks import any_of, each, lane_numbers, largest, spread, sum_of_lanes, where
-from trackfit.core.lanes.memory import fetch, keep, lanes_at, push, put_lanes, recall, room_for
+from trackfit.core.lanes.masks import any_of, each, lane_numbers, lane_of, largest, spread, sum_of_lanes, where
+from trackfit.core.lanes.memory import fetch, keep, lanes_at, push, put_lanes, recall, room_for, rows_for
 
 __all__ = [
     "DOUBLE_LANES",
@@ -19,6 +19,7 @@ __all__ = [
     "fetch",
     "keep",
     "lane_numbers",
+    "lane_of",
     "lanes_at",
     "largest",
     "not_",
@@ -26,6 +27,7 @@ __all__ = [
     "put_lanes",
     "recall",
     "room_for",
+    "rows_for",
     "spread",
     "sum_of_lanes",
     "where",

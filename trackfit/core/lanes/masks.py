@@ -1,6 +1,5 @@
 """Choices among lanes. Given plain numbers these functions do the obvious, so that their callers serve both."""
 
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -39,8 +38,13 @@ def sum_of_lanes(value: Value) -> Value:
 
 
 def each(mask: bool) -> Iterator[int]:
-    """The lanes in which a mask holds, for a loop in which `lanes[lane]` is one of their numbers."""
+    """The lanes in which a mask holds, for a loop that takes them one by one with `lane_of`."""
     return iter(range(mask))
+
+
+def lane_of(value: Value, lane: int) -> Value:
+    """One lane's number, or tuple of numbers."""
+    return value
 
 
 def lane_numbers(width: int) -> int:
@@ -92,9 +96,7 @@ type_callable(any_of)(lambda _: lambda mask: types.boolean if kind_of(mask) == M
 type_callable(largest)(lambda _: lambda value: types.int64 if kind_of(value) == WHOLE else types.float64)
 type_callable(sum_of_lanes)(lambda _: lambda value: merged(lambda lanes: lanes.scalar, value))
 type_callable(each)(lambda _: lambda mask: _Each() if isinstance(mask, Lanes) and mask.kind == MASK else None)
-type_callable(operator.getitem)(
-    lambda _: lambda lanes, lane: lanes.scalar if isinstance(lanes, Lanes) and isinstance(lane, types.Integer) else None
-)
+type_callable(lane_of)(lambda _: lambda value, lane: merged(lambda lanes: lanes.scalar, value))
 type_callable(lane_numbers)(
     lambda _: lambda width: Lanes(WHOLE, width.literal_value) if isinstance(width, types.IntegerLiteral) else None
 )
@@ -157,9 +159,12 @@ def _lane_numbers(context: Any, builder: Any, signature: Any, values: Any) -> An
     return signature.return_type.vector(list(range(signature.return_type.width)))
 
 
-@lower_builtin(operator.getitem, Lanes, types.Integer)
+@lower_builtin(lane_of, types.Any, types.Integer)
 def _one_lane(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.extract_element(*values)
+    parts = leaves(builder, signature.args[0], values[0])
+    return assembled(
+        context, builder, signature.return_type, lambda _: builder.extract_element(next(parts)[1], values[1])
+    )
 
 
 class _Each(types.SimpleIteratorType):

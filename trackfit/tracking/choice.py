@@ -1,0 +1,63 @@
+"""Choose the hit of each track on the layer that it has reached, or a hole."""
+
+from math import inf
+from typing import NamedTuple
+
+from trackfit.core.arrays import Record
+from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import SINGLE_LANES, each, lane_numbers, lane_of, largest, spread, where
+from trackfit.core.vec import Vec, load
+from trackfit.detector.geometry import Local, margin, mm_per_u
+from trackfit.engine.objective import plane_gain
+from trackfit.tracking.hits import ellipsoid_of
+from trackfit.tracking.kalman import (
+    Errors,
+    Residual,
+    chi2_of,
+    determinant,
+    hit_errors,
+    inverse,
+    residual_of,
+    summed,
+    track_errors,
+)
+from trackfit.tracking.state import Matrix, State
+from trackfit.tracking.trail import MOST_CANDIDATES, WINDOW_SIGMAS, Event, can_take
+from trackfit.tracking.windows import found_at, gather, window_of
+
+EDGE_HOLE_COST = 0.3  # of a missed layer that the track may well have passed by
+ROUNDING = 2e-6  # of a covariance; allowing for it keeps the filter's differences positive in single precision
+
+
+class Choice(NamedTuple):
+    spot: int
+    gain: float  # -inf if no hit is near
+    hole_cost: float
+    is_inside: bool  # whether the track crosses the layer
+
+
+@formula
+def compare(spot: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[Residual, Errors]:
+    residual = residual_of(state, bend, load(spot.position))
+    at_hit = hit_errors(state, ellipsoid_of(spot))
+    return residual, summed(at_hit, track_errors(covariance, residual.lever), 1.0 + ROUNDING)
+
+
+@routine
+def best_hit(event: Event, owner: int, index: int, state: State, covariance: Matrix, bend: Vec, wanted: bool) -> Choice:
+    """The nearest hit on the layers `index`."""
+    grid, layer = event.grid, event.geometry.layers[index]
+    window, cosine = window_of(layer, grid.sheets[index], state, track_errors(covariance, 0.0), WINDOW_SIGMAS)
+    inside = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
+    found = gather(grid, grid.sheets[index], window, wanted, MOST_CANDIDATES)
+    best, lowest, area = spread((0, WINDOW_SIGMAS**2, 1.0), wanted)
+    for rank in range(largest(found.size)):
+        spot, exists = found_at(grid, found, rank)
+        residual, errors = compare(grid.spots[spot], state, covariance, bend)
+        chi2 = chi2_of(residual, inverse(errors))
+        best, lowest, area = where(exists & (chi2 < lowest), (spot, chi2, determinant(errors)), (best, lowest, area))
+    gain = where(lowest < WINDOW_SIGMAS**2, plane_gain(lowest, area, grid.spots[best].density / cosine), -inf)
+    for lane in each(gain > -inf):
+        if not can_take(event.trails[lane_of(owner, lane)], lane_of(best, lane)):
+            gain = where(lane_numbers(SINGLE_LANES) == lane, -inf, gain)
+    return Choice(best, gain, where(inside > 0.5 * window.half_v, layer.hole_cost, EDGE_HOLE_COST), inside > 0.0)
