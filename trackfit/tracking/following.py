@@ -19,7 +19,7 @@ from trackfit.core.lanes import (
     lane_of,
     not_,
     push,
-    rows_for,
+    room_for,
     spread,
     where,
 )
@@ -77,7 +77,7 @@ class Walker(NamedTuple):
 
 _ZERO, _NO_ERRORS = Vec(0.0, 0.0, 0.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
 _WALKER = Walker(0, 0, State(_ZERO, _ZERO, _ZERO, 0.0), _NO_ERRORS, _ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0))
-_WALKER_ROWS = rows_for(_WALKER)
+_WALKER_ROWS = room_for(_WALKER)
 
 
 @kernel

@@ -9,7 +9,7 @@ from operator import not_
 
 from trackfit.core.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
 from trackfit.core.lanes.masks import any_of, each, lane_numbers, lane_of, largest, spread, sum_of_lanes, where
-from trackfit.core.lanes.memory import fetch, keep, lanes_at, push, put_lanes, recall, room_for, rows_for
+from trackfit.core.lanes.memory import fetch, keep, lanes_at, push, put_lanes, recall, room_for
 
 __all__ = [
     "DOUBLE_LANES",
@@ -27,7 +27,6 @@ __all__ = [
     "put_lanes",
     "recall",
     "room_for",
-    "rows_for",
     "spread",
     "sum_of_lanes",
     "where",

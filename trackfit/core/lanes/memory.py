@@ -28,11 +28,6 @@ def put_lanes(values: Any, first: int, lanes: Any) -> None:
     values[first] = lanes
 
 
-def rows_for(item: Any) -> int:
-    """How many rows a queue of such items has."""
-    return sum(map(rows_for, item)) if isinstance(item, tuple) else 1
-
-
 def push(queue: Any, size: int, mask: bool, item: Any) -> int:
     """Append the lanes in which the mask holds, and return the new size.
 
