@@ -106,3 +106,26 @@ def test_many_v0s_and_no_collision_leave_the_beam_as_described():
     found = tf.find_vertices(tracks, field=2.0, beam=BEAM)
     assert found.kind.tolist() == ["v0"] * 8
     np.testing.assert_allclose(found.flight, 60.0, atol=2.0)
+
+
+def forward_and_straight(rng, origin, pt):
+    """Tracks with no measured momentum, which scatter as 1 / pT although their errors are those of 0.3 GeV."""
+    phi, eta = rng.uniform(-np.pi, np.pi, pt.shape), rng.uniform(2.0, 4.5, pt.shape)
+    direction = np.stack([np.cos(phi), np.sin(phi), np.sinh(eta)], axis=-1) / np.cosh(eta)[..., None]
+    position = origin + rng.normal(size=direction.shape) * np.hypot(0.015, 0.012 / pt)[..., None]
+    return tf.make_tracks(position, direction, 0, np.hypot(0.015, 0.04) ** 2 * np.eye(3))
+
+
+def test_soft_tracks_of_unknown_momentum_make_few_secondaries():
+    rng = np.random.default_rng(8)
+    origin = rng.normal(0, BEAM["sigma"], (100, 5, 3)).repeat(40, axis=1)
+    tracks = forward_and_straight(rng, origin, rng.gamma(2.0, 0.2, (100, 200)))
+    assert ak.sum(tf.find_vertices(tracks, beam=BEAM).kind != "primary") < 50  # of 20,000 tracks
+
+
+def test_a_decay_among_them_is_found():
+    rng = np.random.default_rng(9)
+    origin = np.zeros((100, 44, 3))
+    origin[:, :4] = (1.0, 0.0, 12.0)
+    found = tf.find_vertices(forward_and_straight(rng, origin, rng.gamma(2.0, 0.2, (100, 44))), beam=BEAM)
+    assert ak.mean(ak.any((found.kind == "secondary") & (abs(found.z - 12.0) < 1.5), axis=1)) > 0.8

@@ -1,7 +1,9 @@
-"""Ordering inside kernels. These allocate nothing, and compile ten times faster than numba's `argsort` and `heapq`."""
+"""Ordering inside kernels. These compile ten times faster than numba's `argsort` and `heapq`."""
+
+import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.kernel import routine
+from trackfit.core.kernel import kernel, routine
 
 
 @routine
@@ -57,3 +59,22 @@ def group_by(keys: Ints, starts: Ints, order: Ints) -> None:
         if key >= 0:
             starts[key] -= 1
             order[starts[key]] = place
+
+
+@kernel
+def sort_positive(indices: Ints, keys: Floats) -> None:
+    """`sort_indices` for finite keys from 0 up, and several times faster: it first deals them into as many buckets."""
+    size, mean = len(indices), 1e-300
+    buckets, starts, order = np.empty(size, np.int64), np.empty(size + 2, np.int64), np.empty(size, np.int64)
+    for index in indices:
+        mean += keys[index] / size
+    for place in range(size):
+        buckets[place] = size - int(size * mean / (mean + keys[indices[place]]))
+    group_by(buckets, starts, order)
+    for place in range(size):
+        order[place] = indices[order[place]]
+    for place in range(size):
+        indices[place] = order[place]
+    for bucket in range(size + 1):
+        if starts[bucket + 1] > starts[bucket] + 1:
+            sort_indices(indices[starts[bucket] :], starts[bucket + 1] - starts[bucket], keys)

@@ -6,11 +6,11 @@ from typing import Any
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula, variant
 from trackfit.engine.memberships import assign
-from trackfit.engine.objective import Candidates
 
-Refit = Callable[[Any, Candidates, Floats], None]
-Share = Callable[[Candidates, int, float, Floats], float]
-Refine = Callable[[Any, Candidates, Floats, int, Floats, int, float], float]
+Prototypes = Any  # Candidates, or whatever else `refit` and `share` agree on
+Refit = Callable[[Any, Prototypes, Floats], None]
+Share = Callable[[Prototypes, int, float, Floats], float]
+Refine = Callable[[Any, Prototypes, Floats, int, Floats, int, float], float]
 
 
 def refiner(refit: Refit, share: Share = assign) -> Refine:
@@ -25,7 +25,7 @@ def refiner(refit: Refit, share: Share = assign) -> Refine:
     @variant(formula, refit)
     def refine(
         model: Any,
-        prototypes: Candidates,
+        prototypes: Prototypes,
         weights: Floats,
         n_hits: int,
         temperatures: Floats,

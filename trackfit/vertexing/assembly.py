@@ -10,7 +10,7 @@ from trackfit.core.kernel import formula, kernel
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.columns import DECAY, FITTED, IMPACT, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found
-from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0
+from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0, measure_pointing
 from trackfit.vertexing.fit import ROUGH, settle
 from trackfit.vertexing.impacts import measure_impact, nearest_vertex, no_impact
 from trackfit.vertexing.momenta import invariant_mass, refit_momentum
@@ -100,6 +100,7 @@ def assemble(
                 _count_tracks(vertex, links, members, pions)
                 if not is_primary:
                     describe_flight(vertex, links, out.vertices[first : first + n_primaries], region)
+                    measure_pointing(vertex, links, out.vertices[first : first + n_primaries], region)
                     is_primary = region.source != DESCRIBED and size >= FEWEST_OF_COLLISION
                     is_primary &= vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
                 if is_primary:
@@ -124,8 +125,8 @@ def assemble(
 def impacts_to_parents(
     rays: Records, offsets: Ints, field: Field, out: Assembled, primaries: Found, parents: Ints, shares: Floats
 ) -> Records:
-    """Each track's impact parameters to its parent, or else to the primary vertex that it passes best."""
-    impacts, ray = np.empty(len(rays), IMPACT), np.empty(1, RAY)
+    """Move each ray to its parent, or else to the primary vertex that it passes best, for its impact parameters."""
+    impacts = np.empty(len(rays), IMPACT)
     for event in range(len(offsets) - 1):
         first = out.vertex_offsets[event]
         vertices = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
@@ -133,7 +134,6 @@ def impacts_to_parents(
             if not rays[track].is_usable or (parents[track] == NO_VERTEX and len(vertices) == 0):
                 no_impact(impacts[track])
                 continue
-            parent = parents[track] if parents[track] != NO_VERTEX else first + nearest_vertex(rays[track], vertices)
-            ray[0] = rays[track]
-            measure_impact(impacts[track], ray[0], field, out.vertices[parent], shares[track])
+            parent = parents[track] if parents[track] != NO_VERTEX else first + nearest_vertex(rays[track], vertices)[0]
+            measure_impact(impacts[track], rays[track], field, out.vertices[parent], shares[track])
     return impacts

@@ -4,10 +4,12 @@ from math import inf, pi, sqrt
 
 from trackfit.core.arrays import Record, Records
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import spread, where
 from trackfit.core.vec import Vec, dot, load, minus, rejected
 from trackfit.vertexing.columns import place_of
-from trackfit.vertexing.ellipsoids import along, times, upright
-from trackfit.vertexing.regions import neighbours
+from trackfit.vertexing.ellipsoids import added, along, times, upright
+from trackfit.vertexing.rays import chi2_at
+from trackfit.vertexing.regions import spot_of
 
 DISPLACED_SHARE = 0.1  # of all tracks
 DISPLACED_SPREAD = 1.0  # mm by which those miss the luminous region
@@ -18,8 +20,7 @@ NEIGHBOURS = 3  # vertices on each side whose halo counts
 @routine
 def far_background(ray: Record, region: Record, n_tracks: int) -> float:
     """As if displaced tracks were spread evenly over the luminous region."""
-    sigma, spread = load(region.sigma), DISPLACED_SPREAD**2
-    size = upright(Vec(sigma.x**2 + spread, sigma.y**2 + spread, sigma.z**2 + spread))
+    size = added(spot_of(region), upright(Vec(DISPLACED_SPREAD**2, DISPLACED_SPREAD**2, DISPLACED_SPREAD**2)))
     first, second = load(ray.first), load(ray.second)
     stretch = (1.0 + along(size, first)) * (1.0 + along(size, second)) - dot(first, times(size, second)) ** 2
     return DISPLACED_SHARE * n_tracks / (2 * pi * sqrt(max(stretch, 1.0) * ray.determinant))
@@ -36,14 +37,21 @@ def halo_of(vertex: Record, ray: Record) -> tuple[float, float]:
     return HALO_STRENGTH * vertex.strength / distance_squared, distance_squared
 
 
-@routine
+@formula
+def soft_density(vertex: Record, ray: Record) -> float:
+    """A collision's own tracks, where no momentum is measured and the errors are those of a typical one.
+
+    A track scatters as 1 / pT, and the share of those below some pT falls as its square: Student's t with two degrees.
+    """
+    return vertex.strength / (2 * pi * sqrt(ray.determinant) * (1.0 + 0.5 * chi2_at(ray, place_of(vertex))) ** 2)
+
+
+@formula
 def others_halo(ray: Record, vertices: Records) -> float:
     """From the collisions around a track, but for the nearest, to which it may belong."""
-    start, stop = neighbours(vertices, ray.level, NEIGHBOURS)
-    density, nearest, own = 0.0, inf, 0.0
-    for vertex in vertices[start:stop]:
+    density, nearest, own = spread((0.0, inf, 0.0), ray.determinant)
+    for vertex in vertices:
         halo, distance_squared = halo_of(vertex, ray)
         density += halo
-        if distance_squared < nearest:
-            nearest, own = distance_squared, halo
+        nearest, own = where(distance_squared < nearest, (distance_squared, halo), (nearest, own))
     return max(density - own, 0.0)

@@ -101,6 +101,12 @@ def put(vertex: Record, point: Vec) -> None:
     vertex.x, vertex.y, vertex.z = point
 
 
+@formula
+def copy_place(row: Record, vertex: Record) -> None:
+    row.x, row.y, row.z, row.chi2 = vertex.x, vertex.y, vertex.z, vertex.chi2
+    row.sigma_x, row.sigma_y, row.sigma_z = vertex.sigma_x, vertex.sigma_y, vertex.sigma_z
+
+
 def public_columns(rows: Records) -> dict[str, NDArray[Any]]:
     """The columns that users see, as views of the rows, with words in place of codes."""
     columns = {name: rows[name] for name in rows.dtype.names if name not in _HIDDEN}

@@ -3,12 +3,14 @@
 from math import copysign, inf, log1p, pi, sqrt
 from typing import NamedTuple
 
+import numpy as np
+
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import any_of, spread, where
 from trackfit.core.vec import Vec, dot, minus, rejected, scaled, shifted
 from trackfit.engine.objective import misfit
-from trackfit.tracking.helix import Helix, arc_length, moved, path_to_point
-from trackfit.tracking.kalman import track_errors
+from trackfit.tracking.helix import Helix, arc_length, moved, path_to_point, start_direction
 from trackfit.tracking.perigee import SMALLEST_SINE
 from trackfit.tracking.state import load_matrix
 
@@ -21,9 +23,33 @@ TURN_COST, GOOD_ENOUGH = 3.0, 15.0
 
 class Meeting(NamedTuple):
     point: Vec
-    gap_squared: float
+    chi2: float  # of the gap between the tracks
+    variance: float
     path_a: float
     path_b: float
+
+
+class Width(NamedTuple):
+    """The variances of a track's two offsets, as polynomials in the path."""
+
+    u: Vec
+    v: Vec
+
+
+@formula
+def width_of(ray: Record) -> Width:
+    c, grows = load_matrix(ray.covariance), 0.0 if ray.assumed_sigma > 0.0 else 1.0
+    return Width(
+        Vec(c.u.u, grows * 2.0 * c.u.slope_u, grows * c.slope_u.slope_u),
+        Vec(c.v.v, grows * 2.0 * c.v.slope_v, grows * c.slope_v.slope_v),
+    )
+
+
+@formula
+def _variance(width: Width, path: float) -> float:
+    """The larger of the two."""
+    powers = Vec(1.0, path, path * path)
+    return max(dot(width.u, powers), dot(width.v, powers))
 
 
 @formula
@@ -50,79 +76,84 @@ def crossing_paths(a: Helix, b: Helix, side: float, reach: float) -> tuple[float
     square = 0.25 * constant * bend_a**2 + 0.5 * (bend_a * dot(normal, a.left) - bend_b)
     discriminant = linear * linear - 4.0 * square * constant
     half_sum = -0.5 * (linear + copysign(sqrt(max(discriminant, 0.0)), linear))
-    t = constant / half_sum if side > 0.0 and discriminant > 0.0 else half_sum / square
+    cuts = discriminant > 0.0
+    t = where(cuts & (side > 0.0), constant, half_sum) / where(cuts & (side > 0.0), half_sum, square)
     shrinkage = 1.0 / (1.0 + 0.25 * (bend_a * t) ** 2)
-    if not t * t * shrinkage < reach * reach or (side < 0.0 and discriminant <= 0.0):
-        return inf, inf
+    exists = (t * t * shrinkage < reach * reach) & (cuts | (side > 0.0))
+    if not any_of(exists):
+        return spread((inf, inf), t)
+    t = where(exists, t, 0.0)
     chord = shifted(scaled(a.ahead, t), a.left, 0.5 * bend_a * t * t)
-    point = shifted(a.origin, chord, shrinkage)
-    return 2.0 * arc_length(0.5 * bend_a * t, 1.0, 0.5 * t, bend_a) / sine, path_in_projection(b, point)
+    point = where(exists, shifted(a.origin, chord, shrinkage), b.origin)
+    path_a = 2.0 * arc_length(0.5 * bend_a * t, spread(1.0, t), 0.5 * t, bend_a) / sine
+    return where(exists, (path_a, path_in_projection(b, point)), (inf, inf))
 
 
 @formula
-def meeting_near(a: Helix, b: Helix, path_a: float, path_b: float) -> Meeting:
-    """The closest approach of the two tangents after these paths."""
-    there_a, there_b = moved(a, path_a), moved(b, path_b)
-    offset, cosine = minus(there_b.position, there_a.position), dot(there_a.direction, there_b.direction)
-    along_a, along_b = dot(offset, there_a.direction), dot(offset, there_b.direction)
+def _tangent(helix: Helix, path: float) -> tuple[Vec, Vec]:
+    if not any_of(path != 0.0):
+        return helix.origin, start_direction(helix)
+    there = moved(helix, path)
+    return there.position, there.direction
+
+
+@formula
+def meeting_near(a: Helix, b: Helix, path_a: float, path_b: float, width_a: Width, width_b: Width) -> Meeting:
+    """The closest approach of the two tangents after these paths. Its point lies nearer to the sharper track."""
+    (start_a, ahead_a), (start_b, ahead_b) = _tangent(a, path_a), _tangent(b, path_b)
+    offset, cosine = minus(start_b, start_a), dot(ahead_a, ahead_b)
+    along_a, along_b = dot(offset, ahead_a), dot(offset, ahead_b)
     sine_squared = 1.0 - cosine * cosine + 1e-14 + TANGENT_GAP * abs(a.rate - b.rate)
     slide_a = (along_a - cosine * along_b) / sine_squared
     slide_b = slide_a * cosine - along_b
-    on_a = shifted(there_a.position, there_a.direction, slide_a)
-    gap = minus(shifted(there_b.position, there_b.direction, slide_b), on_a)
+    on_a = shifted(start_a, ahead_a, slide_a)
+    gap = minus(shifted(start_b, ahead_b, slide_b), on_a)
     # A tangent leaves its track, so a long slide proves nothing.
     sag = 0.25 * (abs(a.rate) * a.sine * slide_a**2 + abs(b.rate) * b.sine * slide_b**2)
-    return Meeting(shifted(on_a, gap, 0.5), dot(gap, gap) + sag * sag, path_a + slide_a, path_b + slide_b)
-
-
-@formula
-def width_squared(ray: Record, path: float) -> float:
-    """Roughly the larger variance of a track's offsets after a path."""
-    errors = track_errors(load_matrix(ray.covariance), 0.0 if ray.assumed_sigma > 0.0 else path)
-    return max(errors.uu, errors.vv)
+    path_a, path_b = path_a + slide_a, path_b + slide_b
+    own = _variance(width_a, path_a)
+    variance = own + _variance(width_b, path_b)
+    return Meeting(shifted(on_a, gap, own / variance), (dot(gap, gap) + sag * sag) / variance, variance, path_a, path_b)
 
 
 @formula
 def _period(helix: Helix) -> float:
     """The path of one turn, or 0 if turns cannot be told apart."""
-    return 2 * pi / abs(helix.rate) if 0.0 < abs(helix.rate) * SMALLEST_PITCH < 2 * pi * abs(helix.cosine) else 0.0
+    rate = abs(helix.rate)
+    return where((rate > 0.0) & (rate * SMALLEST_PITCH < 2 * pi * abs(helix.cosine)), 2 * pi / rate, 0.0)
 
 
 @routine
 def path_with_turns(helix: Helix, point: Vec) -> float:
     """The path to the nearest pass of a point, which may lie more than half a turn away."""
-    period = _period(helix)
-    if period > 0.0:
-        arc = path_in_projection(helix, point)
-        turns = round((dot(minus(point, helix.origin), helix.axis) / helix.cosine - arc) / period)
-        if 0 < abs(turns) <= MOST_TURNS:
-            return arc + turns * period
-    return path_to_point(helix, point)
+    arc, rise, period = path_in_projection(helix, point), dot(minus(point, helix.origin), helix.axis), _period(helix)
+    turns = np.floor((rise / helix.cosine - arc) / period + 0.5)
+    winds = (period > 0.0) & (turns != 0.0) & (abs(turns) <= MOST_TURNS)
+    return where(winds, arc + turns * period, helix.sine**2 * arc + helix.cosine * rise)
 
 
 @routine
 def best_meeting(ray_a: Record, ray_b: Record, a: Helix, b: Helix, limit_a: float, limit_b: float) -> Meeting:
     """The likeliest place at which two tracks meet. The limits are the paths to their first hits."""
-    best, least = Meeting(a.origin, inf, 0.0, 0.0), inf
+    best, least = Meeting(a.origin, inf, inf, 0.0, 0.0), inf
     for turns in range(2 * MOST_TURNS + 1):
         turns_a = (turns + 1) // 2 * (-1 if turns % 2 else 1)  # 0, -1, 1, -2, 2
         for side in (1.0, -1.0, 0.0):  # the last is for tracks whose projections coincide or vanish
-            path_a, path_b = (
-                crossing_paths(a, b, side, FARTHEST) if side != 0.0 and a.rate_per_qop != 0.0 else (0.0, 0.0)
-            )
-            if path_a == inf or (turns > 0 and (side == 0.0 or _period(a) == 0.0)):
+            if side != 0.0 and a.rate_per_qop == 0.0:
+                continue
+            path_a, path_b = crossing_paths(a, b, side, FARTHEST) if side != 0.0 else (0.0, 0.0)
+            if path_a == inf or (turns > 0 and side == 0.0):
                 continue
             path_a += turns_a * _period(a)
             if side != 0.0:
                 path_b = path_with_turns(b, moved(a, path_a).position)
-            meeting = meeting_near(a, b, path_a, path_b)
-            variance = width_squared(ray_a, meeting.path_a) + width_squared(ray_b, meeting.path_b)
-            cost = misfit(meeting.gap_squared / variance) + 0.5 * log1p(abs(meeting.path_a) + abs(meeting.path_b))
+            meeting = meeting_near(a, b, path_a, path_b, width_of(ray_a), width_of(ray_b))
+            cost = misfit(meeting.chi2) + 0.5 * log1p(abs(meeting.path_a) + abs(meeting.path_b))
             cost += TURN_COST * (abs(path_a * a.rate) + abs(path_b * b.rate)) / pi
             cost += GOOD_ENOUGH * (meeting.path_a > limit_a or meeting.path_b > limit_b)
             if cost < least:
                 best, least = meeting, cost
-        if least < GOOD_ENOUGH:
+        if least < GOOD_ENOUGH or _period(a) == 0.0:
             break
     return best
 

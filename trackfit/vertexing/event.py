@@ -74,8 +74,8 @@ def find_all(rows: Records, offsets: Ints, field: Field, region: Records, sigma:
     regions, rays, primaries = _find_collisions(rows, offsets, field, region, sigma)
     secondaries = find_secondaries(rows, rays, offsets, field, regions, primaries)
     assembled, parents, shares = assemble(rows, rays, field, regions, primaries, secondaries)
-    impacts = impacts_to_parents(rays, offsets, field, assembled, primaries, parents, shares)
-    return Vertexing(assembled, impacts, *find_kinks(rows, rays, offsets, field, regions, shares))
+    kinks = find_kinks(rows, rays, offsets, field, regions, shares)
+    return Vertexing(assembled, impacts_to_parents(rays, offsets, field, assembled, primaries, parents, shares), *kinks)
 
 
 def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:

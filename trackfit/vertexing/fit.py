@@ -9,11 +9,11 @@ from trackfit.detector.field import Field
 from trackfit.tracking.kalman import Ellipsoid
 from trackfit.vertexing.columns import FITTED, PARALLEL, UNSETTLED, place_of, put
 from trackfit.vertexing.ellipsoids import along, is_invertible, plus_outer, store_ellipsoid
-from trackfit.vertexing.rays import Sums, aim, minimum, pulls, with_ray
-from trackfit.vertexing.regions import no_sums, region_sums
+from trackfit.vertexing.rays import Sums, aim, minimum, no_sums, pulls, with_ray
+from trackfit.vertexing.regions import region_sums
 
 MOST_STEPS = 25
-ROUGH, EXACT = 0.05, 1e-10  # the chi2 of a step that ends a fit
+HASTY, ROUGH, EXACT = 2.0, 0.05, 1e-10  # the chi2 of a step that ends a fit
 
 
 @routine
@@ -41,7 +41,7 @@ def settle(
         vertex.chi2, vertex.ndf = max(chi2, 0.0), 2.0 * strength - (0.0 if constrained else 3.0)
         if step_chi2 < tolerance:
             break
-    vertex.status = FITTED if step_chi2 < ROUGH else UNSETTLED
+    vertex.status = FITTED if step_chi2 < max(tolerance, ROUGH) else UNSETTLED
 
 
 @formula

@@ -6,6 +6,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.lanes import where
 from trackfit.core.vec import Vec, dot, load
 from trackfit.detector.field import Field
 from trackfit.tracking.kalman import Errors, Residual, chi2_of, determinant, inverse, residual_of, summed, track_errors
@@ -13,7 +14,7 @@ from trackfit.tracking.perigee import SMALLEST_SINE
 from trackfit.tracking.state import in_standard_frame, load_matrix, v_axis
 from trackfit.vertexing.columns import IMPACT, NO_VERTEX, place_of
 from trackfit.vertexing.ellipsoids import along, load_ellipsoid, times
-from trackfit.vertexing.rays import RAY, aim, chi2_at, ray_state, start_ray
+from trackfit.vertexing.rays import RAY, chi2_at, follow, ray_state, start_ray
 from trackfit.vertexing.regions import neighbours
 
 NEAREST = 6  # vertices that are tried on each side of a track
@@ -22,14 +23,14 @@ ON_AXIS = 1e-3  # the sine of an angle to the z axis below which there is no clo
 
 @routine
 def measure_impact(row: Record, ray: Record, field: Field, vertex: Record, membership: float) -> None:
-    """Fill in an IMPACT row. The pull that the track had on the vertex, with this membership, is undone first."""
+    """Move a ray, and fill in its IMPACT row. The pull that it had on the vertex, with this membership, is undone."""
     point = place_of(vertex)
     for _ in range(4):  # to the closest approach in the xy plane
         position, direction = load(ray.position), load(ray.direction)
         sine_squared = direction.x**2 + direction.y**2
         path = ((point.x - position.x) * direction.x + (point.y - position.y) * direction.y) / max(sine_squared, 1e-300)
         level = Vec(point.x, point.y, position.z + path * direction.z) if sine_squared > ON_AXIS**2 else point
-        aim(ray, field, level, 0.0)
+        follow(ray, field, level, 0.0)
         if ray.position[2] == position.z and ray.position[0] == position.x:
             break
     state, covariance = in_standard_frame(ray_state(ray), load_matrix(ray.covariance))
@@ -66,15 +67,14 @@ def no_impact(row: Record) -> None:
 
 
 @formula
-def nearest_vertex(ray: Record, primaries: Records) -> int:
-    """The place of the vertex that a track passes best, among vertices sorted by level."""
+def nearest_vertex(ray: Record, primaries: Records) -> tuple[int, float]:
+    """The place of the vertex that a track passes best, among vertices sorted by level, and its chi2."""
     start, stop = neighbours(primaries, ray.level, NEAREST)
     nearest, least = start, inf
     for k in range(start, stop):
         chi2 = chi2_at(ray, place_of(primaries[k]))
-        if chi2 < least:
-            nearest, least = k, chi2
-    return nearest
+        nearest, least = where(chi2 < least, (k, chi2), (nearest, least))
+    return nearest, least
 
 
 @kernel

@@ -9,7 +9,7 @@ from trackfit.core.kernel import kernel
 from trackfit.core.sorting import sort_indices
 from trackfit.core.vec import dot, load, norm, rejected, store
 from trackfit.detector.field import Field
-from trackfit.vertexing.crossing import best_meeting, path_to_hit, width_squared
+from trackfit.vertexing.crossing import best_meeting, path_to_hit
 from trackfit.vertexing.rays import RAY, ray_helix, start_ray
 from trackfit.vertexing.regions import DESCRIBED, DOUBTED, INFERRED
 
@@ -39,10 +39,9 @@ def infer_regions(rows: Records, offsets: Ints, field: Field, regions: Records, 
             a, b = ray_helix(rays[0], field), ray_helix(rays[1], field)
             limit_a, limit_b = path_to_hit(a, load(row_a.first_hit)), path_to_hit(b, load(row_b.first_hit))
             meeting = best_meeting(rays[0], rays[1], a, b, limit_a, limit_b)
-            variance = width_squared(rays[0], meeting.path_a) + width_squared(rays[1], meeting.path_b)
-            if meeting.gap_squared < CROSSING_CHI2 * variance < inf:
+            if meeting.chi2 < CROSSING_CHI2 and meeting.variance < inf:
                 points[0, count], points[1, count], points[2, count] = meeting.point
-                points[3, count], order[count] = sqrt(variance), count
+                points[3, count], order[count] = sqrt(meeting.variance), count
                 count += 1
         is_doubted = region.source == DOUBTED
         region.source = DESCRIBED if is_doubted else region.source

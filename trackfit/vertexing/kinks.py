@@ -1,20 +1,22 @@
 """Kinks: a track ends, and one of the same charge starts from there in another direction, as in K → μν."""
 
-from math import atan2, nan, sqrt
+from math import atan2, inf, nan, sqrt
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.sorting import sort_indices
+from trackfit.core.kernel import formula, kernel
+from trackfit.core.lanes import DOUBLE_LANES, each, lane_numbers, where
+from trackfit.core.sorting import sort_positive
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import moved
 from trackfit.tracking.state import Five, corrected, diagonal, load_matrix, v_axis
-from trackfit.vertexing.columns import FITTED, KINK, VERTEX, place_of, put
-from trackfit.vertexing.crossing import best_meeting, path_to_hit, path_with_turns, width_squared
+from trackfit.vertexing.columns import FITTED, KINK, VERTEX, copy_place, place_of, put
+from trackfit.vertexing.crossing import best_meeting, path_to_hit, path_with_turns
 from trackfit.vertexing.fit import ROUGH, settle
-from trackfit.vertexing.rays import RAY, aim, place_ray, ray_helix, ray_state
+from trackfit.vertexing.rays import RAY, follow, move, place_ray, ray_helix, ray_state
+from trackfit.vertexing.regions import neighbours
 
 MOST_MOTHERS, MOST_FITS = 2048, 16  # for each daughter, from those that end nearest in depth to where it starts
 KINK_CHI2 = 9.0
@@ -35,42 +37,50 @@ TIP = np.dtype(
         ("angle", "f8"),
         ("bend", "f8"),
         ("radius", "f8"),  # from the axis of the luminous region
+        ("level", "f8"),  # its depth
         ("charge", "i8"),
         ("track", "i8"),
     ]
 )
 
 
-@routine
-def _describe_tip(tip: Record, rays: Records, track: int, hit: Vec, field: Field, region: Record) -> None:
-    helix = ray_helix(rays[track], field)
-    tip.radius = norm(rejected(minus(hit, load(region.center)), load(region.axis)))
-    store(tip.point, hit)
-    path, errors = path_with_turns(helix, hit), load_matrix(rays[track].covariance)
-    there = moved(helix, path)
-    store(tip.direction, there.direction)
-    tip.offset = LEEWAY * sqrt(min(errors.u.u, errors.v.v))  # by how much its point and its direction may be off
-    tip.angle = LEEWAY * sqrt(errors.slope_u.slope_u) + 3.0 * norm(minus(hit, there.position)) / max(abs(path), 1.0)
-    tip.bend, tip.charge, tip.track = norm(load(rays[track].bend)), rays[track].charge, track
+@formula
+def _describe_tips(
+    tips: Records, rows: Records, rays: Records, tracks: Ints, n_daughters: int, field: Field, region: Record
+) -> None:
+    for first in range(0, len(tracks), DOUBLE_LANES):
+        places = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
+        tip, ray, row = tips[places], rays[tracks[places]], rows[tracks[places]]
+        hit, helix = where(places < n_daughters, load(row.first_hit), load(row.last_hit)), ray_helix(ray, field)
+        path, errors, offset = path_with_turns(helix, hit), load_matrix(ray.covariance), minus(hit, load(region.center))
+        there = moved(helix, path)
+        store(tip.point, hit)
+        store(tip.direction, there.direction)
+        tip.level, tip.radius = norm(offset), norm(rejected(offset, load(region.axis)))
+        tip.offset = LEEWAY * sqrt(min(errors.u.u, errors.v.v))  # by how much its point and its direction may be off
+        tip.angle = LEEWAY * sqrt(errors.slope_u.slope_u) + 3.0 * norm(minus(hit, there.position)) / max(abs(path), 1.0)
+        tip.bend, tip.charge, tip.track = norm(load(ray.bend)), ray.charge, tracks[places]
 
 
 @formula
-def _may_join(end: Record, start: Record, depth: float) -> bool:
-    """The daughter starts not far ahead of the mother's end, and their tangents lie roughly in one plane."""
+def _may_join(end: Record, start: Record) -> bool:
+    """The daughter starts not far ahead of the mother's end, and their tangents roughly cross between the two."""
     offset, before, after = minus(load(start.point), load(end.point)), load(end.direction), load(start.direction)
-    gap_squared = dot(offset, offset)
-    if end.charge != start.charge or gap_squared > depth * depth or end.track == start.track:
-        return False
-    gap, normal = sqrt(gap_squared), cross(before, after)
-    leeway = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap_squared * max(end.bend, start.bend)
-    return min(dot(offset, before), dot(offset, after)) > 0.0 and abs(dot(offset, normal)) < leeway * norm(normal)
+    gap, normal = norm(offset), cross(before, after)
+    is_ahead = (min(dot(offset, before), dot(offset, after)) > 0.0) & (gap <= end.level)
+    is_alike = (end.charge == start.charge) & (end.track != start.track) & (start.radius >= INWARD * end.radius)
+    leeway = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap * gap * max(end.bend, start.bend)
+    leeway *= norm(normal)
+    between = min(dot(cross(before, offset), normal), dot(cross(offset, after), normal)) + SLACK * dot(normal, normal)
+    return is_ahead & is_alike & (abs(dot(offset, normal)) < leeway) & (between > -leeway)
 
 
 @formula
 def _move_to_end(ray: Record, hit: Vec, field: Field) -> None:
     """Put a ray at its track's last hit, by way of a bend that takes up the scattering on the way there."""
     start, path = load_matrix(ray.covariance), path_with_turns(ray_helix(ray, field), hit)
-    aim(ray, field, hit, path)
+    move(ray, field, path)
+    follow(ray, field, hit, 0.0)
     state = ray_state(ray)
     offset = minus(hit, state.position)
     u, v = dot(offset, state.u), dot(offset, v_axis(state))
@@ -87,12 +97,11 @@ def _fit_pair(vertex: Record, pair: Records, end: Vec, start: Vec, field: Field,
     _move_to_end(pair[0], end, field)
     a, b, gap = ray_helix(pair[0], field), ray_helix(pair[1], field), norm(minus(start, end))
     meeting = best_meeting(pair[0], pair[1], a, b, 1.5 * gap, path_to_hit(b, start) + SLACK)
-    width = width_squared(pair[0], meeting.path_a) + width_squared(pair[1], meeting.path_b)
-    if not meeting.gap_squared < 2.0 * KINK_CHI2 * width:
+    if not meeting.chi2 < 2.0 * KINK_CHI2:
         return False
     put(vertex, meeting.point)
-    aim(pair[0], field, meeting.point, meeting.path_a)
-    aim(pair[1], field, meeting.point, meeting.path_b)
+    follow(pair[0], field, meeting.point, meeting.path_a)
+    follow(pair[1], field, meeting.point, meeting.path_b)
     settle(vertex, pair, ones, field, region, False, ROUGH)
     point, slack = place_of(vertex), SLACK + 2.0 * norm(Vec(vertex.sigma_x, vertex.sigma_y, vertex.sigma_z))
     room = min(dot(minus(point, end), load(pair[0].direction)), dot(minus(start, point), load(pair[1].direction)))
@@ -111,59 +120,71 @@ def _angle(pair: Records) -> tuple[float, float]:
 @formula
 def _describe_kink(kink: Record, vertex: Record, pair: Records, mother: Record, daughter: Record) -> None:
     kink.mother_id, kink.daughter_id, kink.angle = mother.track_id, daughter.track_id, _angle(pair)[0]
-    kink.x, kink.y, kink.z, kink.chi2 = vertex.x, vertex.y, vertex.z, vertex.chi2
-    kink.sigma_x, kink.sigma_y, kink.sigma_z = vertex.sigma_x, vertex.sigma_y, vertex.sigma_z
+    copy_place(kink, vertex)
     sine = norm(cross(load(pair[0].direction), load(pair[1].direction)))
     kink.qt = sine * abs(daughter.charge / daughter.qop) if daughter.charge != 0 else nan
 
 
+@formula
+def _list_mothers(ends: Records, start: Record, mothers: Ints) -> int:
+    """List the ends that a daughter may join, those nearest in depth first, and return their number."""
+    stop, count = neighbours(ends, start.level, 0)[0], 0
+    for last in range(stop - 1, max(stop - MOST_MOTHERS, 0) - 1, -DOUBLE_LANES):
+        if count >= MOST_FITS or 2.0 * ends[last].level < start.level:
+            break
+        places = last - lane_numbers(DOUBLE_LANES)
+        for lane in each((places >= 0) & _may_join(ends[max(places, 0)], start)):
+            mothers[count] = last - lane
+            count += 1
+    return min(count, MOST_FITS)
+
+
+@formula
+def _list_tracks(
+    rows: Records, rays: Records, shares: Floats, center: Vec, tracks: Ints, depths: Floats
+) -> tuple[int, int]:
+    """List the daughters, then the tracks that end before one of those starts. Returns where each list ends."""
+    n_daughters, deepest = 0, 0.0
+    for track in range(len(rays)):
+        depth = norm(minus(load(rows[track].first_hit), center))
+        if rays[track].is_usable and shares[track] == 0.0 and depth < inf:
+            tracks[n_daughters], n_daughters, deepest = track, n_daughters + 1, max(deepest, depth)
+    count = n_daughters
+    for track in range(len(rays)):
+        depths[track], tracks[count] = norm(minus(load(rows[track].last_hit), center)), track
+        count += rays[track].is_usable & (depths[track] < deepest)
+    return n_daughters, count
+
+
 @kernel
 def find_kinks(
-    rows: Records, rays: Records, offsets: Ints, field: Field, regions: Records, shares: Floats
+    all_rows: Records, all_rays: Records, offsets: Ints, field: Field, regions: Records, shares: Floats
 ) -> tuple[Records, Ints]:
     """The kinks of all events, and their offsets. A daughter has no membership (`shares`) in a primary vertex."""
-    kinks, kink_offsets, count = np.empty(len(rows) + 1, KINK), np.zeros(len(offsets), np.int64), 0
-    depths, mothers, kink_of = (
-        np.empty(len(rows), np.float64),
-        np.empty(len(rows), np.int64),
-        np.empty(len(rows), np.int64),
-    )
-    tips, pair, vertex = np.empty(len(rows) + 1, TIP), np.empty(2, RAY), np.empty(1, VERTEX)[0]
-    ones, start = np.empty(2, np.float64), tips[len(rows)]
-    ones[0] = ones[1] = 1.0
+    room, count = 2 * len(all_rows) + 1, 0
+    kinks, kink_offsets, tips = np.empty(room, KINK), np.zeros(len(offsets), np.int64), np.empty(room, TIP)
+    depths, tracks, kink_of = np.empty(room, np.float64), np.empty(room, np.int64), np.empty(room, np.int64)
+    mothers, pair, ones = np.empty(MOST_FITS + DOUBLE_LANES, np.int64), np.empty(2, RAY), np.empty(2, np.float64)
+    vertex, ones[0], ones[1] = np.empty(1, VERTEX)[0], 1.0, 1.0
     for event in range(len(regions)):
-        center, deepest, n_mothers = load(regions[event].center), 0.0, 0
-        for track in range(offsets[event], offsets[event + 1]):
-            if rays[track].is_usable and shares[track] == 0.0:
-                deepest = max(deepest, norm(minus(load(rows[track].first_hit), center)))
-        for track in range(offsets[event], offsets[event + 1]):
-            depths[track], mothers[n_mothers] = norm(minus(load(rows[track].last_hit), center)), track
-            n_mothers += rays[track].is_usable and depths[track] < deepest
-        sort_indices(mothers, n_mothers, depths)
-        for place in range(n_mothers):
-            _describe_tip(tips[place], rays, mothers[place], load(rows[mothers[place]].last_hit), field, regions[event])
+        first, stop, region = offsets[event], offsets[event + 1], regions[event]
+        rows, rays, kink_offsets[event + 1] = all_rows[first:stop], all_rays[first:stop], count
+        n_daughters, n_tips = _list_tracks(rows, rays, shares[first:stop], load(region.center), tracks, depths)
+        if n_tips == n_daughters:
+            continue
+        sort_positive(tracks[n_daughters:n_tips], depths)
+        _describe_tips(tips, rows, rays, tracks[:n_tips], n_daughters, field, region)
+        ends = tips[n_daughters:n_tips]
+        for place in range(len(ends)):
             kink_of[place] = NONE
-
-        for track in range(offsets[event], offsets[event + 1] if n_mothers else 0):
-            if shares[track] > 0.0 or not rays[track].is_usable:
-                continue
-            hit, best, least, n_fits = load(rows[track].first_hit), NONE, KINK_CHI2, 0
-            depth, low, high = norm(minus(hit, center)), 0, n_mothers
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if depths[mothers[middle]] < depth else (low, middle)
-            _describe_tip(start, rays, track, hit, field, regions[event])
-            for place in range(low - 1, max(low - MOST_MOTHERS, 0) - 1, -1):
-                mother = mothers[place]
-                if n_fits == MOST_FITS or 2.0 * depths[mother] < depth:
-                    break
-                if start.radius < INWARD * tips[place].radius or not _may_join(tips[place], start, depths[mother]):
-                    continue
-                pair[0], pair[1], n_fits = rays[mother], rays[track], n_fits + 1
-                if _fit_pair(vertex, pair, load(tips[place].point), hit, field, regions[event], ones):
+        for start in tips[:n_daughters]:
+            best, least = NONE, KINK_CHI2
+            for place in mothers[: _list_mothers(ends, start, mothers)]:
+                pair[0], pair[1] = rays[ends[place].track], rays[start.track]
+                if _fit_pair(vertex, pair, load(ends[place].point), load(start.point), field, region, ones):
                     angle, smallest = _angle(pair)
                     if vertex.chi2 < least and angle > smallest:
-                        _describe_kink(kinks[count], vertex, pair, rows[mother], rows[track])
+                        _describe_kink(kinks[count], vertex, pair, rows[ends[place].track], rows[start.track])
                         best, least = place, vertex.chi2
             if best != NONE and kink_of[best] == NONE:
                 kink_of[best] = count

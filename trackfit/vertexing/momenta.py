@@ -4,15 +4,28 @@ from math import nan, sqrt
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import where
 from trackfit.core.vec import Vec, dot, load, scaled, shifted, store, unit
 from trackfit.tracking.columns import SMALLEST_QOP
-from trackfit.tracking.kalman import chi2_of, inverse, residual_of, track_errors, updated
-from trackfit.tracking.state import Five, applied, inner, load_matrix, v_axis
-from trackfit.vertexing.columns import place_of
+from trackfit.tracking.kalman import Ellipsoid, Errors, chi2_of, inverse, residual_of, times, track_errors, updated
+from trackfit.tracking.state import load_matrix, v_axis
+from trackfit.vertexing.columns import PRIMARY, place_of
 from trackfit.vertexing.ellipsoids import along, load_ellipsoid
-from trackfit.vertexing.rays import ray_state
+from trackfit.vertexing.rays import chi2_at, lever_to, ray_state
 
 STRAY = 0.05  # a track of less membership is not forced through the vertex
+
+
+@formula
+def _size_of(ray: Record, qop: float) -> float:
+    return abs(ray.charge) / max(abs(qop), SMALLEST_QOP) if ray.charge != 0 else 1.0
+
+
+@formula
+def take_momentum(link: Record, ray: Record, vertex: Record) -> None:
+    """Fill in only a LINK's chi2, direction and size, as the track has them without the vertex."""
+    link.chi2, link.size = chi2_at(ray, place_of(vertex)), _size_of(ray, ray.qop)
+    store(link.direction, shifted(load(ray.direction), load(ray.bend), lever_to(ray, place_of(vertex))))
 
 
 @routine
@@ -22,32 +35,32 @@ def refit_momentum(link: Record, ray: Record, vertex: Record, membership: float)
     residual = residual_of(state, bend, place_of(vertex))
     weight = inverse(track_errors(covariance, residual.lever))
     link.vertex_id, link.membership, link.chi2 = vertex.vertex_id, membership, chi2_of(residual, weight)
-    refitted, narrowed, step = updated(state, covariance, residual, weight)
-    forced = 1.0 if membership >= STRAY else 0.0
-    if membership < STRAY:
-        refitted, narrowed = state, covariance
-    direction = unit(shifted(refitted.direction, bend, residual.lever))
-    link.size = abs(ray.charge) / max(abs(refitted.qop), SMALLEST_QOP) if ray.charge != 0 else 1.0
+    refitted, c, step = updated(state, covariance, residual, where(membership < STRAY, Errors(0.0, 0.0, 0.0), weight))
+    direction, size = unit(shifted(refitted.direction, bend, residual.lever)), _size_of(ray, refitted.qop)
     store(link.direction, direction)
+    link.size = size
+    link.px = link.py = link.pz = link.sigma_px = link.sigma_py = link.sigma_pz = nan
+    if ray.charge == 0 and vertex.kind == PRIMARY:
+        return  # only a decay has a use for the errors of a bare direction
 
-    u, v, size = state.u, v_axis(state), link.size
-    per_qop = -size * size / ray.charge if ray.charge != 0 else 0.0
+    # The two slopes and q/p make the momentum; `change` is the derivative of one of its components by them.
+    u, v, per_qop = state.u, v_axis(state), -size * size / ray.charge if ray.charge != 0 else 0.0
+    errors = Ellipsoid(c.slope_u.slope_u, c.slope_v.slope_v, c.qop.qop, c.slope_u.slope_v, c.slope_u.qop, c.slope_v.qop)
+    gain_u, gain_v = step.gain_u, step.gain_v
     for row in range(3):
-        change = Five(0.0, 0.0, size * u[row], size * v[row], per_qop * direction[row])
-        response = shifted(scaled(u, inner(change, step.gain_u)), v, inner(change, step.gain_v))
-        store(link.response[row], shifted(scaled(response, forced), direction, size * bend[row]))
-        spread = applied(narrowed, change)
-        own = shifted(
-            shifted(scaled(u, size * spread.slope_u), v, size * spread.slope_v), direction, per_qop * spread.qop
-        )
+        change = Vec(size * u[row], size * v[row], per_qop * direction[row])
+        response = scaled(u, dot(change, Vec(gain_u.slope_u, gain_u.slope_v, gain_u.qop)))
+        response = shifted(response, v, dot(change, Vec(gain_v.slope_u, gain_v.slope_v, gain_v.qop)))
+        store(link.response[row], shifted(response, direction, size * bend[row]))
+        spread = times(errors, change)
+        own = shifted(shifted(scaled(u, size * spread.x), v, size * spread.y), direction, per_qop * spread.z)
         store(link.own_covariance[row], own)
-    errors, own = load_ellipsoid(vertex.covariance), link.own_covariance
-    link.px, link.py, link.pz = momentum_of(link)
-    link.sigma_px = sqrt(abs(own[0, 0] + along(errors, load(link.response[0]))))
-    link.sigma_py = sqrt(abs(own[1, 1] + along(errors, load(link.response[1]))))
-    link.sigma_pz = sqrt(abs(own[2, 2] + along(errors, load(link.response[2]))))
-    if ray.charge == 0:
-        link.px = link.py = link.pz = link.sigma_px = link.sigma_py = link.sigma_pz = nan
+    if ray.charge != 0:
+        errors, own = load_ellipsoid(vertex.covariance), link.own_covariance
+        link.px, link.py, link.pz = momentum_of(link)
+        link.sigma_px = sqrt(abs(own[0, 0] + along(errors, load(link.response[0]))))
+        link.sigma_py = sqrt(abs(own[1, 1] + along(errors, load(link.response[1]))))
+        link.sigma_pz = sqrt(abs(own[2, 2] + along(errors, load(link.response[2]))))
 
 
 @formula

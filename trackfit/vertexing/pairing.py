@@ -1,114 +1,118 @@
-"""Which displaced tracks meet, and where: quick tests that spare nearly all pairs a fit."""
+"""Which displaced tracks meet, and where: quick tests, on a vector of partners at once, that spare most pairs a fit.
+
+Tracks are named by their places in the list of displaced ones.
+"""
 
 from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import dot, load, minus, norm, rejected, store
+from trackfit.core.lanes import (
+    DOUBLE_LANES,
+    any_of,
+    each,
+    fetch,
+    lane_numbers,
+    lane_of,
+    lanes_at,
+    not_,
+    push,
+    room_for,
+    spread,
+    where,
+)
+from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import Helix
 from trackfit.vertexing.columns import NO_VERTEX
-from trackfit.vertexing.crossing import FARTHEST, crossing_paths, meeting_near, path_to_hit, width_squared
+from trackfit.vertexing.crossing import FARTHEST, Width, crossing_paths, meeting_near, path_to_hit, width_of
 from trackfit.vertexing.rays import ray_helix
 from trackfit.vertexing.regions import UNKNOWN
 
 PAIR_CHI2 = 11.0  # of one degree of freedom
 BEHIND, BEYOND = 10.0, 2.0  # mm by which a vertex may lie before a track's perigee, or after its first hit
 SLIDE = 20.0  # mm between where two tracks cross in projection and where they meet in space
+MOST_PARTNERS = 256  # the displaced tracks next along the beam with which each is paired; bounds the time per track
 
-# The stretch of a displaced track on which it may have started.
-STRETCH = np.dtype(
-    [
-        ("earliest", "f8"),  # paths from the track's ray
-        ("latest", "f8"),
-        ("reach", "f8"),  # its greatest distance from the ray
-        ("low", "f8"),  # its levels along the luminous region
-        ("high", "f8"),
-        ("density", "f8"),  # of displaced tracks around this one
-        *((name, "f8", 3) for name in ("origin", "ahead", "left", "axis")),  # its Helix
-        *((name, "f8") for name in ("sine", "cosine", "qop", "rate_per_qop", "rate")),
-        ("is_prompt", "i8"),  # if only loosely; two such tracks make no pair
-        ("group", "i8"),  # a large candidate that holds the track
-    ]
-)
 MEETING = np.dtype([("partner", "i8"), ("point", "f8", 3), ("path", "f8"), ("partner_path", "f8")])
 
 
-class Pairing(NamedTuple):
-    """One event's tracks, and room for the meetings of one."""
+class Stretch(NamedTuple):
+    """The part of a displaced track on which it may have started."""
 
-    rays: Records
-    stretches: Records
-    field: Field
+    helix: Helix
+    width: Width
+    earliest: float  # paths from the track's ray
+    latest: float
+    reach: float  # its greatest distance from the ray
+    low: float  # its levels along the luminous region
+    high: float
+    is_prompt: bool  # if only loosely; two such tracks make no pair
+
+
+_ZERO = Vec(0.0, 0.0, 0.0)
+_HELIX = Helix(_ZERO, _ZERO, _ZERO, _ZERO, 0.0, 0.0, 0.0, 0.0, 0.0)
+STRETCH = Stretch(_HELIX, Width(_ZERO, _ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, False)
+STRETCH_ROWS = room_for(STRETCH)
+
+
+class Pairing(NamedTuple):
+    """One event's displaced tracks, and room for the meetings of one."""
+
+    stretches: Floats  # a queue
+    groups: Ints  # a large candidate that holds each track
     meetings: Records
 
 
 @formula
-def _store_helix(row: Record, helix: Helix) -> None:
-    store(row.origin, helix.origin)
-    store(row.ahead, helix.ahead)
-    store(row.left, helix.left)
-    store(row.axis, helix.axis)
-    row.sine, row.cosine, row.qop = helix.sine, helix.cosine, helix.qop
-    row.rate_per_qop, row.rate = helix.rate_per_qop, helix.rate
+def stretch_of(ray: Record, hit: Vec, field: Field, region: Record, is_prompt: bool) -> Stretch:
+    """A track starts before its first hit, and hardly before it passes the luminous region."""
+    position, axis, helix = load(ray.position), load(region.axis), ray_helix(ray, field)
+    earliest, reach, low, high = -inf if region.source == UNKNOWN else -BEHIND, FARTHEST, -inf, inf
+    if region.source != UNKNOWN and not isnan(hit.x):
+        # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
+        slack = 3.0 * norm(rejected(minus(position, load(region.center)), axis)) + BEYOND
+        reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE
+        slack += 5.0 * ray.sigma_level
+        low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
+    return Stretch(helix, width_of(ray), earliest, path_to_hit(helix, hit) + BEYOND, reach, low, high, is_prompt)
 
 
 @formula
-def _load_helix(row: Record) -> Helix:
-    origin, ahead, left, axis = load(row.origin), load(row.ahead), load(row.left), load(row.axis)
-    return Helix(origin, ahead, left, axis, row.sine, row.cosine, row.qop, row.rate_per_qop, row.rate)
+def add_stretch(pairing: Pairing, track: int, stretch: Stretch) -> None:
+    push(pairing.stretches, track, lane_numbers(DOUBLE_LANES) == 0, stretch)
+    pairing.groups[track] = NO_VERTEX
 
 
 @routine
-def bound_stretch(stretch: Record, ray: Record, row: Record, field: Field, region: Record) -> None:
-    """A track starts before its first hit, and hardly before it passes the luminous region."""
-    hit, position, axis = load(row.first_hit), load(ray.position), load(region.axis)
-    helix = ray_helix(ray, field)
-    _store_helix(stretch, helix)
-    stretch.earliest, stretch.latest = -inf, path_to_hit(helix, hit) + BEYOND
-    stretch.reach, stretch.low, stretch.high, stretch.group = FARTHEST, -inf, inf, NO_VERTEX
-    if region.source == UNKNOWN:
-        return
-    stretch.earliest = -BEHIND
-    if not isnan(hit.x):
-        # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
-        slack = 3.0 * norm(rejected(minus(position, load(region.center)), axis)) + BEYOND
-        stretch.reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE
-        slack += 5.0 * ray.sigma_level
-        stretch.low = min(dot(position, axis), dot(hit, axis)) - slack
-        stretch.high = max(dot(position, axis), dot(hit, axis)) + slack
-
-
-@routine
-def list_meetings(pairing: Pairing, track: int, partners: Ints) -> int:
-    """List where a track meets each of its partners, and return how often."""
-    rays, own, count = pairing.rays, pairing.stretches[track], 0
-    a = _load_helix(own)
-    for partner in partners:
-        other = pairing.stretches[partner]
-        if other.low > own.high or other.high < own.low or own.group == other.group != NO_VERTEX:
-            continue
-        if own.is_prompt and other.is_prompt:
-            continue
-        b = _load_helix(other)
-        is_straight = a.rate == 0.0 and b.rate == 0.0
+def list_meetings(pairing: Pairing, track: int, n_tracks: int) -> int:
+    """List where a track meets each of those after it, and return how often."""
+    own, group, count = fetch(pairing.stretches, track, track + 1, STRETCH), pairing.groups[track], 0
+    stop = min(track + 1 + MOST_PARTNERS, n_tracks)
+    for first in range(track + 1, stop, DOUBLE_LANES):
+        other = fetch(pairing.stretches, first, stop, STRETCH)
+        is_partner = (first + lane_numbers(DOUBLE_LANES) < stop) & (other.low <= own.high) & (other.high >= own.low)
+        is_partner &= (lanes_at(pairing.groups, first) != group) | (group == NO_VERTEX)
+        is_partner &= not_(own.is_prompt & other.is_prompt)
+        is_curved = (own.helix.rate != 0.0) | (other.helix.rate != 0.0)
         for side in (1.0, -1.0):
-            path_a, path_b = (0.0, 0.0) if is_straight else crossing_paths(a, b, side, own.reach)
-            if path_a == inf or (is_straight and side < 0.0) or count == len(pairing.meetings):
+            path_a, path_b = spread((0.0, 0.0), own.low)
+            if any_of(is_partner & is_curved):
+                path_a, path_b = where(is_curved, crossing_paths(own.helix, other.helix, side, own.reach), (0.0, 0.0))
+            meets = is_partner & (path_a < inf) & (max(path_a, path_b) >= own.earliest - SLIDE)
+            is_partner &= is_curved  # straight tracks meet only once
+            if not any_of(meets):
                 continue
-            if max(path_a, path_b) < own.earliest - SLIDE:
-                continue
-            meeting = meeting_near(a, b, path_a, path_b)
-            is_outward = max(meeting.path_a, meeting.path_b) > own.earliest
-            if not (is_outward and meeting.path_a < own.latest and meeting.path_b < other.latest):
-                continue
-            width = width_squared(rays[track], meeting.path_a) + width_squared(rays[partner], meeting.path_b)
-            if meeting.gap_squared < PAIR_CHI2 * width:
-                row = pairing.meetings[count]
-                row.partner, row.path, row.partner_path = partner, meeting.path_a, meeting.path_b
-                store(row.point, meeting.point)
+            meeting = meeting_near(own.helix, other.helix, path_a, path_b, own.width, other.width)
+            meets &= (meeting.chi2 < PAIR_CHI2) & (max(meeting.path_a, meeting.path_b) > own.earliest)
+            for lane in each(meets & (meeting.path_a < own.latest) & (meeting.path_b < other.latest)):
+                if count == len(pairing.meetings):
+                    return count
+                row, found = pairing.meetings[count], lane_of(meeting, lane)
+                row.partner, row.path, row.partner_path = first + lane, found.path_a, found.path_b
+                store(row.point, found.point)
                 count += 1
     return count

@@ -1,25 +1,24 @@
 """Drop and merge primary vertices wherever that lowers the fuzzy objective."""
 
-from math import exp, inf, log
+from math import inf, log
 
-import numpy as np
-
-from trackfit.core.arrays import Bools, Floats, Record, Records
-from trackfit.core.kernel import kernel, routine
+from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.kernel import formula, routine
+from trackfit.core.lanes import any_of, lane_numbers, lanes_at, put_lanes, spread, sum_of_lanes, where
 from trackfit.core.vec import dot, load, minus, shifted
-from trackfit.engine.objective import Candidates, misfit
 from trackfit.vertexing.background import NEIGHBOURS
-from trackfit.vertexing.columns import VERTEX, place_of, put
+from trackfit.vertexing.bundles import WIDTH
+from trackfit.vertexing.columns import place_of, put
 from trackfit.vertexing.ellipsoids import added, along, inverted, load_ellipsoid, store_ellipsoid, times
-from trackfit.vertexing.mixture import Mixture, cost_of
-from trackfit.vertexing.rays import chi2_at
+from trackfit.vertexing.mixture import Mixture, Offers, cost_of, odds_from
 
 WEAKEST = 1.5  # tracks that a vertex must have
 CLOSE_CHI2 = 100.0  # of their distance, below which two vertices may be one
+STAYS, CHANGED, GOES = range(3)
 
 
-@routine
-def _merged(a: Record, b: Record, merged: Record) -> None:
+@formula
+def _merge(a: Record, b: Record, merged: Record) -> None:
     weight_a, weight_b = inverted(load_ellipsoid(a.covariance)), inverted(load_ellipsoid(b.covariance))
     covariance = inverted(added(weight_a, weight_b))
     put(merged, shifted(place_of(a), times(covariance, times(weight_b, minus(place_of(b), place_of(a)))), 1.0))
@@ -27,74 +26,71 @@ def _merged(a: Record, b: Record, merged: Record) -> None:
     merged.strength = a.strength + b.strength
 
 
-@routine
-def _nearest(vertices: Records, k: int) -> tuple[int, float]:
-    """The vertex that is closest to vertex k, and their distance as a chi2."""
-    nearest, least = k, inf
+@formula
+def _nearest(vertices: Records, k: int) -> int:
+    """The vertex that is closest to vertex k, or k itself if none is close."""
+    nearest, least = k, CLOSE_CHI2
     for other in range(max(k - NEIGHBOURS, 0), min(k + NEIGHBOURS + 1, len(vertices))):
         errors = added(load_ellipsoid(vertices[k].covariance), load_ellipsoid(vertices[other].covariance))
-        chi2 = along(inverted(errors), minus(place_of(vertices[k]), place_of(vertices[other])))
-        if other != k and chi2 < least:
-            nearest, least = other, chi2
-    return nearest, least
+        offset = minus(place_of(vertices[k]), place_of(vertices[other]))
+        if other != k and dot(offset, offset) < least * (errors.xx + errors.yy + errors.zz):
+            chi2 = along(inverted(errors), offset)
+            if chi2 < least:
+                nearest, least = other, chi2
+    return nearest
+
+
+@formula
+def _dropping_loss(offers: Offers, k: int) -> float:
+    """How much less the tracks gain without a vertex."""
+    loss = spread(0.0, lane_numbers(WIDTH))
+    for entry in range(offers.offsets[k], offers.offsets[k + 1]):
+        total = lanes_at(offers.totals, offers.bundles[entry])
+        loss += log(total / max(total - lanes_at(offers.odds, WIDTH * entry), 1.0))
+    return sum_of_lanes(loss)
+
+
+@formula
+def _merging_loss(mixture: Mixture, offers: Offers, a: int, b: int, merged: Record, lost: Floats) -> float:
+    """How much less the tracks gain from one vertex than from two. `lost` is room that holds zeros."""
+    for k in (a, b):
+        for entry in range(offers.offsets[k], offers.offsets[k + 1]):
+            first = offers.bundles[entry]
+            put_lanes(lost, first, lanes_at(lost, first) + lanes_at(offers.odds, WIDTH * entry))
+    loss = spread(0.0, lane_numbers(WIDTH))
+    for k in (a, b):
+        for entry in range(offers.offsets[k], offers.offsets[k + 1]):
+            first = offers.bundles[entry]
+            total, own = lanes_at(offers.totals, first), lanes_at(lost, first)
+            if any_of(own > 0.0):
+                loss += where(own > 0.0, log(total / (max(total - own, 1.0) + odds_from(merged, mixture, first))), 0.0)
+                put_lanes(lost, first, 0.0)
+    return sum_of_lanes(loss)
 
 
 @routine
-def _merging_loss(
-    mixture: Mixture,
-    prototypes: Candidates,
-    weights: Floats,
-    a: int,
-    b: int,
-    merged: Record,
-    totals: Floats,
-    shares: Floats,
-) -> float:
-    """How much less the tracks gain from one vertex than from two. `shares` is room that holds zeros."""
-    for k in (a, b):
-        for entry in range(prototypes.offsets[k], prototypes.offsets[k + 1]):
-            shares[prototypes.hits[entry]] += weights[entry]
-    loss, point = 0.0, place_of(merged)
-    for k in (a, b):
-        for track in prototypes.hits[prototypes.offsets[k] : prototypes.offsets[k + 1]]:
-            if shares[track] > 0.0:
-                offer = merged.strength * exp(mixture.peaks[track] - misfit(chi2_at(mixture.rays[track], point)))
-                loss -= log(max(1.0 - shares[track], 1.0 / totals[track]) + offer / totals[track])
-                shares[track] = 0.0
-    return loss
+def prune(mixture: Mixture, offers: Offers, fates: Ints, merged: Record, lost: Floats) -> bool:
+    """Drop each vertex, or merge it with its neighbour, where that lowers the fuzzy objective. True if any goes.
 
-
-@kernel
-def prune(mixture: Mixture, prototypes: Candidates, weights: Floats, kept: Bools) -> bool:
-    """Drop each vertex, or merge it with its neighbour, where that lowers the fuzzy objective. True if any went."""
-    vertices, region, count = mixture.vertices, mixture.region[0], len(kept)
-    totals, shares = np.zeros(len(mixture.rays), np.float64), np.zeros(len(mixture.rays), np.float64)
-    for track in range(len(totals)):  # each track's likelihood over that of the background
-        totals[track] = 1.0
-    for entry in range(prototypes.offsets[count]):
-        totals[prototypes.hits[entry]] += exp(prototypes.gains[entry])
-    merged, touched, pruned = np.empty(1, VERTEX)[0], np.zeros(count, np.bool_), False
+    `merged` and `lost` are room for one vertex, and for a number per slot.
+    """
+    vertices, region, count, pruned = mixture.vertices, mixture.region[0], len(mixture.vertices), False
+    for first in range(0, len(offers.totals), WIDTH):
+        put_lanes(lost, first, 0.0)
     for k in range(count):
-        kept[k] = True
+        fates[k] = STAYS
     for k in range(count):
-        other, separation = _nearest(vertices, k)
-        if touched[k] or touched[other]:
+        other = _nearest(vertices, k)
+        if fates[k] != STAYS or fates[other] != STAYS:
             continue  # its memberships are out of date until the next pass
-        saving = prototypes.costs[k]
-        for entry in range(prototypes.offsets[k], prototypes.offsets[k + 1]):
-            if saving < 0.0:
-                break
-            saving += log(max(1.0 - weights[entry], 1.0 / totals[prototypes.hits[entry]]))
-        if vertices[k].strength < WEAKEST:
-            saving = inf
-        if separation < CLOSE_CHI2:
-            _merged(vertices[k], vertices[other], merged)
-            fall = prototypes.costs[k] + prototypes.costs[other] - cost_of(region, merged, count)
-            fall -= _merging_loss(mixture, prototypes, weights, k, other, merged, totals, shares)
+        saving = inf if vertices[k].strength < WEAKEST else offers.costs[k] - _dropping_loss(offers, k)
+        if other != k:
+            _merge(vertices[k], vertices[other], merged)
+            fall = offers.costs[k] + offers.costs[other] - cost_of(region, merged, count)
+            fall -= _merging_loss(mixture, offers, k, other, merged, lost)
             if fall > max(saving, 0.0):
                 saving, merged.level = fall, dot(place_of(merged), load(region.axis))
                 vertices[other] = merged
         if saving > 0.0:
-            kept[k], touched[k], pruned = False, True, True
-            touched[other] |= separation < CLOSE_CHI2
+            fates[other], fates[k], pruned = CHANGED, GOES, True
     return pruned

@@ -18,7 +18,7 @@ from trackfit.tracking.helix import Helix, curvature, helix_of, path_to_point
 from trackfit.tracking.kalman import Ellipsoid, determinant, track_errors
 from trackfit.tracking.state import Matrix, State, diagonal, load_matrix, store_matrix, transformed, v_axis
 from trackfit.tracking.transport import transport
-from trackfit.vertexing.ellipsoids import along, inverted, plus_outer, times
+from trackfit.vertexing.ellipsoids import added, along, inverted, plus_outer, times, upright
 
 LARGEST_TURN = 1e-3  # rad; up to here a parabola stands for the helix
 LONGEST_LEVER_IN_MAP = 5.0
@@ -55,6 +55,16 @@ class Sums(NamedTuple):
     information: Ellipsoid
     force: Vec
     chi2: float
+
+
+@formula
+def no_sums() -> Sums:
+    return Sums(upright(Vec(0.0, 0.0, 0.0)), Vec(0.0, 0.0, 0.0), 0.0)
+
+
+@formula
+def joined(a: Sums, b: Sums) -> Sums:
+    return Sums(added(a.information, b.information), shifted(a.force, b.force, 1.0), a.chi2 + b.chi2)
 
 
 @routine
@@ -96,9 +106,22 @@ def lever_to(ray: Record, point: Vec) -> float:
     return dot(minus(point, load(ray.position)), load(ray.direction))
 
 
-@routine
+@formula
 def aim(ray: Record, field: Field, point: Vec, path: float) -> None:
     """Follow the track for `path`, then on to where it passes a point, and take its errors there."""
+    follow(ray, field, point, path)
+    _standardise(ray, lever_to(ray, point))
+
+
+@formula
+def follow(ray: Record, field: Field, point: Vec, path: float) -> None:
+    """`aim` without the errors. The ray stays where it is if its parabola reaches the point."""
+    if not (_is_short(ray, field, path) and _is_short(ray, field, lever_to(ray, point))):
+        _approach(ray, field, point, path)
+
+
+@routine
+def _approach(ray: Record, field: Field, point: Vec, path: float) -> None:
     for _ in range(MOST_MOVES):
         if path == 0.0:
             if _is_short(ray, field, lever_to(ray, point)):
@@ -106,10 +129,14 @@ def aim(ray: Record, field: Field, point: Vec, path: float) -> None:
             path = path_to_point(ray_helix(ray, field), point)
             if _is_short(ray, field, path) or not isfinite(path):
                 break
-        state, jacobian = transport(field, ray_state(ray), path)
-        place_ray(ray, field, state, transformed(jacobian, load_matrix(ray.covariance)))
+        move(ray, field, path)
         path = 0.0
-    _standardise(ray, lever_to(ray, point))
+
+
+@routine
+def move(ray: Record, field: Field, path: float) -> None:
+    state, jacobian = transport(field, ray_state(ray), path)
+    place_ray(ray, field, state, transformed(jacobian, load_matrix(ray.covariance)))
 
 
 @formula

@@ -5,17 +5,19 @@ robustly. It replaces the described centre only if it is neither a fluctuation, 
 """
 
 from math import exp, log, pi, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.vec import Vec, dot, load, norm, rejected, scaled, shifted, store, unit
+from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.kernel import formula, kernel
+from trackfit.core.lanes import DOUBLE_LANES, each, fetch, lane_numbers, lane_of, push, room_for, spread, sum_of_lanes
+from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, scaled, shifted, store, unit
 from trackfit.tracking.kalman import Ellipsoid
 from trackfit.vertexing.background import DISPLACED_SPREAD
 from trackfit.vertexing.ellipsoids import added, along, inverted, plus_outer, times, upright
-from trackfit.vertexing.rays import pulls
-from trackfit.vertexing.regions import INFERRED
+from trackfit.vertexing.rays import no_sums, pulls
+from trackfit.vertexing.regions import INFERRED, spot_of
 
 FIRST_BLUR, COOLING, ROUNDS = 10.0, 0.45, 12  # mm added to every track's error, and its factor from round to round
 AGREEING_CHI2 = 9.0  # beyond which a track has next to no weight
@@ -24,85 +26,107 @@ FEWEST_TRACKS = 4
 SMALLEST_GAIN = 4.0  # in log likelihood, of the new centre over the described one
 MOST_OUTWARD = 0.7  # the mean cosine between tracks and shift, above which they are a decay's products
 
-LINE = np.dtype([("normal", "f8", 3), ("heading", "f8", 3), ("miss", "f8"), ("bend", "f8"), ("variance", "f8")])
+
+class Line(NamedTuple):
+    """A track as seen along the beam."""
+
+    normal: Vec
+    heading: Vec
+    miss: float
+    bend: float
+    variance: float
 
 
-@routine
-def _project(rays: Records, region: Record, lines: Records) -> int:
-    """Fill in the tracks as seen along the region's axis, and return their number."""
+LINE = Line(Vec(0.0, 0.0, 0.0), Vec(0.0, 0.0, 0.0), 0.0, 0.0, 0.0)
+LINE_ROWS = room_for(LINE)
+
+
+@formula
+def _project(rays: Records, region: Record, lines: Floats) -> int:
+    """Queue the tracks as lines, and return their number."""
     axis, center, count = load(region.axis), load(region.center), 0
-    for ray in rays:
-        if not ray.is_usable:
-            continue
+    for start in range(0, len(rays), DOUBLE_LANES):
+        places = start + lane_numbers(DOUBLE_LANES)
+        ray = rays[min(places, len(rays) - 1)]
         # The blend of the track's two offsets that does not change along the axis.
-        first, second = load(ray.first), load(ray.second)
+        first, second, across = load(ray.first), load(ray.second), rejected(load(ray.direction), axis)
         of_first, of_second = dot(second, axis), -dot(first, axis)
         normal = shifted(scaled(first, of_first), second, of_second)
+        first_pull, second_pull, _ = pulls(ray, shifted(rejected(center, axis), axis, ray.level))
         length = norm(normal)
-        if length > 0.0:
-            line = lines[count]
-            first_pull, second_pull, _ = pulls(ray, shifted(rejected(center, axis), axis, ray.level))
-            store(line.normal, scaled(normal, 1.0 / length))
-            across = rejected(load(ray.direction), axis)
-            store(line.heading, unit(across))
-            line.bend = dot(load(ray.bend), load(line.normal)) / dot(across, across)
-            line.miss = (of_first * first_pull + of_second * second_pull) / length
-            line.variance = (of_first**2 + of_second**2) / length**2
-            count += 1
+        line = Line(
+            unit(normal),
+            unit(across),
+            (of_first * first_pull + of_second * second_pull) / length,
+            dot(load(ray.bend), unit(normal)) / dot(across, across),
+            (of_first**2 + of_second**2) / length**2,
+        )
+        count = push(lines, count, (places < len(rays)) & ray.is_usable & (length > 0.0), line)
     return count
 
 
 @formula
-def _miss(line: Record, shift: Vec) -> float:
-    return line.miss + dot(load(line.normal), shift) - 0.5 * line.bend * dot(load(line.heading), shift) ** 2
+def _lines_at(lines: Floats, start: int, count: int) -> tuple[Line, bool]:
+    """A vector of lines, and which lanes hold one."""
+    return fetch(lines, start, count, LINE), start + lane_numbers(DOUBLE_LANES) < count
 
 
-@routine
-def _fit_shift(lines: Records, spot: Ellipsoid) -> tuple[Vec, Ellipsoid]:
+@formula
+def _miss(line: Line, shift: Vec) -> float:
+    return line.miss + dot(line.normal, shift) - 0.5 * line.bend * dot(line.heading, shift) ** 2
+
+
+@formula
+def _fit_shift(lines: Floats, count: int, spot: Ellipsoid) -> tuple[Vec, Ellipsoid]:
     """The shift that most tracks agree on, and its covariance. Blurring them at first finds a far one too."""
     loose = upright(scaled(Vec(1.0, 1.0, 1.0), 0.1 / FIRST_BLUR**2))  # for the directions that no track measures
     shift, covariance, blur = Vec(0.0, 0.0, 0.0), loose, FIRST_BLUR
     for _ in range(ROUNDS):
-        information, force, width = loose, scaled(times(loose, shift), -1.0), blur**2
-        for line in lines:
-            normal, miss, variance = load(line.normal), _miss(line, shift), line.variance + width
-            chi2 = miss**2 / (variance + along(spot, normal))
-            weight = 1.0 / (variance * (1.0 + (chi2 / AGREEING_CHI2) ** 2) ** 2)
-            information, force = plus_outer(information, normal, weight), shifted(force, normal, -weight * miss)
-        covariance = inverted(information)
-        shift, blur = shifted(shift, times(covariance, force), 1.0), COOLING * blur
+        information, force = spread(no_sums()[:2], lane_numbers(DOUBLE_LANES))
+        for start in range(0, count, DOUBLE_LANES):
+            line, is_filled = _lines_at(lines, start, count)
+            miss, variance = _miss(line, shift), line.variance + blur**2
+            chi2 = miss**2 / (variance + along(spot, line.normal))
+            weight = is_filled / (variance * (1.0 + (chi2 / AGREEING_CHI2) ** 2) ** 2)
+            information = plus_outer(information, line.normal, weight)
+            force = shifted(force, line.normal, -weight * miss)
+        covariance = inverted(added(loose, sum_of_lanes(information)))
+        step = times(covariance, minus(sum_of_lanes(force), times(loose, shift)))
+        shift, blur = shifted(shift, step, 1.0), COOLING * blur
     return shift, covariance
 
 
-@routine
-def _is_beam(lines: Records, spot: Ellipsoid, shift: Vec) -> bool:
+@formula
+def _is_beam(lines: Floats, count: int, spot: Ellipsoid, shift: Vec) -> bool:
     """Whether most tracks come from the shifted centre, fit it better than the described one, and leave it all ways."""
     n_agreeing, outward, gain = 0, 0.0, 0.0
-    for line in lines:
-        variance = line.variance + along(spot, load(line.normal))
-        before, after = line.miss**2 / variance, _miss(line, shift) ** 2 / variance
-        displaced = sqrt(2 * variance / pi) * DISPLACED_SPREAD / (DISPLACED_SPREAD**2 + line.miss**2)  # Cauchy's tails
-        gain += log((exp(-0.5 * after) + displaced) / (exp(-0.5 * before) + displaced))
-        if after < AGREEING_CHI2:
-            n_agreeing, outward = n_agreeing + 1, outward + dot(load(line.heading), unit(shift))
-    is_shared = n_agreeing - 2 > 0.5 * (len(lines) - 2)  # any two lines cross, so they do not count
+    for start in range(0, count, DOUBLE_LANES):
+        vector, is_filled = _lines_at(lines, start, count)
+        for lane in each(is_filled):
+            line = lane_of(vector, lane)
+            variance = line.variance + along(spot, line.normal)
+            before, after = line.miss**2 / variance, _miss(line, shift) ** 2 / variance
+            displaced = sqrt(2 * variance / pi) * DISPLACED_SPREAD / (DISPLACED_SPREAD**2 + line.miss**2)  # Cauchy's
+            gain += log((exp(-0.5 * after) + displaced) / (exp(-0.5 * before) + displaced))
+            if after < AGREEING_CHI2:
+                n_agreeing, outward = n_agreeing + 1, outward + dot(line.heading, unit(shift))
+    is_shared = n_agreeing - 2 > 0.5 * (count - 2)  # any two lines cross, so they do not count
     return is_shared and gain > SMALLEST_GAIN and outward < MOST_OUTWARD * n_agreeing
 
 
 @kernel
 def recentre(rays: Records, offsets: Ints, regions: Records) -> None:
     """Shift each region that its event's tracks contradict. It then counts as INFERRED."""
-    room = np.empty(len(rays), LINE)
+    lines = np.empty((LINE_ROWS, len(rays) + DOUBLE_LANES), np.float64)
     for event in range(len(regions)):
         region = regions[event]
-        lines = room[: _project(rays[offsets[event] : offsets[event + 1]], region, room)]
-        if len(lines) < FEWEST_TRACKS:
+        count = _project(rays[offsets[event] : offsets[event + 1]], region, lines)
+        if count < FEWEST_TRACKS:
             continue
-        sigma, axis = load(region.sigma), load(region.axis)
-        spot = upright(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
-        shift, covariance = _fit_shift(lines, spot)
+        sigma, axis, spot = load(region.sigma), load(region.axis), spot_of(region)
+        shift, covariance = _fit_shift(lines, count, spot)
         errors = added(covariance, spot)  # all tracks may come from one collision, anywhere in the spot
-        if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, spot, shift):
+        if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, count, spot, shift):
             widths = rejected(Vec(sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)), axis)
             store(region.center, shifted(load(region.center), shift, 1.0))
             store(region.sigma, shifted(widths, axis, dot(sigma, axis)))

@@ -6,8 +6,10 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.lanes import where
 from trackfit.core.vec import Vec, dot, load, minus
 from trackfit.detector.field import Field
+from trackfit.tracking.kalman import Ellipsoid
 from trackfit.vertexing.ellipsoids import along, upright
 from trackfit.vertexing.rays import Sums, aim, lever_to, minimum, start_ray, with_ray
 
@@ -33,11 +35,13 @@ def region_row(center: Floats, sigma: Floats, source: int) -> Records:
 
 
 @formula
-def no_sums() -> Sums:
-    return Sums(upright(Vec(0.0, 0.0, 0.0)), Vec(0.0, 0.0, 0.0), 0.0)
+def spot_of(region: Record) -> Ellipsoid:
+    """The region's covariance."""
+    sigma = load(region.sigma)
+    return upright(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
 
 
-@routine
+@formula
 def region_sums(region: Record, point: Vec) -> Sums:
     """The region's own chi2, around a point."""
     offset, sigma = minus(load(region.center), point), load(region.sigma)
@@ -83,5 +87,5 @@ def neighbours(vertices: Records, level: float, each_side: int) -> tuple[int, in
     low, high = 0, len(vertices)
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if vertices[middle].level < level else (low, middle)
+        low, high = where(vertices[middle].level < level, (middle + 1, high), (low, middle))
     return max(low - each_side, 0), min(low + each_side, len(vertices))

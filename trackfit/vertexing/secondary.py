@@ -11,6 +11,7 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.lanes import DOUBLE_LANES
 from trackfit.core.sorting import sort_indices
 from trackfit.core.vec import dot, load, minus
 from trackfit.detector.field import Field
@@ -18,17 +19,15 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select
 from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, place_of, put
-from trackfit.vertexing.decays import describe_flight
-from trackfit.vertexing.ellipsoids import load_ellipsoid
-from trackfit.vertexing.evidence import Chance, chance_density, weigh_decay
-from trackfit.vertexing.fit import ROUGH, settle
-from trackfit.vertexing.momenta import refit_momentum
-from trackfit.vertexing.pairing import MEETING, PAIR_CHI2, STRETCH, Pairing, bound_stretch, list_meetings
-from trackfit.vertexing.rays import RAY, aim, chi2_at, minimum, with_ray
-from trackfit.vertexing.regions import no_sums
+from trackfit.vertexing.decays import describe_flight, flies_ahead, measure_pointing
+from trackfit.vertexing.evidence import Chance, chance_density, may_be_decay, weigh_decay
+from trackfit.vertexing.fit import HASTY, settle
+from trackfit.vertexing.impacts import nearest_vertex
+from trackfit.vertexing.momenta import refit_momentum, take_momentum
+from trackfit.vertexing.pairing import MEETING, PAIR_CHI2, STRETCH_ROWS, Pairing, add_stretch, list_meetings, stretch_of
+from trackfit.vertexing.rays import RAY, aim, chi2_at, follow, minimum, no_sums, with_ray
 
 JOINING_CHI2 = 12.0  # of two degrees of freedom
-MOST_PARTNERS = 256  # the displaced tracks next along the beam with which each is paired; bounds the time per track
 MOST_MEETINGS = 64  # that one track keeps
 MOST_MEMBERS = MOST_MEETINGS + 2
 FITS_PER_TRACK, ENTRIES_PER_TRACK = 24, 16  # on average, at most; this bounds the time where tracks meet by chance
@@ -36,15 +35,21 @@ TRIALS_PER_FIT = 8  # trying a further track takes about this share of a fit's t
 LOOSE_CHI2 = 4.0  # above which a track of a primary vertex may yet be won by a decay
 UNCROWDED = 250  # tracks in an event, up to which so short a decay could stand out
 HOPELESS = -8.0  # the worth of a pair that further tracks would hardly save
+SOFT_CHI2 = 20.0  # to a collision, below which a track of unknown momentum is far likelier soft than displaced
+LUCK = 1.0  # by which a further track may gain more than the better one of a pair
 LARGE = 6  # a candidate of so many tracks is not built again from each of its pairs
 
 
 class Workshop(NamedTuple):
     """One event, and room to build a candidate in: the last five have a place for each member."""
 
-    pairing: Pairing
+    rays: Records
+    field: Field
     region: Record
     primaries: Records
+    displaced: Ints  # places among the rays; a displaced track is named by its own place here
+    chances: Floats  # the `chance_density` of each
+    pairing: Pairing
     members: Records  # rays
     tracks: Ints
     densities: Floats
@@ -52,11 +57,18 @@ class Workshop(NamedTuple):
     links: Records
 
 
-@routine
+@formula
 def _enlist(shop: Workshop, place: int, track: int, vertex: Record, path: float) -> None:
-    shop.members[place], shop.tracks[place] = shop.pairing.rays[track], track
-    shop.densities[place] = shop.pairing.stretches[track].density
-    aim(shop.members[place], shop.pairing.field, place_of(vertex), path)
+    shop.members[place] = shop.rays[shop.displaced[track]]
+    shop.tracks[place], shop.densities[place] = track, shop.chances[track]
+    follow(shop.members[place], shop.field, place_of(vertex), path)
+
+
+@formula
+def _is_near(vertex: Record, meeting: Record) -> bool:
+    offset = minus(load(meeting.point), place_of(vertex))
+    variance = vertex.sigma_x**2 + vertex.sigma_y**2 + vertex.sigma_z**2
+    return dot(offset, offset) < (0.3 * vertex.flight) ** 2 + 25.0 * variance
 
 
 @formula
@@ -64,13 +76,14 @@ def _grow(shop: Workshop, vertex: Record, meetings: Records) -> int:
     """Add to a pair each other partner of its first track that passes its vertex. Returns the number of members."""
     point, size, chi2 = place_of(vertex), 2, vertex.chi2
     sums = with_ray(with_ray(no_sums(), shop.members[0], point, 1.0), shop.members[1], point, 1.0)
-    errors = load_ellipsoid(vertex.covariance)
-    near = (0.3 * vertex.flight) ** 2 + 25.0 * (errors.xx + errors.yy + errors.zz)
     for meeting in meetings:
-        offset = minus(load(meeting.point), point)
-        if meeting.partner == shop.tracks[size - 1] or dot(offset, offset) > near:
+        is_new = _is_near(vertex, meeting)
+        for place in range(1, size if is_new else 0):
+            is_new &= shop.tracks[place] != meeting.partner
+        if not is_new:
             continue
         _enlist(shop, size, meeting.partner, vertex, meeting.partner_path)
+        aim(shop.members[size], shop.field, point, 0.0)
         trial = with_ray(sums, shop.members[size], point, 1.0)
         _, _, trial_chi2 = minimum(trial, point)
         if trial_chi2 < chi2 + JOINING_CHI2:
@@ -79,38 +92,46 @@ def _grow(shop: Workshop, vertex: Record, meetings: Records) -> int:
 
 
 @formula
-def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k: int) -> float:
-    """Write the first members, whose vertex is fitted, as candidate k. Returns how much that would gain."""
-    members, links, start = shop.members[:size], shop.links[:size], candidates.offsets[k]
-    for place in range(size):
-        refit_momentum(links[place], members[place], vertex, 1.0)
+def _describe(shop: Workshop, vertex: Record, members: Records, links: Records) -> None:
+    """The flight of a fitted vertex. Only what may be a V0 needs refitted momenta, for the errors of its pointing."""
+    for place in range(len(members)):
+        take_momentum(links[place], members[place], vertex)
     describe_flight(vertex, links, shop.primaries, shop.region)
-    gains = candidates.gains[start : start + size]
-    chance = Chance(shop.primaries, shop.region, len(shop.pairing.rays), shop.densities)
-    candidates.costs[k] = weigh_decay(vertex, members, links, chance, gains)
-    candidates.offsets[k + 1], worth = start + size, -candidates.costs[k]
-    for place in range(size):
-        candidates.hits[start + place] = shop.tracks[place]
-        worth += max(gains[place], 0.0)
-    for track in shop.tracks[: size if worth > 0.0 and size >= LARGE else 0]:
-        shop.pairing.stretches[track].group = k
-    return worth
+    is_neutral = len(members) == 2 and members[0].charge == -members[1].charge != 0
+    if is_neutral and may_be_decay(vertex, 2, shop.region) and flies_ahead(vertex):
+        for place in range(2):
+            refit_momentum(links[place], members[place], vertex, 1.0)
+        describe_flight(vertex, links, shop.primaries, shop.region)
+        measure_pointing(vertex, links, shop.primaries, shop.region)
 
 
 @formula
-def _propose(shop: Workshop, displaced: Ints, vertices: Records, candidates: Candidates) -> int:
+def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k: int) -> tuple[float, float]:
+    """Write the first members as candidate k. Returns how much that would gain, and the most that one of them does."""
+    members, links, start = shop.members[:size], shop.links[:size], candidates.offsets[k]
+    _describe(shop, vertex, members, links)
+    gains = candidates.gains[start : start + size]
+    chance = Chance(shop.primaries, shop.region, len(shop.rays), shop.densities)
+    candidates.costs[k] = weigh_decay(vertex, members, links, chance, gains)
+    candidates.offsets[k + 1], worth, best = start + size, -candidates.costs[k], 0.0
+    for place in range(size):
+        candidates.hits[start + place] = shop.displaced[shop.tracks[place]]
+        worth, best = worth + max(gains[place], 0.0), max(best, gains[place])
+    return worth, best
+
+
+@formula
+def _propose(shop: Workshop, n_displaced: int, vertices: Records, candidates: Candidates) -> int:
     """Fill in the candidates and their vertices, and return their number."""
-    count, pairing, effort = 0, shop.pairing, -float(MOST_MEETINGS)
-    for place in range(len(displaced)):
-        track = displaced[place]
-        if effort > FITS_PER_TRACK * (place + 1):
-            continue
-        n_meetings = list_meetings(pairing, track, displaced[place + 1 : place + 1 + MOST_PARTNERS])
+    count, meetings, groups, effort = 0, shop.pairing.meetings, shop.pairing.groups, -float(MOST_MEETINGS)
+    for track in range(n_displaced):
+        allowed = FITS_PER_TRACK * (track + 1)
+        n_meetings = list_meetings(shop.pairing, track, n_displaced) if effort <= allowed else 0
         for first in range(n_meetings):
-            meeting, share = pairing.meetings[first], place + 1
-            if effort > FITS_PER_TRACK * share or candidates.offsets[count] > ENTRIES_PER_TRACK * len(displaced):
+            meeting, later = meetings[first], meetings[first + 1 : n_meetings]
+            if effort > allowed or candidates.offsets[count] > ENTRIES_PER_TRACK * n_displaced:
                 break
-            if pairing.stretches[track].group == pairing.stretches[meeting.partner].group != NO_VERTEX:
+            if groups[track] == groups[meeting.partner] != NO_VERTEX:
                 continue
             put(vertices[count], load(meeting.point))
             _enlist(shop, 0, track, vertices[count], meeting.path)
@@ -118,18 +139,25 @@ def _propose(shop: Workshop, displaced: Ints, vertices: Records, candidates: Can
             size = 2
             while True:  # the pair, and then what grows from it
                 vertex = vertices[count]
-                effort += 0.5 * size
-                settle(vertex, shop.members[:size], shop.ones, pairing.field, shop.region, False, ROUGH)
+                vertex.kind, effort = SECONDARY, effort + 0.5 * size
+                settle(vertex, shop.members[:size], shop.ones, shop.field, shop.region, False, HASTY)
                 if vertex.status != FITTED or (size == 2 and vertex.chi2 > PAIR_CHI2):
                     break
-                worth = _weigh(shop, vertex, size, candidates, count)
-                if worth > 0.0:
+                worth, best_gain = _weigh(shop, vertex, size, candidates, count)
+                if worth > 0.0 and may_be_decay(vertex, size, shop.region):
+                    for member in shop.tracks[: size if size >= LARGE else 0]:
+                        groups[member] = count
                     vertices[count + 1] = vertex
                     count += 1
-                if size > 2 or -inf < worth < HOPELESS:
+                if size > 2 or worth < HOPELESS:
                     break
-                effort += (n_meetings - first) / TRIALS_PER_FIT
-                size = _grow(shop, vertices[count], pairing.meetings[first + 1 : n_meetings])
+                n_near = 0
+                for other in later:
+                    n_near += _is_near(vertex, other)
+                if n_near == 0 or worth + n_near * (best_gain + LUCK) < 0.0:
+                    break
+                effort += n_near / TRIALS_PER_FIT
+                size = _grow(shop, vertices[count], later)
                 if size == 2:
                     break
     return count
@@ -141,7 +169,7 @@ def _report(candidates: Candidates, weights: Floats, vertices: Records, found: F
     n_links = first
     for k in range(len(candidates.costs)):
         vertex = vertices[k]
-        vertex.kind, vertex.first_link, vertex.n_links = SECONDARY, n_links, 0
+        vertex.first_link, vertex.n_links = n_links, 0
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             if weights[entry] > 0.0:
                 found.tracks[n_links + vertex.n_links] = first + candidates.hits[entry]
@@ -153,19 +181,24 @@ def _report(candidates: Candidates, weights: Floats, vertices: Records, found: F
             n_links += vertex.n_links
 
 
-@routine
-def _list_displaced(shop: Workshop, rows: Records, rivals: Floats, displaced: Ints, levels: Floats) -> int:
+@formula
+def _is_soft(ray: Record, primaries: Records) -> bool:
+    return ray.charge == 0 and nearest_vertex(ray, primaries)[1] < SOFT_CHI2
+
+
+@formula
+def _list_displaced(shop: Workshop, rows: Records, rivals: Floats, levels: Floats) -> int:
     """List the event's displaced tracks by their level, and return their number."""
-    rays, count = shop.pairing.rays, 0
+    rays, count = shop.rays, 0
     for track in range(len(rays)):
-        if rays[track].is_usable and rivals[track] < inf:
-            stretch = shop.pairing.stretches[track]
-            bound_stretch(stretch, rays[track], rows[track], shop.pairing.field, shop.region)
-            stretch.density = rivals[track] + chance_density(rays[track], shop.primaries, shop.region, len(rays))
-            stretch.is_prompt = rivals[track] > 0.0
-            levels[track], displaced[count] = rays[track].level, track
-            count += 1
-    sort_indices(displaced, count, levels)
+        levels[track], shop.displaced[count] = rays[track].level, track
+        count += rays[track].is_usable and rivals[track] < inf and not _is_soft(rays[track], shop.primaries)
+    sort_indices(shop.displaced, count, levels)
+    for place in range(count):
+        track = shop.displaced[place]
+        stretch = stretch_of(rays[track], load(rows[track].first_hit), shop.field, shop.region, rivals[track] > 0.0)
+        add_stretch(shop.pairing, place, stretch)
+        shop.chances[place] = rivals[track] + chance_density(rays[track], shop.primaries, shop.region, len(rays))
     return count
 
 
@@ -205,7 +238,7 @@ def find_secondaries(
         np.empty(n_rows, np.int64),
         np.empty(n_rows, np.float64),
     )
-    meetings, stretches = np.empty(MOST_MEETINGS, MEETING), np.empty(n_rows, STRETCH)
+    meetings, chances = np.empty(MOST_MEETINGS, MEETING), np.empty(n_rows, np.float64)
     members, tracks, links = np.empty(room, RAY), np.empty(room, np.int64), np.empty(room, LINK)
     densities, ones, quota = np.empty(room, np.float64), np.empty(room, np.float64), np.empty(1, np.int64)
     levels, displaced, rivals = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64), np.zeros(n_rows, np.float64)
@@ -218,15 +251,29 @@ def find_secondaries(
         found.offsets[event + 1] = found.offsets[event]
         parents = primaries.vertices[primaries.offsets[event] : primaries.offsets[event + 1]]
         _weigh_as_prompt(rays, parents, primaries.tracks, stop - first <= UNCROWDED, rivals)
-        pairing = Pairing(rays[first:stop], stretches, field, meetings)
-        shop = Workshop(pairing, regions[event], parents, members, tracks, densities, ones, links)
-        n_displaced = _list_displaced(shop, rows[first:stop], rivals[first:stop], displaced, levels)
+        places = stop - first + DOUBLE_LANES
+        pairing = Pairing(np.empty((STRETCH_ROWS, places), np.float64), np.empty(places, np.int64), meetings)
+        shop = Workshop(
+            rays[first:stop],
+            field,
+            regions[event],
+            parents,
+            displaced,
+            chances,
+            pairing,
+            members,
+            tracks,
+            densities,
+            ones,
+            links,
+        )
+        n_displaced = _list_displaced(shop, rows[first:stop], rivals[first:stop], levels)
         if n_displaced < 2:
             continue
         most, most_entries = ENTRIES_PER_TRACK // 2 * n_displaced + room, ENTRIES_PER_TRACK * n_displaced + 2 * room
         starts, costs, vertices = np.zeros(most, np.int64), np.empty(most, np.float64), np.empty(most, VERTEX)
         hits, gains = np.empty(most_entries, np.int64), np.empty(most_entries, np.float64)
-        count = _propose(shop, displaced[:n_displaced], vertices, Candidates(starts, hits, gains, costs))
+        count = _propose(shop, n_displaced, vertices, Candidates(starts, hits, gains, costs))
         candidates, weights = Candidates(starts, hits, gains, costs[:count]), np.empty(starts[count], np.float64)
         chosen = select(candidates, stop - first, np.zeros(count, np.int64), quota)
         for k in range(count):
