@@ -111,7 +111,8 @@ def _source_digest(path: Path) -> str:
     digest = hashlib.sha256(source.encode())
     for module, names in _IMPORT.findall(source):
         folder = _ROOT.joinpath(*module.split("."))
-        imported = [folder / name for name in re.findall(r"\w+", names)] if folder.is_dir() else [folder]
-        for stem in imported:
-            digest.update(_source_digest(stem.with_suffix(".py")).encode())
+        stems = [folder / name for name in re.findall(r"\w+", names)] if folder.is_dir() else [folder]
+        for imported in (stem.with_suffix(".py") for stem in stems):
+            imported = imported if imported.is_file() else folder / "__init__.py"  # a name that a package passes on
+            digest.update(_source_digest(imported).encode())
     return digest.hexdigest()

@@ -32,34 +32,35 @@ PROFILE_BINS = 64
 LEAST_INEFFICIENCY = 0.01  # even a perfect layer loses hits to other tracks and to the tails of the errors
 
 # Local coordinates: (azimuth, distance along the axis) on a cylinder, (azimuth, radius) on a disc, (u, v) on a plane.
+# Lanes read four neighbouring numbers at once, so those that are used together stand together.
 LAYER = np.dtype(
     [
-        ("kind", "i8"),
         ("center", "f8", 3),
+        ("kind", "i8"),
         ("axis", "f8", 3),  # of a cylinder; the normal of a disc or a plane
-        ("axis_u", "f8", 3),  # where the azimuth is 0
-        ("axis_v", "f8", 3),
         ("level", "f8"),  # a cylinder's radius, or else the distance from the origin along the normal
+        ("axis_u", "f8", 3),  # where the azimuth is 0
+        ("stack_radius", "f8"),  # no layer of this one's stack extends further from this one's axis
+        ("axis_v", "f8", 3),
+        ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
         ("low_u", "f8"),  # the limits of the local coordinates
         ("high_u", "f8"),
         ("low_v", "f8"),
         ("high_v", "f8"),
-        ("depth", "f8"),
-        ("reach", "f8"),  # how far from the surface a hit may lie and still belong to it
-        ("stack_radius", "f8"),  # no layer of this one's stack extends further from this one's axis
-        ("is_sensitive", "?"),
-        ("sigma_u", "f8"),
-        ("sigma_v", "f8"),
-        ("tilt", "f8"),
-        ("efficiency", "f8"),
-        ("hole_cost", "f8"),  # -log of the chance to cross the layer and leave no hit
-        ("overlap", "f8"),
         ("thickness", "f8"),  # of one sensor and the support
         ("second_share", "f8"),  # the share of that which an overlapping sensor adds
-        ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
+        ("overlap", "f8"),
         ("radiation_lengths", "f8"),
         ("electron_density", "f8"),
         ("excitation", "f8"),
+        ("hole_cost", "f8"),  # -log of the chance to cross the layer and leave no hit
+        ("depth", "f8"),
+        ("sigma_u", "f8"),
+        ("sigma_v", "f8"),
+        ("tilt", "f8"),
+        ("reach", "f8"),  # how far from the surface a hit may lie and still belong to it
+        ("is_sensitive", "?"),
+        ("efficiency", "f8"),
         ("group", "i8"),  # its place among the description's groups of layers
         ("volume_id", "i8"),
         ("layer_id", "i8"),

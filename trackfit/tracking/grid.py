@@ -32,12 +32,15 @@ MOST_IN_WINDOW = 1024
 
 SHEET = np.dtype(
     [
-        *((name, "i4") for name in ("count", "first_spot", "first_cell", "n_u", "n_v")),
-        *((name, "f4") for name in ("low_u", "high_u", "low_v", "high_v", "cells_per_u", "cells_per_v")),
+        *((name, "i4") for name in ("count", "first_cell", "n_u", "n_v")),
+        *((name, "f4") for name in ("low_u", "low_v", "cells_per_u", "cells_per_v")),
         ("period", "f4"),  # of u: 2 pi for an azimuth
         ("depth", "f4"),  # the farthest that a hit lies from the surface
         ("var_u", "f4"),  # the hits' largest variances in mm²
         ("var_v", "f4"),
+        ("high_u", "f4"),
+        ("high_v", "f4"),
+        ("first_spot", "i4"),
     ]
 )
 SPOT = np.dtype(

@@ -1,21 +1,16 @@
-"""Lanes to and from arrays: by an index in each lane, or side by side in a queue. No index is checked."""
+"""Lanes side by side in memory: in an array, a queue or a block. No index is checked."""
 
-import operator
 from itertools import count
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_builtin, models, register_model, type_callable
-from numba.np.numpy_support import as_dtype
+from numba.extending import lower_builtin, type_callable
 
-from trackfit.core.lanes.arithmetic import BITS, WHOLE, Lanes, call, kind_of, repeated
+from trackfit.core.lanes.arithmetic import BITS, Lanes, call, kind_of, repeated
 from trackfit.core.lanes.masks import Value, as_bits, assembled, leaves, merged
 
-BYTE, INDEX = ir.IntType(8), ir.IntType(64)
+INDEX = ir.IntType(64)
 
 
 def lanes_at(values: Any, first: int) -> Any:
@@ -56,140 +51,16 @@ def room_for(item: Any) -> int:
     return sum(map(room_for, item)) if isinstance(item, tuple) else 1
 
 
-class Rows(types.Type):
-    """A record, or an array inside a record, for each lane."""
-
-    def __init__(self, element: Any, width: int) -> None:
-        self.element, self.width = element, width
-        super().__init__(f"{width} of {element}")
-
-
-register_model(Rows)(lambda manager, rows: models.PrimitiveModel(manager, rows, _pointers(rows.width)))
-
-
-def _pointers(width: int) -> Any:
-    return ir.ArrayType(BYTE.as_pointer(), width)
-
-
-def _in_lanes(element: Any, width: int) -> Any:
-    return Rows(element, width) if isinstance(element, types.Record | types.Array) else Lanes(kind_of(element), width)
-
-
-def _element_of(given: Any) -> Any:
-    array = given.element if isinstance(given, Rows) else given
-    return array.dtype if array.ndim == 1 else types.NestedArray(array.dtype, array.shape[1:])
-
-
-def _type_item(given: Any, index: Any) -> Any:
-    by_lanes = isinstance(index, Lanes) and index.kind == WHOLE
-    if isinstance(given, types.Array) and given.ndim == 1 and given.layout == "C" and by_lanes:
-        return _in_lanes(given.dtype, index.width)
-    if isinstance(given, Rows) and (by_lanes or isinstance(index, types.Integer)):
-        return _in_lanes(_element_of(given), given.width)
-    return None
-
-
 def _like(array: Any, example: Any) -> Any:
     return merged(lambda number: Lanes(kind_of(number), BITS // array.dtype.bitwidth), example)
 
 
-type_callable(operator.getitem)(lambda _: _type_item)
-type_callable(operator.setitem)(lambda _: lambda given, index, value: _type_item(given, index) and types.none)
 type_callable(lanes_at)(lambda _: lambda values, first: Lanes(kind_of(values.dtype), BITS // values.dtype.bitwidth))
 type_callable(put_lanes)(lambda _: lambda values, first, lanes: types.none)
 type_callable(push)(lambda _: lambda queue, size, mask, item: types.int64)
 type_callable(fetch)(lambda _: lambda queue, first, size, example: _like(queue, example))
 type_callable(keep)(lambda _: lambda block, item: types.none)
 type_callable(recall)(lambda _: _like)
-
-
-@infer_getattr
-class _Fields(AttributeTemplate):
-    key = Rows
-
-    def generic_resolve(self, rows: Rows, name: str) -> Any:  # type: ignore[override]
-        return _in_lanes(rows.element.typeof(name), rows.width)
-
-
-def _item_addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    given, index = signature.args[:2]
-    size, width = INDEX(as_dtype(_element_of(given)).itemsize), _type_item(given, index).width
-    if isinstance(given, Rows):
-        starts = cgutils.unpack_tuple(builder, values[0], width)
-    else:
-        data = context.make_array(given)(context, builder, values[0]).data
-        starts = [builder.bitcast(data, BYTE.as_pointer())] * width
-    if isinstance(index, Lanes):
-        places = [builder.zext(builder.extract_element(values[1], INDEX(lane)), INDEX) for lane in range(width)]
-    else:
-        places = [context.cast(builder, values[1], index, types.int64)] * width
-    return [builder.gep(start, [builder.mul(place, size)]) for start, place in zip(starts, places, strict=True)]
-
-
-def _field_addresses(builder: Any, rows: Rows, value: Any, name: str) -> list[Any]:
-    offset = INDEX(rows.element.offset(name))
-    return [builder.gep(start, [offset]) for start in cgutils.unpack_tuple(builder, value, rows.width)]
-
-
-def _read(context: Any, builder: Any, element: Any, addresses: list[Any]) -> Any:
-    """One load for each lane: on many processors that beats their own instruction for this."""
-    wanted = _in_lanes(element, len(addresses))
-    if isinstance(wanted, Rows):
-        return cgutils.pack_array(builder, addresses)
-    stored = context.get_data_type(element)
-    vector = ir.VectorType(stored, wanted.width)(ir.Undefined)
-    for lane, address in enumerate(addresses):
-        number = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
-        vector = builder.insert_element(vector, number, INDEX(lane))
-    return _resized(builder, vector, wanted.vector)
-
-
-def _write(context: Any, builder: Any, element: Any, addresses: list[Any], given: Any, value: Any) -> Any:
-    stored, width = context.get_data_type(element), len(addresses)
-    vector = context.cast(builder, value, given, _in_lanes(element, width))
-    vector = _resized(builder, vector, ir.VectorType(stored, width))
-    for lane, address in enumerate(addresses):
-        number = builder.extract_element(vector, INDEX(lane))
-        builder.store(number, builder.bitcast(address, stored.as_pointer()), align=1)
-    return context.get_dummy_value()
-
-
-def _resized(builder: Any, vector: Any, wanted: Any) -> Any:
-    """The same numbers with more or fewer bits."""
-    given = vector.type.element
-    if given == wanted.element:
-        return vector
-    if not isinstance(given, ir.IntType):
-        return (builder.fpext if given == ir.FloatType() else builder.fptrunc)(vector, wanted)
-    widen = builder.zext if given.width == 1 else builder.sext
-    return (widen if given.width < wanted.element.width else builder.trunc)(vector, wanted)
-
-
-@lower_builtin(operator.getitem, types.Array, Lanes)
-@lower_builtin(operator.getitem, Rows, Lanes)
-@lower_builtin(operator.getitem, Rows, types.Integer)
-def _get_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return _read(context, builder, _element_of(signature.args[0]), _item_addresses(context, builder, signature, values))
-
-
-@lower_builtin(operator.setitem, types.Buffer, Lanes, types.Any)
-@lower_builtin(operator.setitem, Rows, Lanes, types.Any)
-@lower_builtin(operator.setitem, Rows, types.Integer, types.Any)
-def _set_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    addresses = _item_addresses(context, builder, signature, values)
-    return _write(context, builder, _element_of(signature.args[0]), addresses, signature.args[2], values[2])
-
-
-@lower_getattr_generic(Rows)
-def _get_field(context: Any, builder: Any, rows: Rows, value: Any, name: str) -> Any:
-    return _read(context, builder, rows.element.typeof(name), _field_addresses(builder, rows, value, name))
-
-
-@lower_setattr_generic(Rows)
-def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> Any:
-    rows, given = signature.args
-    addresses = _field_addresses(builder, rows, values[0], name)
-    return _write(context, builder, rows.element.typeof(name), addresses, given, values[1])
 
 
 def _row_pointers(context: Any, builder: Any, signature: Any, values: Any) -> Any:
