@@ -95,6 +95,8 @@ def _sorted_stack(rows: Records) -> Records:
     rows["reach"] = rows["depth"] + np.minimum(0.25 * nearest, LONGEST_REACH)
     sideways = np.linalg.norm(np.cross(rows["center"] - rows["center"][0], rows["axis"]), axis=1)
     rows["stack_radius"] = np.max(sideways + _radii(rows)) + sideways
+    holes = np.where(rows["kind"] == DISC, rows["low_v"], 0.0)
+    rows["stack_bore"] = np.maximum(np.min(holes - sideways) - sideways, 0.0)
     return rows
 
 

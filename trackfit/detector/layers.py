@@ -42,7 +42,7 @@ LAYER = np.dtype(
         ("axis_u", "f8", 3),  # where the azimuth is 0
         ("stack_radius", "f8"),  # no layer of this one's stack extends further from this one's axis
         ("axis_v", "f8", 3),
-        ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
+        ("stack_bore", "f8"),  # and none comes closer to it than this
         ("low_u", "f8"),  # the limits of the local coordinates
         ("high_u", "f8"),
         ("low_v", "f8"),
@@ -61,6 +61,7 @@ LAYER = np.dtype(
         ("reach", "f8"),  # how far from the surface a hit may lie and still belong to it
         ("is_sensitive", "?"),
         ("efficiency", "f8"),
+        ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
         ("group", "i8"),  # its place among the description's groups of layers
         ("volume_id", "i8"),
         ("layer_id", "i8"),

@@ -103,8 +103,10 @@ def _travel(
             path = where(moves, path_to_point(helix, leg.position), 0.0)
         between, nearer, limit = spread(NO_LAYER, path), path, where(is_open, path, 0.0)
         if any_of(limit > 0.0):
-            between, nearer = next_layer_on(geometry.layers, geometry.stack_starts, state, helix, current, limit, 0.0)
-        moves = (between != NO_LAYER) & (between != leg.target)
+            between, nearer = next_layer_on(
+                geometry.layers, geometry.stack_starts, state, helix, current, limit, 0.0, leg.target
+            )
+        moves = between != NO_LAYER
 
         state, jacobian = transport_on(geometry.field, state, field, helix, where(moves, nearer, path))
         field, covariance = field_at(geometry.field, state.position), transformed(jacobian, covariance)

@@ -44,9 +44,16 @@ def next_layer(geometry: Geometry, state: State, current: int, limit: float, sla
 
 @routine
 def next_layer_on(
-    layers: Records, starts: Ints, state: State, helix: Helix, current: int, limit: float, slack: float
+    layers: Records,
+    starts: Ints,
+    state: State,
+    helix: Helix,
+    current: int,
+    limit: float,
+    slack: float,
+    goal: int = NO_LAYER,
 ) -> tuple[int, float]:
-    """`next_layer`, for a caller that has the state's helix at hand."""
+    """`next_layer`, for a caller that has the state's helix at hand. No stack is searched from a known `goal` on."""
     bend = scaled(helix.left, helix.rate * helix.sine)
     found, limit = spread(NO_LAYER, helix.rate), min(pi / max(abs(helix.rate), 1e-12), limit)
     n_stacks, stack = len(starts) - 1, 0
@@ -56,9 +63,9 @@ def next_layer_on(
     for _ in range(n_stacks):
         first, stop = starts[stack], starts[stack + 1]
         if layers[first].kind == CYLINDER:
-            layer, limit = _next_cylinder(layers, first, stop, current, state, helix, bend, limit, slack)
+            layer, limit = _next_cylinder(layers, first, stop, current, goal, state, helix, bend, limit, slack)
         else:
-            layer, limit = _next_plane(layers, first, stop, current, state, helix, bend, limit, slack)
+            layer, limit = _next_plane(layers, first, stop, current, goal, state, helix, bend, limit, slack)
         found = where(layer != NO_LAYER, layer, found)
         stack = stack + 1 if stack + 1 < n_stacks else 0
     return found, limit
@@ -70,6 +77,7 @@ def _next_cylinder(
     first: int,
     stop: int,
     current: int,
+    goal: int,
     state: State,
     helix: Helix,
     bend: Vec,
@@ -84,7 +92,7 @@ def _next_cylinder(
         layer = layers[min(max(index, first), stop - 1)]
         path = where(index >= first, path_to_cylinder(shadow, layer.level, 1.0 * step), inf)
         # After its closest approach, a track meets the same cylinders on the way out.
-        turns, seeking = seeking & (path == inf) & (step < 0), seeking & (path <= limit)
+        turns, seeking = seeking & (path == inf) & (step < 0), seeking & (index != goal) & (path <= limit)
         if any_of(seeking):
             position = moved(helix, where(seeking, path, 0.0)).position
             meets = seeking & (path > SHORTEST_PATH) & _is_inside(layer, position, slack)
@@ -101,6 +109,7 @@ def _next_plane(
     first: int,
     stop: int,
     current: int,
+    goal: int,
     state: State,
     helix: Helix,
     bend: Vec,
@@ -115,7 +124,7 @@ def _next_plane(
     while True:
         layer = layers[min(max(index, first), stop - 1)]
         path = path_to_plane(layer.level - level, climb, lift)
-        seeking &= (index >= first) & (index < stop) & (path <= limit)
+        seeking &= (index >= first) & (index < stop) & (index != goal) & (path <= limit)
         if not any_of(seeking):
             return found, limit
         there, is_rough = moved(helix, where(seeking, path, 0.0)), seeking & (abs(lift) * path > 0.02)
@@ -125,6 +134,10 @@ def _next_plane(
         meets = seeking & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, slack)
         sideways = rejected(minus(there.position, load(layer.center)), normal)
         leaves = (dot(sideways, sideways) > layer.stack_radius**2) & (dot(sideways, there.direction) > 0.0)
+        if any_of(seeking & (dot(sideways, sideways) < layer.stack_bore**2)):
+            last = rejected(minus(moved(helix, limit).position, load(layer.center)), normal)
+            sagitta = 0.125 * norm(bend) * (limit - path) ** 2
+            leaves |= max(norm(sideways), norm(last)) + sagitta + slack < layer.stack_bore
         found, limit = where(meets, (index, path), (found, limit))
         seeking &= not_(meets | leaves)
         index += step

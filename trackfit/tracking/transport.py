@@ -76,7 +76,7 @@ def energy_loss(layer: Record, slant: float, momentum: float, mass: float) -> fl
     return stopping_power(momentum, mass, layer.electron_density, layer.excitation) * layer.thickness * slant
 
 
-@routine
+@formula
 def cross_material(
     layer: Record, state: State, covariance: Matrix, mass: float, qop_squared: float, sense: float, share: float
 ) -> tuple[State, Matrix]:
