@@ -3,9 +3,12 @@
 import awkward as ak
 import numpy as np
 import pytest
+from scipy.stats import multivariate_t
 from vertexing.toys import BEAM, assert_unit_pulls, follow, measured, momenta, smeared
 
 import trackfit as tf
+from trackfit.engine.objective import TAIL_FREEDOM
+from trackfit.vertexing.mixture import odds_of
 
 
 def collisions(rng, vertices, n_tracks, field=2.0, direction=None):
@@ -23,6 +26,11 @@ def primaries(*arguments, **options):
 
 def places(vertices, prefix=""):
     return np.stack([ak.to_numpy(vertices[prefix + axis]) for axis in "xyz"], axis=-1)
+
+
+def test_odds_follow_students_t():
+    density = multivariate_t([0, 0], df=TAIL_FREEDOM).pdf
+    assert odds_of(7.0, 3.0**2 + 2.0**2) == pytest.approx(7.0 * density([3, 2]) / density([0, 0]))
 
 
 def test_pile_up_with_memberships_and_unit_pulls():

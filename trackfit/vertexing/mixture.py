@@ -49,7 +49,7 @@ class Offers(NamedTuple):
 
 @formula
 def odds_of(peak: float, chi2: float) -> float:
-    return where(chi2 < OFFER_CHI2, peak / (1.0 + chi2 / TAIL_FREEDOM) ** (TAIL_POWER // 2), 0.0)
+    return where(chi2 < OFFER_CHI2, peak / (1.0 + chi2 / TAIL_FREEDOM) ** TAIL_POWER, 0.0)
 
 
 @formula
