@@ -62,6 +62,8 @@ def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densit
         labels[hit] = NOISE
     n_free, n_tracks = fill_grid(event.grid, event.geometry, event.hits), 0
     for step in plan.passes:
+        if _crowd(event.grid.sheets) < step.least_crowd:
+            continue
         triple, cost = step.first_triple, _cost_of(step, n_free, n_tracks)
         while triple < step.stop_triple and n_free >= FEWEST_HITS:
             triple = propose(event, proposals, step, plan.triples, triple, cost)
@@ -84,6 +86,14 @@ def _winners(table: Candidates, size: int, n_spots: int) -> tuple[Candidates, Fl
     weights = np.empty(table.offsets[count], np.float64)
     assign(tracks, n_spots, HARD, weights)
     return tracks, weights
+
+
+@formula
+def _crowd(sheets: Records) -> int:
+    most = 0
+    for sheet in sheets:
+        most = max(most, sheet.count)
+    return most
 
 
 @formula

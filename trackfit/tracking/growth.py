@@ -52,7 +52,8 @@ def grow(event: Event, step: Record, triples: Records, seeds: Records, cost: flo
             place = lane_numbers(SINGLE_LANES) + first
             owner = min(place, len(seeds) - 1)
             triple = triples[seeds[owner].triple]
-            wanted = (place < len(seeds)) & (event.trails[owner].total > -inf) & (triple.has_gaps | (stretch != WITHIN))
+            wanted = (place < len(seeds)) & (event.trails[owner].total > -inf)
+            wanted &= (triple.has_gaps > 0) | (stretch != WITHIN)
             if any_of(wanted):
                 size = _set_out(event, walk, stretch, size, wanted, owner, seeds[owner], triple)
         follow(event, walk, size)

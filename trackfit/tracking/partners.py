@@ -11,24 +11,22 @@ from trackfit.core.lanes import (
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, shifted, unit
 from trackfit.detector.geometry import Local, local_axes, to_local
 from trackfit.detector.layers import CYLINDER, DISC, PLANE
-from trackfit.tracking.arcs import bending_axis
 from trackfit.tracking.prediction import SEED_SIGMAS, Expectation
 from trackfit.tracking.source import typical_qop_squared
 from trackfit.tracking.windows import Window
 
 
 @formula
-def partners_window(layer: Record, sheet: Record, spot: Record, field: Vec, prior: Expectation) -> Window:
+def partners_window(layer: Record, sheet: Record, spot: Record, prior: Expectation) -> Window:
     """Where tracks from the beam to a spot cross an earlier layer."""
     position, var_left, var_up = load(spot.position), spot.var_left, spot.var_up
-    axis = bending_axis(field, unit(minus(position, prior.beam)))
     length, width = _beam_extent(prior.beam_variance)
     one, one_share = _crossing(layer, position, shifted(prior.beam, length, -SEED_SIGMAS))
     other, other_share = _crossing(layer, position, shifted(prior.beam, length, SEED_SIGMAS))
     share, ray = max(one_share, other_share), minus(position, prior.beam)
 
     # Bending moves the crossing sideways by the sagitta; the beam's width and the errors move it every way.
-    left, distance = cross(axis, ray), norm(ray) + SEED_SIGMAS * norm(length)
+    left, distance = cross(prior.axis, ray), norm(ray) + SEED_SIGMAS * norm(length)
     half_turn = 0.5 * (prior.strength + prior.stray) / prior.min_pt * norm(left)
     inside = min(max(0.5, min(one_share, other_share)), share)
     sagitta = min(half_turn, 1.0) * inside * (1.0 - inside) * (1.0 + min(half_turn**2, 1.0))

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
+from trackfit.core.vec import ALMOST_ZERO
 from trackfit.detector.geometry import Geometry
+from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.following import END_COST
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.rays import MOST_CROSSINGS, points_on_layers, shoot_rays
@@ -26,6 +28,7 @@ PASS = np.dtype(
         ("start_cost", "f8"),  # at most, of the layers that it misses before its first hit
         ("least_seed_gain", "f8"),
         ("most_partners", "i8"),
+        ("least_crowd", "i8"),  # with fewer free hits on each layer, the pass is left out
         ("first_triple", "i8"),
         ("stop_triple", "i8"),
     ]
@@ -34,11 +37,15 @@ TRIPLE = np.dtype(
     [
         *((name, "i8") for name in ("inner", "middle", "outer")),
         ("rank", "i8"),  # the most layers that such tracks cross before the middle one
-        ("has_gaps", "?"),  # some tracks cross another layer between these
+        ("number", "i8"),  # its own place in the plan
+        ("fan_size", "i8"),  # how many in a row have these first two layers, and much the same field
+        ("has_gaps", "i8"),  # some tracks cross another layer between these
         ("low_v", "f8"),  # where on the middle layer such tracks pass
         ("high_v", "f8"),
         ("field", "f8", 3),  # the mean between the inner and the outer layer
         ("stray", "f8"),  # how far the field strays from that, in T
+        ("inner_kink", "f8"),  # the variance of the kink at 1 GeV, at right angles to the layer
+        ("middle_kink", "f8"),
     ]
 )
 
@@ -47,6 +54,7 @@ PREFERENCE = np.array([99, 2, 0, 1, *range(3, 99)])
 RARE = 0.015  # a triple with fewer of its middle layer's tracks serves only those that have no other
 WARINESS, LONG_TRACK = 1.5, 5
 LATE_START_COST = 1.0
+SAME_FIELD = 0.05  # of the strongest
 FAR = 2.0  # the spread of displaced test tracks
 DISPLACED = 0.1  # passes with a larger spread take their triples from displaced test tracks
 
@@ -62,7 +70,8 @@ class Step(NamedTuple):
     least_seed_gain: float
     most_partners: int
     chances: int  # on how many triples each track can be seeded
-    skips: bool  # whether seeds skip a layer
+    skips: bool = False  # whether seeds skip a layer
+    least_crowd: int = 0  # for a pass that only thins the hits for a looser one
 
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
@@ -111,16 +120,33 @@ def make_plan(geometry: Geometry) -> Plan:
     passes = np.zeros(len(SCHEDULE), PASS).view(np.recarray)
     chosen: list[Records] = []
     for row, step in zip(passes, SCHEDULE, strict=True):
-        for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners"):
+        for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners", "least_crowd"):
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
         row.wariness = WARINESS if has_long_tracks else 0.0
         row.start_cost = LATE_START_COST if step.spread > DISPLACED else END_COST
         row.first_triple = sum(len(earlier) for earlier in chosen)
-        for options in skipping if step.skips else [far if step.spread > DISPLACED else plain]:
-            chosen.append(_triples(options, options.choice < step.chances, gapped))
+        offered = skipping if step.skips else [far if step.spread > DISPLACED else plain]
+        chosen.append(_in_fans(np.concatenate([_triples(one, one.choice < step.chances, gapped) for one in offered])))
         row.stop_triple = sum(len(earlier) for earlier in chosen)
-    return Plan(passes, np.concatenate(chosen))
+    triples, kinks = np.concatenate(chosen), np.array([_kink_at_one_gev(layer) for layer in geometry.layers])
+    triples["number"] = np.arange(len(triples))
+    triples["inner_kink"], triples["middle_kink"] = kinks[triples["inner"]], kinks[triples["middle"]]
+    return Plan(passes, triples)
+
+
+def _kink_at_one_gev(layer: Record) -> float:
+    return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
+
+
+def _in_fans(triples: Records) -> Records:
+    """Move each triple up to the first one that makes the same pairs."""
+    fields = np.column_stack([triples["field"], triples["stray"]])
+    rounded = np.round(fields / (SAME_FIELD * np.abs(fields).max(initial=ALMOST_ZERO)))
+    keys = np.column_stack([triples["inner"], triples["middle"], rounded])
+    _, first, group, sizes = np.unique(keys, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    triples["fan_size"] = sizes[group]
+    return triples[np.argsort(first[group], kind="stable")]
 
 
 def _options(crossings: Records, n_layers: int, before: int, after: int) -> Options:

@@ -1,22 +1,19 @@
 """From the beam and a pair of hits, predict the third hit. Most pairs are false and end here."""
 
-from math import inf, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 from trackfit.core.angles import small_turn_ratios
 from trackfit.core.arrays import Record
-from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    where,
-)
+from trackfit.core.kernel import formula
+from trackfit.core.lanes import spread
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, across, dot, load, minus, norm, rejected, scaled, shifted, unit
+from trackfit.core.vec import Vec, across, cross, dot, load, minus, norm, rejected, scaled, shifted
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.layers import CYLINDER
-from trackfit.detector.materials import scattering_variance
 from trackfit.tracking.arcs import SHARPEST, bending_axis, chord_of, helix_at_end
 from trackfit.tracking.helix import Helix, moved_with, start_direction
-from trackfit.tracking.kalman import Errors, summed
+from trackfit.tracking.kalman import Errors
 from trackfit.tracking.navigation import path_to_plane
 from trackfit.tracking.source import typical_qop_squared
 from trackfit.tracking.state import State
@@ -31,6 +28,7 @@ class Expectation(NamedTuple):
 
     beam: Vec
     beam_variance: Vec
+    axis: Vec  # of the field; any, if there is none
     strength: float  # the curvature at a pT of 1 GeV
     stray: float  # and its uncertainty
     min_pt: float
@@ -42,46 +40,52 @@ class Expectation(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """A pair's track on the outer layer."""
+    """A pair's track on a later layer."""
 
     state: State
     errors: Errors
-    kink: float  # its variance, at the second hit
-    beam_chi2: float
+    reaches: bool
 
 
-class Bend(NamedTuple):
-    """What two hits and the beam say about a track."""
+class Pair(NamedTuple):
+    """Two hits."""
+
+    first: Vec
+    second: Vec
+    at_first: Errors
+    at_second: Errors
+    heading: Vec
+    per_length: float  # one over their distance
+    slant: float  # on the second one's layer
+
+
+class Course(NamedTuple):
+    """What a pair and the beam say about a track."""
 
     helix: Helix  # from the second hit on
     flat: float  # the distance between the hits, across the field
-    per_length: float  # one over that distance in space
     var_curvature: float
     kink: float  # its variance, at the second hit
     stray: float  # the variance of the curvature that an uneven field adds
     beam_chi2: float
 
 
-@routine
-def expectation_of(setup: Record, step: Record, triple: Record, inner: Record, middle: Record) -> Expectation:
+@formula
+def expectation_of(setup: Record, step: Record, triple: Record) -> Expectation:
     sigma, spread = load(setup.beam_sigma), step.spread**2
     return Expectation(
         load(setup.beam_center),
         Vec(sigma.x**2 + spread, sigma.y**2 + spread, sigma.z**2 + spread),
+        bending_axis(load(triple.field), Vec(1.0, 0.0, 0.0)),
         GEV_PER_TESLA_MM * norm(load(triple.field)),
         GEV_PER_TESLA_MM * triple.stray,
         step.min_pt,
         setup.typical_momentum / step.softness,
         setup.typical_pt / step.softness,
         setup.mass,
-        step.scattering * _kink_at_one_gev(inner) * 1.5,  # more than its own, for what lies between it and the beam
-        step.scattering * _kink_at_one_gev(middle),
+        step.scattering * triple.inner_kink * 1.5,  # more than its own, for what lies between it and the beam
+        step.scattering * triple.middle_kink,
     )
-
-
-@formula
-def _kink_at_one_gev(layer: Record) -> float:
-    return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
 
 
 @formula
@@ -97,48 +101,76 @@ def _arc_over_chord(half_turn: float) -> float:
 
 
 @formula
-def predict(prior: Expectation, field: Vec, middle: Record, outer: Record, first: Record, second: Record) -> Prediction:
-    """For pairs of spots, of which the second lies on the middle layer."""
+def pair_of(first: Record, second: Record, layer: Record) -> Pair:
+    """Of two spots, the second of which lies on the layer."""
     a, b = load(first.position), load(second.position)
     at_a, at_b = Errors(first.var_left, 0.0, first.var_up), Errors(second.var_left, 0.0, second.var_up)
-    pair = _through_beam(prior, middle, a, b, at_a, at_b, bending_axis(field, unit(minus(b, prior.beam))))
-    helix, path = pair.helix, _path_to(outer, pair.helix)
+    per_length = 1.0 / norm(minus(b, a))
+    heading = scaled(minus(b, a), per_length)
+    return Pair(a, b, at_a, at_b, heading, per_length, 1.0 / max(abs(dot(normal_at(layer, b), heading)), GRAZING))
 
-    # The hits' errors grow with the lever, and the kink and the unknown curvature add to them.
-    lever, flat = path * pair.per_length, path * helix.sine
-    hits = summed(_scaled(at_b, (1.0 + lever) ** 2), at_a, lever**2)
-    wander = path**2 * (pair.kink + pair.stray * path**2)
-    bending = pair.var_curvature * (0.5 * flat * (flat + pair.flat)) ** 2
-    errors = Errors(hits.uu + wander + bending, 0.0, hits.vv + wander)
-    reaches = (path > 0.0) & (abs(path * helix.rate) < LARGEST_TURN)
+
+@formula
+def course_of(prior: Expectation, pair: Pair) -> Course:
+    """With no field at all, there is no curvature to work out."""
+    return _bent(prior, pair) if prior.strength + prior.stray > 0.0 else _straight(prior, pair)
+
+
+@formula
+def predict(pair: Pair, course: Course, layer: Record) -> Prediction:
+    """The hits' errors grow with the lever, and the kink and the unknown curvature add to them."""
+    helix, path = course.helix, _path_to(layer, course.helix)
+    hits, flat = _extrapolated(pair.at_second, pair.at_first, path * pair.per_length), path * helix.sine
+    wander = path**2 * (course.kink + course.stray * path**2)
+    bending = course.var_curvature * (0.5 * flat * (flat + course.flat)) ** 2
     state = moved_with(helix, path, small_turn_ratios(helix.rate * path))
-    return Prediction(state, errors, pair.kink, where(reaches, pair.beam_chi2, inf))
+    reaches = (path > 0.0) & (abs(path * helix.rate) < LARGEST_TURN)
+    return Prediction(state, Errors(hits.uu + wander + bending, 0.0, hits.vv + wander), reaches)
 
 
 @formula
-def _scaled(errors: Errors, factor: float) -> Errors:
-    return Errors(errors.uu * factor, errors.uv * factor, errors.vv * factor)
+def _extrapolated(near: Errors, far: Errors, lever: float) -> Errors:
+    """The errors of the line through two hits, so many times their distance beyond the near one."""
+    own, other = (1.0 + lever) ** 2, lever**2
+    return Errors(own * near.uu + other * far.uu, 0.0, own * near.vv + other * far.vv)
 
 
 @formula
-def _through_beam(prior: Expectation, middle: Record, a: Vec, b: Vec, at_a: Errors, at_b: Errors, axis: Vec) -> Bend:
+def _softness(prior: Expectation, pair: Pair, qop_squared: float) -> float:
+    """The variance of a kink, over that at 1 GeV and right angles."""
+    return qop_squared * (1.0 + prior.mass**2 * qop_squared) * pair.slant
+
+
+@formula
+def _straight(prior: Expectation, pair: Pair) -> Course:
+    left, to_beam = across(pair.heading), minus(prior.beam, pair.first)
+    up, before = cross(pair.heading, left), norm(to_beam)
+    softness = _softness(prior, pair, typical_qop_squared(prior.typical_momentum, prior.typical_pt, pair.heading))
+    hits = _extrapolated(pair.at_first, pair.at_second, before * pair.per_length)
+    wander = before**2 * prior.inner_kink * softness
+    beam_chi2 = dot(to_beam, left) ** 2 / (variance_along(prior.beam_variance, left) + hits.uu + wander)
+    beam_chi2 += dot(to_beam, up) ** 2 / (variance_along(prior.beam_variance, up) + hits.vv + wander)
+    line = Helix(pair.second, pair.heading, left, up, 1.0, 0.0, 0.0, 0.0, 0.0)
+    return spread(Course(line, 0.0, 0.0, prior.middle_kink * softness, 0.0, beam_chi2), before)
+
+
+@formula
+def _bent(prior: Expectation, pair: Pair) -> Course:
     """The helix through two hits. The beam's offset from their chord measures its curvature."""
+    a, b, axis = pair.first, pair.second, prior.axis
     chord = chord_of(prior.beam, a, b, axis, across(axis))
-    per_length = 1.0 / sqrt(chord.flat**2 + chord.rise**2)
-    heading, sine = scaled(minus(b, a), per_length), chord.flat * per_length
-    flat_before = sqrt(chord.behind**2 + chord.side**2)
+    sine, flat_before = chord.flat * pair.per_length, sqrt(chord.behind**2 + chord.side**2)
     farthest = norm(minus(a, prior.beam)) + 3.0 * sqrt(dot(prior.beam_variance, Vec(1.0, 1.0, 1.0)))
     before = min(flat_before / sine, farthest)  # the path from the beam
-    hits = summed(_scaled(at_a, (1.0 + before * per_length) ** 2), at_b, (before * per_length) ** 2)
+    hits = _extrapolated(pair.at_first, pair.at_second, before * pair.per_length)
 
     # A first estimate of the momentum sets the scattering, as far as it can be trusted.
     var_prior, var_qop_prior = (0.5 * prior.strength / prior.min_pt) ** 2, (0.5 * sine / prior.min_pt) ** 2
     signal, noise = var_prior * chord.lever**2, variance_along(prior.beam_variance, chord.left) + hits.uu
     trust = signal / (signal + noise)
     qop_squared = var_qop_prior * trust * (chord.side**2 + noise) / (signal + noise)
-    qop_squared += (1.0 - trust) ** 2 * typical_qop_squared(prior.typical_momentum, prior.typical_pt, heading)
-    slant = 1.0 / max(abs(dot(normal_at(middle, b), heading)), GRAZING)
-    softness = qop_squared * (1.0 + prior.mass**2 * qop_squared) * slant
+    qop_squared += (1.0 - trust) ** 2 * typical_qop_squared(prior.typical_momentum, prior.typical_pt, pair.heading)
+    softness = _softness(prior, pair, qop_squared)
     stray = prior.stray**2 * max(qop_squared, (1.0 - trust) * var_qop_prior)
     wander = before**2 * (prior.inner_kink * softness + 0.25 * stray * before**2)
 
@@ -153,7 +185,7 @@ def _through_beam(prior: Expectation, middle: Record, a: Vec, b: Vec, at_a: Erro
     var_above = variance_along(prior.beam_variance, shifted(scaled(axis, helix.sine), chord.ahead, -helix.cosine))
     beam_chi2 = chord.side**2 * per_total + above**2 / (var_above + wander + hits.vv)
     var_curvature = var_prior * (noise + wander) * per_total
-    return Bend(helix, chord.flat, per_length, var_curvature, prior.middle_kink * softness, stray, beam_chi2)
+    return spread(Course(helix, chord.flat, var_curvature, prior.middle_kink * softness, stray, beam_chi2), before)
 
 
 @formula

@@ -7,7 +7,6 @@ from trackfit.core.kernel import formula, routine
 from trackfit.core.lanes import SINGLE_LANES, each, lanes_at
 from trackfit.engine.objective import Candidates
 from trackfit.tracking.growth import grow
-from trackfit.tracking.prediction import expectation_of
 from trackfit.tracking.seeds import BUSY, CLAIMED, FREE, SEEDS_PER_HIT, Seeding, list_anchors, make_seeds
 from trackfit.tracking.trail import SEED_HITS, Event
 
@@ -36,30 +35,27 @@ def batch_size(n_hits: int) -> int:
 @routine
 def propose(event: Event, proposals: Proposals, step: Record, triples: Records, first: int, cost: float) -> int:
     """Make candidates on each triple, until the pass ends or the room is half full. Returns the next triple."""
-    table, seeding, layers, sheets = proposals.table, proposals.seeding, event.geometry.layers, event.grid.sheets
+    table, seeding = proposals.table, proposals.seeding
     proposals.size[0], n_waiting, index = 0, 0, first
     while index < step.stop_triple and 2 * table.offsets[proposals.size[0]] <= len(table.hits):
-        triple = triples[index]
-        if sheets[triple.inner].count > 0 and sheets[triple.outer].count > 0:
-            n_anchors = list_anchors(event.grid, seeding, triple)
-            for place in range(0, n_anchors, SINGLE_LANES):
-                prior = expectation_of(event.geometry.setup, step, triple, layers[triple.inner], layers[triple.middle])
-                if make_seeds(event, seeding, step, triple, prior, place, n_anchors):
-                    n_waiting = _enlist(seeding, index, proposals.waiting, n_waiting)
-                while n_waiting >= batch_size(len(event.hits)):
-                    n_waiting = _grow_batch(event, proposals, step, triples, n_waiting, cost)
-        index += 1
+        fan = triples[index : index + triples[index].fan_size]
+        n_anchors = list_anchors(event.grid, seeding, fan) if event.grid.sheets[fan[0].inner].count > 0 else 0
+        for place in range(0, n_anchors, SINGLE_LANES):
+            if make_seeds(event, seeding, step, fan, place, n_anchors):
+                n_waiting = _enlist(seeding, proposals.waiting, n_waiting)
+            while n_waiting >= batch_size(len(event.hits)):
+                n_waiting = _grow_batch(event, proposals, step, triples, n_waiting, cost)
+        index += len(fan)
     while n_waiting > 0:
         n_waiting = _grow_batch(event, proposals, step, triples, n_waiting, cost)
     return index
 
 
 @formula
-def _enlist(seeding: Seeding, triple: int, waiting: Records, n_waiting: int) -> int:
+def _enlist(seeding: Seeding, waiting: Records, n_waiting: int) -> int:
     for anchor in each(lanes_at(seeding.counts, 0) > 0):
         for place in range(seeding.counts[anchor]):
             waiting[n_waiting] = seeding.best[anchor, place]
-            waiting[n_waiting].triple = triple
             n_waiting += 1
         seeding.counts[anchor] = 0
     return n_waiting

@@ -1,4 +1,7 @@
-"""Make seeds on one triple of layers: pair the middle hits with inner ones, and add a third where two predict one."""
+"""Make seeds: pair the hits of a middle layer with inner ones, and add a third where two predict one.
+
+A fan is the triples of a pass that have the same inner and middle layer, and so share their pairs.
+"""
 
 from typing import NamedTuple
 
@@ -16,13 +19,23 @@ from trackfit.core.lanes import (
     lanes_at,
     largest,
     push,
+    spread,
     where,
 )
 from trackfit.core.vec import dot, load, minus
 from trackfit.engine.objective import plane_gain
 from trackfit.tracking.grid import MOST_IN_WINDOW, Grid
 from trackfit.tracking.partners import partners_window
-from trackfit.tracking.prediction import SEED_SIGMAS, Expectation, predict
+from trackfit.tracking.prediction import (
+    SEED_SIGMAS,
+    Course,
+    Expectation,
+    Pair,
+    course_of,
+    expectation_of,
+    pair_of,
+    predict,
+)
 from trackfit.tracking.state import v_axis
 from trackfit.tracking.trail import MOST_CANDIDATES, Event
 from trackfit.tracking.windows import found_at, gather_on, window_of
@@ -40,19 +53,22 @@ class Seeding(NamedTuple):
 
     claims: Ints  # for each spot
     anchors: Ints  # a queue of the middle layer's spots
-    pairs: Floats  # a queue
+    links: Floats  # a queue
     best: Records  # for each anchor of a vector, its best seeds in order
     counts: Ints  # and their number
 
 
-class Pair(NamedTuple):
+class Link(NamedTuple):
+    """A pair of spots."""
+
     anchor: int  # the middle spot's lane
     middle: int
     inner: int
     n_partners: int
+    v: float  # of the middle spot
 
 
-_PAIR = Pair(0, 0, 0, 0)
+_LINK = Link(0, 0, 0, 0, 0.0)
 
 
 @kernel
@@ -60,70 +76,87 @@ def empty_seeding(n_hits: int) -> Seeding:
     return Seeding(
         np.zeros(n_hits + SINGLE_LANES, np.int32),
         np.empty(n_hits + SINGLE_LANES, np.int32),
-        np.empty((len(_PAIR), SINGLE_LANES * (min(MOST_IN_WINDOW, n_hits) + 3)), np.float32),
+        np.empty((len(_LINK), SINGLE_LANES * (min(MOST_IN_WINDOW, n_hits) + 3)), np.float32),
         np.empty((SINGLE_LANES, SEEDS_PER_HIT + 1), SEED),
         np.zeros(SINGLE_LANES, np.int32),
     )
 
 
 @formula
-def list_anchors(grid: Grid, seeding: Seeding, triple: Record) -> int:
-    """Queue the free spots that lie where the triple's tracks cross its middle layer. Returns their number."""
-    sheet, size = grid.sheets[triple.middle], 0
+def list_anchors(grid: Grid, seeding: Seeding, fan: Records) -> int:
+    """Queue the free spots that lie where the fan's tracks cross its middle layer. Returns their number."""
+    sheet, size = grid.sheets[fan[0].middle], 0
     stop = sheet.first_spot + sheet.count
     for first in range(sheet.first_spot, stop, SINGLE_LANES):
         spot, v = lane_numbers(SINGLE_LANES) + first, lanes_at(grid.v, first)
-        wanted = (spot < stop) & (lanes_at(seeding.claims, first) == FREE) & (v >= triple.low_v) & (v <= triple.high_v)
-        size = push(seeding.anchors, size, wanted, spot)
+        is_served = spread(False, v)
+        for triple in fan:
+            is_served |= _serves(grid, triple, v)
+        size = push(seeding.anchors, size, is_served & (spot < stop) & (lanes_at(seeding.claims, first) == FREE), spot)
     return size
 
 
+@formula
+def _serves(grid: Grid, triple: Record, v: float) -> bool:
+    return (v >= triple.low_v) & (v <= triple.high_v) & (grid.sheets[triple.outer].count > 0)
+
+
 @routine
-def make_seeds(
-    event: Event, seeding: Seeding, step: Record, triple: Record, prior: Expectation, first: int, n_anchors: int
-) -> bool:
-    """Fill in the best seeds of the anchors from `first` on. Returns whether there may be any."""
-    grid, lanes, n_pairs = event.grid, lane_numbers(SINGLE_LANES), 0
-    middle, sheet = fetch(seeding.anchors, first, n_anchors, 0), grid.sheets[triple.inner]
-    window = partners_window(event.geometry.layers[triple.inner], sheet, grid.spots[middle], load(triple.field), prior)
-    found = gather_on(grid, sheet, window, lanes < n_anchors - first, step.most_partners)
-    wanted = found.size <= step.most_partners
-    for rank in range(largest(where(wanted, found.size, 0))):
-        inner, exists = found_at(grid, found, rank)
-        is_pair = wanted & exists & (seeding.claims[inner] == FREE) & (inner != middle)
-        n_pairs = push(seeding.pairs, n_pairs, is_pair, Pair(lanes, middle, inner, found.size))
-    has_seeds = False
-    for place in range(0, n_pairs, SINGLE_LANES):
-        pair = fetch(seeding.pairs, place, n_pairs, _PAIR)
-        has_seeds |= _complete(event, seeding, step, triple, prior, pair, lanes < n_pairs - place)
+def make_seeds(event: Event, seeding: Seeding, step: Record, fan: Records, first: int, n_anchors: int) -> bool:
+    """Fill in the best seeds of a vector of the anchors. Returns whether there may be any."""
+    prior, spots, has_seeds = expectation_of(event.geometry.setup, step, fan[0]), event.grid.spots, False
+    n_links = _link(event, seeding, step, prior, fan[0].inner, first, n_anchors)
+    for place in range(0, n_links, SINGLE_LANES):
+        link = fetch(seeding.links, place, n_links, _LINK)
+        pair = pair_of(spots[link.inner], spots[link.middle], event.geometry.layers[fan[0].middle])
+        course = course_of(prior, pair)
+        wanted = (lane_numbers(SINGLE_LANES) < n_links - place) & (course.beam_chi2 < BEAM_GATE)
+        for triple in fan:
+            served = wanted & _serves(event.grid, triple, link.v)
+            if any_of(served):
+                has_seeds |= _complete(event, seeding, step, triple, link, pair, course, served)
     return has_seeds
 
 
 @formula
+def _link(event: Event, seeding: Seeding, step: Record, prior: Expectation, layer: int, first: int, size: int) -> int:
+    """Queue the pairs of a vector of the anchors with their partners on a layer. Returns their number."""
+    grid, lanes, n_links = event.grid, lane_numbers(SINGLE_LANES), 0
+    middle, sheet = fetch(seeding.anchors, first, size, 0), grid.sheets[layer]
+    window, v = partners_window(event.geometry.layers[layer], sheet, grid.spots[middle], prior), grid.spots[middle].v
+    found = gather_on(grid, sheet, window, lanes < size - first, step.most_partners)
+    wanted = found.size <= step.most_partners
+    for rank in range(largest(where(wanted, found.size, 0))):
+        inner, exists = found_at(grid, found, rank)
+        is_pair = wanted & exists & (seeding.claims[inner] == FREE) & (inner != middle)
+        n_links = push(seeding.links, n_links, is_pair, Link(lanes, middle, inner, found.size, v))
+    return n_links
+
+
+@formula
 def _complete(
-    event: Event, seeding: Seeding, step: Record, triple: Record, prior: Expectation, pair: Pair, wanted: bool
+    event: Event, seeding: Seeding, step: Record, triple: Record, link: Link, pair: Pair, course: Course, wanted: bool
 ) -> bool:
     """Make a seed of each third hit that fits a pair."""
-    grid, layers, has_seeds = event.grid, event.geometry.layers, False
-    inner, middle, sheet = grid.spots[pair.inner], grid.spots[pair.middle], grid.sheets[triple.outer]
-    there = predict(prior, load(triple.field), layers[triple.middle], layers[triple.outer], inner, middle)
-    window, cosine = window_of(layers[triple.outer], sheet, there.state, there.errors, SEED_SIGMAS)
-    found = gather_on(grid, sheet, window, wanted & (there.beam_chi2 < BEAM_GATE), MOST_CANDIDATES)
+    grid, layer, has_seeds = event.grid, event.geometry.layers[triple.outer], False
+    state, errors, reaches = predict(pair, course, layer)
+    window, cosine = window_of(layer, grid.sheets[triple.outer], state, errors, SEED_SIGMAS)
+    found = gather_on(grid, grid.sheets[triple.outer], window, wanted & reaches, MOST_CANDIDATES)
     for rank in range(largest(found.size)):
         index, exists = found_at(grid, found, rank)
         outer = grid.spots[index]
-        offset = minus(load(outer.position), there.state.position)
-        var_u, var_v = there.errors.uu + outer.var_left, there.errors.vv + outer.var_up
-        chi2 = dot(offset, there.state.u) ** 2 / var_u + dot(offset, v_axis(there.state)) ** 2 / var_v
-        fits = exists & (chi2 < THIRD_GATE) & (index != pair.inner) & (index != pair.middle)
+        offset = minus(load(outer.position), state.position)
+        var_u, var_v = errors.uu + outer.var_left, errors.vv + outer.var_up
+        chi2 = dot(offset, state.u) ** 2 / var_u + dot(offset, v_axis(state)) ** 2 / var_v
+        fits = exists & (chi2 < THIRD_GATE) & (index != link.inner) & (index != link.middle)
         if any_of(fits):
             # At most one of the partners is the right one, which counts like a background that many times denser.
-            density = outer.density / cosine * pair.n_partners
-            gain = plane_gain(chi2, var_u * var_v, density) + 1.0 - 0.5 * there.beam_chi2
+            density = outer.density / cosine * link.n_partners
+            gain = plane_gain(chi2, var_u * var_v, density) + 1.0 - 0.5 * course.beam_chi2
             for lane in each(fits & (gain > step.least_seed_gain)):
-                seed, has_seeds = _make_room(seeding, *lane_of((pair.anchor, gain), lane)), True
-                seed.inner, seed.middle, seed.outer = lane_of((pair.inner, pair.middle, index), lane)
-                seed.gain, seed.kink = lane_of((gain, there.kink), lane)
+                seed, has_seeds = _make_room(seeding, *lane_of((link.anchor, gain), lane)), True
+                seed.inner, seed.middle, seed.outer = lane_of((link.inner, link.middle, index), lane)
+                seed.triple, (seed.gain, seed.kink) = triple.number, lane_of((gain, course.kink), lane)
     return has_seeds
 
 
