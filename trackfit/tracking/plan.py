@@ -75,15 +75,24 @@ class Step(NamedTuple):
 
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
-SCHEDULE = (
-    Step(6.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, False),  # stiff tracks from the beam
-    Step(2.3, 1.0, 0.75, 0.002, 12.0, -2.0, 1000, 1, False),
-    Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2, False),  # soft ones
-    Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2, False),  # slightly displaced
-    Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3, False),  # short, or slow
-    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, True),  # with a hole in every seed
-    Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, False),  # displaced
-    Step(1.0, 3.0, 1.0, 12.0, 3.5, -8.0, 30, MOST_CROSSINGS, False),  # from anywhere, where few hits are left
+IN_A_FIELD = (
+    Step(6.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, least_crowd=100),  # stiff tracks from the beam
+    Step(2.3, 1.0, 0.75, 0.002, 12.0, -2.0, 1000, 1, least_crowd=100),
+    Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2),  # soft ones
+    Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2),  # slightly displaced
+    Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3),  # short, or slow
+    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, skips=True),  # with a hole in every seed
+    Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5),  # displaced
+    Step(1.0, 3.0, 1.0, 12.0, 3.5, -8.0, 30, MOST_CROSSINGS),  # from anywhere, where few hits are left
+)
+# Straight tracks have far fewer partners, so each pass can be wider.
+WITH_NO_FIELD = (
+    Step(1.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, least_crowd=250),  # stiff tracks from the beam
+    Step(1.0, 1.0, 0.75, 0.004, 4.0, -2.0, 1000, 1),
+    Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 3),  # short, slow or slightly displaced
+    Step(1.0, 2.0, 1.0, 0.05, 2.0, -3.0, 200, 1, skips=True),
+    Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced
+    Step(1.0, 3.0, 1.0, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS),  # from anywhere
 )
 
 
@@ -117,9 +126,10 @@ def make_plan(geometry: Geometry) -> Plan:
 
     # Only where the strict passes can succeed does their failure show that the hits are noise.
     has_long_tracks = np.median(np.sum(prompt["layer"] != NO_LAYER, axis=1)) >= LONG_TRACK
-    passes = np.zeros(len(SCHEDULE), PASS).view(np.recarray)
+    schedule = IN_A_FIELD if prompt["field_squared"].any() else WITH_NO_FIELD
+    passes = np.zeros(len(schedule), PASS).view(np.recarray)
     chosen: list[Records] = []
-    for row, step in zip(passes, SCHEDULE, strict=True):
+    for row, step in zip(passes, schedule, strict=True):
         for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners", "least_crowd"):
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
