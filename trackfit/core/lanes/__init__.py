@@ -7,14 +7,15 @@ many. Only branches differ: a comparison gives a mask, which chooses with `where
 
 from operator import not_
 
-from trackfit.core.lanes import indexing as indexing
 from trackfit.core.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
+from trackfit.core.lanes.indexing import Rows
 from trackfit.core.lanes.masks import any_of, each, lane_numbers, lane_of, largest, spread, sum_of_lanes, where
 from trackfit.core.lanes.memory import fetch, keep, lanes_at, push, put_lanes, recall, room_for
 
 __all__ = [
     "DOUBLE_LANES",
     "SINGLE_LANES",
+    "Rows",
     "any_of",
     "each",
     "fetch",
