@@ -48,7 +48,7 @@ def _rescale(
 ) -> None:
     """A hit's pull speaks for its resolution as far as that makes up its variance, and else for the material."""
     layers = detector.geometry.layers
-    squares = np.minimum(links["pull"] ** 2, LARGEST_PULL**2) / MEAN_CAPPED_SQUARE
+    squares = np.minimum(links["along"] ** 2 / links["variance"], LARGEST_PULL**2) / MEAN_CAPPED_SQUARE
     shares = np.column_stack([layers.sigma_u, layers.sigma_v])[layer_of] ** 2 / links["variance"]
     soft = ~(np.abs(qop) < np.median(np.abs(qop)))  # all, where there is no field
     from_material = soft[:, None] * (1.0 - shares.clip(0, 1)) ** 2

@@ -157,5 +157,6 @@ def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Recor
 
 def _memberships(table: Table, links: Records, link_offsets: Ints) -> Table:
     kept = np.flatnonzero(links["weight"] >= SMALLEST_MEMBERSHIP)
-    columns = {"hit": links["hit"][kept], "track_id": links["track"][kept], "weight": links["weight"][kept]}
+    hits, tracks = (links[name][kept].astype(np.int64) for name in ("hit", "track"))
+    columns = {"hit": hits, "track_id": tracks, "weight": links["weight"][kept]}
     return Table(table.events, np.searchsorted(kept, link_offsets), columns)

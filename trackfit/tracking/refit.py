@@ -26,7 +26,7 @@ ROUNDS = 4
 NODE_ROOM = room_for(NODE)
 
 # A hit that may belong to a track. Both are numbered within their event.
-LINK = np.dtype([("hit", "i8"), ("track", "i8"), ("weight", "f8"), *MISS])
+LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *MISS])
 
 
 class Model(NamedTuple):
@@ -37,7 +37,7 @@ class Model(NamedTuple):
     rows: Records
     nodes: Floats
     fitted: Floats  # the weight with which each entry was last fitted
-    queue: Ints  # the tracks, with like ones together: lanes wait for the longest and for any that crosses a layer
+    queue: Ints  # the tracks, by their number of hits, since all lanes wait for the longest
     changed: Ints  # room for those of them that need a refit
 
 
@@ -111,31 +111,40 @@ def fit_events(
 ) -> None:
     """Fit the tracks that the links describe, and leave in the links the memberships with which they were fitted."""
     for number in range(len(hit_offsets) - 1):
-        own_hits, own_rows = (
-            hits[hit_offsets[number] : hit_offsets[number + 1]],
-            rows[row_offsets[number] : row_offsets[number + 1]],
-        )
+        own_hits = hits[hit_offsets[number] : hit_offsets[number + 1]]
         own_links = links[link_offsets[number] : link_offsets[number + 1]]
+        own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
         size, n_tracks = len(own_links), len(own_rows)
         order, members, starts = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(n_tracks + 1, np.int64)
-        for place in range(size):
-            members[place] = own_links[place].track
-        group_by(members, starts, order)
-        lengths, queue, longest = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64), 0
-        for k in range(n_tracks):
-            lengths[k] = starts[k + 1] - starts[k]
-            longest = max(longest, lengths[k])
+        weights, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
+        queue, lengths = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64)
+
+        longest = _group_by_track(own_links, members, starts, order, lengths)
         group_by(lengths, np.empty(longest + 2, np.int64), queue)
         nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
         for done in range(0, n_tracks, DOUBLE_LANES):
             own = next_tracks(queue, done, n_tracks)
             arrange(geometry.setup, own_hits, own_links, order, starts[own], lengths[own], nodes)
-
-        weights, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
         for entry in range(starts[-1]):
             link = own_links[order[entry]]
             members[entry], weights[entry], fitted[entry] = link.hit, link.weight, inf
-        model = Model(geometry, own_hits, own_links, order, own_rows, nodes, fitted, queue, lengths)
+
+        model = Model(
+            geometry, own_hits, own_links, order, own_rows, nodes, fitted, queue, np.empty(n_tracks, np.int64)
+        )
         tracks = Candidates(starts, members, gains, np.zeros(n_tracks, np.float64))
         # Gains from the other hits alone need not lower the objective each round, so all rounds run; most do nothing.
         _refine(model, tracks, weights, len(own_hits), temperatures, ROUNDS, -inf)
+
+
+@formula
+def _group_by_track(links: Records, spare: Ints, starts: Ints, order: Ints, lengths: Ints) -> int:
+    """Fill in the links of each track and their number, and return the largest number."""
+    for place in range(len(links)):
+        spare[place] = links[place].track
+    group_by(spare, starts, order)
+    longest = 0
+    for k in range(len(lengths)):
+        lengths[k] = starts[k + 1] - starts[k]
+        longest = max(longest, lengths[k])
+    return longest

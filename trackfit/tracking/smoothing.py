@@ -1,6 +1,5 @@
 """The final fit's smoother: go back out along a track, and find each hit's residual from all the other hits."""
 
-from math import sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints, Records
@@ -22,13 +21,13 @@ class Miss(NamedTuple):
     offset: Vec
     chi2: float
     spread: float  # the determinant of its covariance
-    pull_u: float  # along the layer's two axes
-    pull_v: float
+    along_u: float  # the layer's two axes
+    along_v: float
     var_u: float
     var_v: float
 
 
-MISS = [("miss", "f8", 3), ("chi2", "f8"), ("spread", "f8"), ("pull", "f4", 2), ("variance", "f4", 2)]
+MISS = [("chi2", "f8"), ("miss", "f4", 3), ("spread", "f4"), ("along", "f4", 2), ("variance", "f4", 2)]
 
 NO_PULL, NO_ERRORS, NOWHERE = Five(0.0, 0.0, 0.0, 0.0, 0.0), Errors(0.0, 0.0, 0.0), Vec(0.0, 0.0, 0.0)
 NO_INFORMATION = Matrix(NO_PULL, NO_PULL, NO_PULL, NO_PULL, NO_PULL)
@@ -51,12 +50,8 @@ def smooth(layers: Records, bundle: Bundle, nodes: Floats, links: Records, order
         miss = where(place < bundle.length, _in_layer(layers, node, residual, errors), miss)
         link = links[order[entry_at(bundle, place)]]
         store(link.miss, miss.offset)
-        link.pull[0], link.pull[1], link.variance[0], link.variance[1] = (
-            miss.pull_u,
-            miss.pull_v,
-            miss.var_u,
-            miss.var_v,
-        )
+        link.along[0], link.along[1] = miss.along_u, miss.along_v
+        link.variance[0], link.variance[1] = miss.var_u, miss.var_v
         link.chi2, link.spread = miss.chi2, miss.spread
 
 
@@ -76,4 +71,4 @@ def _in_layer(layers: Records, node: Node, miss: Residual, errors: Errors) -> Mi
     var_u, var_v = chi2_of(per_u, errors), chi2_of(per_v, errors)
     offset = shifted(scaled(axis_u, along_u), axis_v, along_v)
     chi2, area = chi2_of(miss, inverse(errors)), determinant(errors) * per_climb**2
-    return Miss(offset, chi2, area, along_u / sqrt(var_u), along_v / sqrt(var_v), var_u, var_v)
+    return Miss(offset, chi2, area, along_u, along_v, var_u, var_v)
