@@ -129,3 +129,11 @@ def test_a_decay_among_them_is_found():
     origin[:, :4] = (1.0, 0.0, 12.0)
     found = tf.find_vertices(forward_and_straight(rng, origin, rng.gamma(2.0, 0.2, (100, 44))), beam=BEAM)
     assert ak.mean(ak.any((found.kind == "secondary") & (abs(found.z - 12.0) < 1.5), axis=1)) > 0.8
+
+
+def test_straight_tracks_may_be_given_far_beyond_their_decay():
+    rng = np.random.default_rng(10)
+    parent = momenta(rng, 100)
+    daughters = decay(rng, parent, K0S, (PION, PION))
+    tracks = with_collision(rng, flown(parent, 20.0), daughters, [0, 0], field=0.0, path=80.0, angle=1e-4)
+    assert ak.mean(ak.any(tf.find_vertices(tracks, field=0.0, beam=BEAM).kind == "secondary", axis=1)) > 0.9

@@ -1,9 +1,13 @@
 """Ordering inside kernels. These compile ten times faster than numba's `argsort` and `heapq`."""
 
+from math import inf
+
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.kernel import kernel, routine
+
+CROWDED = 16  # keys in a bucket, beyond which a heap beats insertion
 
 
 @routine
@@ -62,19 +66,25 @@ def group_by(keys: Ints, starts: Ints, order: Ints) -> None:
 
 
 @kernel
-def sort_positive(indices: Ints, keys: Floats) -> None:
-    """`sort_indices` for finite keys from 0 up, and several times faster: it first deals them into as many buckets."""
-    size, mean = len(indices), 1e-300
+def sort_by_buckets(indices: Ints, keys: Floats) -> None:
+    """As `sort_indices`, and several times faster for dozens of keys or more. Equal keys may come in any order."""
+    size, least, mean = len(indices), inf, 1e-300
     buckets, starts, order = np.empty(size, np.int64), np.empty(size + 2, np.int64), np.empty(size, np.int64)
     for index in indices:
-        mean += keys[index] / size
+        least = min(least, keys[index])
+    for index in indices:
+        mean += (keys[index] - least) / size
     for place in range(size):
-        buckets[place] = size - int(size * mean / (mean + keys[indices[place]]))
+        share = mean / (mean + (keys[indices[place]] - least))  # spreads out keys with a long tail too
+        buckets[place] = size - int(size * share) if 0.0 <= share <= 1.0 else size
     group_by(buckets, starts, order)
     for place in range(size):
         order[place] = indices[order[place]]
-    for place in range(size):
-        indices[place] = order[place]
     for bucket in range(size + 1):
-        if starts[bucket + 1] > starts[bucket] + 1:
-            sort_indices(indices[starts[bucket] :], starts[bucket + 1] - starts[bucket], keys)
+        if starts[bucket + 1] - starts[bucket] > CROWDED:
+            sort_indices(order[starts[bucket] :], starts[bucket + 1] - starts[bucket], keys)
+    for place in range(size):  # by insertion, which now moves each only within its bucket
+        index = order[place]
+        while place > 0 and keys[indices[place - 1]] > keys[index]:
+            indices[place], place = indices[place - 1], place - 1
+        indices[place] = index

@@ -11,7 +11,7 @@ from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.columns import DECAY, FITTED, IMPACT, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found
 from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0, measure_pointing
-from trackfit.vertexing.fit import ROUGH, settle
+from trackfit.vertexing.fit import HASTY, ROUGH, settle
 from trackfit.vertexing.impacts import measure_impact, nearest_vertex, no_impact
 from trackfit.vertexing.momenta import invariant_mass, refit_momentum
 from trackfit.vertexing.rays import RAY
@@ -88,7 +88,8 @@ def assemble(
                 for k in range(size):
                     members[k] = rays[tracks[k]]
                 is_primary = vertex.kind == PRIMARY
-                settle(vertex, members, weights, field, region, is_primary and region.source == DESCRIBED, ROUGH)
+                is_constrained = is_primary and region.source == DESCRIBED  # and so nearly linear
+                settle(vertex, members, weights, field, region, is_constrained, HASTY if is_constrained else ROUGH)
                 if vertex.status == PARALLEL and is_primary:  # by a hair; decays already refer to it, so it stays
                     settle(vertex, members, weights, field, region, True, ROUGH)
                 if vertex.status != FITTED and not is_primary:

@@ -24,7 +24,8 @@ TURN_COST, GOOD_ENOUGH = 3.0, 15.0
 class Meeting(NamedTuple):
     point: Vec
     chi2: float  # of the gap between the tracks
-    variance: float
+    variance: float  # of that gap
+    sine_squared: float  # of the angle between them
     path_a: float
     path_b: float
 
@@ -113,7 +114,8 @@ def meeting_near(a: Helix, b: Helix, path_a: float, path_b: float, width_a: Widt
     path_a, path_b = path_a + slide_a, path_b + slide_b
     own = _variance(width_a, path_a)
     variance = own + _variance(width_b, path_b)
-    return Meeting(shifted(on_a, gap, own / variance), (dot(gap, gap) + sag * sag) / variance, variance, path_a, path_b)
+    chi2 = (dot(gap, gap) + sag * sag) / variance
+    return Meeting(shifted(on_a, gap, own / variance), chi2, variance, sine_squared, path_a, path_b)
 
 
 @formula
@@ -135,7 +137,7 @@ def path_with_turns(helix: Helix, point: Vec) -> float:
 @routine
 def best_meeting(ray_a: Record, ray_b: Record, a: Helix, b: Helix, limit_a: float, limit_b: float) -> Meeting:
     """The likeliest place at which two tracks meet. The limits are the paths to their first hits."""
-    best, least = Meeting(a.origin, inf, inf, 0.0, 0.0), inf
+    best, least = Meeting(a.origin, inf, inf, 1.0, 0.0, 0.0), inf
     for turns in range(2 * MOST_TURNS + 1):
         turns_a = (turns + 1) // 2 * (-1 if turns % 2 else 1)  # 0, -1, 1, -2, 2
         for side in (1.0, -1.0, 0.0):  # the last is for tracks whose projections coincide or vanish

@@ -7,7 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.lanes import DOUBLE_LANES, each, lane_numbers, where
-from trackfit.core.sorting import sort_positive
+from trackfit.core.sorting import sort_by_buckets
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import moved
@@ -172,7 +172,7 @@ def find_kinks(
         n_daughters, n_tips = _list_tracks(rows, rays, shares[first:stop], load(region.center), tracks, depths)
         if n_tips == n_daughters:
             continue
-        sort_positive(tracks[n_daughters:n_tips], depths)
+        sort_by_buckets(tracks[n_daughters:n_tips], depths)
         _describe_tips(tips, rows, rays, tracks[:n_tips], n_daughters, field, region)
         ends = tips[n_daughters:n_tips]
         for place in range(len(ends)):

@@ -24,7 +24,7 @@ from trackfit.core.lanes import (
     spread,
     where,
 )
-from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, store
+from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, shifted, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import Helix
 from trackfit.vertexing.columns import NO_VERTEX
@@ -37,7 +37,15 @@ BEHIND, BEYOND = 10.0, 2.0  # mm by which a vertex may lie before a track's peri
 SLIDE = 20.0  # mm between where two tracks cross in projection and where they meet in space
 MOST_PARTNERS = 256  # the displaced tracks next along the beam with which each is paired; bounds the time per track
 
-MEETING = np.dtype([("partner", "i8"), ("point", "f8", 3), ("path", "f8"), ("partner_path", "f8")])
+MEETING = np.dtype(
+    [
+        ("partner", "i8"),
+        ("point", "f8", 3),
+        ("path", "f8"),
+        ("partner_path", "f8"),
+        ("variance", "f8"),  # of the paths
+    ]
+)
 
 
 class Stretch(NamedTuple):
@@ -70,12 +78,13 @@ class Pairing(NamedTuple):
 @formula
 def stretch_of(ray: Record, hit: Vec, field: Field, region: Record, is_prompt: bool) -> Stretch:
     """A track starts before its first hit, and hardly before it passes the luminous region."""
-    position, axis, helix = load(ray.position), load(region.axis), ray_helix(ray, field)
-    earliest, reach, low, high = -inf if region.source == UNKNOWN else -BEHIND, FARTHEST, -inf, inf
+    helix, axis = ray_helix(ray, field), load(region.axis)
+    position = shifted(load(ray.position), load(ray.direction), ray.origin_path)
+    earliest, reach, low, high = -inf if region.source == UNKNOWN else ray.origin_path - BEHIND, FARTHEST, -inf, inf
     if region.source != UNKNOWN and not isnan(hit.x):
         # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
         slack = 3.0 * norm(rejected(minus(position, load(region.center)), axis)) + BEYOND
-        reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE
+        reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE + abs(ray.origin_path)
         slack += 5.0 * ray.sigma_level
         low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
     return Stretch(helix, width_of(ray), earliest, path_to_hit(helix, hit) + BEYOND, reach, low, high, is_prompt)
@@ -113,6 +122,7 @@ def list_meetings(pairing: Pairing, track: int, n_tracks: int) -> int:
                     return count
                 row, found = pairing.meetings[count], lane_of(meeting, lane)
                 row.partner, row.path, row.partner_path = first + lane, found.path_a, found.path_b
+                row.variance = found.variance / found.sine_squared
                 store(row.point, found.point)
                 count += 1
     return count

@@ -7,7 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.lanes import each, lanes_at, put_lanes, sum_of_lanes, where
-from trackfit.core.sorting import sort_indices, sort_positive
+from trackfit.core.sorting import sort_by_buckets, sort_indices
 from trackfit.vertexing.background import NEIGHBOURS, far_background, others_halo
 from trackfit.vertexing.bundles import WIDTH, is_own, make_bundles, sight_at
 from trackfit.vertexing.columns import PRIMARY, VERTEX, Found, place_of
@@ -122,7 +122,7 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
             n_prompt += (rays[track].region_chi2 < LARGEST_REGION_CHI2) & (scratch[track] > 0.0)
         if n_prompt < 2 or region[0].source == UNKNOWN:
             continue
-        sort_positive(prompt[:n_prompt], scratch)
+        sort_by_buckets(prompt[:n_prompt], scratch)
         n_sharp = count_sharp(prompt[:n_prompt], scratch, region[0])
         bundles = make_bundles(rays, prompt[:n_sharp])
         count = propose(rays, bundles, region[0], scratch, vertices)

@@ -36,6 +36,7 @@ RAY = np.dtype(
         ("determinant", "f8"),  # of the offsets' covariance
         ("level", "f8"),  # where along the luminous region's long axis the track would have started, and the error
         ("sigma_level", "f8"),
+        ("origin_path", "f8"),  # from `position` to that place; not kept up when the ray moves
         ("region_chi2", "f8"),
         ("is_usable", "?"),
         ("charge", "i8"),

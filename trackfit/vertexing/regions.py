@@ -14,6 +14,7 @@ from trackfit.vertexing.ellipsoids import along, upright
 from trackfit.vertexing.rays import Sums, aim, lever_to, minimum, start_ray, with_ray
 
 WIDE_OPEN = 1e4  # mm: the size of a region about which nothing is known
+SETTLED = 1.0  # mm along a track, over which its errors hardly change
 LARGEST_REGION_CHI2 = 25.0  # a track further out than this is not prompt
 # A described beam is doubted in an event of at least this many tracks, if less than this share of them comes from it.
 FEWEST_TO_DOUBT, SMALLEST_PROMPT_SHARE = 10, 0.25
@@ -64,17 +65,15 @@ def trace_back(
             if not ray.is_usable:
                 continue
             point = load(ray.position)
-            for turn in range(6):
+            for _ in range(6):
                 aimed_at = point
                 point, covariance, chi2 = minimum(with_ray(region_sums(region, point), ray, point, 1.0), point)
-                move = abs(lever_to(ray, point) - lever_to(ray, aimed_at))
-                if turn > 0 and move < 1.0:
+                if abs(lever_to(ray, point) - lever_to(ray, aimed_at)) < SETTLED:
                     break
                 aim(ray, field, point, 0.0)
-                if move < 1.0:
-                    break
             axis = load(region.axis)
             ray.level, ray.sigma_level, ray.region_chi2 = dot(point, axis), sqrt(along(covariance, axis)), chi2
+            ray.origin_path = lever_to(ray, point)
             n_usable += 1
             n_prompt += chi2 < LARGEST_REGION_CHI2
         if region.source == DESCRIBED and n_usable >= FEWEST_TO_DOUBT and n_prompt < SMALLEST_PROMPT_SHARE * n_usable:

@@ -12,8 +12,8 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.lanes import DOUBLE_LANES
-from trackfit.core.sorting import sort_indices
-from trackfit.core.vec import dot, load, minus
+from trackfit.core.sorting import sort_by_buckets
+from trackfit.core.vec import load
 from trackfit.detector.field import Field
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
@@ -36,7 +36,8 @@ LOOSE_CHI2 = 4.0  # above which a track of a primary vertex may yet be won by a 
 UNCROWDED = 250  # tracks in an event, up to which so short a decay could stand out
 HOPELESS = -8.0  # the worth of a pair that further tracks would hardly save
 SOFT_CHI2 = 20.0  # to a collision, below which a track of unknown momentum is far likelier soft than displaced
-LUCK = 1.0  # by which a further track may gain more than the better one of a pair
+NEAR_CHI2 = 9.0  # of the distance between two meetings that may be one vertex
+SHORTFALL = 2.0  # by which a further track gains less than the better one of a pair, as it also narrows the vertex
 LARGE = 6  # a candidate of so many tracks is not built again from each of its pairs
 
 
@@ -65,19 +66,18 @@ def _enlist(shop: Workshop, place: int, track: int, vertex: Record, path: float)
 
 
 @formula
-def _is_near(vertex: Record, meeting: Record) -> bool:
-    offset = minus(load(meeting.point), place_of(vertex))
-    variance = vertex.sigma_x**2 + vertex.sigma_y**2 + vertex.sigma_z**2
-    return dot(offset, offset) < (0.3 * vertex.flight) ** 2 + 25.0 * variance
+def _is_near(a: Record, b: Record) -> bool:
+    """Whether two meetings of one track may be at one place."""
+    return (a.path - b.path) ** 2 < NEAR_CHI2 * (a.variance + b.variance)
 
 
 @formula
-def _grow(shop: Workshop, vertex: Record, meetings: Records) -> int:
+def _grow(shop: Workshop, vertex: Record, own: Record, meetings: Records) -> int:
     """Add to a pair each other partner of its first track that passes its vertex. Returns the number of members."""
     point, size, chi2 = place_of(vertex), 2, vertex.chi2
     sums = with_ray(with_ray(no_sums(), shop.members[0], point, 1.0), shop.members[1], point, 1.0)
     for meeting in meetings:
-        is_new = _is_near(vertex, meeting)
+        is_new = _is_near(own, meeting)
         for place in range(1, size if is_new else 0):
             is_new &= shop.tracks[place] != meeting.partner
         if not is_new:
@@ -153,11 +153,11 @@ def _propose(shop: Workshop, n_displaced: int, vertices: Records, candidates: Ca
                     break
                 n_near = 0
                 for other in later:
-                    n_near += _is_near(vertex, other)
-                if n_near == 0 or worth + n_near * (best_gain + LUCK) < 0.0:
+                    n_near += _is_near(meeting, other)
+                if n_near == 0 or worth + n_near * (best_gain - SHORTFALL) < 0.0:
                     break
                 effort += n_near / TRIALS_PER_FIT
-                size = _grow(shop, vertices[count], later)
+                size = _grow(shop, vertices[count], meeting, later)
                 if size == 2:
                     break
     return count
@@ -193,7 +193,7 @@ def _list_displaced(shop: Workshop, rows: Records, rivals: Floats, levels: Float
     for track in range(len(rays)):
         levels[track], shop.displaced[count] = rays[track].level, track
         count += rays[track].is_usable and rivals[track] < inf and not _is_soft(rays[track], shop.primaries)
-    sort_indices(shop.displaced, count, levels)
+    sort_by_buckets(shop.displaced[:count], levels)
     for place in range(count):
         track = shop.displaced[place]
         stretch = stretch_of(rays[track], load(rows[track].first_hit), shop.field, shop.region, rivals[track] > 0.0)
