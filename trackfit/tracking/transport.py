@@ -85,7 +85,8 @@ def cross_material(
         return state, covariance
     path_factor = share * slant(layer, state)
     kink = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
-    change, slows = spread(0.0, kink), layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS
+    change = spread(0.0, kink)
+    slows = (state.qop != 0.0) & (layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS)
     if any_of(slows):
         momentum = 1.0 / sqrt(qop_squared)
         lost = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
