@@ -1,6 +1,6 @@
 """Kinks: a track ends, and one of the same charge starts from there in another direction, as in K → μν."""
 
-from math import atan2, inf, nan, sqrt
+from math import atan2, isnan, nan, sqrt
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from trackfit.vertexing.fit import ROUGH, settle
 from trackfit.vertexing.rays import RAY, follow, move, place_ray, ray_helix, ray_state
 from trackfit.vertexing.regions import neighbours
 
-MOST_MOTHERS, MOST_FITS = 2048, 16  # for each daughter, from those that end nearest in depth to where it starts
+MOST_MOTHERS, MOST_FITS = 2048, 16  # for each daughter, from the outermost that may be its mother
 KINK_CHI2 = 9.0
 SIGNIFICANT_ANGLE = 5.0  # standard deviations; a smaller kink is scattering, in a track that was found in two pieces
 SMALLEST_STRAIGHT_ANGLE = 0.03  # rad; with no momentum measured, scattering may be far above its typical size
@@ -32,13 +32,13 @@ NONE = -1
 TIP = np.dtype(
     [
         ("point", "f8", 3),
+        ("depth", "f8"),
         ("direction", "f8", 3),
+        ("level", "f8"),  # by which tips are sorted: the distance from the luminous region's axis
         ("offset", "f8"),
         ("angle", "f8"),
         ("bend", "f8"),
-        ("radius", "f8"),  # from the axis of the luminous region
-        ("level", "f8"),  # its depth
-        ("charge", "i8"),
+        ("charge", "f8"),
         ("track", "i8"),
     ]
 )
@@ -52,11 +52,11 @@ def _describe_tips(
         places = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
         tip, ray, row = tips[places], rays[tracks[places]], rows[tracks[places]]
         hit, helix = where(places < n_daughters, load(row.first_hit), load(row.last_hit)), ray_helix(ray, field)
-        path, errors, offset = path_with_turns(helix, hit), load_matrix(ray.covariance), minus(hit, load(region.center))
+        path, errors = path_with_turns(helix, hit), load_matrix(ray.covariance)
         there = moved(helix, path)
         store(tip.point, hit)
         store(tip.direction, there.direction)
-        tip.level, tip.radius = norm(offset), norm(rejected(offset, load(region.axis)))
+        tip.depth, tip.level = _place(hit, region)
         tip.offset = LEEWAY * sqrt(min(errors.u.u, errors.v.v))  # by how much its point and its direction may be off
         tip.angle = LEEWAY * sqrt(errors.slope_u.slope_u) + 3.0 * norm(minus(hit, there.position)) / max(abs(path), 1.0)
         tip.bend, tip.charge, tip.track = norm(load(ray.bend)), ray.charge, tracks[places]
@@ -67,8 +67,8 @@ def _may_join(end: Record, start: Record) -> bool:
     """The daughter starts not far ahead of the mother's end, and their tangents roughly cross between the two."""
     offset, before, after = minus(load(start.point), load(end.point)), load(end.direction), load(start.direction)
     gap, normal = norm(offset), cross(before, after)
-    is_ahead = (min(dot(offset, before), dot(offset, after)) > 0.0) & (gap <= end.level)
-    is_alike = (end.charge == start.charge) & (end.track != start.track) & (start.radius >= INWARD * end.radius)
+    is_ahead = (min(dot(offset, before), dot(offset, after)) > 0.0) & (gap <= end.depth) & (end.depth < start.depth)
+    is_alike = (end.charge == start.charge) & (end.track != start.track)
     leeway = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap * gap * max(end.bend, start.bend)
     leeway *= norm(normal)
     between = min(dot(cross(before, offset), normal), dot(cross(offset, after), normal)) + SLACK * dot(normal, normal)
@@ -127,10 +127,10 @@ def _describe_kink(kink: Record, vertex: Record, pair: Records, mother: Record, 
 
 @formula
 def _list_mothers(ends: Records, start: Record, mothers: Ints) -> int:
-    """List the ends that a daughter may join, those nearest in depth first, and return their number."""
-    stop, count = neighbours(ends, start.level, 0)[0], 0
+    """List the ends that a daughter may join, the outermost first, and return their number."""
+    stop, count = neighbours(ends, start.level / INWARD, 0)[0], 0
     for last in range(stop - 1, max(stop - MOST_MOTHERS, 0) - 1, -DOUBLE_LANES):
-        if count >= MOST_FITS or 2.0 * ends[last].level < start.level:
+        if count >= MOST_FITS:
             break
         places = last - lane_numbers(DOUBLE_LANES)
         for lane in each((places >= 0) & _may_join(ends[max(places, 0)], start)):
@@ -140,19 +140,27 @@ def _list_mothers(ends: Records, start: Record, mothers: Ints) -> int:
 
 
 @formula
+def _place(hit: Vec, region: Record) -> tuple[float, float]:
+    """A hit's depth and level."""
+    offset = minus(hit, load(region.center))
+    return norm(offset), norm(rejected(offset, load(region.axis)))
+
+
+@formula
 def _list_tracks(
-    rows: Records, rays: Records, shares: Floats, center: Vec, tracks: Ints, depths: Floats
+    rows: Records, rays: Records, shares: Floats, region: Record, tracks: Ints, levels: Floats
 ) -> tuple[int, int]:
     """List the daughters, then the tracks that end before one of those starts. Returns where each list ends."""
-    n_daughters, deepest = 0, 0.0
+    n_daughters, deepest, outermost = 0, 0.0, 0.0
     for track in range(len(rays)):
-        depth = norm(minus(load(rows[track].first_hit), center))
-        if rays[track].is_usable and shares[track] == 0.0 and depth < inf:
-            tracks[n_daughters], n_daughters, deepest = track, n_daughters + 1, max(deepest, depth)
+        if rays[track].is_usable and shares[track] == 0.0 and not isnan(rows[track].first_hit[0]):
+            depth, level = _place(load(rows[track].first_hit), region)
+            tracks[n_daughters], deepest, outermost = track, max(deepest, depth), max(outermost, level)
+            n_daughters += 1
     count = n_daughters
     for track in range(len(rays)):
-        depths[track], tracks[count] = norm(minus(load(rows[track].last_hit), center)), track
-        count += rays[track].is_usable & (depths[track] < deepest)
+        (depth, levels[track]), tracks[count] = _place(load(rows[track].last_hit), region), track
+        count += rays[track].is_usable & (depth < deepest) & (INWARD * levels[track] <= outermost)
     return n_daughters, count
 
 
@@ -163,16 +171,16 @@ def find_kinks(
     """The kinks of all events, and their offsets. A daughter has no membership (`shares`) in a primary vertex."""
     room, count = 2 * len(all_rows) + 1, 0
     kinks, kink_offsets, tips = np.empty(room, KINK), np.zeros(len(offsets), np.int64), np.empty(room, TIP)
-    depths, tracks, kink_of = np.empty(room, np.float64), np.empty(room, np.int64), np.empty(room, np.int64)
+    levels, tracks, kink_of = np.empty(room, np.float64), np.empty(room, np.int64), np.empty(room, np.int64)
     mothers, pair, ones = np.empty(MOST_FITS + DOUBLE_LANES, np.int64), np.empty(2, RAY), np.empty(2, np.float64)
     vertex, ones[0], ones[1] = np.empty(1, VERTEX)[0], 1.0, 1.0
     for event in range(len(regions)):
         first, stop, region = offsets[event], offsets[event + 1], regions[event]
         rows, rays, kink_offsets[event + 1] = all_rows[first:stop], all_rays[first:stop], count
-        n_daughters, n_tips = _list_tracks(rows, rays, shares[first:stop], load(region.center), tracks, depths)
+        n_daughters, n_tips = _list_tracks(rows, rays, shares[first:stop], region, tracks, levels)
         if n_tips == n_daughters:
             continue
-        sort_by_buckets(tracks[n_daughters:n_tips], depths)
+        sort_by_buckets(tracks[n_daughters:n_tips], levels)
         _describe_tips(tips, rows, rays, tracks[:n_tips], n_daughters, field, region)
         ends = tips[n_daughters:n_tips]
         for place in range(len(ends)):

@@ -44,6 +44,7 @@ MEETING = np.dtype(
         ("path", "f8"),
         ("partner_path", "f8"),
         ("variance", "f8"),  # of the paths
+        ("is_behind", "i8"),  # on both tracks, before they pass the luminous region
     ]
 )
 
@@ -53,7 +54,8 @@ class Stretch(NamedTuple):
 
     helix: Helix
     width: Width
-    earliest: float  # paths from the track's ray
+    origin: float  # paths from the track's ray: to where it passes the luminous region, and to the stretch's ends
+    earliest: float
     latest: float
     reach: float  # its greatest distance from the ray
     low: float  # its levels along the luminous region
@@ -63,7 +65,7 @@ class Stretch(NamedTuple):
 
 _ZERO = Vec(0.0, 0.0, 0.0)
 _HELIX = Helix(_ZERO, _ZERO, _ZERO, _ZERO, 0.0, 0.0, 0.0, 0.0, 0.0)
-STRETCH = Stretch(_HELIX, Width(_ZERO, _ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, False)
+STRETCH = Stretch(_HELIX, Width(_ZERO, _ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
 STRETCH_ROWS = room_for(STRETCH)
 
 
@@ -87,7 +89,8 @@ def stretch_of(ray: Record, hit: Vec, field: Field, region: Record, is_prompt: b
         reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE + abs(ray.origin_path)
         slack += 5.0 * ray.sigma_level
         low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
-    return Stretch(helix, width_of(ray), earliest, path_to_hit(helix, hit) + BEYOND, reach, low, high, is_prompt)
+    latest = path_to_hit(helix, hit) + BEYOND
+    return Stretch(helix, width_of(ray), ray.origin_path, earliest, latest, reach, low, high, is_prompt)
 
 
 @formula
@@ -123,6 +126,7 @@ def list_meetings(pairing: Pairing, track: int, n_tracks: int) -> int:
                 row, found = pairing.meetings[count], lane_of(meeting, lane)
                 row.partner, row.path, row.partner_path = first + lane, found.path_a, found.path_b
                 row.variance = found.variance / found.sine_squared
+                row.is_behind = lane_of((meeting.path_a < own.origin) & (meeting.path_b < other.origin), lane)
                 store(row.point, found.point)
                 count += 1
     return count

@@ -82,9 +82,9 @@ def trace_back(
 
 @routine
 def neighbours(vertices: Records, level: float, each_side: int) -> tuple[int, int]:
-    """The stretch of vertices, which are sorted by level, around a level."""
+    """The stretch of vertices, or other rows, which are sorted by level, around a level."""
     low, high = 0, len(vertices)
     while low < high:
         middle = (low + high) >> 1
-        low, high = where(vertices[middle].level < level, (middle + 1, high), (low, middle))
+        low, high = where(vertices[middle].level <= level, (middle + 1, high), (low, middle))
     return max(low - each_side, 0), min(low + each_side, len(vertices))

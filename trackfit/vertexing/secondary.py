@@ -20,7 +20,7 @@ from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select
 from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, place_of, put
 from trackfit.vertexing.decays import describe_flight, flies_ahead, measure_pointing
-from trackfit.vertexing.evidence import Chance, chance_density, may_be_decay, weigh_decay
+from trackfit.vertexing.evidence import FEWEST_WITHOUT_POINTING, Chance, chance_density, may_be_decay, weigh_decay
 from trackfit.vertexing.fit import HASTY, settle
 from trackfit.vertexing.impacts import nearest_vertex
 from trackfit.vertexing.momenta import refit_momentum, take_momentum
@@ -58,7 +58,7 @@ class Workshop(NamedTuple):
     links: Records
 
 
-@formula
+@routine
 def _enlist(shop: Workshop, place: int, track: int, vertex: Record, path: float) -> None:
     shop.members[place] = shop.rays[shop.displaced[track]]
     shop.tracks[place], shop.densities[place] = track, shop.chances[track]
@@ -105,19 +105,33 @@ def _describe(shop: Workshop, vertex: Record, members: Records, links: Records) 
         measure_pointing(vertex, links, shop.primaries, shop.region)
 
 
-@formula
-def _weigh(shop: Workshop, vertex: Record, size: int, candidates: Candidates, k: int) -> tuple[float, float]:
-    """Write the first members as candidate k. Returns how much that would gain, and the most that one of them does."""
-    members, links, start = shop.members[:size], shop.links[:size], candidates.offsets[k]
+@routine
+def _try(shop: Workshop, size: int, vertices: Records, candidates: Candidates, count: int) -> tuple[int, float, float]:
+    """Fit the first members at vertices[count], and keep them as a candidate if that pays.
+
+    Returns the new number of candidates, the worth of this one, and the most that one of its tracks gains.
+    """
+    vertex, members, links, start = vertices[count], shop.members[:size], shop.links[:size], candidates.offsets[count]
+    vertex.kind, gains = SECONDARY, candidates.gains[start : start + size]
+    settle(vertex, members, shop.ones, shop.field, shop.region, False, HASTY)
+    if vertex.status != FITTED or (size == 2 and vertex.chi2 > PAIR_CHI2):
+        return count, -inf, 0.0
     _describe(shop, vertex, members, links)
-    gains = candidates.gains[start : start + size]
-    chance = Chance(shop.primaries, shop.region, len(shop.rays), shop.densities)
-    candidates.costs[k] = weigh_decay(vertex, members, links, chance, gains)
-    candidates.offsets[k + 1], worth, best = start + size, -candidates.costs[k], 0.0
+    cost = weigh_decay(
+        vertex, members, links, Chance(shop.primaries, shop.region, len(shop.rays), shop.densities), gains
+    )
+    worth, best = -cost, 0.0
+    for place in range(size):
+        worth, best = worth + max(gains[place], 0.0), max(best, gains[place])
+    if not (worth > 0.0 and may_be_decay(vertex, size, shop.region)):
+        return count, worth, best
     for place in range(size):
         candidates.hits[start + place] = shop.displaced[shop.tracks[place]]
-        worth, best = worth + max(gains[place], 0.0), max(best, gains[place])
-    return worth, best
+        if size >= LARGE:
+            shop.pairing.groups[shop.tracks[place]] = count
+    candidates.costs[count], candidates.offsets[count + 1] = cost, start + size
+    put(vertices[count + 1], place_of(vertex))
+    return count + 1, worth, best
 
 
 @formula
@@ -128,38 +142,25 @@ def _propose(shop: Workshop, n_displaced: int, vertices: Records, candidates: Ca
         allowed = FITS_PER_TRACK * (track + 1)
         n_meetings = list_meetings(shop.pairing, track, n_displaced) if effort <= allowed else 0
         for first in range(n_meetings):
-            meeting, later = meetings[first], meetings[first + 1 : n_meetings]
+            meeting, n_near = meetings[first], 0
             if effort > allowed or candidates.offsets[count] > ENTRIES_PER_TRACK * n_displaced:
                 break
             if groups[track] == groups[meeting.partner] != NO_VERTEX:
                 continue
+            for later in range(first + 1, n_meetings):
+                n_near += _is_near(meeting, meetings[later])
+            if meeting.is_behind and n_near + 2 < FEWEST_WITHOUT_POINTING and len(shop.primaries):
+                continue
             put(vertices[count], load(meeting.point))
             _enlist(shop, 0, track, vertices[count], meeting.path)
             _enlist(shop, 1, meeting.partner, vertices[count], meeting.partner_path)
-            size = 2
-            while True:  # the pair, and then what grows from it
-                vertex = vertices[count]
-                vertex.kind, effort = SECONDARY, effort + 0.5 * size
-                settle(vertex, shop.members[:size], shop.ones, shop.field, shop.region, False, HASTY)
-                if vertex.status != FITTED or (size == 2 and vertex.chi2 > PAIR_CHI2):
-                    break
-                worth, best_gain = _weigh(shop, vertex, size, candidates, count)
-                if worth > 0.0 and may_be_decay(vertex, size, shop.region):
-                    for member in shop.tracks[: size if size >= LARGE else 0]:
-                        groups[member] = count
-                    vertices[count + 1] = vertex
-                    count += 1
-                if size > 2 or worth < HOPELESS:
-                    break
-                n_near = 0
-                for other in later:
-                    n_near += _is_near(meeting, other)
-                if n_near == 0 or worth + n_near * (best_gain - SHORTFALL) < 0.0:
-                    break
+            pair, effort = vertices[count], effort + 1.0
+            count, worth, best_gain = _try(shop, 2, vertices, candidates, count)
+            if n_near > 0 and worth > HOPELESS and worth + n_near * (best_gain - SHORTFALL) > 0.0:
+                size = _grow(shop, pair, meeting, meetings[first + 1 : n_meetings])
                 effort += n_near / TRIALS_PER_FIT
-                size = _grow(shop, vertices[count], meeting, later)
-                if size == 2:
-                    break
+                if size > 2:
+                    count, effort = _try(shop, size, vertices, candidates, count)[0], effort + 0.5 * size
     return count
 
 
