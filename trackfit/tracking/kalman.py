@@ -65,6 +65,12 @@ def summed(a: Errors, b: Errors, factor: float) -> Errors:
 
 
 @formula
+def weighted(residual: Residual, w: Errors) -> Residual:
+    """A residual times a matrix, such as its inverse covariance."""
+    return Residual(w.uu * residual.u + w.uv * residual.v, w.uv * residual.u + w.vv * residual.v, residual.lever)
+
+
+@formula
 def chi2_of(residual: Residual, weight: Errors) -> float:
     return weight.uu * residual.u**2 + 2.0 * weight.uv * residual.u * residual.v + weight.vv * residual.v**2
 
@@ -132,10 +138,9 @@ def smoothed(step: Step, pull: Five, information: Matrix) -> tuple[Five, Matrix,
     weight = summed(
         w, Errors(inner(step.gain_u, later_u), inner(step.gain_u, later_v), inner(step.gain_v, later_v)), 1.0
     )
-    force_u = w.uu * residual.u + w.uv * residual.v - inner(step.gain_u, pull)
-    force_v = w.uv * residual.u + w.vv * residual.v - inner(step.gain_v, pull)
-    errors = inverse(weight)
-    unbiased = Residual(errors.uu * force_u + errors.uv * force_v, errors.uv * force_u + errors.vv * force_v, 0.0)
+    force = weighted(residual, w)
+    force_u, force_v = force.u - inner(step.gain_u, pull), force.v - inner(step.gain_v, pull)
+    unbiased = weighted(Residual(force_u, force_v, 0.0), inverse(weight))
 
     measures_u, measures_v = Five(1.0, 0.0, residual.lever, 0.0, 0.0), Five(0.0, 1.0, 0.0, residual.lever, 0.0)
     pull = mixed(1.0, pull, 1.0, mixed(force_u, measures_u, force_v, measures_v))

@@ -13,9 +13,9 @@ from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.seeding.grid import Grid, make_grid, within
 from trackfit.tracking.gas.cloud import UNSEEN, Cloud, ellipsoid_of
-from trackfit.tracking.gas.paths import Paths, add_measurement, apart, clear, doubled, extent, pull_of, state_of_knot
+from trackfit.tracking.gas.paths import Paths, add_measurement, apart, clear, doubled, extent, state_of_knot
 from trackfit.tracking.helix import curvature
-from trackfit.tracking.kalman import Errors, Residual, chi2_of, determinant, hit_errors, inverse, residual_of
+from trackfit.tracking.kalman import Errors, Residual, chi2_of, determinant, hit_errors, inverse, residual_of, weighted
 from trackfit.tracking.state import State, v_axis
 
 GATE = 30.0  # the chi2 beyond which a hit is not offered to a track
@@ -175,7 +175,7 @@ def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> float:
     """Returns the hit's chi2, less what it owes to the hole."""
     errors = Errors(row.uu, row.uv, row.vv)
     w = inverse(errors)
-    pull_u, pull_v, _ = pull_of(Residual(row.u, row.v, row.lever), w)
+    pull_u, pull_v, _ = weighted(Residual(row.u, row.v, row.lever), w)
     chi2 = scatter = pull_u * row.u + pull_v * row.v
     if medium.is_thick:
         # Where the hole takes one side of the cloud, the rest lies further out than the track, and says less.

@@ -17,7 +17,6 @@ from trackfit.tracking.gas.paths import (
     add_measurement,
     clear,
     in_space,
-    pull_of,
     spans,
     state_of_knot,
     store_state,
@@ -25,7 +24,7 @@ from trackfit.tracking.gas.paths import (
 from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.helix import curvature, helix_of
 from trackfit.tracking.hits import ellipsoid_of
-from trackfit.tracking.kalman import chi2_of, hit_errors, inverse, residual_of
+from trackfit.tracking.kalman import chi2_of, hit_errors, inverse, residual_of, weighted
 from trackfit.tracking.navigation import NO_LAYER, next_layer
 from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import State, reversed_state
@@ -127,4 +126,4 @@ def _measure(geometry: Geometry, paths: Paths, hits: Records, links: Records) ->
         link.lever, link.chi2 = residual.lever, chi2_of(residual, w)
         store(link.miss, in_space(state, residual.u, residual.v))
         if link.weight > 0.0:
-            add_measurement(knot, pull_of(residual, w), w, link.chi2, link.weight)
+            add_measurement(knot, weighted(residual, w), w, link.chi2, link.weight)

@@ -117,12 +117,6 @@ def in_space(state: State, u: float, v: float) -> Vec:
 
 
 @formula
-def pull_of(residual: Residual, w: Errors) -> Residual:
-    """A residual times its inverse covariance."""
-    return Residual(w.uu * residual.u + w.uv * residual.v, w.uv * residual.u + w.vv * residual.v, residual.lever)
-
-
-@formula
 def add_measurement(knot: Record, pull: Residual, w: Errors, chi2: float, weight: float) -> None:
     """Add a hit with the inverse covariance w, whose residual times w is `pull`."""
     knot.chi2 += weight * chi2

@@ -13,7 +13,7 @@ from trackfit.core.matrix import cholesky, invert_factored
 from trackfit.core.vec import Vec, dot, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.tracking.gas.motion import advance, step_at
-from trackfit.tracking.gas.paths import OF_STATE, Paths, U, V, pull_of, state_of_knot, store_state
+from trackfit.tracking.gas.paths import OF_STATE, Paths, U, V, state_of_knot, store_state
 from trackfit.tracking.kalman import (
     Ellipsoid,
     Errors,
@@ -24,6 +24,7 @@ from trackfit.tracking.kalman import (
     summed,
     times,
     track_errors,
+    weighted,
 )
 from trackfit.tracking.state import (
     chained,
@@ -184,7 +185,7 @@ def _vertex(
         if leaders[k] == leader and k != without:
             origin, errors = _measured(medium, track)
             u, v, w = load(track.origin.u), v_axis(state_of_knot(track.origin)), inverse(errors)
-            pull = pull_of(Residual(dot(minus(origin, center), u), dot(minus(origin, center), v), 0.0), w)
+            pull = weighted(Residual(dot(minus(origin, center), u), dot(minus(origin, center), v), 0.0), w)
             force = shifted(shifted(force, u, pull.u), v, pull.v)
             for i in range(3):
                 for j in range(3):
@@ -203,7 +204,7 @@ def _bind(medium: Record, track: Record, point: Vec, errors: Ellipsoid) -> None:
     w = inverse(summed(hit_errors(state, errors), _play(medium, track), 1.0))
     off_u, off_v = dot(minus(point, state.position), state.u), dot(minus(point, state.position), v_axis(state))
     for i in range(OF_STATE):
-        by_u, by_v, _ = pull_of(Residual(rows[U, i], rows[V, i], 0.0), w)
+        by_u, by_v, _ = weighted(Residual(rows[U, i], rows[V, i], 0.0), w)
         track.force[i] = by_u * off_u + by_v * off_v
         for j in range(OF_STATE):
             track.information[i, j] = by_u * rows[U, j] + by_v * rows[V, j]
