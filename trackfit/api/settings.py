@@ -34,14 +34,19 @@ def _with_field(detector: Detector, field: tuple[float, ...] | None) -> Detector
     return load_detector(detector.as_dict | {"field": others | {"uniform": field[0] if len(field) == 1 else field}})
 
 
+def checked_sigma(sigma: float) -> float:
+    if np.ndim(sigma) or not 0.0 < sigma < np.inf:
+        raise TrackfitError(f"sigma must be one positive length in mm, not {sigma}.")
+    return float(sigma)
+
+
 def with_sigma(hits: Table, sigma: float | None) -> Table:
     """The hits, all with this error in place of their own and their layers' if one is given."""
     if sigma is None:
         return hits
-    if np.ndim(sigma) or not 0.0 < sigma < np.inf:
-        raise TrackfitError(f"sigma must be one positive length in mm, not {sigma}.")
+    sigma = checked_sigma(sigma)
     columns = {name: column for name, column in hits.columns.items() if not name.startswith("sigma")}
-    return Table(hits.events, hits.offsets, columns | {"sigma": np.full(hits.offsets[-1], float(sigma))})
+    return Table(hits.events, hits.offsets, columns | {"sigma": np.full(hits.offsets[-1], sigma)})
 
 
 def require_field(field: FieldLike | None) -> FieldLike:

@@ -16,7 +16,7 @@ import awkward as ak
 import numpy as np
 
 from trackfit.api.given_tracks import Given, as_tracks
-from trackfit.api.settings import FieldLike, with_field
+from trackfit.api.settings import FieldLike, checked_sigma, with_field
 from trackfit.api.vertex_fit import VertexFit
 from trackfit.core.arrays import Floats, Records, native, offsets_of
 from trackfit.core.errors import TrackfitError
@@ -24,9 +24,9 @@ from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, build_detector
-from trackfit.vertexing.columns import VERTEX
+from trackfit.vertexing.columns import NO_VERTEX, VERTEX
 from trackfit.vertexing.event import ASSUMED_SIGMA, Vertexing, find_all, region_of, table_of, v0_table
-from trackfit.vertexing.impacts import impacts_to
+from trackfit.vertexing.impacts import measure_impacts, rays_of
 from trackfit.vertexing.robust import fit_each
 
 BeamLike = dict[str, Any]
@@ -160,7 +160,9 @@ def impact_parameters(
     is_own = isinstance(vertex, VertexFit) and np.array_equal(vertex.given.rows["position"], given.rows["position"])
     memberships = native(vertex.links["membership"]) if is_own else np.zeros(len(given.rows))
     vertices = _as_vertices(vertex, len(table))
-    impacts = impacts_to(given.rows, table.offsets, compiled, _sigma(given, sigma), vertices, memberships)
+    parents = np.where(np.isnan(vertices["x"]), NO_VERTEX, np.arange(len(table))).repeat(table.counts)
+    rays = rays_of(given.rows, compiled, _sigma(given, sigma))
+    impacts = measure_impacts(rays, compiled, vertices, parents, memberships)
     result = table_of(table.events, table.offsets, impacts)
     del result.columns["primary_id"]
     return _nested_like(given, result.to_awkward())
@@ -224,8 +226,7 @@ def _empty_space() -> Detector:
 def _sigma(given: Given, sigma: float | None) -> float:
     if sigma is None:
         return ASSUMED_SIGMA
-    if np.ndim(sigma) or not 0.0 < sigma < np.inf:
-        raise TrackfitError(f"sigma must be one positive length in mm, not {sigma}.")
+    sigma = checked_sigma(sigma)
     if len(given.rows) and not np.isnan(given.rows["state_covariance"][:, 0, 0]).any():
         raise TrackfitError("sigma is for tracks that have no covariance, and all of these have one. Leave it out.")
-    return float(sigma)
+    return sigma

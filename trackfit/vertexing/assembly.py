@@ -9,10 +9,10 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
-from trackfit.vertexing.columns import DECAY, FITTED, IMPACT, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found
+from trackfit.vertexing.columns import DECAY, FITTED, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found
 from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0, measure_pointing
 from trackfit.vertexing.fit import HASTY, ROUGH, settle
-from trackfit.vertexing.impacts import measure_impact, nearest_vertex, no_impact
+from trackfit.vertexing.impacts import nearest_vertex
 from trackfit.vertexing.momenta import invariant_mass, refit_momentum
 from trackfit.vertexing.rays import RAY
 from trackfit.vertexing.regions import DESCRIBED
@@ -53,9 +53,12 @@ def _mark_as_primary(vertex: Record) -> None:
 
 @kernel
 def assemble(
-    rows: Records, rays: Records, field: Field, regions: Records, primaries: Found, secondaries: Found
+    rows: Records, rays: Records, offsets: Ints, field: Field, regions: Records, primaries: Found, secondaries: Found
 ) -> tuple[Assembled, Ints, Floats]:
-    """Also returns each track's parent, as a place in the vertices or -1, and its membership in that."""
+    """Also returns each track's parent, as a place in the vertices or -1, and its membership in that.
+
+    That is its own primary vertex, or that of its decay, or else the one that it passes best.
+    """
     n_events, n_links, most = len(regions), 0, 0
     for found in (primaries, secondaries):
         for vertex in found.vertices[: found.offsets[n_events]]:
@@ -117,24 +120,9 @@ def assemble(
                     elif not is_primary and vertex.parent_id != NO_VERTEX:
                         parents[tracks[k]] = first + vertex.parent_id
                 n_vertices, n_links = n_vertices + 1, n_links + size
+        for track in range(offsets[event], offsets[event + 1] if n_primaries else 0):
+            if parents[track] == NO_VERTEX and rays[track].is_usable:
+                parents[track] = first + nearest_vertex(rays[track], out.vertices[first : first + n_primaries])[0]
         out.vertex_offsets[event + 1], out.link_offsets[event + 1] = n_vertices, n_links
         out.decay_offsets[event + 1] = n_decays
     return out, parents, shares
-
-
-@kernel
-def impacts_to_parents(
-    rays: Records, offsets: Ints, field: Field, out: Assembled, primaries: Found, parents: Ints, shares: Floats
-) -> Records:
-    """Move each ray to its parent, or else to the primary vertex that it passes best, for its impact parameters."""
-    impacts = np.empty(len(rays), IMPACT)
-    for event in range(len(offsets) - 1):
-        first = out.vertex_offsets[event]
-        vertices = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
-        for track in range(offsets[event], offsets[event + 1]):
-            if not rays[track].is_usable or (parents[track] == NO_VERTEX and len(vertices) == 0):
-                no_impact(impacts[track])
-                continue
-            parent = parents[track] if parents[track] != NO_VERTEX else first + nearest_vertex(rays[track], vertices)[0]
-            measure_impact(impacts[track], rays[track], field, out.vertices[parent], shares[track])
-    return impacts

@@ -86,7 +86,7 @@ def _cells_reached(rays: Records, tracks: Ints, first: int, cells: Cells) -> tup
 
 @kernel
 def make_bundles(rays: Records, prompt: Ints) -> Bundles:
-    """Cells are as wide as the mean reach."""
+    """Bundle these tracks. Cells are as wide as their mean reach."""
     count, low, high, mean_sigma = len(prompt), inf, -inf, 0.0
     for track in prompt:
         low, high = min(low, rays[track].level), max(high, rays[track].level)

@@ -39,7 +39,7 @@ class Width(NamedTuple):
 
 @formula
 def width_of(ray: Record) -> Width:
-    c, grows = load_matrix(ray.covariance), 0.0 if ray.assumed_sigma > 0.0 else 1.0
+    c, grows = load_matrix(ray.covariance), where(ray.assumed_sigma > 0.0, 0.0, 1.0)
     return Width(
         Vec(c.u.u, grows * 2.0 * c.u.slope_u, grows * c.slope_u.slope_u),
         Vec(c.v.v, grows * 2.0 * c.v.slope_v, grows * c.slope_v.slope_v),
@@ -163,4 +163,4 @@ def best_meeting(ray_a: Record, ray_b: Record, a: Helix, b: Helix, limit_a: floa
 @formula
 def path_to_hit(helix: Helix, hit: Vec) -> float:
     """Infinite for a hit that is not known."""
-    return path_to_point(helix, hit) if hit.x == hit.x else inf
+    return where(hit.x == hit.x, path_to_point(helix, hit), inf)

@@ -2,7 +2,7 @@
 
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula
-from trackfit.core.vec import Vec, cross, dot, store
+from trackfit.core.vec import Vec, cross, dot, load, store
 from trackfit.tracking.kalman import Ellipsoid, times
 
 FLATTEST = 1e-12  # the ratio of smallest to largest eigenvalue below which rounding decides an inverse
@@ -60,7 +60,8 @@ def inverted(e: Ellipsoid) -> Ellipsoid:
 
 @formula
 def load_ellipsoid(m: Floats) -> Ellipsoid:
-    return Ellipsoid(m[0, 0], m[1, 1], m[2, 2], m[0, 1], m[0, 2], m[1, 2])
+    x, y, z = load(m[0]), load(m[1]), load(m[2])
+    return Ellipsoid(x.x, y.y, z.z, x.y, x.z, y.z)
 
 
 @formula

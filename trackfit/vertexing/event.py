@@ -10,8 +10,9 @@ from trackfit.core.table import Table
 from trackfit.detector.description import Beam, Detector
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import SMALLEST_BEAM_SIGMA
-from trackfit.vertexing.assembly import Assembled, assemble, impacts_to_parents
+from trackfit.vertexing.assembly import Assembled, assemble
 from trackfit.vertexing.columns import Found, public_columns
+from trackfit.vertexing.impacts import measure_impacts
 from trackfit.vertexing.inference import infer_regions
 from trackfit.vertexing.kinks import find_kinks
 from trackfit.vertexing.primary import find_primaries
@@ -73,9 +74,9 @@ def find_all(rows: Records, offsets: Ints, field: Field, region: Records, sigma:
     """Vertices of every kind, impact parameters and kinks, from TRACK rows."""
     regions, rays, primaries = _find_collisions(rows, offsets, field, region, sigma)
     secondaries = find_secondaries(rows, rays, offsets, field, regions, primaries)
-    assembled, parents, shares = assemble(rows, rays, field, regions, primaries, secondaries)
+    assembled, parents, shares = assemble(rows, rays, offsets, field, regions, primaries, secondaries)
     kinks = find_kinks(rows, rays, offsets, field, regions, shares)
-    return Vertexing(assembled, impacts_to_parents(rays, offsets, field, assembled, primaries, parents, shares), *kinks)
+    return Vertexing(assembled, measure_impacts(rays, field, assembled.vertices, parents, shares), *kinks)
 
 
 def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:

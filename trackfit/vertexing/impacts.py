@@ -5,65 +5,85 @@ from math import inf, nan, sqrt
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.lanes import where
-from trackfit.core.vec import Vec, dot, load
+from trackfit.core.kernel import formula, kernel
+from trackfit.core.lanes import DOUBLE_LANES, lane_numbers, where
+from trackfit.core.vec import Vec, load, minus
 from trackfit.detector.field import Field
-from trackfit.tracking.kalman import Errors, Residual, chi2_of, determinant, inverse, residual_of, summed, track_errors
+from trackfit.tracking.kalman import (
+    Errors,
+    Residual,
+    chi2_of,
+    determinant,
+    hit_errors,
+    inverse,
+    residual_of,
+    summed,
+    track_errors,
+    weighted,
+)
 from trackfit.tracking.perigee import SMALLEST_SINE
 from trackfit.tracking.state import in_standard_frame, load_matrix, v_axis
-from trackfit.vertexing.columns import IMPACT, NO_VERTEX, place_of
-from trackfit.vertexing.ellipsoids import along, load_ellipsoid, times
+from trackfit.vertexing.columns import IMPACT, NO_VERTEX, VERTEX, place_of
+from trackfit.vertexing.ellipsoids import load_ellipsoid
 from trackfit.vertexing.rays import RAY, chi2_at, follow, ray_state, start_ray
 from trackfit.vertexing.regions import neighbours
 
 NEAREST = 6  # vertices that are tried on each side of a track
+MOST_APPROACHES = 4
 ON_AXIS = 1e-3  # the sine of an angle to the z axis below which there is no closest approach to it
 
 
-@routine
-def measure_impact(row: Record, ray: Record, field: Field, vertex: Record, membership: float) -> None:
-    """Move a ray, and fill in its IMPACT row. The pull that it had on the vertex, with this membership, is undone."""
-    point = place_of(vertex)
-    for _ in range(4):  # to the closest approach in the xy plane
-        position, direction = load(ray.position), load(ray.direction)
-        sine_squared = direction.x**2 + direction.y**2
-        path = ((point.x - position.x) * direction.x + (point.y - position.y) * direction.y) / max(sine_squared, 1e-300)
-        level = Vec(point.x, point.y, position.z + path * direction.z) if sine_squared > ON_AXIS**2 else point
-        follow(ray, field, level, 0.0)
-        if ray.position[2] == position.z and ray.position[0] == position.x:
-            break
-    state, covariance = in_standard_frame(ray_state(ray), load_matrix(ray.covariance))
-    near, u, v = residual_of(state, load(ray.bend), level), state.u, v_axis(state)
-    sine = max(v.z, SMALLEST_SINE)
-    miss = Residual(near.u, near.v + (point.z - level.z) * sine, 0.0)
-    own, spread = track_errors(covariance, near.lever), load_ellipsoid(vertex.covariance)
-    shared = Errors(along(spread, u), dot(u, times(spread, v)), along(spread, v))
+@formula
+def _abreast(ray: Record, point: Vec) -> Vec:
+    """The point, moved along z to where the track's tangent passes it in the xy plane."""
+    offset, direction = minus(point, load(ray.position)), load(ray.direction)
+    sine_squared = direction.x**2 + direction.y**2
+    path = (offset.x * direction.x + offset.y * direction.y) / sine_squared
+    return Vec(point.x, point.y, where(sine_squared > ON_AXIS**2, ray.position[2] + path * direction.z, point.z))
 
-    # Without the track, the vertex's errors P grow by w P (C - w P)⁻¹ P, and the residual likewise.
+
+@formula
+def _without_track(miss: Residual, own: Errors, shared: Errors, membership: float) -> tuple[Residual, Errors]:
+    """Without a track of errors C and weight w, the vertex's errors P grow by w P (C - w P)⁻¹ P. So does the miss."""
     rest = summed(own, shared, -membership)
-    if membership > 0.0 and rest.uu > 0.0 and determinant(rest) > 1e-9 * determinant(own):
-        weight = inverse(rest)
-        uu, uv = shared.uu * weight.uu + shared.uv * weight.uv, shared.uu * weight.uv + shared.uv * weight.vv
-        vu, vv = shared.uv * weight.uu + shared.vv * weight.uv, shared.uv * weight.uv + shared.vv * weight.vv
-        miss = Residual(
-            miss.u + membership * (uu * miss.u + uv * miss.v), miss.v + membership * (vu * miss.u + vv * miss.v), 0.0
-        )
-        growth = Errors(
-            uu * shared.uu + uv * shared.uv, uu * shared.uv + uv * shared.vv, vu * shared.uv + vv * shared.vv
-        )
-        shared = summed(shared, growth, membership)
-    errors = summed(own, shared, 1.0)
-    row.primary_id = vertex.vertex_id
+    has_pulled = (membership > 0.0) & (rest.uu > 0.0) & (determinant(rest) > 1e-9 * determinant(own))
+    weight, column_u, column_v = inverse(rest), Residual(shared.uu, shared.uv, 0.0), Residual(shared.uv, shared.vv, 0.0)
+    growth_u, growth_v = weighted(weighted(column_u, weight), shared), weighted(weighted(column_v, weight), shared)
+    grown = summed(shared, Errors(growth_u.u, growth_u.v, growth_v.v), membership)
+    return where(has_pulled, (weighted(weighted(miss, weight), own), grown), (miss, shared))
+
+
+@formula
+def _measure(row: Record, ray: Record, vertex: Record, membership: float, has_vertex: bool) -> None:
+    point, abreast = place_of(vertex), _abreast(ray, place_of(vertex))
+    state, covariance = in_standard_frame(ray_state(ray), load_matrix(ray.covariance))
+    near, sine = residual_of(state, load(ray.bend), abreast), max(v_axis(state).z, SMALLEST_SINE)
+    own, shared = track_errors(covariance, near.lever), hit_errors(state, load_ellipsoid(vertex.covariance))
+    miss, shared = _without_track(Residual(near.u, near.v + (point.z - abreast.z) * sine, 0.0), own, shared, membership)
+    miss, errors = where(has_vertex, (miss, summed(own, shared, 1.0)), (Residual(nan, nan, 0.0), Errors(nan, nan, nan)))
+    row.primary_id = where(has_vertex, vertex.vertex_id, NO_VERTEX)
     row.impact_xy, row.sigma_impact_xy = -miss.u, sqrt(errors.uu)
     row.impact_z, row.sigma_impact_z = -miss.v / sine, sqrt(errors.vv) / sine
     row.impact_3d, row.impact_chi2 = sqrt(miss.u**2 + miss.v**2), chi2_of(miss, inverse(errors))
 
 
-@formula
-def no_impact(row: Record) -> None:
-    row.primary_id = NO_VERTEX
-    row.impact_xy = row.impact_z = row.sigma_impact_xy = row.sigma_impact_z = row.impact_3d = row.impact_chi2 = nan
+@kernel
+def measure_impacts(rays: Records, field: Field, vertices: Records, parents: Ints, memberships: Floats) -> Records:
+    """Move each ray to its parent, a place in the vertices or -1, and return its IMPACT row.
+
+    The pull that a track had on its parent, with its membership, is undone first.
+    """
+    impacts, vertices = np.empty(len(rays), IMPACT), vertices if len(vertices) else np.zeros(1, VERTEX)
+    for track in range(len(rays)):
+        for _ in range(MOST_APPROACHES if rays[track].is_usable and parents[track] != NO_VERTEX else 0):
+            if not follow(rays[track], field, _abreast(rays[track], place_of(vertices[parents[track]])), 0.0):
+                break
+    for first in range(0, len(rays), DOUBLE_LANES):
+        tracks = min(first + lane_numbers(DOUBLE_LANES), len(rays) - 1)
+        ray, parent = rays[tracks], parents[tracks]
+        has_vertex = ray.is_usable & (parent != NO_VERTEX)
+        _measure(impacts[tracks], ray, vertices[max(parent, 0)], memberships[tracks], has_vertex)
+    return impacts
 
 
 @formula
@@ -78,15 +98,8 @@ def nearest_vertex(ray: Record, primaries: Records) -> tuple[int, float]:
 
 
 @kernel
-def impacts_to(
-    rows: Records, offsets: Ints, field: Field, sigma: float, vertices: Records, memberships: Floats
-) -> Records:
-    """Every track's impact parameters to its event's one vertex."""
-    impacts, ray = np.empty(len(rows), IMPACT), np.empty(1, RAY)[0]
-    for event in range(len(vertices)):
-        for track in range(offsets[event], offsets[event + 1]):
-            start_ray(ray, rows[track], field, sigma)
-            no_impact(impacts[track])
-            if ray.is_usable and vertices[event].x == vertices[event].x:
-                measure_impact(impacts[track], ray, field, vertices[event], memberships[track])
-    return impacts
+def rays_of(rows: Records, field: Field, sigma: float) -> Records:
+    rays = np.empty(len(rows), RAY)
+    for track in range(len(rows)):
+        start_ray(rays[track], rows[track], field, sigma)
+    return rays

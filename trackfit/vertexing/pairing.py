@@ -3,7 +3,7 @@
 Tracks are named by their places in the list of displaced ones.
 """
 
-from math import inf, isnan
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +11,13 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.lanes import (
-    DOUBLE_LANES,
     any_of,
     each,
-    fetch,
     lane_numbers,
     lane_of,
     lanes_at,
     not_,
-    push,
+    recall,
     room_for,
     spread,
     where,
@@ -27,6 +25,7 @@ from trackfit.core.lanes import (
 from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, shifted, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import Helix
+from trackfit.vertexing.bundles import WIDTH, ZERO
 from trackfit.vertexing.columns import NO_VERTEX
 from trackfit.vertexing.crossing import FARTHEST, Width, crossing_paths, meeting_near, path_to_hit, width_of
 from trackfit.vertexing.rays import ray_helix
@@ -63,16 +62,15 @@ class Stretch(NamedTuple):
     is_prompt: bool  # if only loosely; two such tracks make no pair
 
 
-_ZERO = Vec(0.0, 0.0, 0.0)
-_HELIX = Helix(_ZERO, _ZERO, _ZERO, _ZERO, 0.0, 0.0, 0.0, 0.0, 0.0)
-STRETCH = Stretch(_HELIX, Width(_ZERO, _ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
+_HELIX = Helix(ZERO, ZERO, ZERO, ZERO, 0.0, 0.0, 0.0, 0.0, 0.0)
+STRETCH = Stretch(_HELIX, Width(ZERO, ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
 STRETCH_ROWS = room_for(STRETCH)
 
 
 class Pairing(NamedTuple):
     """One event's displaced tracks, and room for the meetings of one."""
 
-    stretches: Floats  # a queue
+    stretches: Floats  # a block for each vector of them
     groups: Ints  # a large candidate that holds each track
     meetings: Records
 
@@ -80,33 +78,28 @@ class Pairing(NamedTuple):
 @formula
 def stretch_of(ray: Record, hit: Vec, field: Field, region: Record, is_prompt: bool) -> Stretch:
     """A track starts before its first hit, and hardly before it passes the luminous region."""
-    helix, axis = ray_helix(ray, field), load(region.axis)
+    helix, axis, is_known = ray_helix(ray, field), load(region.axis), region.source != UNKNOWN
     position = shifted(load(ray.position), load(ray.direction), ray.origin_path)
-    earliest, reach, low, high = -inf if region.source == UNKNOWN else ray.origin_path - BEHIND, FARTHEST, -inf, inf
-    if region.source != UNKNOWN and not isnan(hit.x):
-        # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
-        slack = 3.0 * norm(rejected(minus(position, load(region.center)), axis)) + BEYOND
-        reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE + abs(ray.origin_path)
-        slack += 5.0 * ray.sigma_level
-        low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
-    latest = path_to_hit(helix, hit) + BEYOND
+    earliest, latest = ray.origin_path - (BEHIND if is_known else inf), path_to_hit(helix, hit) + BEYOND
+    # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
+    slack = 3.0 * norm(rejected(minus(position, load(region.center)), axis)) + BEYOND
+    reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SLIDE + abs(ray.origin_path)
+    slack += 5.0 * ray.sigma_level
+    low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
+    reach, low, high = where((latest < inf) & is_known, (reach, low, high), (FARTHEST, -inf, inf))
     return Stretch(helix, width_of(ray), ray.origin_path, earliest, latest, reach, low, high, is_prompt)
-
-
-@formula
-def add_stretch(pairing: Pairing, track: int, stretch: Stretch) -> None:
-    push(pairing.stretches, track, lane_numbers(DOUBLE_LANES) == 0, stretch)
-    pairing.groups[track] = NO_VERTEX
 
 
 @routine
 def list_meetings(pairing: Pairing, track: int, n_tracks: int) -> int:
     """List where a track meets each of those after it, and return how often."""
-    own, group, count = fetch(pairing.stretches, track, track + 1, STRETCH), pairing.groups[track], 0
-    stop = min(track + 1 + MOST_PARTNERS, n_tracks)
-    for first in range(track + 1, stop, DOUBLE_LANES):
-        other = fetch(pairing.stretches, first, stop, STRETCH)
-        is_partner = (first + lane_numbers(DOUBLE_LANES) < stop) & (other.low <= own.high) & (other.high >= own.low)
+    lanes, group, stop, count = lane_numbers(WIDTH), pairing.groups[track], min(track + 1 + MOST_PARTNERS, n_tracks), 0
+    own = spread(lane_of(recall(pairing.stretches[track // WIDTH], STRETCH), track % WIDTH), lanes)
+    for first in range((track + 1) // WIDTH * WIDTH, stop, WIDTH):
+        other = recall(pairing.stretches[first // WIDTH], STRETCH)
+        is_partner = (
+            (first + lanes > track) & (first + lanes < stop) & (other.low <= own.high) & (other.high >= own.low)
+        )
         is_partner &= (lanes_at(pairing.groups, first) != group) | (group == NO_VERTEX)
         is_partner &= not_(own.is_prompt & other.is_prompt)
         is_curved = (own.helix.rate != 0.0) | (other.helix.rate != 0.0)

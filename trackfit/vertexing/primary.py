@@ -20,6 +20,7 @@ from trackfit.vertexing.regions import DESCRIBED, LARGEST_REGION_CHI2, UNKNOWN, 
 
 MOST_PASSES = 6  # of refining and pruning
 MOST_ROUNDS, TOLERANCE = 3, 0.05  # of one refinement, and the fall of the objective per vertex that ends it
+NO_ANNEALING = np.ones(1)
 LINK_CHI2 = 16.0  # beyond which a track is left out of a vertex
 SMALLEST_MEMBERSHIP = 0.05  # that is reported, and used in the final fit
 LINKS_PER_TRACK = 20  # which that allows at most
@@ -112,8 +113,7 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
         most = max(most, offsets[event + 1] - offsets[event] + WIDTH)
     vertices, spare = np.empty(most, VERTEX), np.empty(most, VERTEX)
     prompt, order, fates = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
-    peaks, scratch, temperatures = np.empty(most, np.float64), np.empty(most, np.float64), np.empty(1, np.float64)
-    temperatures[0] = 1.0
+    peaks, scratch = np.empty(most, np.float64), np.empty(most, np.float64)
     for event in range(len(regions)):
         rays, region, n_prompt = all_rays[offsets[event] : offsets[event + 1]], regions[event : event + 1], 0
         found.offsets[event + 1] = found.offsets[event]
@@ -137,7 +137,7 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
                 _count_members(mixture.vertices, offers, weights)
                 _set_peaks(mixture, rays)
             rounds = max(MOST_ROUNDS - turn, 1)  # a later pass has only a few vertices to adjust
-            refine(mixture, offers, weights, len(bundles.tracks), temperatures, rounds, TOLERANCE * count)
+            refine(mixture, offers, weights, len(bundles.tracks), NO_ANNEALING, rounds, TOLERANCE * count)
             if turn == MOST_PASSES - 1 or not prune(mixture, offers, fates, spare[0], scratch):
                 break
         if n_sharp < n_prompt:  # now the vague tracks get their memberships too

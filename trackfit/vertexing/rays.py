@@ -115,10 +115,12 @@ def aim(ray: Record, field: Field, point: Vec, path: float) -> None:
 
 
 @formula
-def follow(ray: Record, field: Field, point: Vec, path: float) -> None:
-    """`aim` without the errors. The ray stays where it is if its parabola reaches the point."""
-    if not (_is_short(ray, field, path) and _is_short(ray, field, lever_to(ray, point))):
+def follow(ray: Record, field: Field, point: Vec, path: float) -> bool:
+    """`aim` without the errors. False if the ray can stay where it is, since its parabola reaches the point."""
+    is_far = not _is_short(ray, field, max(abs(path), abs(lever_to(ray, point))))
+    if is_far:
         _approach(ray, field, point, path)
+    return is_far
 
 
 @routine

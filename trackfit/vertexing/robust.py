@@ -101,9 +101,7 @@ def fit_each(
     prototype = Candidates(
         np.zeros(2, np.int64), np.empty(most, np.int64), np.empty(most, np.float64), np.zeros(1, np.float64)
     )
-    temperatures, constrained = np.empty(len(TEMPERATURES), np.float64), region.source == DESCRIBED
-    for k in range(len(temperatures)):
-        temperatures[k] = TEMPERATURES[k]
+    constrained = region.source == DESCRIBED
     for event in range(len(vertices)):
         vertex, count, is_bare = vertices[event], 0, estimate
         for track in range(offsets[event], offsets[event + 1]):
@@ -127,7 +125,7 @@ def fit_each(
             weights[k] = tail_weight(chi2_at(rays[k], start) / scale) if is_fuzzy else 1.0
         if is_fuzzy:
             single = Single(vertex, rays, field, region, scale)
-            _refine(single, prototype, weights, count, temperatures, MOST_ROUNDS, TOLERANCE)
+            _refine(single, prototype, weights, count, TEMPERATURES, MOST_ROUNDS, TOLERANCE)
         for weight in weights:
             vertex.n_tracks += weight >= 0.5
         have_met = vertex.n_tracks >= 2

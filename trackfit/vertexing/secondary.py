@@ -11,20 +11,21 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
-from trackfit.core.lanes import DOUBLE_LANES
+from trackfit.core.lanes import keep, lane_numbers
 from trackfit.core.sorting import sort_by_buckets
 from trackfit.core.vec import load
 from trackfit.detector.field import Field
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select
+from trackfit.vertexing.bundles import WIDTH
 from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, place_of, put
 from trackfit.vertexing.decays import describe_flight, flies_ahead, measure_pointing
 from trackfit.vertexing.evidence import FEWEST_WITHOUT_POINTING, Chance, chance_density, may_be_decay, weigh_decay
 from trackfit.vertexing.fit import HASTY, settle
 from trackfit.vertexing.impacts import nearest_vertex
 from trackfit.vertexing.momenta import refit_momentum, take_momentum
-from trackfit.vertexing.pairing import MEETING, PAIR_CHI2, STRETCH_ROWS, Pairing, add_stretch, list_meetings, stretch_of
+from trackfit.vertexing.pairing import MEETING, PAIR_CHI2, STRETCH_ROWS, Pairing, list_meetings, stretch_of
 from trackfit.vertexing.rays import RAY, aim, chi2_at, follow, minimum, no_sums, with_ray
 
 JOINING_CHI2 = 12.0  # of two degrees of freedom
@@ -117,9 +118,8 @@ def _try(shop: Workshop, size: int, vertices: Records, candidates: Candidates, c
     if vertex.status != FITTED or (size == 2 and vertex.chi2 > PAIR_CHI2):
         return count, -inf, 0.0
     _describe(shop, vertex, members, links)
-    cost = weigh_decay(
-        vertex, members, links, Chance(shop.primaries, shop.region, len(shop.rays), shop.densities), gains
-    )
+    chance = Chance(shop.primaries, shop.region, len(shop.rays), shop.densities)
+    cost = weigh_decay(vertex, members, links, chance, gains)
     worth, best = -cost, 0.0
     for place in range(size):
         worth, best = worth + max(gains[place], 0.0), max(best, gains[place])
@@ -195,10 +195,12 @@ def _list_displaced(shop: Workshop, rows: Records, rivals: Floats, levels: Float
         levels[track], shop.displaced[count] = rays[track].level, track
         count += rays[track].is_usable and rivals[track] < inf and not _is_soft(rays[track], shop.primaries)
     sort_by_buckets(shop.displaced[:count], levels)
+    for first in range(0, count, WIDTH):
+        tracks = shop.displaced[min(first + lane_numbers(WIDTH), count - 1)]
+        stretch = stretch_of(rays[tracks], load(rows[tracks].first_hit), shop.field, shop.region, rivals[tracks] > 0.0)
+        keep(shop.pairing.stretches[first // WIDTH], stretch)
     for place in range(count):
-        track = shop.displaced[place]
-        stretch = stretch_of(rays[track], load(rows[track].first_hit), shop.field, shop.region, rivals[track] > 0.0)
-        add_stretch(shop.pairing, place, stretch)
+        track, shop.pairing.groups[place] = shop.displaced[place], NO_VERTEX
         shop.chances[place] = rivals[track] + chance_density(rays[track], shop.primaries, shop.region, len(rays))
     return count
 
@@ -239,7 +241,8 @@ def find_secondaries(
         np.empty(n_rows, np.int64),
         np.empty(n_rows, np.float64),
     )
-    meetings, chances = np.empty(MOST_MEETINGS, MEETING), np.empty(n_rows, np.float64)
+    stretches, chances = np.empty((n_rows // WIDTH + 1, STRETCH_ROWS, WIDTH), np.float64), np.empty(n_rows, np.float64)
+    pairing = Pairing(stretches, np.empty(n_rows + WIDTH, np.int64), np.empty(MOST_MEETINGS, MEETING))
     members, tracks, links = np.empty(room, RAY), np.empty(room, np.int64), np.empty(room, LINK)
     densities, ones, quota = np.empty(room, np.float64), np.empty(room, np.float64), np.empty(1, np.int64)
     levels, displaced, rivals = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64), np.zeros(n_rows, np.float64)
@@ -252,8 +255,6 @@ def find_secondaries(
         found.offsets[event + 1] = found.offsets[event]
         parents = primaries.vertices[primaries.offsets[event] : primaries.offsets[event + 1]]
         _weigh_as_prompt(rays, parents, primaries.tracks, stop - first <= UNCROWDED, rivals)
-        places = stop - first + DOUBLE_LANES
-        pairing = Pairing(np.empty((STRETCH_ROWS, places), np.float64), np.empty(places, np.int64), meetings)
         shop = Workshop(
             rays[first:stop],
             field,
