@@ -12,7 +12,7 @@ from trackfit.vertexing.columns import put
 from trackfit.vertexing.rays import chi2_at, joined, minimum, no_sums, with_ray
 from trackfit.vertexing.regions import region_sums
 
-GROWTH_ROUNDS = 2
+GROWTH_ROUNDS = 3
 TRACKS_PER_COLLISION = 50  # roughly, to foresee the spacing of vertices
 VAGUE = 0.3  # a track's error along the region over that spacing
 FEWEST_VAGUE = 0.05  # the share of the tracks that it pays to set aside
