@@ -1,6 +1,6 @@
-"""The three decorators through which all code is compiled.
+"""The decorators through which all code is compiled.
 
-`kernel` is called from Python. It is cached on disk, releases the GIL and may allocate arrays.
+`kernel` is called from Python. It is cached on disk, releases the GIL and may allocate arrays, as may a `subkernel`.
 `routine` and `formula` are called from compiled code; a formula is always inlined. They count no references, which
 makes them fast, and so they must neither allocate nor return an array. Called from Python, they run as plain Python.
 """
@@ -35,14 +35,19 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
+def subkernel(function: Function) -> Function:
+    """Compile a function that only kernels call, and that may allocate arrays."""
+    return _inner(function, _nrt=True)
+
+
 def routine(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return _inner(function, forceinline=False)
+    return _inner(function, _nrt=False)
 
 
 def formula(function: Function) -> Function:
     """Compile a short function into each of its callers."""
-    return _inner(function, forceinline=True)
+    return _inner(function, _nrt=False, forceinline=True)
 
 
 def variant(decorator: Callable[[Any], Any], hook: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -56,12 +61,10 @@ def variant(decorator: Callable[[Any], Any], hook: Callable[..., Any]) -> Callab
     return decorate
 
 
-def _inner(function: Any, forceinline: bool) -> Any:
+def _inner(function: Any, **options: bool) -> Any:
     # The function stays a plain one, which numba can name in a cache key, and tells numba what to call in its place.
     # Unlike `register_jitable`, this compiles it once and not once for each kind of caller.
-    function.compiled = _compile(
-        function, no_cpython_wrapper=True, _nrt=False, forceinline=forceinline, pipeline_class=InnerCompiler
-    )
+    function.compiled = _compile(function, no_cpython_wrapper=True, pipeline_class=InnerCompiler, **options)
     function._numba_type_ = numba.typeof(function.compiled)
     return function
 

@@ -5,22 +5,40 @@ and then runs whichever copy the process met first. That is slow to compile, and
 so a process that has just compiled would disagree with one that loads the cache, such as a cluster's worker.
 """
 
+import gc
+from copy import copy
+from functools import cache
 from typing import Any
 
+from llvmlite.binding import create_new_function_pass_manager
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+RARE_COLLECTIONS = 50_000, 5, 20
+# For language features that no kernel uses.
+UNUSED_PASSES = {
+    "with_lifting",
+    "inline_inlinables",
+    "find_literally",
+    "literal_unroll",
+    "LiteralPropagation",
+    "nopython_rewrites",
+}
 
 
 class _Library(JITCodeLibrary):
     _linking_libraries: list[Any]
 
     def _optimize_functions(self, module: Any) -> None:
-        """numba would set up its passes for each declaration too, which takes longer than running them."""
+        """Only enough to shrink them before they are inlined; the kernel's optimisation does the rest."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+                passes = create_new_function_pass_manager()
+                passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
+                passes.add_instruction_combine_pass()
+                passes.run(function, self._codegen._pass_builder())
 
 
 class _KernelLibrary(_Library):
@@ -34,7 +52,8 @@ class _KernelLibrary(_Library):
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
-        super()._optimize_final_module()
+        passes, builder = self._codegen._module_pass_manager(opt=2)  # numba would run them twice
+        passes.run(self._final_module, builder)
 
 
 class _InnerLibrary(_Library):
@@ -57,13 +76,42 @@ def _add_callees(libraries: list[Any], called: dict[Any, None]) -> None:
             called[library] = None
 
 
+@cache
+def _remembering(typing: Any) -> Any:
+    """A typing context that works out each call once. numba tries every overload of `+` again at each `+`."""
+    own, resolve = copy(typing), cache(lambda function, types: typing.resolve_function_type(function, types, {}))
+
+    def resolve_function_type(function: Any, types: Any, named: Any) -> Any:
+        if named or isinstance(function, str):  # numba's own operations also take values, which may have no hash
+            return typing.resolve_function_type(function, types, named)
+        return resolve(function, tuple(types))
+
+    own.resolve_function_type = resolve_function_type
+    return own
+
+
 class KernelCompiler(Compiler):
     library_class: Any = _KernelLibrary
 
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
         library = self.library_class(target.codegen(), "trackfit")
         library.enable_object_caching()
-        super().__init__(typing, target, library, *others)
+        super().__init__(_remembering(typing), target, library, *others)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0].name() not in UNUSED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, function: Any) -> Any:
+        """Compiling makes millions of objects, and often looking for garbage among them would add a tenth to its time."""
+        thresholds = gc.get_threshold()
+        gc.set_threshold(*RARE_COLLECTIONS)
+        try:
+            return super().compile_extra(function)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 class InnerCompiler(KernelCompiler):

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, kernel, routine, subkernel
 from trackfit.core.units import NOISE
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
@@ -56,7 +56,7 @@ def _room_for(n_hits: int) -> int:
     return ENTRIES_PER_HIT * n_hits + 16 * MOST_HITS
 
 
-@kernel
+@subkernel
 def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densities: bool) -> None:
     for hit in range(len(labels)):
         labels[hit] = NOISE
@@ -75,7 +75,7 @@ def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densit
                 n_free = thin_grid(event.grid, event.geometry.layers, n_free, labels)
 
 
-@kernel
+@subkernel
 def _winners(table: Candidates, size: int, n_spots: int) -> tuple[Candidates, Floats]:
     """The candidates that together are best, and for each of their entries whether it keeps its hit."""
     candidates = Candidates(table.offsets[: size + 1], table.hits, table.gains, table.costs[:size])

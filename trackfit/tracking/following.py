@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Record
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, routine, subkernel
 from trackfit.core.lanes import (
     SINGLE_LANES,
     any_of,
@@ -80,7 +80,7 @@ _WALKER = Walker(0, 0, State(_ZERO, _ZERO, _ZERO, 0.0), _NO_ERRORS, _ZERO, 0.0, 
 _WALKER_ROWS = room_for(_WALKER)
 
 
-@kernel
+@subkernel
 def empty_walkers(n_tracks: int) -> Floats:
     return np.empty((_WALKER_ROWS, n_tracks + 3 * SINGLE_LANES), np.float32)
 

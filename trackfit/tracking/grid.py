@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, routine, subkernel
 from trackfit.core.lanes import SINGLE_LANES, lane_numbers, largest, spread
 from trackfit.core.sorting import group_by, sort_indices
 from trackfit.core.units import NOISE
@@ -73,7 +73,7 @@ class Grid(NamedTuple):
     keys: Floats
 
 
-@kernel
+@subkernel
 def empty_grid(n_hits: int, n_layers: int) -> Grid:
     padded = n_hits + SINGLE_LANES
     return Grid(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, routine, subkernel
 from trackfit.core.lanes import (
     SINGLE_LANES,
     any_of,
@@ -71,7 +71,7 @@ class Link(NamedTuple):
 _LINK = Link(0, 0, 0, 0, 0.0)
 
 
-@kernel
+@subkernel
 def empty_seeding(n_hits: int) -> Seeding:
     return Seeding(
         np.zeros(n_hits + SINGLE_LANES, np.int32),
