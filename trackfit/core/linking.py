@@ -105,7 +105,7 @@ class KernelCompiler(Compiler):
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        """Compiling makes millions of objects, and often looking for garbage among them would add a tenth to its time."""
+        """Compiling makes millions of objects, and frequent looks for garbage would add a tenth to its time."""
         thresholds = gc.get_threshold()
         gc.set_threshold(*RARE_COLLECTIONS)
         try:

@@ -50,18 +50,33 @@ def select(candidates: Candidates, n_hits: int, kinds: Ints, quotas: Ints) -> Bo
         choice.room[kind] = quotas[kind]
     group_by(candidates.hits[:n_entries], choice.entry_starts, choice.entries)
     for k in range(count):
-        choice.queue[k] = k
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             choice.candidate_of[entry] = k
-    _add_greedily(candidates, choice, count)
+    contested, size = np.empty(count, np.int64), 0
+    for k in range(count):
+        if _has_rivals(candidates, choice, k):
+            choice.queue[size] = contested[size] = k
+            size += 1
+        else:
+            choice.chosen[k] = _worth(candidates, choice.best, k) > 0.0
+    _add_greedily(candidates, choice, size)
     for _ in range(SWEEPS):
         improved = False
-        for k in range(count):
+        for k in contested[:size]:
             if choice.chosen[k] and _try_without(candidates, choice, k):
                 improved = True
         if not improved:
             break
     return choice.chosen
+
+
+@routine
+def _has_rivals(candidates: Candidates, choice: Choice, k: int) -> bool:
+    """For a place in its quota, or for one of its hits."""
+    rivalry = choice.room[choice.kinds[k]] < len(choice.chosen)
+    for hit in candidates.hits[candidates.offsets[k] : candidates.offsets[k + 1]]:
+        rivalry |= choice.entry_starts[hit + 1] - choice.entry_starts[hit] > 1
+    return rivalry
 
 
 @routine

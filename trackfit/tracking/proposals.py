@@ -78,9 +78,18 @@ def _grow_batch(event: Event, proposals: Proposals, step: Record, triples: Recor
         claims[seed.inner] = claims[seed.middle] = claims[seed.outer] = FREE
     grow(event, step, triples, proposals.growing[:size], cost)
     for trail in event.trails[:size]:
-        if trail.total > 0.5 * cost and trail.total + trail.overlaps > cost:
+        if trail.total > 0.5 * cost and trail.total + trail.overlaps > cost and not _is_known(claims, trail):
             _record(proposals, trail, trail.total + trail.overlaps - cost)
     return kept
+
+
+@formula
+def _is_known(claims: Ints, trail: Record) -> bool:
+    """Whether it only repeats hits of convincing candidates, as when a batch has two seeds of one track."""
+    for place in range(trail.count):
+        if claims[trail.spots[place]] != CLAIMED:
+            return False
+    return True
 
 
 @formula

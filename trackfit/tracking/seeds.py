@@ -31,6 +31,7 @@ from trackfit.tracking.prediction import (
     Course,
     Expectation,
     Pair,
+    Prediction,
     course_of,
     expectation_of,
     pair_of,
@@ -38,11 +39,12 @@ from trackfit.tracking.prediction import (
 )
 from trackfit.tracking.state import v_axis
 from trackfit.tracking.trail import MOST_CANDIDATES, Event
-from trackfit.tracking.windows import found_at, gather_on, window_of
+from trackfit.tracking.windows import found_at, gather, window_of
 
 BEAM_GATE = 16.0  # on the chi2 of a pair to the beam
 THIRD_GATE = 14.0
 SEEDS_PER_HIT = 4
+SPARSE = 24  # up to this many hits on a layer, trying each of them is quicker than making a window
 FREE, BUSY, CLAIMED = range(3)  # a spot may be in a seed that is being grown, or on a convincing candidate
 
 SEED = np.dtype([*((name, "i4") for name in ("inner", "middle", "outer", "triple")), ("gain", "f4"), ("kink", "f4")])
@@ -124,7 +126,7 @@ def _link(event: Event, seeding: Seeding, step: Record, prior: Expectation, laye
     grid, lanes, n_links = event.grid, lane_numbers(SINGLE_LANES), 0
     middle, sheet = fetch(seeding.anchors, first, size, 0), grid.sheets[layer]
     window, v = partners_window(event.geometry.layers[layer], sheet, grid.spots[middle], prior), grid.spots[middle].v
-    found = gather_on(grid, sheet, window, lanes < size - first, step.most_partners)
+    found = gather(grid, sheet, window, lanes < size - first, step.most_partners)
     wanted = found.size <= step.most_partners
     for rank in range(largest(where(wanted, found.size, 0))):
         inner, exists = found_at(grid, found, rank)
@@ -139,25 +141,39 @@ def _complete(
 ) -> bool:
     """Make a seed of each third hit that fits a pair."""
     grid, layer, has_seeds = event.grid, event.geometry.layers[triple.outer], False
-    state, errors, reaches = predict(pair, course, layer)
-    window, cosine = window_of(layer, grid.sheets[triple.outer], state, errors, SEED_SIGMAS)
-    found = gather_on(grid, grid.sheets[triple.outer], window, wanted & reaches, MOST_CANDIDATES)
+    sheet, there = grid.sheets[triple.outer], predict(pair, course, layer)
+    wanted &= there.reaches
+    if sheet.count <= SPARSE:
+        is_near = spread(False, wanted)
+        for outer in grid.spots[sheet.first_spot : sheet.first_spot + sheet.count]:
+            is_near |= _miss(there, outer)[0] < THIRD_GATE
+        wanted &= is_near
+    if not any_of(wanted):
+        return False
+    window, cosine = window_of(layer, sheet, there.state, there.errors, SEED_SIGMAS)
+    found = gather(grid, sheet, window, wanted, MOST_CANDIDATES)
     for rank in range(largest(found.size)):
         index, exists = found_at(grid, found, rank)
-        outer = grid.spots[index]
-        offset = minus(load(outer.position), state.position)
-        var_u, var_v = errors.uu + outer.var_left, errors.vv + outer.var_up
-        chi2 = dot(offset, state.u) ** 2 / var_u + dot(offset, v_axis(state)) ** 2 / var_v
+        chi2, area = _miss(there, grid.spots[index])
         fits = exists & (chi2 < THIRD_GATE) & (index != link.inner) & (index != link.middle)
         if any_of(fits):
             # At most one of the partners is the right one, which counts like a background that many times denser.
-            density = outer.density / cosine * link.n_partners
-            gain = plane_gain(chi2, var_u * var_v, density) + 1.0 - 0.5 * course.beam_chi2
+            density = grid.spots[index].density / cosine * link.n_partners
+            gain = plane_gain(chi2, area, density) + 1.0 - 0.5 * course.beam_chi2
             for lane in each(fits & (gain > step.least_seed_gain)):
                 seed, has_seeds = _make_room(seeding, *lane_of((link.anchor, gain), lane)), True
                 seed.inner, seed.middle, seed.outer = lane_of((link.inner, link.middle, index), lane)
                 seed.triple, (seed.gain, seed.kink) = triple.number, lane_of((gain, course.kink), lane)
     return has_seeds
+
+
+@formula
+def _miss(there: Prediction, spot: Record) -> tuple[float, float]:
+    """The chi2 of a third hit, and the determinant of its errors."""
+    offset = minus(load(spot.position), there.state.position)
+    var_u, var_v = there.errors.uu + spot.var_left, there.errors.vv + spot.var_up
+    area = var_u * var_v
+    return (dot(offset, there.state.u) ** 2 * var_v + dot(offset, v_axis(there.state)) ** 2 * var_u) / area, area
 
 
 @formula

@@ -7,7 +7,6 @@ from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
 from trackfit.core.lanes import (
     SINGLE_LANES,
-    any_of,
     each,
     lane_numbers,
     lane_of,
@@ -22,8 +21,6 @@ from trackfit.tracking.grid import Grid, column_of, row_of
 from trackfit.tracking.kalman import Errors, Residual, chi2_of
 from trackfit.tracking.state import State, v_axis
 from trackfit.tracking.transport import GRAZING
-
-SPARSE = 24  # up to this many hits on a layer, trying each of them is quicker than the grid
 
 
 class Window(NamedTuple):
@@ -69,17 +66,6 @@ def _variance_along(direction: Vec, state: State, errors: Errors) -> float:
 def _covers(window: Window, period: float, u: float, v: float) -> bool:
     apart = abs(u - window.u)
     return (min(apart, period - apart) <= window.half_u) & (abs(v - window.v) <= window.half_v)
-
-
-@formula
-def gather_on(grid: Grid, sheet: Record, window: Window, wanted: bool, most: int) -> Found:
-    """`gather`, for windows that are all on one layer."""
-    if sheet.count <= SPARSE:
-        is_empty = wanted
-        for spot in range(sheet.first_spot, sheet.first_spot + sheet.count):
-            is_empty = where(_covers(window, sheet.period, grid.u[spot], grid.v[spot]), False, is_empty)
-        wanted = where(is_empty, False, wanted)
-    return gather(grid, sheet, window, wanted, most) if any_of(wanted) else spread(Found(0, 0), wanted)
 
 
 @routine
