@@ -35,6 +35,7 @@ SETUP = np.dtype(
         ("min_pt", "f8"),
         ("typical_momentum", "f8"),
         ("typical_pt", "f8"),
+        ("origin", "f8", 3),  # where positions are measured from, in the user's coordinates
     ],
     align=True,
 )
@@ -129,9 +130,9 @@ def margin(layer: Record, local: Local) -> float:
     """The distance in mm to the layer's nearest edge: positive inside, negative outside."""
     across = min(local.u - layer.low_u, layer.high_u - local.u) * (local.mm_per_u + 1e-9)
     low, high = spread((layer.low_v, layer.high_v), across)
-    if any_of(layer.has_profile):
+    if any_of(layer.has_profile > 0):
         place = int(min(max((local.u + pi) * (PROFILE_BINS / (2 * pi)), 0.0), PROFILE_BINS - 1.0))
-        low, high = where(layer.has_profile, (layer.profile[0][place], layer.profile[1][place]), (low, high))
+        low, high = where(layer.has_profile > 0, (layer.profile[0][place], layer.profile[1][place]), (low, high))
     return min(local.v - low, high - local.v, across)
 
 

@@ -42,7 +42,7 @@ LAYER = np.dtype(
         ("axis_u", "f8", 3),  # where the azimuth is 0
         ("stack_radius", "f8"),  # no layer of this one's stack extends further from this one's axis
         ("axis_v", "f8", 3),
-        ("stack_bore", "f8"),  # and none comes closer to it than this
+        ("has_profile", "i8"),
         ("low_u", "f8"),  # the limits of the local coordinates
         ("high_u", "f8"),
         ("low_v", "f8"),
@@ -59,13 +59,13 @@ LAYER = np.dtype(
         ("sigma_v", "f8"),
         ("tilt", "f8"),
         ("reach", "f8"),  # how far from the surface a hit may lie and still belong to it
+        ("stack_bore", "f8"),  # no layer of this one's stack comes closer to this one's axis
         ("is_sensitive", "?"),
         ("efficiency", "f8"),
         ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
         ("group", "i8"),  # its place among the description's groups of layers
         ("volume_id", "i8"),
         ("layer_id", "i8"),
-        ("has_profile", "?"),
         ("profile", "f4", (2, PROFILE_BINS)),  # the limits of v around a disc
     ],
     align=True,

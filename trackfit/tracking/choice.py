@@ -21,12 +21,12 @@ from trackfit.tracking.kalman import (
     summed,
     track_errors,
 )
+from trackfit.tracking.precision import COVARIANCE_ROUNDING
 from trackfit.tracking.state import Matrix, State
 from trackfit.tracking.trail import MOST_CANDIDATES, WINDOW_SIGMAS, Event, can_take
 from trackfit.tracking.windows import found_at, gather, window_of
 
 EDGE_HOLE_COST = 0.3  # of a missed layer that the track may well have passed by
-ROUNDING = 2e-6  # of a covariance; allowing for it keeps the filter's differences positive in single precision
 
 
 class Choice(NamedTuple):
@@ -40,7 +40,7 @@ class Choice(NamedTuple):
 def compare(spot: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[Residual, Errors]:
     residual = residual_of(state, bend, load(spot.position))
     at_hit = hit_errors(state, ellipsoid_of(spot))
-    return residual, summed(at_hit, track_errors(covariance, residual.lever), 1.0 + ROUNDING)
+    return residual, summed(at_hit, track_errors(covariance, residual.lever), 1.0 + COVARIANCE_ROUNDING)
 
 
 @routine

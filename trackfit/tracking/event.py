@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import nan
+from threading import Lock
 
 import numpy as np
 
@@ -25,6 +26,8 @@ FUZZY_SCHEDULE = np.array([1.5, 1.0])
 NEIGHBOURS = 3  # of each hit on a track that may share in it
 NEIGHBOUR_SIGMAS = 10.0
 SMALLEST_MEMBERSHIP = 1e-3  # that is reported
+
+_PLANNING = Lock()
 
 
 @lru_cache(maxsize=16)
@@ -59,7 +62,9 @@ def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints 
 def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:
     labels = np.empty(len(hits), np.int64)
     if len(hits):  # only fuzzy fits weigh hits against the density of the noise
-        find_tracks(detector.geometry, plan_for(detector), hits, offsets, labels, fuzzy)
+        with _PLANNING:  # or each thread would make the plan
+            plan = plan_for(detector)
+        find_tracks(plan, hits, offsets, labels, fuzzy)
     return labels
 
 

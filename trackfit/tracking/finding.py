@@ -7,7 +7,6 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine, subkernel
 from trackfit.core.units import NOISE
-from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
@@ -25,9 +24,9 @@ SAFE_COST = 12.0  # even in pure noise
 
 
 @kernel
-def find_tracks(geometry: Geometry, plan: Plan, hits: Records, offsets: Ints, labels: Ints, densities: bool) -> None:
+def find_tracks(plan: Plan, hits: Records, offsets: Ints, labels: Ints, densities: bool) -> None:
     """Label each hit with its track's number within its event, and if asked note the background density at it."""
-    most = 0
+    most, geometry = 0, plan.geometry
     for number in range(len(offsets) - 1):
         most = max(most, offsets[number + 1] - offsets[number])
     n_entries, n_seeds = _room_for(most), batch_size(most) + OVERSHOOT
@@ -89,11 +88,12 @@ def _winners(table: Candidates, size: int, n_spots: int) -> tuple[Candidates, Fl
 
 
 @formula
-def _crowd(sheets: Records) -> int:
-    most = 0
+def _crowd(sheets: Records) -> float:
+    """How many free hits the average one has on its layer."""
+    hits = company = 0.0
     for sheet in sheets:
-        most = max(most, sheet.count)
-    return most
+        hits, company = hits + sheet.count, company + 1.0 * sheet.count * sheet.count
+    return company / max(hits, 1.0)
 
 
 @formula

@@ -3,7 +3,7 @@
 The tracks wait in a queue. A vector of them takes one step, and those that go on join the queue again.
 """
 
-from math import inf
+from math import inf, pi
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from trackfit.core.lanes import (
     spread,
     where,
 )
-from trackfit.core.vec import Vec, dot, load, minus, shifted
+from trackfit.core.vec import ALMOST_ZERO, Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
 from trackfit.tracking.choice import EDGE_HOLE_COST, Choice, best_hit, compare
 from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
@@ -59,6 +59,7 @@ class Score(NamedTuple):
     hopeless: float  # the total below which the track is given up
     pending: float  # the cost of the holes since the last hit
     holes: int  # and their number
+    turn: float  # the angle through which the track has turned since then
 
 
 class Walker(NamedTuple):
@@ -76,7 +77,7 @@ class Walker(NamedTuple):
 
 
 _ZERO, _NO_ERRORS = Vec(0.0, 0.0, 0.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
-_WALKER = Walker(0, 0, State(_ZERO, _ZERO, _ZERO, 0.0), _NO_ERRORS, _ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0))
+_WALKER = Walker(0, 0, State(_ZERO, _ZERO, _ZERO, 0.0), _NO_ERRORS, _ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0, 0.0))
 _WALKER_ROWS = room_for(_WALKER)
 
 
@@ -99,7 +100,10 @@ def launch(
     hopeless: float,
 ) -> int:
     """Queue tracks that start on a layer, before its material, or on NO_LAYER. Returns the queue's new size."""
-    field, score = field_at(event.geometry.field, state.position), Score(event.trails[owner].total, hopeless, 0.0, 0)
+    field, score = (
+        field_at(event.geometry.field, state.position),
+        Score(event.trails[owner].total, hopeless, 0.0, 0, 0.0),
+    )
     walker = spread(Walker(owner, layer, state, covariance, field, limit, 0.0, walk.scattering, score), wanted)
     return push(event.walkers, size, wanted, _scattered(event, walk, walker, layer != NO_LAYER))
 
@@ -128,7 +132,9 @@ def follow(event: Event, walk: Walk, size: int) -> None:
 def _step(event: Event, walk: Walk, walker: Walker, is_filled: bool) -> tuple[Walker, bool]:
     """Go to the next layer, take its best hit if that beats a hole, and cross its material."""
     geometry, helix = event.geometry, helix_of(walker.state, walker.field)
-    slack, limit = EDGE_SLACK * geometry.setup.extent, where(is_filled, walker.limit, 0.0)
+    # Half a turn after the last hit, a further one could not be told from chance, nor fitted.
+    (total, hopeless, pending, holes, turn), slack = walker.score, EDGE_SLACK * geometry.setup.extent
+    limit = where(is_filled, min((pi - turn) / max(abs(helix.rate), ALMOST_ZERO), walker.limit), 0.0)
     index, path = next_layer_on(geometry.layers, geometry.stack_starts, walker.state, helix, walker.layer, limit, slack)
     has_layer = index != NO_LAYER
     if not any_of(has_layer):
@@ -136,9 +142,8 @@ def _step(event: Event, walk: Walk, walker: Walker, is_filled: bool) -> tuple[Wa
     index, path = where(has_layer, (index, path), (0, 0.0))
     state, jacobian = transport_on(geometry.field, walker.state, walker.field, helix, path)
     covariance, field = transformed(jacobian, symmetric(*walker.covariance)), field_at(geometry.field, state.position)
-    walker = Walker(
-        walker.owner, index, state, covariance, field, limit - path, walker.kink, walker.scattering, walker.score
-    )
+    limit, score = walker.limit - path, Score(total, hopeless, pending, holes, turn + abs(helix.rate) * path)
+    walker = Walker(walker.owner, index, state, covariance, field, limit, walker.kink, walker.scattering, score)
     searches = has_layer & geometry.layers[index].is_sensitive
     if walk.within_seed:
         for place in range(SEED_HITS):
@@ -193,8 +198,10 @@ def _take(event: Event, walk: Walk, walker: Walker, choice: Choice, searches: bo
     residual, errors = compare(event.grid.spots[choice.spot], state, covariance, bend)
     filtered, narrower, _step = updated(state, covariance, residual, inverse(errors))
     cost = where(searches, choice.hole_cost, 0.0)
-    with_hit = Score(score.total + choice.gain - score.pending, score.hopeless, 0.0, 0)
-    with_hole = Score(score.total, score.hopeless, score.pending + cost, score.holes + (cost > EDGE_HOLE_COST))
+    with_hit = Score(score.total + choice.gain - score.pending, score.hopeless, 0.0, 0, 0.0)
+    with_hole = Score(
+        score.total, score.hopeless, score.pending + cost, score.holes + (cost > EDGE_HOLE_COST), score.turn
+    )
     state, covariance, kink, score = where(
         takes, (filtered, narrower, 0.0, with_hit), (state, covariance, kink, with_hole)
     )

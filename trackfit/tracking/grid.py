@@ -13,7 +13,7 @@ from trackfit.core.kernel import formula, routine, subkernel
 from trackfit.core.lanes import SINGLE_LANES, lane_numbers, largest, spread
 from trackfit.core.sorting import group_by, sort_indices
 from trackfit.core.units import NOISE
-from trackfit.core.vec import cross, dot, load, minus, store, unit
+from trackfit.core.vec import Vec, cross, dot, load, minus, store, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, local_axes, mm_per_u
 from trackfit.detector.layers import PLANE
@@ -21,13 +21,13 @@ from trackfit.tracking.helix import helix_of
 from trackfit.tracking.hits import ellipsoid_of
 from trackfit.tracking.kalman import hit_errors
 from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.precision import POSITION_ROUNDING
 from trackfit.tracking.state import State, state_at
 
 CELLS_PER_HIT = 2
 ROWS_PER_COLUMN = 9.0  # a window costs a look at each of its columns, whatever its rows
 DENSITY_ROWS = 22  # a density is the mean over this many cells either way along a column
 SEAM = 2.6  # rad; a sector that ends short of this has no hits where the azimuth wraps round
-ROUNDING = 2e-7  # of a position in single precision, relative to its distance from the origin
 MOST_IN_WINDOW = 1024
 
 SHEET = np.dtype(
@@ -97,10 +97,10 @@ def fill_grid(grid: Grid, geometry: Geometry, hits: Records) -> int:
         sheet.count, sheet.depth = 0, 0.0
         sheet.low_u = sheet.low_v = inf
         sheet.high_u = sheet.high_v = -inf
-    count = 0
+    count, origin = 0, load(geometry.setup.origin)
     for index in range(len(hits)):
         if hits[index].layer != NO_LAYER:
-            _enter(grid.sheets[hits[index].layer], grid.unsorted[count], hits[index], index)
+            _enter(grid.sheets[hits[index].layer], grid.unsorted[count], hits[index], index, origin)
             grid.keys[count] = hits[index].u + 1e-3 * hits[index].v
             count += 1
     for layer in range(len(grid.sheets)):
@@ -127,11 +127,11 @@ def thin_grid(grid: Grid, layers: Records, n_spots: int, labels: Ints) -> int:
 
 
 @formula
-def _enter(sheet: Record, spot: Record, hit: Record, index: int) -> None:
-    position = load(hit.position)
+def _enter(sheet: Record, spot: Record, hit: Record, index: int, origin: Vec) -> None:
+    position = minus(load(hit.position), origin)
     store(spot.position, position)
     for entry in range(6):  # the diagonal comes first
-        spot.errors[entry] = hit.errors[entry] + (entry < 3) * ROUNDING**2 * dot(position, position)
+        spot.errors[entry] = hit.errors[entry] + (entry < 3) * POSITION_ROUNDING**2 * dot(position, position)
     spot.u, spot.v, spot.layer, spot.hit = hit.u, hit.v, hit.layer, index
     sheet.count, sheet.depth = sheet.count + 1, max(sheet.depth, abs(hit.height))
     sheet.low_u, sheet.high_u = min(sheet.low_u, spot.u), max(sheet.high_u, spot.u)

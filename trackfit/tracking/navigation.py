@@ -134,7 +134,7 @@ def _next_plane(
         meets = seeking & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, slack)
         sideways = rejected(minus(there.position, load(layer.center)), normal)
         leaves = (dot(sideways, sideways) > layer.stack_radius**2) & (dot(sideways, there.direction) > 0.0)
-        if any_of(seeking & (dot(sideways, sideways) < layer.stack_bore**2)):
+        if any_of(seeking & not_(meets) & (dot(sideways, sideways) < layer.low_v**2)):
             last = rejected(minus(moved(helix, limit).position, load(layer.center)), normal)
             sagitta = 0.125 * norm(bend) * (limit - path) ** 2
             leaves |= max(norm(sideways), norm(last)) + sagitta + slack < layer.stack_bore

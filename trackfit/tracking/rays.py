@@ -18,7 +18,7 @@ N_RAYS = 8000
 MOST_CROSSINGS = 24
 FIELD_SAMPLES = 6  # between two layers
 
-CROSSING = np.dtype([("layer", "i8"), ("v", "f8"), ("path", "f8"), ("field", "f8", 3), ("field_squared", "f8")])
+CROSSING = np.dtype([("layer", "i8"), ("v", "f8"), ("path", "f8"), ("field", "f8", 4)])
 
 
 def points_on_layers(layers: Records, rng: np.random.Generator) -> Floats:
@@ -69,6 +69,6 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
             if geometry.layers[layer].is_sensitive:
                 crossing = crossings[ray, count]
                 crossing.layer, crossing.v = layer, to_local(geometry.layers[layer], state.position).v
-                crossing.path, crossing.field_squared = path, field_squared
+                crossing.path, crossing.field[3] = path, field_squared
                 store(crossing.field, integral)
                 count += 1

@@ -11,7 +11,7 @@ from trackfit.core.lanes import (
     lane_numbers,
     spread,
 )
-from trackfit.core.vec import shifted
+from trackfit.core.vec import load, minus, shifted
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
@@ -24,6 +24,7 @@ from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.grid import empty_grid, fill_grid
 from trackfit.tracking.helix import helix_of
 from trackfit.tracking.navigation import NO_LAYER
+from trackfit.tracking.precision import in_single_precision
 from trackfit.tracking.source import path_to_beam
 from trackfit.tracking.state import Matrix, State, load_matrix, reversed_covariance, reversed_state
 from trackfit.tracking.trail import MOST_HITS, TRAIL, Event, clear
@@ -40,7 +41,7 @@ def find_layer_hits(volume: Volume, geometry: Geometry, paths: Paths, hits: Reco
     smooth(volume, turned, 1)
     room = count * min(4 * len(geometry.layers), MOST_HITS)
     found = Candidates(np.zeros(count + 1, np.int64), np.zeros(room, np.int64), np.zeros(room), np.zeros(count))
-    _follow_ends(volume, geometry, paths, turned.tracks, hits, offsets, found)
+    _follow_ends(volume, in_single_precision(geometry), paths, turned.tracks, hits, offsets, found)
     weights = np.zeros(found.offsets[-1])
     assign(found, len(hits), HARD, weights)
     won = np.flatnonzero(weights)
@@ -80,6 +81,7 @@ def _follow_ends(
 def _follow_end(event: Event, state: State, covariance: Matrix, sense: float) -> None:
     """Add the hits beyond one end to the only trail, if they pay. So few tracks come here that one lane will do."""
     setup, trail, limit = event.geometry.setup, event.trails[0], inf
+    state = State(minus(state.position, load(setup.origin)), state.direction, state.u, state.qop)
     if sense == BACKWARD and setup.has_beam:
         limit = path_to_beam(setup, helix_of(state, field_at(event.geometry.field, state.position)))
     before, trail.total = trail.count, 0.0
