@@ -13,8 +13,8 @@ from trackfit.engine.selection import select
 from trackfit.tracking.following import empty_walkers
 from trackfit.tracking.grid import empty_grid, fill_grid, thin_grid
 from trackfit.tracking.plan import Plan
-from trackfit.tracking.proposals import OVERSHOOT, Proposals, batch_size, propose
-from trackfit.tracking.seeds import FREE, SEED, empty_seeding
+from trackfit.tracking.proposals import OVERSHOOT, TALLY, Proposals, batch_size, propose
+from trackfit.tracking.seeds import CLAIMED, FREE, SEED, empty_seeding
 from trackfit.tracking.trail import MOST_HITS, TRAIL, Event
 
 FEWEST_HITS = 3
@@ -31,23 +31,15 @@ def find_tracks(plan: Plan, hits: Records, offsets: Ints, labels: Ints, densitie
         most = max(most, offsets[number + 1] - offsets[number])
     n_entries, n_seeds = _room_for(most), batch_size(most) + OVERSHOOT
     grid, trails, walkers = empty_grid(most, len(geometry.layers)), np.empty(n_seeds, TRAIL), empty_walkers(n_seeds)
-    starts, members = np.zeros(n_entries, np.int64), np.empty(n_entries, np.int64)
-    gains, costs = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64)
-    size, seeding, waiting, growing = (
-        np.zeros(1, np.int64),
-        empty_seeding(most),
-        np.empty(n_seeds, SEED),
-        np.empty(n_seeds, SEED),
-    )
+    starts, members = np.empty(n_entries, np.int64), np.empty(n_entries, np.int64)
+    gains, costs, tallies = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64), np.empty(1, TALLY)
+    seeding, waiting, growing, starts[0] = empty_seeding(most), np.empty(n_seeds, SEED), np.empty(n_seeds, SEED), 0
     for number in range(len(offsets) - 1):
-        own = hits[offsets[number] : offsets[number + 1]]
+        first, stop = offsets[number], offsets[number + 1]
         # The event's own room, so that its neighbours cannot matter.
-        table = Candidates(starts, members[: _room_for(len(own))], gains, costs)
-        event, proposals = (
-            Event(geometry, own, grid, trails, walkers),
-            Proposals(table, size, seeding, waiting, growing),
-        )
-        _search(event, proposals, plan, labels[offsets[number] : offsets[number + 1]], densities)
+        table = Candidates(starts, members[: _room_for(stop - first)], gains, costs)
+        event = Event(geometry, hits[first:stop], grid, trails, walkers)
+        _search(event, Proposals(table, tallies[0], seeding, waiting, growing), plan, labels[first:stop], densities)
 
 
 @formula
@@ -59,25 +51,34 @@ def _room_for(n_hits: int) -> int:
 def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densities: bool) -> None:
     for hit in range(len(labels)):
         labels[hit] = NOISE
-    n_free, n_tracks = fill_grid(event.grid, event.geometry, event.hits), 0
+    n_free, n_tracks, tally = fill_grid(event.grid, event.geometry, event.hits), 0, proposals.tally
     for step in plan.passes:
-        if _crowd(event.grid.sheets) < step.least_crowd:
-            continue
-        triple, cost = step.first_triple, _cost_of(step, n_free, n_tracks)
+        triple = step.first_triple if _crowd(event.grid.sheets) >= step.least_crowd else step.stop_triple
         while triple < step.stop_triple and n_free >= FEWEST_HITS:
-            triple = propose(event, proposals, step, plan.triples, triple, cost)
-            if proposals.size[0] > 0:
-                tracks, weights = _winners(proposals.table, proposals.size[0], n_free)
+            triple = propose(event, proposals, step, plan.triples, triple)
+            if tally.candidates > 0:
+                n_left = n_free - _release(proposals.seeding.claims[:n_free])
+                surcharge = _surcharge(step, n_left, n_tracks + tally.convincing)
+                tracks, weights = _winners(proposals.table, tally.candidates, surcharge, n_free)
                 n_tracks = _label(event, tracks, weights, labels, n_tracks, densities)
-                for spot in range(n_free):
-                    proposals.seeding.claims[spot] = FREE
                 n_free = thin_grid(event.grid, event.geometry.layers, n_free, labels)
 
 
+@formula
+def _release(claims: Ints) -> int:
+    """Free the claimed spots, and return their number."""
+    count = 0
+    for spot in range(len(claims)):
+        count, claims[spot] = count + (claims[spot] == CLAIMED), FREE
+    return count
+
+
 @subkernel
-def _winners(table: Candidates, size: int, n_spots: int) -> tuple[Candidates, Floats]:
+def _winners(table: Candidates, size: int, surcharge: float, n_spots: int) -> tuple[Candidates, Floats]:
     """The candidates that together are best, and for each of their entries whether it keeps its hit."""
     candidates = Candidates(table.offsets[: size + 1], table.hits, table.gains, table.costs[:size])
+    for k in range(size):
+        table.costs[k] += surcharge
     quota = np.empty(1, np.int64)
     quota[0] = size
     count = _keep(candidates, select(candidates, n_spots, np.zeros(size, np.int64), quota))
@@ -97,10 +98,10 @@ def _crowd(sheets: Records) -> float:
 
 
 @formula
-def _cost_of(step: Record, n_free: int, n_tracks: int) -> float:
+def _surcharge(step: Record, n_free: int, n_tracks: int) -> float:
     """Where many hits are left beside few tracks, they are mostly noise, and a further track needs more evidence."""
     noisiness = max(n_free / (USUAL_FREE_PER_TRACK * n_tracks + FEW_HITS), 1.0)
-    return max(step.cost, min(step.cost + step.wariness * log(noisiness), SAFE_COST))
+    return max(min(step.wariness * log(noisiness), SAFE_COST - step.cost), 0.0)
 
 
 @routine

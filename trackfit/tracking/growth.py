@@ -38,7 +38,7 @@ OUTWARD, WITHIN, INWARD = range(3)
 
 
 @routine
-def grow(event: Event, step: Record, triples: Records, seeds: Records, cost: float) -> None:
+def grow(event: Event, step: Record, triples: Records, seeds: Records) -> None:
     """Fill a trail with each seed's track. Its total is -inf if it was given up."""
     for owner in range(len(seeds)):
         seed, trail = seeds[owner], event.trails[owner]
@@ -59,7 +59,7 @@ def grow(event: Event, step: Record, triples: Records, seeds: Records, cost: flo
         follow(event, walk, size)
         for owner in range(len(seeds) if stretch == OUTWARD else 0):
             triple, trail = triples[seeds[owner].triple], event.trails[owner]
-            if trail.total < cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
+            if trail.total < step.cost - INNER_GAIN * (min(triple.rank, 4) - 1 + triple.has_gaps):
                 trail.total = -inf
 
 

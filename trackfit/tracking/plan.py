@@ -13,7 +13,7 @@ from trackfit.tracking.following import END_COST
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.precision import in_single_precision
 from trackfit.tracking.rays import MOST_CROSSINGS, points_on_layers, shoot_rays
-from trackfit.tracking.triples import in_fans, options_of, triples_of
+from trackfit.tracking.triples import in_fans, options_of, triples_of, without_mirrors
 
 PASS = np.dtype(
     [
@@ -51,6 +51,7 @@ class Step(NamedTuple):
     chances: int  # on how many triples each track can be seeded
     skips: bool = False  # whether seeds skip a layer
     least_crowd: int = 0  # for a pass that only thins the hits for a looser one
+    either_way: bool = False  # whether seeds may run against the order of their triple
 
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
@@ -71,7 +72,7 @@ WITH_NO_FIELD = (
     Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 3),  # short, slow or slightly displaced
     Step(1.0, 2.0, 1.0, 0.05, 2.0, -3.0, 200, 1, skips=True),
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced
-    Step(1.0, 3.0, 1.0, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS),  # from anywhere
+    Step(1.0, 3.0, 1.0, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS, either_way=True),  # from anywhere
 )
 
 
@@ -106,9 +107,8 @@ def make_plan(geometry: Geometry) -> Plan:
         row.start_cost = LATE_START_COST if step.spread > DISPLACED else END_COST
         row.first_triple = sum(len(earlier) for earlier in chosen)
         offered = skipping if step.skips else [far if step.spread > DISPLACED else plain]
-        chosen.append(
-            in_fans(np.concatenate([triples_of(one, step.chances, geometry.layers, gapped) for one in offered]))
-        )
+        triples = np.concatenate([triples_of(one, step.chances, geometry.layers, gapped) for one in offered])
+        chosen.append(in_fans(without_mirrors(triples) if step.either_way else triples))
         row.stop_triple = sum(len(earlier) for earlier in chosen)
     triples = np.concatenate(chosen)
     triples["number"] = np.arange(len(triples))

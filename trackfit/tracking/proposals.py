@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.kernel import formula, routine
 from trackfit.core.lanes import SINGLE_LANES, each, lanes_at
@@ -15,12 +17,14 @@ CONVINCING = 8.0  # a candidate that beats its cost by this much keeps its hits 
 SMALLEST_BATCH, LARGEST_BATCH, HITS_PER_SEED = 48, 512, 32
 OVERSHOOT = SINGLE_LANES * SEEDS_PER_HIT  # the seeds of one vector of anchors
 
+TALLY = np.dtype([("candidates", "i8"), ("convincing", "i8")])
+
 
 class Proposals(NamedTuple):
     """The candidates of one pass, and room to make them in."""
 
     table: Candidates
-    size: Ints  # one number: how many there are
+    tally: Record
     seeding: Seeding
     waiting: Records  # SEED rows
     growing: Records
@@ -33,21 +37,22 @@ def batch_size(n_hits: int) -> int:
 
 
 @routine
-def propose(event: Event, proposals: Proposals, step: Record, triples: Records, first: int, cost: float) -> int:
+def propose(event: Event, proposals: Proposals, step: Record, triples: Records, first: int) -> int:
     """Make candidates on each triple, until the pass ends or the room is half full. Returns the next triple."""
     table, seeding = proposals.table, proposals.seeding
-    proposals.size[0], n_waiting, index = 0, 0, first
-    while index < step.stop_triple and 2 * table.offsets[proposals.size[0]] <= len(table.hits):
+    proposals.tally.candidates = proposals.tally.convincing = 0
+    n_waiting, index = 0, first
+    while index < step.stop_triple and 2 * table.offsets[proposals.tally.candidates] <= len(table.hits):
         fan = triples[index : index + triples[index].fan_size]
         n_anchors = list_anchors(event.grid, seeding, fan) if event.grid.sheets[fan[0].inner].count > 0 else 0
         for place in range(0, n_anchors, SINGLE_LANES):
             if make_seeds(event, seeding, step, fan, place, n_anchors):
                 n_waiting = _enlist(seeding, proposals.waiting, n_waiting)
             while n_waiting >= batch_size(len(event.hits)):
-                n_waiting = _grow_batch(event, proposals, step, triples, n_waiting, cost)
+                n_waiting = _grow_batch(event, proposals, step, triples, n_waiting)
         index += len(fan)
     while n_waiting > 0:
-        n_waiting = _grow_batch(event, proposals, step, triples, n_waiting, cost)
+        n_waiting = _grow_batch(event, proposals, step, triples, n_waiting)
     return index
 
 
@@ -62,7 +67,7 @@ def _enlist(seeding: Seeding, waiting: Records, n_waiting: int) -> int:
 
 
 @routine
-def _grow_batch(event: Event, proposals: Proposals, step: Record, triples: Records, n_waiting: int, cost: float) -> int:
+def _grow_batch(event: Event, proposals: Proposals, step: Record, triples: Records, n_waiting: int) -> int:
     """Grow the waiting seeds that share no hit with an earlier one. Returns how many wait on, to see how that fares."""
     claims, size, kept = proposals.seeding.claims, 0, 0
     for seed in proposals.waiting[:n_waiting]:
@@ -76,10 +81,11 @@ def _grow_batch(event: Event, proposals: Proposals, step: Record, triples: Recor
             kept += 1
     for seed in proposals.growing[:size]:
         claims[seed.inner] = claims[seed.middle] = claims[seed.outer] = FREE
-    grow(event, step, triples, proposals.growing[:size], cost)
+    grow(event, step, triples, proposals.growing[:size])
     for trail in event.trails[:size]:
-        if trail.total > 0.5 * cost and trail.total + trail.overlaps > cost and not _is_known(claims, trail):
-            _record(proposals, trail, trail.total + trail.overlaps - cost)
+        worth = trail.total + trail.overlaps - step.cost
+        if trail.total > 0.5 * step.cost and worth > 0.0 and not _is_known(claims, trail):
+            _record(proposals, trail, worth)
     return kept
 
 
@@ -95,7 +101,7 @@ def _is_known(claims: Ints, trail: Record) -> bool:
 @formula
 def _record(proposals: Proposals, trail: Record, worth: float) -> None:
     """Enter a trail as a candidate. The seed's hits, which nothing predicted, take the mean gain of the others."""
-    table, k, count = proposals.table, proposals.size[0], trail.count
+    table, k, count = proposals.table, proposals.tally.candidates, trail.count
     first = table.offsets[k]
     if first + count > len(table.hits):
         return
@@ -109,4 +115,5 @@ def _record(proposals: Proposals, trail: Record, worth: float) -> None:
         table.costs[k] += gain
         if worth > CONVINCING:
             proposals.seeding.claims[trail.spots[place]] = CLAIMED
-    table.offsets[k + 1], proposals.size[0] = first + count, k + 1
+    table.offsets[k + 1], proposals.tally.candidates = first + count, k + 1
+    proposals.tally.convincing += worth > CONVINCING

@@ -37,6 +37,7 @@ from trackfit.tracking.prediction import (
     pair_of,
     predict,
 )
+from trackfit.tracking.source import approaches_beam
 from trackfit.tracking.state import v_axis
 from trackfit.tracking.trail import MOST_CANDIDATES, Event
 from trackfit.tracking.windows import found_at, gather, window_of
@@ -145,8 +146,8 @@ def _complete(
     wanted &= there.reaches
     if sheet.count <= SPARSE:
         is_near = spread(False, wanted)
-        for outer in grid.spots[sheet.first_spot : sheet.first_spot + sheet.count]:
-            is_near |= _miss(there, outer)[0] < THIRD_GATE
+        for spot in grid.spots[sheet.first_spot : sheet.first_spot + sheet.count]:
+            is_near |= _miss(there, spot)[0] < THIRD_GATE
         wanted &= is_near
     if not any_of(wanted):
         return False
@@ -160,9 +161,11 @@ def _complete(
             # At most one of the partners is the right one, which counts like a background that many times denser.
             density = grid.spots[index].density / cosine * link.n_partners
             gain = plane_gain(chi2, area, density) + 1.0 - 0.5 * course.beam_chi2
+            turns = (triple.either_way > 0) & approaches_beam(event.geometry.setup, pair.second, pair.heading)
+            inner, outer = where(turns, (index, link.inner), (link.inner, index))
             for lane in each(fits & (gain > step.least_seed_gain)):
                 seed, has_seeds = _make_room(seeding, *lane_of((link.anchor, gain), lane)), True
-                seed.inner, seed.middle, seed.outer = lane_of((link.inner, link.middle, index), lane)
+                seed.inner, seed.middle, seed.outer = lane_of((inner, link.middle, outer), lane)
                 seed.triple, (seed.gain, seed.kink) = triple.number, lane_of((gain, course.kink), lane)
     return has_seeds
 

@@ -13,6 +13,11 @@ def in_beam_sigmas(setup: Record, a: Vec) -> Vec:
 
 
 @formula
+def approaches_beam(setup: Record, position: Vec, direction: Vec) -> bool:
+    return dot(in_beam_sigmas(setup, minus(position, load(setup.beam_center))), in_beam_sigmas(setup, direction)) < 0.0
+
+
+@formula
 def path_to_beam(setup: Record, helix: Helix) -> float:
     """Roughly the signed path to the point that is fewest sigmas from the beam: a collider's perigee, or the target."""
     path, is_rough = spread((0.0, True), helix.rate)

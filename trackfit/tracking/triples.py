@@ -17,6 +17,7 @@ TRIPLE = np.dtype(
         ("number", "i8"),  # its own place in the plan
         ("fan_size", "i8"),  # how many in a row have these first two layers, and much the same field
         ("has_gaps", "i8"),  # some tracks cross another layer between these
+        ("either_way", "i8"),  # it also stands for the same layers in reverse
         ("low_v", "f8"),  # where on the middle layer such tracks pass
         ("high_v", "f8"),
         ("field", "f8", 3),  # the mean between the inner and the outer layer
@@ -99,6 +100,16 @@ def triples_of(options: Options, chances: int, layers: Records, gapped: Ints) ->
 
 def _kink_at_one_gev(layer: Record) -> float:
     return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
+
+
+def without_mirrors(triples: Records) -> Records:
+    """Where the beam says little, a triple makes the same straight seeds as its reverse, so one of them will do."""
+    place = {layers: number for number, layers in enumerate(triples[["inner", "middle", "outer"]].tolist())}
+    mirror = np.array([place.get(layers[::-1], number) for layers, number in place.items()], np.int64)
+    triples["either_way"] = mirror != np.arange(len(triples))
+    for name, widest in (("low_v", np.minimum), ("high_v", np.maximum), ("rank", np.maximum)):
+        triples[name] = widest(triples[name], triples[name][mirror])
+    return triples[(triples["inner"] <= triples["outer"]) | (triples["either_way"] == 0)]
 
 
 def in_fans(triples: Records) -> Records:
