@@ -33,7 +33,6 @@ PASS = np.dtype(
 )
 
 WARINESS, LONG_TRACK = 1.5, 5
-LATE_START_COST = 1.0
 FAR = 2.0  # the spread of displaced test tracks
 DISPLACED = 0.1  # passes with a larger spread take their triples from displaced test tracks
 
@@ -68,11 +67,12 @@ IN_A_FIELD = (
 # Straight tracks have far fewer partners, so each pass can be wider.
 WITH_NO_FIELD = (
     Step(1.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, least_crowd=250),  # stiff tracks from the beam
-    Step(1.0, 1.0, 0.75, 0.004, 4.0, -2.0, 1000, 1),
+    Step(1.0, 1.0, 0.75, 0.02, 3.0, -2.0, 1000, 1),
     Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 3),  # short, slow or slightly displaced
-    Step(1.0, 2.0, 1.0, 0.05, 2.0, -3.0, 200, 1, skips=True),
+    Step(1.0, 2.0, 1.0, 0.1, 1.5, -3.0, 200, 1, skips=True),
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced
-    Step(1.0, 3.0, 1.0, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS, either_way=True),  # from anywhere
+    Step(1.0, 2.0, 1.5, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS, either_way=True),  # from anywhere
+    Step(1.0, 1.0, 60.0, 0.3, 4.0, -4.0, 200, 1),  # far softer than is typical, which nothing else can show
 )
 
 
@@ -104,7 +104,7 @@ def make_plan(geometry: Geometry) -> Plan:
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
         row.wariness = WARINESS if has_long_tracks else 0.0
-        row.start_cost = LATE_START_COST if step.spread > DISPLACED else END_COST
+        row.start_cost = 0.0 if step.spread > DISPLACED else END_COST  # displaced tracks are born anywhere
         row.first_triple = sum(len(earlier) for earlier in chosen)
         offered = skipping if step.skips else [far if step.spread > DISPLACED else plain]
         triples = np.concatenate([triples_of(one, step.chances, geometry.layers, gapped) for one in offered])
