@@ -69,7 +69,7 @@ def _release(claims: Ints) -> int:
     """Free the claimed spots, and return their number."""
     count = 0
     for spot in range(len(claims)):
-        count, claims[spot] = count + (claims[spot] == CLAIMED), FREE
+        count, claims[spot] = count + (claims[spot] >= CLAIMED), FREE
     return count
 
 

@@ -55,8 +55,8 @@ class Step(NamedTuple):
 
 # From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
 IN_A_FIELD = (
-    Step(6.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, least_crowd=100),  # stiff tracks from the beam
-    Step(2.3, 1.0, 0.75, 0.002, 12.0, -2.0, 1000, 1, least_crowd=100),
+    Step(6.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1),  # stiff tracks from the beam
+    Step(2.3, 1.0, 0.75, 0.002, 12.0, -2.0, 1000, 1),
     Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2),  # soft ones
     Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2),  # slightly displaced
     Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3),  # short, or slow
@@ -67,7 +67,9 @@ IN_A_FIELD = (
 # Straight tracks have far fewer partners, so each pass can be wider.
 WITH_NO_FIELD = (
     Step(1.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, least_crowd=250),  # stiff tracks from the beam
-    Step(1.0, 1.0, 0.75, 0.02, 3.0, -2.0, 1000, 1),
+    Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2, least_crowd=150),
+    Step(1.0, 1.0, 0.75, 0.02, 3.0, -2.0, 1000, 1),  # the rest from the beam
+    Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2, least_crowd=50),
     Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 3),  # short, slow or slightly displaced
     Step(1.0, 2.0, 1.0, 0.1, 1.5, -3.0, 200, 1, skips=True),
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced

@@ -91,11 +91,11 @@ def _grow_batch(event: Event, proposals: Proposals, step: Record, triples: Recor
 
 @formula
 def _is_known(claims: Ints, trail: Record) -> bool:
-    """Whether it only repeats hits of convincing candidates, as when a batch has two seeds of one track."""
+    """Whether it only repeats hits of a convincing candidate, as when a batch has two seeds of one track."""
     for place in range(trail.count):
-        if claims[trail.spots[place]] != CLAIMED:
+        if claims[trail.spots[place]] != claims[trail.spots[0]]:
             return False
-    return True
+    return claims[trail.spots[0]] >= CLAIMED
 
 
 @formula
@@ -114,6 +114,6 @@ def _record(proposals: Proposals, trail: Record, worth: float) -> None:
         table.hits[first + place], table.gains[first + place] = trail.spots[place], gain
         table.costs[k] += gain
         if worth > CONVINCING:
-            proposals.seeding.claims[trail.spots[place]] = CLAIMED
+            proposals.seeding.claims[trail.spots[place]] = CLAIMED + k
     table.offsets[k + 1], proposals.tally.candidates = first + count, k + 1
     proposals.tally.convincing += worth > CONVINCING

@@ -46,7 +46,7 @@ BEAM_GATE = 16.0  # on the chi2 of a pair to the beam
 THIRD_GATE = 14.0
 SEEDS_PER_HIT = 4
 SPARSE = 24  # up to this many hits on a layer, trying each of them is quicker than making a window
-FREE, BUSY, CLAIMED = range(3)  # a spot may be in a seed that is being grown, or on a convincing candidate
+FREE, BUSY, CLAIMED = range(3)  # a spot in a seed being grown is busy; one on convincing candidate k is CLAIMED + k
 
 SEED = np.dtype([*((name, "i4") for name in ("inner", "middle", "outer", "triple")), ("gain", "f4"), ("kink", "f4")])
 
