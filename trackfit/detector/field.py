@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
-from trackfit.core.arrays import Floats, Record, native
+from trackfit.core.arrays import Record, Records, native
 from trackfit.core.kernel import formula, routine
 from trackfit.core.lanes import (
     spread,
@@ -31,13 +31,14 @@ GRID = np.dtype(
     ],
     align=True,
 )
+POINT = np.dtype([("vector", "f8", 3), ("spare", "f8")])  # lanes load four numbers at once
 
 
 class Field(NamedTuple):
     """The compiled form."""
 
     grid: Record
-    values: Floats  # three components for each point of a map
+    points: Records  # of a map
 
 
 class MagneticField(Section):
@@ -64,11 +65,11 @@ class MagneticField(Section):
         if self.map is not None:
             return Field(grid, _tabulate(self.map, grid))
         grid.uniform, grid.peak, grid.longest_step = self.uniform, np.linalg.norm(native(self.uniform or 0)), np.inf
-        return Field(grid, np.zeros(3))
+        return Field(grid, np.zeros(1, POINT).view(np.recarray))
 
 
-def _tabulate(columns: dict[str, tuple[float, ...]], grid: Record) -> Floats:
-    """Describe the map's grid in `grid`, and return the values in the grid's order."""
+def _tabulate(columns: dict[str, tuple[float, ...]], grid: Record) -> Records:
+    """Describe the map's grid in `grid`, and return the points in the grid's order."""
     coordinates, components = CYLINDRICAL if "r" in columns else CARTESIAN
     lengths = {len(column) for column in columns.values()}
     if set(columns) - {*coordinates, *components} or not set(columns) & {*components} or len(lengths) != 1:
@@ -84,15 +85,15 @@ def _tabulate(columns: dict[str, tuple[float, ...]], grid: Record) -> Floats:
     evenly_spaced = all(np.allclose(np.diff(tick), np.diff(tick[:2]), rtol=1e-3) for tick in ticks)
     if not (evenly_spaced and 1 < len(order) == len(np.unique(order)) == shape.prod()):
         raise ValueError("the points of a map must fill an evenly spaced grid, each once")
-    values = np.zeros((len(order), 3))
-    values[order] = np.transpose([columns.get(name, absent) for name in components])
+    points = np.zeros(len(order), POINT).view(np.recarray)
+    points.vector[order] = np.transpose([columns.get(name, absent) for name in components])
 
     grid.is_map, grid.is_cylindrical = True, "r" in columns
     grid.low, grid.cells = [tick[0] for tick in ticks], shape - 1
     grid.inverse_spacing = [(len(tick) - 1) / (np.ptp(tick) or 1.0) for tick in ticks]
-    grid.stride = np.array([shape[1] * shape[2], shape[2], 1]) * 3 * (shape > 1)
-    grid.peak, grid.longest_step = np.linalg.norm(values, axis=1).max(), 1.0 / grid.inverse_spacing.max()
-    return values.ravel()
+    grid.stride = np.array([shape[1] * shape[2], shape[2], 1]) * (shape > 1)
+    grid.peak, grid.longest_step = np.linalg.norm(points.vector, axis=1).max(), 1.0 / grid.inverse_spacing.max()
+    return points
 
 
 @formula
@@ -116,22 +117,20 @@ def _interpolate(field: Field, position: Vec) -> Vec:
     if grid.is_cylindrical:
         outward = value.x / max(radius, 1e-9)
         value = Vec(outward * position.x, outward * position.y, value.z)
-    else:
+    elif grid.stride[1]:
         value = _blend(value, _bilinear(field, corner + grid.stride[1], x - i, z - k), y - j)
     return where(inside, value, Vec(0.0, 0.0, 0.0))
 
 
 @formula
 def _bilinear(field: Field, corner: int, x: float, z: float) -> Vec:
-    next_x, next_z = field.grid.stride[0], field.grid.stride[2]
-    near = _blend(_value(field, corner), _value(field, corner + next_z), z)
-    far = _blend(_value(field, corner + next_x), _value(field, corner + next_x + next_z), z)
-    return _blend(near, far, x)
+    near, next_x = _linear(field, corner, z), field.grid.stride[0]
+    return _blend(near, _linear(field, corner + next_x, z), x) if next_x else near
 
 
 @formula
-def _value(field: Field, place: int) -> Vec:
-    return Vec(field.values[place], field.values[place + 1], field.values[place + 2])
+def _linear(field: Field, corner: int, z: float) -> Vec:
+    return _blend(load(field.points[corner].vector), load(field.points[corner + field.grid.stride[2]].vector), z)
 
 
 @formula

@@ -28,7 +28,7 @@ def best_views(detector: Detector | None) -> list[str]:
     if detector.cylinders:
         return [first + second, "zr" if axis == "z" else axis + second]
     field = detector.geometry.field
-    strengths = np.abs(field.values.reshape(-1, 3)).max(axis=0) + np.abs(field.grid.uniform)
+    strengths = np.abs(field.points.vector).max(axis=0) + np.abs(field.grid.uniform)
     is_along_first = not field.grid.is_cylindrical and strengths[AXES.index(first)] > strengths[AXES.index(second)]
     return [axis + second, axis + first] if is_along_first else [axis + first, axis + second]
 

@@ -28,7 +28,7 @@ CELLS_PER_HIT = 2
 ROWS_PER_COLUMN = 9.0  # a window costs a look at each of its columns, whatever its rows
 DENSITY_ROWS = 22  # a density is the mean over this many cells either way along a column
 SEAM = 2.6  # rad; a sector that ends short of this has no hits where the azimuth wraps round
-MOST_IN_WINDOW = 1024
+MOST_IN_WINDOW = 1024  # above any pass's limit on partners
 
 SHEET = np.dtype(
     [
@@ -199,13 +199,19 @@ def _spots_from(spots: Records, sheet: Record, place: int) -> Record:
 
 
 @formula
+def density_at(grid: Grid, sheet: Record, layer: Record, u: float, v: float) -> float:
+    """Free hits per mm²."""
+    column, row = _first_of_column(sheet, u), row_of(sheet, v)
+    low, high = max(row - DENSITY_ROWS, 0), min(row + DENSITY_ROWS + 1, sheet.n_v)
+    per_cell = (grid.starts[column + high] - grid.starts[column + low]) / (high - low)
+    return per_cell * sheet.cells_per_u * sheet.cells_per_v / max(mm_per_u(layer, v), 1e-3)
+
+
+@formula
 def _measure_densities(grid: Grid, sheet: Record, layer: Record) -> None:
     for place in range(0, sheet.count, SINGLE_LANES):
         spot = _spots_from(grid.spots, sheet, place)
-        column, row = _first_of_column(sheet, spot.u), row_of(sheet, spot.v)
-        low, high = max(row - DENSITY_ROWS, 0), min(row + DENSITY_ROWS + 1, sheet.n_v)
-        per_cell = (grid.starts[column + high] - grid.starts[column + low]) / (high - low)
-        spot.density = per_cell * sheet.cells_per_u * sheet.cells_per_v / max(mm_per_u(layer, spot.v), 1e-3)
+        spot.density = density_at(grid, sheet, layer, spot.u, spot.v)
 
 
 @formula

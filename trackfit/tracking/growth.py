@@ -77,7 +77,7 @@ def _set_out(
     """Each stretch starts from the seed again, which is cheaper than filtering back over all hits."""
     setup, spots = event.geometry.setup, event.grid.spots
     first, last = where(stretch == OUTWARD, (seed.inner, seed.outer), (seed.outer, seed.inner))
-    state, covariance = _start(event, triple, seed.kink, first, seed.middle, last)
+    state, covariance = _start(event, triple, seed, first, last, stretch == OUTWARD)
     if stretch != OUTWARD:  # the next hits have measured the momentum better
         later = event.trails[owner]
         variance = later.var_qop + (QOP_DRIFT * later.qop) ** 2
@@ -107,10 +107,10 @@ def _add_overlaps_at(event: Event, owner: int, index: int, helix: Helix, var_slo
 
 
 @formula
-def _start(event: Event, triple: Record, kink: float, one: int, two: int, three: int) -> tuple[State, Matrix]:
-    """The state at the last of three spots, less certain where the field is not quite uniform."""
+def _start(event: Event, triple: Record, seed: Record, one: int, other: int, is_new: bool) -> tuple[State, Matrix]:
+    """The state at a seed's other end, less certain where the field is not quite uniform."""
     setup, spots, field = event.geometry.setup, event.grid.spots, load(triple.field)
-    first, middle, last = spots[one], spots[two], spots[three]
+    first, middle, last, kink = spots[one], spots[seed.middle], spots[other], seed.kink
     prior = max(1.0 / setup.min_pt, 3.0 / setup.typical_momentum) ** 2
     state, covariance = arc_through(first, middle, last, field, kink, prior)
     if not any_of(triple.stray > NO_STRAY):
@@ -119,8 +119,12 @@ def _start(event: Event, triple: Record, kink: float, one: int, two: int, three:
     reach = 0.5 * GEV_PER_TESLA_MM * norm(minus(load(last.position), load(middle.position)))
     start = state, widened(covariance, stray * reach**2, stray / max(dot(field, field), ALMOST_ZERO))
     is_uneven = triple.stray > UNEVEN * norm(field) + NO_STRAY
-    for _ in range(2 if any_of(is_uneven) else 0):  # the second time about the right momentum
-        start = where(is_uneven, _filtered(event.geometry.field, first, middle, last, start[0].qop, prior, kink), start)
+    if any_of(is_uneven):
+        qop = state.qop if is_new else -seed.qop
+        for _ in range(1 + is_new):  # the second time about the right momentum
+            start = where(is_uneven, _filtered(event.geometry.field, first, middle, last, qop, prior, kink), start)
+            qop = start[0].qop
+        seed.qop = qop if is_new else seed.qop
     return start
 
 

@@ -24,7 +24,8 @@ from trackfit.core.lanes import (
 )
 from trackfit.core.vec import dot, load, minus
 from trackfit.engine.objective import plane_gain
-from trackfit.tracking.grid import MOST_IN_WINDOW, Grid
+from trackfit.tracking.grid import MOST_IN_WINDOW, Grid, density_at
+from trackfit.tracking.kalman import determinant
 from trackfit.tracking.partners import partners_window
 from trackfit.tracking.prediction import (
     SEED_SIGMAS,
@@ -48,7 +49,12 @@ SEEDS_PER_HIT = 4
 SPARSE = 24  # up to this many hits on a layer, trying each of them is quicker than making a window
 FREE, BUSY, CLAIMED = range(3)  # a spot in a seed being grown is busy; one on convincing candidate k is CLAIMED + k
 
-SEED = np.dtype([*((name, "i4") for name in ("inner", "middle", "outer", "triple")), ("gain", "f4"), ("kink", "f4")])
+SEED = np.dtype(
+    [
+        *((name, "i4") for name in ("inner", "middle", "outer", "triple")),
+        *((name, "f4") for name in ("gain", "kink", "qop")),
+    ]
+)
 
 
 class Seeding(NamedTuple):
@@ -152,15 +158,18 @@ def _complete(
     if not any_of(wanted):
         return False
     window, cosine = window_of(layer, sheet, there.state, there.errors, SEED_SIGMAS)
+    # At most one of the partners is the right one, which counts like a background that many times denser.
+    crowding, pointing = link.n_partners / cosine, 1.0 - 0.5 * course.beam_chi2
+    if sheet.count > SPARSE:  # where even a perfect hit would say too little, none is sought
+        density = density_at(grid, sheet, layer, window.u, window.v) * crowding
+        wanted &= plane_gain(0.0, determinant(there.errors), density) + pointing > step.least_seed_gain
     found = gather(grid, sheet, window, wanted, MOST_CANDIDATES)
     for rank in range(largest(found.size)):
         index, exists = found_at(grid, found, rank)
         chi2, area = _miss(there, grid.spots[index])
         fits = exists & (chi2 < THIRD_GATE) & (index != link.inner) & (index != link.middle)
         if any_of(fits):
-            # At most one of the partners is the right one, which counts like a background that many times denser.
-            density = grid.spots[index].density / cosine * link.n_partners
-            gain = plane_gain(chi2, area, density) + 1.0 - 0.5 * course.beam_chi2
+            gain = plane_gain(chi2, area, grid.spots[index].density * crowding) + pointing
             turns = (triple.either_way > 0) & approaches_beam(event.geometry.setup, pair.second, pair.heading)
             inner, outer = where(turns, (index, link.inner), (link.inner, index))
             for lane in each(fits & (gain > step.least_seed_gain)):

@@ -102,7 +102,7 @@ def _read(context: Any, builder: Any, element: Any, places: Places) -> Any:
     if isinstance(wanted, Rows):
         return cgutils.pack_struct(builder, [*places.starts, places.offset])
     stored, size = context.get_data_type(element), as_dtype(element).itemsize
-    if size >= 4 and places.record_size > NEIGHBOURS * size:
+    if size >= 4 and places.record_size >= NEIGHBOURS * size:
         return _resized(builder, _read_with_neighbours(builder, stored, size, places), wanted.vector)
     vector = ir.VectorType(stored, wanted.width)(ir.Undefined)
     for lane, address in enumerate(_addresses(builder, places, stored.as_pointer())):
