@@ -20,6 +20,7 @@ from trackfit.tracking.trail import MOST_HITS, TRAIL, Event
 FEWEST_HITS = 3
 ENTRIES_PER_HIT = 4  # room for candidates; a pass that fills it selects early
 USUAL_FREE_PER_TRACK, FEW_HITS = 4.0, 30.0  # as many hits as these are left over in any event
+MARGINAL_SHARE, THINNED = 0.2, 0.97
 SAFE_COST = 12.0  # even in pure noise
 
 
@@ -61,7 +62,15 @@ def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densit
                 surcharge = _surcharge(step, n_left, n_tracks + tally.convincing)
                 tracks, weights = _winners(proposals.table, tally.candidates, surcharge, n_free)
                 n_tracks = _label(event, tracks, weights, labels, n_tracks, densities)
-                n_free = thin_grid(event.grid, event.geometry.layers, n_free, labels)
+                before, n_free = n_free, thin_grid(event.grid, event.geometry.layers, n_free, labels)
+                if triple == step.stop_triple and _pays_to_repeat(tally, before, n_free):
+                    triple = step.first_triple
+
+
+@formula
+def _pays_to_repeat(tally: Record, before: int, after: int) -> bool:
+    """If many tracks were only just seeded, more lay beyond that limit, and thinner hits lift them over it."""
+    return tally.marginal > MARGINAL_SHARE * tally.convincing + FEW_HITS and after < THINNED * before
 
 
 @formula

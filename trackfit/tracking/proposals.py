@@ -14,10 +14,11 @@ from trackfit.tracking.trail import SEED_HITS, Event
 
 LOST_HIT_COST = 3.0  # a hit that goes to another track leaves a hole
 CONVINCING = 8.0  # a candidate that beats its cost by this much keeps its hits from seeding others in the same pass
+MARGIN = 1.0  # a seed with a gain this close to the least was only just tried
 SMALLEST_BATCH, LARGEST_BATCH, HITS_PER_SEED = 48, 512, 32
 OVERSHOOT = SINGLE_LANES * SEEDS_PER_HIT  # the seeds of one vector of anchors
 
-TALLY = np.dtype([("candidates", "i8"), ("convincing", "i8")])
+TALLY = np.dtype([("candidates", "i8"), ("convincing", "i8"), ("marginal", "i8")])
 
 
 class Proposals(NamedTuple):
@@ -40,7 +41,7 @@ def batch_size(n_hits: int) -> int:
 def propose(event: Event, proposals: Proposals, step: Record, triples: Records, first: int) -> int:
     """Make candidates on each triple, until the pass ends or the room is half full. Returns the next triple."""
     table, seeding = proposals.table, proposals.seeding
-    proposals.tally.candidates = proposals.tally.convincing = 0
+    proposals.tally.candidates = proposals.tally.convincing = proposals.tally.marginal = 0
     n_waiting, index = 0, first
     while index < step.stop_triple and 2 * table.offsets[proposals.tally.candidates] <= len(table.hits):
         fan = triples[index : index + triples[index].fan_size]
@@ -82,10 +83,13 @@ def _grow_batch(event: Event, proposals: Proposals, step: Record, triples: Recor
     for seed in proposals.growing[:size]:
         claims[seed.inner] = claims[seed.middle] = claims[seed.outer] = FREE
     grow(event, step, triples, proposals.growing[:size])
-    for trail in event.trails[:size]:
+    for owner, trail in enumerate(event.trails[:size]):
         worth = trail.total + trail.overlaps - step.cost
         if trail.total > 0.5 * step.cost and worth > 0.0 and not _is_known(claims, trail):
             _record(proposals, trail, worth)
+            proposals.tally.marginal += (
+                worth > CONVINCING and proposals.growing[owner].gain < step.least_seed_gain + MARGIN
+            )
     return kept
 
 
