@@ -3,6 +3,7 @@ import pytest
 from paper_tracks import RADII, random_event, same_partition
 
 import trackfit as tf
+from trackfit.api.describe import describe_without_field
 from trackfit.cli.main import main
 
 
@@ -40,6 +41,12 @@ def test_the_printed_file_is_the_detector_and_has_no_field_unless_given(tmp_path
     with pytest.raises(tf.TrackfitError, match="field: missing"):
         tf.load_detector(path)
     assert tf.evaluate(tf.reconstruct(truth.hits, path, field=2), truth).efficiency > 0.98
+
+
+@pytest.mark.parametrize(("field", "finding"), [(0.0, "seem straight"), (0.5, "seem to bend")])
+def test_a_weak_field_is_told_from_none(field, finding):
+    detector = tf.load_detector("barrel").as_dict | {"field": {"uniform": field}}
+    assert finding in describe_without_field(tf.simulate(detector, 20, seed=1).hits, None)
 
 
 def test_hits_in_two_dimensions_show_their_layers():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trackfit.core.angles import fast_atan2, turn_ratios
+from trackfit.core.angles import fast_atan2, precise_atan2, sine_and_cosine, turn_ratios
 from trackfit.core.matrix import cholesky, invert_factored
 from trackfit.core.sorting import group_by, sort_indices
 
@@ -14,6 +14,12 @@ def test_fast_atan2_in_every_octant():
 @pytest.mark.parametrize("a", [-3.0, -0.89, 0.05, 0.5, 0.9, 20.0])
 def test_turn_ratios(a):
     assert turn_ratios(a) == pytest.approx([np.sin(a) / a, (1 - np.cos(a)) / a**2, (a - np.sin(a)) / a**3], abs=1e-10)
+
+
+@pytest.mark.parametrize("angle", np.linspace(-3.1, 3.1, 23))
+def test_trigonometry_by_polynomials_is_precise(angle):
+    assert sine_and_cosine(angle + 4 * np.pi) == pytest.approx([np.sin(angle), np.cos(angle)], abs=1e-11)
+    assert precise_atan2(7 * np.sin(angle), 7 * np.cos(angle)) == pytest.approx(angle, abs=1e-10)
 
 
 def test_inverse_agrees_with_numpy_and_a_singular_matrix_is_refused():

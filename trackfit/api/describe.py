@@ -6,7 +6,6 @@ import numpy as np
 
 from trackfit.api.settings import FieldLike, require_field, with_sigma
 from trackfit.core.table import Table
-from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.gas_inference import infer_gas
 from trackfit.detector.inference import infer_layers
@@ -19,7 +18,8 @@ from trackfit.tracking.event import track_in_layers
 from trackfit.tracking.finding import FEWEST_HITS
 
 GEOMETRY_HITS, CALIBRATION_HITS = 100_000, 30_000  # the first events with about this many are looked at
-TRIAL_FIELD = 2.0
+TRIAL_FIELD = 2.0  # lets curved tracks be found
+CLEAR_SIGMAS = 5.0
 DIGITS = 3  # of an estimate
 
 
@@ -54,16 +54,10 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
 def describe_without_field(hits: Any, sigma: float | None) -> str:
     """The text of a detector file whose field is left for the user to fill in, so that it cannot be used unawares."""
     table = as_hit_table(hits)
-    sample = _first_events(table, CALIBRATION_HITS)
-    # A trial field lets curved tracks be found. It counts only if it puts clearly more hits on tracks.
-    straight, curved = (describe(table, field=field, sigma=sigma) for field in (0.0, TRIAL_FIELD))
-    shares = [
-        np.mean(track_in_layers(sample, found, False).labels != NOISE)
-        for found in (straight, curved)
-        if found.layer_groups
-    ]
-    bends = not shares or shares[1] > 1.1 * shares[0]
-    keys = (curved if bends else straight).model_dump(mode="json", exclude_unset=True, exclude={"field"})
+    curved = describe(table, field=TRIAL_FIELD, sigma=sigma)
+    bends = not curved.layer_groups or _bends(_first_events(table, CALIBRATION_HITS), curved)
+    found = curved if bends else describe(table, field=0.0, sigma=sigma)
+    keys = found.model_dump(mode="json", exclude_unset=True, exclude={"field"})
     finding = (
         f"The tracks seem to bend. The material below is that for {TRIAL_FIELD:g} T."
         if bends
@@ -71,6 +65,15 @@ def describe_without_field(hits: Any, sigma: float | None) -> str:
     )
     line = f"field.uniform = {TRIAL_FIELD if bends else 0}"
     return f"# Give the field: Bz in T, or 0. {finding}\n# {line}\n\n{to_toml(keys)}"
+
+
+def _bends(sample: Table, detector: Detector) -> bool:
+    """Whether the typical track's curvature stands clear of its error.
+
+    Counting the hits on tracks would not tell, since straight tracks with coarse enough errors also take them all.
+    """
+    rows = track_in_layers(sample, detector, False).rows
+    return bool(2 * np.sum(np.abs(rows["qop"]) > CLEAR_SIGMAS * rows["sigma_qop"]) > len(rows))
 
 
 def _first_events(table: Table, n_hits: int) -> Table:

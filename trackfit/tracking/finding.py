@@ -54,7 +54,8 @@ def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densit
         labels[hit] = NOISE
     n_free, n_tracks, tally = fill_grid(event.grid, event.geometry, event.hits), 0, proposals.tally
     for step in plan.passes:
-        triple = step.first_triple if _crowd(event.grid.sheets) >= step.least_crowd else step.stop_triple
+        is_needed = _crowd(event.grid.sheets) >= step.least_crowd and n_free <= step.most_free * len(labels)
+        triple = step.first_triple if is_needed else step.stop_triple
         while triple < step.stop_triple and n_free >= FEWEST_HITS:
             triple = propose(event, proposals, step, plan.triples, triple)
             if tally.candidates > 0:

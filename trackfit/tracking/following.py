@@ -27,7 +27,7 @@ from trackfit.core.vec import ALMOST_ZERO, Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
 from trackfit.tracking.choice import EDGE_HOLE_COST, Choice, best_hit, compare
 from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
-from trackfit.tracking.kalman import constrained, inverse, updated
+from trackfit.tracking.kalman import chi2_of, constrained, inverse, updated
 from trackfit.tracking.navigation import NO_LAYER, next_layer_on
 from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import scattering_qop_squared
@@ -40,6 +40,7 @@ MOST_HOLES_IN_A_ROW = 2
 TAKE_MARGIN = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
 SURE = 4.0  # the total gain from which a track is worth a second look after a hole
 ACCIDENT_KINK, ACCIDENT_QOP, ACCIDENT_COST = 25.0, 0.4, 3.0  # in variances of a usual kink, in shares of q/p, as a gain
+KINK_MEMORY = 2.0  # the degrees of freedom that the scattering assumed so far counts for
 AIMED_PREFERENCE = 2.0  # most tracks do come from the beam
 EDGE_SLACK = 0.003  # of the detector's extent
 
@@ -196,7 +197,10 @@ def _take(event: Event, walk: Walk, walker: Walker, choice: Choice, searches: bo
     owner, index, state, covariance, field, limit, kink, scattering, score = walker
     takes, bend = choice.gain > TAKE_MARGIN - choice.hole_cost, curvature(state, field)
     residual, errors = compare(event.grid.spots[choice.spot], state, covariance, bend)
-    filtered, narrower, _step = updated(state, covariance, residual, inverse(errors))
+    filtered, narrower, step = updated(state, covariance, residual, inverse(errors))
+    if event.geometry.field.grid.peak == 0.0:  # the kinks are then all that tells how soft a track is
+        rougher = scattering * (KINK_MEMORY + chi2_of(residual, step.weight)) / (KINK_MEMORY + 2.0)
+        scattering = where(takes, max(rougher, walk.scattering), scattering)
     cost = where(searches, choice.hole_cost, 0.0)
     with_hit = Score(score.total + choice.gain - score.pending, score.hopeless, 0.0, 0, 0.0)
     with_hole = Score(

@@ -28,6 +28,7 @@ CELLS_PER_HIT = 2
 ROWS_PER_COLUMN = 9.0  # a window costs a look at each of its columns, whatever its rows
 DENSITY_ROWS = 22  # a density is the mean over this many cells either way along a column
 SEAM = 2.6  # rad; a sector that ends short of this has no hits where the azimuth wraps round
+SMALLEST_RANGE = 1e-6  # of a coordinate on a sheet, which rounding may close
 MOST_IN_WINDOW = 1024  # above any pass's limit on partners
 
 SHEET = np.dtype(
@@ -157,8 +158,8 @@ def _sort(grid: Grid, layers: Records, count: int, by_keys: bool) -> None:
         sheet.first_cell, sheet.first_spot = n_cells, n_spots
         sheet.n_u = max(int(sqrt(CELLS_PER_HIT * sheet.count / ROWS_PER_COLUMN)), 1)
         sheet.n_v = max(CELLS_PER_HIT * sheet.count // sheet.n_u, 1)
-        sheet.cells_per_u = sheet.n_u / (sheet.high_u - sheet.low_u)
-        sheet.cells_per_v = sheet.n_v / (sheet.high_v - sheet.low_v)
+        sheet.cells_per_u = sheet.n_u / max(sheet.high_u - sheet.low_u, SMALLEST_RANGE)
+        sheet.cells_per_v = sheet.n_v / max(sheet.high_v - sheet.low_v, SMALLEST_RANGE)
         n_cells, n_spots = n_cells + sheet.n_u * sheet.n_v, n_spots + sheet.count
     for place in range(count):
         spot = grid.unsorted[place]

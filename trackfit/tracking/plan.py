@@ -27,6 +27,7 @@ PASS = np.dtype(
         ("least_seed_gain", "f8"),
         ("most_partners", "i8"),
         ("least_crowd", "i8"),  # with fewer free hits on the average one's layer, the pass is left out
+        ("most_free", "f8"),  # and also with a larger share of the hits still free
         ("first_triple", "i8"),
         ("stop_triple", "i8"),
     ]
@@ -50,6 +51,7 @@ class Step(NamedTuple):
     chances: int  # on how many triples each track can be seeded
     skips: bool = False  # whether seeds skip a layer
     least_crowd: int = 0  # for a pass that only thins the hits for a looser one
+    most_free: float = 1.0
     either_way: bool = False  # whether seeds may run against the order of their triple
 
 
@@ -74,7 +76,8 @@ WITH_NO_FIELD = (
     Step(1.0, 2.0, 1.0, 0.1, 1.5, -3.0, 200, 1, skips=True),
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced
     Step(1.0, 2.0, 1.5, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS, either_way=True),  # from anywhere
-    Step(1.0, 1.0, 60.0, 0.3, 4.0, -4.0, 200, 1),  # far softer than is typical, which nothing else can show
+    # Far softer than is typical. If few typical tracks were found, these would more likely be bent by a field.
+    Step(1.0, 1.0, 60.0, 0.3, 4.0, -4.0, 200, 1, most_free=0.4),
 )
 
 
@@ -102,7 +105,7 @@ def make_plan(geometry: Geometry) -> Plan:
     passes = np.zeros(len(schedule), PASS).view(np.recarray)
     chosen: list[Records] = []
     for row, step in zip(passes, schedule, strict=True):
-        for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners", "least_crowd"):
+        for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners", "least_crowd", "most_free"):
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
         row.wariness = WARINESS if has_long_tracks else 0.0

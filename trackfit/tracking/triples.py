@@ -74,10 +74,10 @@ def triples_of(options: Options, chances: int, layers: Records, gapped: Ints) ->
         counts[counts > 0],
     )
 
-    def mean(values: Floats) -> Floats:
+    def mean(values: Floats | Ints) -> Floats:
         return np.bincount(group, values[wanted], len(counts)) / counts
 
-    def highest(values: Floats) -> Floats:
+    def highest(values: Floats | Ints) -> Floats:
         result = np.full(len(counts), -inf)
         np.maximum.at(result, group, values[wanted].astype(float))
         return result
@@ -95,7 +95,7 @@ def triples_of(options: Options, chances: int, layers: Records, gapped: Ints) ->
     )
     kinks = np.array([_kink_at_one_gev(layer) for layer in layers])
     triples.inner_kink, triples.middle_kink = kinks[triples.inner], kinks[triples.middle]
-    return triples[np.lexsort((-counts, np.round(mean(options.choice))))]
+    return triples[np.lexsort((-counts, mean(options.choice).round()))]
 
 
 def _kink_at_one_gev(layer: Record) -> float:

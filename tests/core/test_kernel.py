@@ -1,0 +1,34 @@
+import importlib
+import pkgutil
+
+from numba.core.dispatcher import Dispatcher
+
+import trackfit.tracking
+import trackfit.vertexing
+from trackfit.core import kernel
+
+
+def test_every_kernel_of_a_reconstruction_is_cached():
+    found = [
+        value
+        for package in (trackfit.tracking, trackfit.vertexing)
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+        for value in vars(importlib.import_module(module.name)).values()
+        if isinstance(value, Dispatcher)
+    ]
+    assert len(found) > 20
+    assert [value for value in found if not isinstance(value._cache, kernel._Cache)] == []
+
+
+def test_a_change_behind_a_packages_names_outdates_the_cache(tmp_path, monkeypatch):
+    package = tmp_path / "trackfit" / "tools"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("from trackfit.tools.inner import double\n")
+    (tmp_path / "user.py").write_text("from trackfit.tools import double\n")
+    monkeypatch.setattr(kernel, "_ROOT", tmp_path)
+    digests = set()
+    for factor in (2, 3):
+        (package / "inner.py").write_text(f"def double(x):\n    return {factor} * x\n")
+        kernel._source_digest.cache_clear()
+        digests.add(kernel._source_digest(tmp_path / "user.py"))
+    assert len(digests) == 2
