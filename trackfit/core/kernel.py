@@ -72,6 +72,7 @@ def _inner(function: Any, **options: bool) -> Any:
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     options.update(fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
     compiled = numba.njit(**options)(function)
+    compiled._compilation_chain_init_hook = lambda: None  # other packages' extensions are loaded only to compile
     resolve = compiled.get_call_template
     # numba would compile a function again for each constant that it is called with.
     compiled.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)

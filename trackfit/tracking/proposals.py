@@ -15,7 +15,7 @@ from trackfit.tracking.trail import SEED_HITS, Event
 LOST_HIT_COST = 3.0  # a hit that goes to another track leaves a hole
 CONVINCING = 8.0  # a candidate that beats its cost by this much keeps its hits from seeding others in the same pass
 MARGIN = 1.0  # a seed with a gain this close to the least was only just tried
-SMALLEST_BATCH, LARGEST_BATCH, HITS_PER_SEED = 48, 512, 32
+SMALLEST_BATCH, LARGEST_BATCH, HITS_PER_SEED = 96, 512, 16
 OVERSHOOT = SINGLE_LANES * SEEDS_PER_HIT  # the seeds of one vector of anchors
 
 TALLY = np.dtype([("candidates", "i8"), ("convincing", "i8"), ("marginal", "i8")])
