@@ -265,3 +265,12 @@ def test_hopeless_set_ups_say_so(caplog):
         tf.reconstruct(on_cylinders()[:2], detector)
     tf.reconstruct(tf.simulate("barrel", 3).hits, "barrel", field=0)
     assert "check the field" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["tracks", "vertices", "vertex_tracks", "v0s", "residuals"])
+def test_awkward_can_save_the_arrays_of_a_small_run(name, tmp_path):
+    array = getattr(tf.reconstruct(tf.simulate("barrel", 3).hits, "barrel"), name)
+    ak.to_parquet(array, tmp_path / "own.parquet")
+    for again in (ak.from_parquet(tmp_path / "own.parquet"), ak.from_buffers(*ak.to_buffers(array))):
+        assert ak.sum(ak.num(again)) > 0
+        np.testing.assert_equal(again.tolist(), array.tolist())

@@ -44,10 +44,10 @@ class Table:
         return Table(self.events[start:stop], offsets - offsets[0], columns)
 
     def to_awkward(self, record_name: str | None = None, behavior: Any = None) -> ak.Array:
-        """A list of records for each event."""
+        """A list of records for each event. Columns that are views of rows are copied, or awkward cannot save them."""
         contents = [
             ak.from_numpy(column, highlevel=False) if column.dtype.kind == "U" else ak.contents.NumpyArray(column)
-            for column in self.columns.values()
+            for column in map(np.ascontiguousarray, self.columns.values())
         ]
         parameters = {"__record__": record_name} if record_name else None
         rows = ak.contents.RecordArray(contents, list(self.columns), int(self.offsets[-1]), parameters=parameters)
