@@ -157,3 +157,10 @@ def test_parallel_tracks_make_no_vertex_in_an_inferred_region():
         position, [[1, 0, 0], [0, 1, 0], [1, 1, 1], [1, -1, 1]] + [[0, 0, 1]] * 3, 0, 1e-3 * np.eye(3)
     )
     assert ak.sort(tf.find_vertices(tracks).tracks.track_id).tolist() == [[0, 1, 2, 3]]
+
+
+def test_tracks_along_a_very_long_beam_give_a_vertex_with_the_length_of_the_beam():
+    tracks = tf.make_tracks([[0.01, 0, 0], [-0.01, 0, 0], [0, 0.01, 0], [0, -0.01, 0]], [0, 0, 1], 0, 1e-4 * np.eye(3))
+    (vertex,) = tf.find_vertices(tracks, beam={"sigma": (50, 50, 1e6)})
+    assert (vertex.sigma_z, vertex.chi2, vertex.ndf) == pytest.approx((1e6, 4, 8), rel=0.01)
+    assert vertex.sigma_x == pytest.approx(0.005, rel=0.1)

@@ -1,6 +1,6 @@
 """Give the vertices that were found their final fit, and describe them, their tracks and the V0s among them."""
 
-from math import nan
+from math import nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,13 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
-from trackfit.vertexing.columns import DECAY, FITTED, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found
+from trackfit.vertexing.columns import DECAY, FITTED, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found, place_of
 from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0, measure_pointing
+from trackfit.vertexing.ellipsoids import load_ellipsoid
 from trackfit.vertexing.fit import HASTY, ROUGH, settle
 from trackfit.vertexing.impacts import nearest_vertex
 from trackfit.vertexing.momenta import invariant_mass, refit_momentum
-from trackfit.vertexing.rays import RAY
+from trackfit.vertexing.rays import RAY, chi2_at
 from trackfit.vertexing.regions import DESCRIBED
 
 # With no beam to go by, a vertex of this many tracks whose total momentum is this far off its flight is a collision.
@@ -30,6 +31,21 @@ class Assembled(NamedTuple):
     link_offsets: Ints
     decays: Records
     decay_offsets: Ints
+
+
+@formula
+def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, region: Record) -> None:
+    """A primary vertex stays even if its tracks are parallel, since decays already refer to it."""
+    is_constrained = vertex.kind == PRIMARY and region.source == DESCRIBED  # and so nearly linear
+    settle(vertex, members, weights, field, region, is_constrained, HASTY if is_constrained else ROUGH)
+    if vertex.status == PARALLEL and vertex.kind == PRIMARY:
+        settle(vertex, members, weights, field, region, True, ROUGH)
+    if vertex.status == PARALLEL:  # it keeps the place and the covariance with which it was found
+        errors, vertex.chi2, vertex.ndf = load_ellipsoid(vertex.covariance), 0.0, 0.0
+        vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)
+        for k in range(len(members)):
+            vertex.chi2 += weights[k] * chi2_at(members[k], place_of(vertex))
+            vertex.ndf += 2.0 * weights[k]
 
 
 @formula
@@ -91,10 +107,7 @@ def assemble(
                 for k in range(size):
                     members[k] = rays[tracks[k]]
                 is_primary = vertex.kind == PRIMARY
-                is_constrained = is_primary and region.source == DESCRIBED  # and so nearly linear
-                settle(vertex, members, weights, field, region, is_constrained, HASTY if is_constrained else ROUGH)
-                if vertex.status == PARALLEL and is_primary:  # by a hair; decays already refer to it, so it stays
-                    settle(vertex, members, weights, field, region, True, ROUGH)
+                _final_fit(vertex, members, weights, field, region)
                 if vertex.status != FITTED and not is_primary:
                     continue
                 vertex.vertex_id, vertex.first_link = n_vertices - first, n_links
