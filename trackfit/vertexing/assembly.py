@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel
+from trackfit.core.kernel import formula, kernel, subkernel
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.columns import DECAY, FITTED, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found, place_of
@@ -61,10 +61,65 @@ def _count_tracks(vertex: Record, links: Records, members: Records, pions: Float
 
 
 @formula
-def _mark_as_primary(vertex: Record) -> None:
-    vertex.kind, vertex.parent_id = PRIMARY, NO_VERTEX
-    vertex.flight = vertex.sigma_flight = vertex.flight_significance = 0.0
-    vertex.pointing_angle = vertex.pointing_chi2 = 0.0
+def _refit_links(
+    vertex: Record, links: Records, members: Records, weights: Floats, rows: Records, tracks: Ints
+) -> None:
+    for k in range(len(links)):
+        refit_momentum(links[k], members[k], vertex, weights[k])
+        links[k].track_id = rows[tracks[k]].track_id
+
+
+@formula
+def _classify(vertex: Record, links: Records, members: Records, primaries: Records, region: Record) -> None:
+    """Describe the flight of a displaced vertex, which may show it to be a V0, or a collision after all."""
+    if vertex.kind != PRIMARY:
+        describe_flight(vertex, links, primaries, region)
+        measure_pointing(vertex, links, primaries, region)
+        has_no_parent = vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
+        if has_no_parent and region.source != DESCRIBED and len(links) >= FEWEST_OF_COLLISION:
+            vertex.kind = PRIMARY
+        elif len(links) == 2 and is_v0(vertex, members[0].charge, members[1].charge):
+            vertex.kind = V0
+    if vertex.kind == PRIMARY:
+        vertex.flight = vertex.sigma_flight = vertex.flight_significance = 0.0
+        vertex.parent_id, vertex.pointing_angle, vertex.pointing_chi2 = NO_VERTEX, 0.0, 0.0
+
+
+@formula
+def _adopt(vertex: Record, first: int, tracks: Ints, weights: Floats, parents: Ints, shares: Floats) -> None:
+    """Make a collision the parent of its tracks, and a decay's parent that of its products.
+
+    `first` is the place of the event's first vertex.
+    """
+    for k in range(len(tracks)):
+        if vertex.kind == PRIMARY and weights[k] > shares[tracks[k]]:
+            parents[tracks[k]], shares[tracks[k]] = first + vertex.vertex_id, weights[k]
+        elif vertex.parent_id != NO_VERTEX:
+            parents[tracks[k]] = first + vertex.parent_id
+
+
+@formula
+def _adopt_the_rest(rays: Records, primaries: Records, first: int, parents: Ints) -> None:
+    for track in range(len(rays) if len(primaries) else 0):
+        if parents[track] == NO_VERTEX and rays[track].is_usable:
+            parents[track] = first + nearest_vertex(rays[track], primaries)[0]
+
+
+@subkernel
+def _room_for(primaries: Found, secondaries: Found, n_events: int) -> tuple[Assembled, int]:
+    """Also returns the most tracks that a vertex has."""
+    n_links, most = 0, 0
+    for found in (primaries, secondaries):
+        for vertex in found.vertices[: found.offsets[n_events]]:
+            n_links, most = n_links + vertex.n_links, max(most, vertex.n_links)
+    return Assembled(
+        np.empty(primaries.offsets[n_events] + secondaries.offsets[n_events], VERTEX),
+        np.zeros(n_events + 1, np.int64),
+        np.empty(n_links, LINK),
+        np.zeros(n_events + 1, np.int64),
+        np.empty(secondaries.offsets[n_events], DECAY),
+        np.zeros(n_events + 1, np.int64),
+    ), most
 
 
 @kernel
@@ -75,18 +130,7 @@ def assemble(
 
     That is its own primary vertex, or that of its decay, or else the one that it passes best.
     """
-    n_events, n_links, most = len(regions), 0, 0
-    for found in (primaries, secondaries):
-        for vertex in found.vertices[: found.offsets[n_events]]:
-            n_links, most = n_links + vertex.n_links, max(most, vertex.n_links)
-    out = Assembled(
-        np.empty(primaries.offsets[n_events] + secondaries.offsets[n_events], VERTEX),
-        np.zeros(n_events + 1, np.int64),
-        np.empty(n_links, LINK),
-        np.zeros(n_events + 1, np.int64),
-        np.empty(secondaries.offsets[n_events], DECAY),
-        np.zeros(n_events + 1, np.int64),
-    )
+    out, most = _room_for(primaries, secondaries, len(regions))
     parents, shares = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float64)
     all_members, pions, masses = np.empty(most, RAY), np.empty(most, np.float64), np.empty(2, np.float64)
     for k in range(most):
@@ -94,9 +138,9 @@ def assemble(
     for track in range(len(rows)):
         parents[track] = NO_VERTEX
     n_vertices, n_links, n_decays = 0, 0, 0
-    for event in range(n_events):
+    for event in range(len(regions)):
         region, first = regions[event], n_vertices
-        n_primaries = primaries.offsets[event + 1] - primaries.offsets[event]
+        collisions = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
         for found in (primaries, secondaries):
             for place in range(found.offsets[event], found.offsets[event + 1]):
                 out.vertices[n_vertices] = found.vertices[place]
@@ -106,36 +150,20 @@ def assemble(
                 members, links = all_members[:size], out.links[n_links : n_links + size]
                 for k in range(size):
                     members[k] = rays[tracks[k]]
-                is_primary = vertex.kind == PRIMARY
                 _final_fit(vertex, members, weights, field, region)
-                if vertex.status != FITTED and not is_primary:
+                if vertex.status != FITTED and vertex.kind != PRIMARY:
                     continue
                 vertex.vertex_id, vertex.first_link = n_vertices - first, n_links
-                for k in range(size):
-                    refit_momentum(links[k], members[k], vertex, weights[k])
-                    links[k].track_id = rows[tracks[k]].track_id
+                _refit_links(vertex, links, members, weights, rows, tracks)
                 _count_tracks(vertex, links, members, pions)
-                if not is_primary:
-                    describe_flight(vertex, links, out.vertices[first : first + n_primaries], region)
-                    measure_pointing(vertex, links, out.vertices[first : first + n_primaries], region)
-                    is_primary = region.source != DESCRIBED and size >= FEWEST_OF_COLLISION
-                    is_primary &= vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
-                if is_primary:
-                    _mark_as_primary(vertex)
-                elif size == 2 and members[0].charge == -members[1].charge != 0:
-                    vertex.kind = V0 if is_v0(vertex, members[0].charge, members[1].charge) else vertex.kind
+                _classify(vertex, links, members, collisions, region)
+                if vertex.kind != PRIMARY and size == 2 and members[0].charge == -members[1].charge != 0:
                     describe_v0(out.decays[n_decays], vertex, links, 0 if members[0].charge > 0 else 1, masses)
-                    out.decays[n_decays].is_v0 = vertex.kind == V0
                     n_decays += 1
-                for k in range(size):
-                    if is_primary and weights[k] > shares[tracks[k]]:
-                        parents[tracks[k]], shares[tracks[k]] = n_vertices, weights[k]
-                    elif not is_primary and vertex.parent_id != NO_VERTEX:
-                        parents[tracks[k]] = first + vertex.parent_id
+                _adopt(vertex, first, tracks, weights, parents, shares)
                 n_vertices, n_links = n_vertices + 1, n_links + size
-        for track in range(offsets[event], offsets[event + 1] if n_primaries else 0):
-            if parents[track] == NO_VERTEX and rays[track].is_usable:
-                parents[track] = first + nearest_vertex(rays[track], out.vertices[first : first + n_primaries])[0]
+        start, stop = offsets[event], offsets[event + 1]
+        _adopt_the_rest(rays[start:stop], collisions, first, parents[start:stop])
         out.vertex_offsets[event + 1], out.link_offsets[event + 1] = n_vertices, n_links
         out.decay_offsets[event + 1] = n_decays
     return out, parents, shares

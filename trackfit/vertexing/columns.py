@@ -92,6 +92,12 @@ class Found(NamedTuple):
 
 
 @formula
+def add_vertex(found: Found, event: int, vertex: Record) -> None:
+    found.vertices[found.offsets[event + 1]] = vertex
+    found.offsets[event + 1] += 1
+
+
+@formula
 def place_of(vertex: Record) -> Vec:
     return Vec(vertex.x, vertex.y, vertex.z)
 

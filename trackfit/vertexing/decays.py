@@ -8,7 +8,7 @@ from trackfit.core.lanes import where
 from trackfit.core.units import ELECTRON_MASS, K0S_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
 from trackfit.core.vec import Vec, across, cross, dot, load, minus, norm, scaled, store
 from trackfit.tracking.kalman import Ellipsoid
-from trackfit.vertexing.columns import NO_VERTEX, copy_place, place_of
+from trackfit.vertexing.columns import NO_VERTEX, V0, copy_place, place_of
 from trackfit.vertexing.ellipsoids import added, along, load_ellipsoid, plus_outer, upright
 from trackfit.vertexing.momenta import invariant_mass, momentum_of, propagated, total_momentum
 from trackfit.vertexing.rays import Sums, minimum
@@ -111,7 +111,7 @@ def is_v0(vertex: Record, charge_a: int, charge_b: int) -> bool:
 @routine
 def describe_v0(row: Record, vertex: Record, links: Records, positive: int, masses: Floats) -> None:
     """Fill in a DECAY row. `positive` is that daughter's place among the two links, and `masses` is room for two."""
-    row.vertex_id, row.parent_id = vertex.vertex_id, vertex.parent_id
+    row.vertex_id, row.parent_id, row.is_v0 = vertex.vertex_id, vertex.parent_id, vertex.kind == V0
     row.positive_id, row.negative_id = links[positive].track_id, links[1 - positive].track_id
     copy_place(row, vertex)
     row.flight, row.sigma_flight = vertex.flight, vertex.sigma_flight

@@ -10,7 +10,7 @@ from trackfit.core.lanes import each, lanes_at, put_lanes, sum_of_lanes, where
 from trackfit.core.sorting import sort_by_buckets, sort_indices
 from trackfit.vertexing.background import NEIGHBOURS, far_background, others_halo
 from trackfit.vertexing.bundles import WIDTH, is_own, make_bundles, sight_at
-from trackfit.vertexing.columns import PRIMARY, VERTEX, Found, place_of
+from trackfit.vertexing.columns import PRIMARY, VERTEX, Found, add_vertex, place_of
 from trackfit.vertexing.ellipsoids import is_invertible
 from trackfit.vertexing.mixture import Mixture, Offers, make_offers, refine
 from trackfit.vertexing.proposals import count_sharp, propose
@@ -99,6 +99,23 @@ def _link(
     return n_links
 
 
+@formula
+def _list_prompt(rays: Records, prompt: Ints, sigmas: Floats) -> int:
+    """List the tracks that may come from the region, and return their number. Notes each one's error along it."""
+    count = 0
+    for track in range(len(rays)):
+        prompt[count], sigmas[track] = track, rays[track].sigma_level
+        count += (rays[track].region_chi2 < LARGEST_REGION_CHI2) & (sigmas[track] > 0.0)
+    return count
+
+
+@formula
+def _report(mixture: Mixture, all_rays: Records, found: Found, event: int) -> None:
+    for vertex in mixture.vertices:
+        if vertex.n_links >= 2 and (mixture.region[0].source == DESCRIBED or _stands_alone(all_rays, vertex, found)):
+            add_vertex(found, event, vertex)
+
+
 @kernel
 def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
     """Each event's primary vertices, sorted by level."""
@@ -115,11 +132,8 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
     prompt, order, fates = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
     peaks, scratch = np.empty(most, np.float64), np.empty(most, np.float64)
     for event in range(len(regions)):
-        rays, region, n_prompt = all_rays[offsets[event] : offsets[event + 1]], regions[event : event + 1], 0
-        found.offsets[event + 1] = found.offsets[event]
-        for track in range(len(rays)):
-            prompt[n_prompt], scratch[track] = track, rays[track].sigma_level
-            n_prompt += (rays[track].region_chi2 < LARGEST_REGION_CHI2) & (scratch[track] > 0.0)
+        rays, region = all_rays[offsets[event] : offsets[event + 1]], regions[event : event + 1]
+        n_prompt, found.offsets[event + 1] = _list_prompt(rays, prompt, scratch), found.offsets[event]
         if n_prompt < 2 or region[0].source == UNKNOWN:
             continue
         sort_by_buckets(prompt[:n_prompt], scratch)
@@ -145,8 +159,5 @@ def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
             _set_peaks(mixture, rays)
             offers, weights = make_offers(mixture)
         n_links = _link(mixture, offers, weights, scratch, found, offsets[event], n_links)
-        for vertex in mixture.vertices:
-            if vertex.n_links >= 2 and (region[0].source == DESCRIBED or _stands_alone(all_rays, vertex, found)):
-                found.vertices[found.offsets[event + 1]] = vertex
-                found.offsets[event + 1] += 1
+        _report(mixture, all_rays, found, event)
     return found

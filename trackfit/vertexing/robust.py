@@ -83,6 +83,29 @@ def _generous_scale(median_chi2: float, count: int, sigma: float) -> float:
     return max(median_chi2 * max(0.25 * FALSE_ALARMS ** (-2.0 / freedom), 1.0), (SMALLEST_SCATTER / sigma) ** 2)
 
 
+@formula
+def _finish(single: Single, weights: Floats, sigma: float, is_bare: bool, robust: bool) -> float:
+    """Fit with the final weights, or with all tracks if no two agree. Returns the error of bare tracks."""
+    vertex, rays, field, region, _ = single
+    for weight in weights:
+        vertex.n_tracks += weight >= 0.5
+    have_met, constrained = vertex.n_tracks >= 2, region.source == DESCRIBED
+    if not have_met:
+        vertex.n_tracks = len(rays)
+        for k in range(len(rays)):
+            weights[k] = 1.0
+    settle(vertex, rays, weights, field, region, constrained, EXACT)
+    if is_bare and vertex.status == FITTED:
+        sigma = max(sigma * sqrt(vertex.chi2 / max(vertex.ndf, 1.0)), SMALLEST_SCATTER)
+        for ray in rays:
+            ray.assumed_sigma = sigma
+            ray.covariance[0, 0] = ray.covariance[1, 1] = sigma**2
+        settle(vertex, rays, weights, field, region, constrained, EXACT)
+    elif vertex.status == FITTED and robust and (not have_met or (len(rays) == 2 and vertex.chi2 > PAIR_CHI2)):
+        vertex.status = NO_COMMON_POINT
+    return sigma
+
+
 @kernel
 def fit_each(
     rows: Records, offsets: Ints, field: Field, region: Record, sigma: float, estimate: bool, robust: bool
@@ -101,7 +124,6 @@ def fit_each(
     prototype = Candidates(
         np.zeros(2, np.int64), np.empty(most, np.int64), np.empty(most, np.float64), np.zeros(1, np.float64)
     )
-    constrained = region.source == DESCRIBED
     for event in range(len(vertices)):
         vertex, count, is_bare = vertices[event], 0, estimate
         for track in range(offsets[event], offsets[event + 1]):
@@ -123,25 +145,10 @@ def fit_each(
         for k in range(count):
             aim(rays[k], field, start, path_with_turns(ray_helix(rays[k], field), start))
             weights[k] = tail_weight(chi2_at(rays[k], start) / scale) if is_fuzzy else 1.0
+        single = Single(vertex, rays, field, region, scale)
         if is_fuzzy:
-            single = Single(vertex, rays, field, region, scale)
             _refine(single, prototype, weights, count, TEMPERATURES, MOST_ROUNDS, TOLERANCE)
-        for weight in weights:
-            vertex.n_tracks += weight >= 0.5
-        have_met = vertex.n_tracks >= 2
-        if not have_met:
-            vertex.n_tracks = count
-            for k in range(count):
-                weights[k] = 1.0
-        settle(vertex, rays, weights, field, region, constrained, EXACT)
-        if is_bare and vertex.status == FITTED:
-            scatters[event] = max(sigma * sqrt(vertex.chi2 / max(vertex.ndf, 1.0)), SMALLEST_SCATTER)
-            for ray in rays:
-                ray.assumed_sigma = scatters[event]
-                ray.covariance[0, 0] = ray.covariance[1, 1] = scatters[event] ** 2
-            settle(vertex, rays, weights, field, region, constrained, EXACT)
-        elif vertex.status == FITTED and robust and (not have_met or (count == 2 and vertex.chi2 > PAIR_CHI2)):
-            vertex.status = NO_COMMON_POINT
+        scatters[event] = _finish(single, weights, sigma, is_bare, robust)
         for k in range(count):
             refit_momentum(links[places[k]], rays[k], vertex, weights[k])
     return vertices, links, scatters

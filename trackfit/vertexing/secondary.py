@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, kernel, routine, subkernel
 from trackfit.core.lanes import keep, lane_numbers
 from trackfit.core.sorting import sort_by_buckets
 from trackfit.core.vec import load
@@ -19,7 +19,7 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select
 from trackfit.vertexing.bundles import WIDTH
-from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, place_of, put
+from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, add_vertex, place_of, put
 from trackfit.vertexing.decays import describe_flight, flies_ahead, measure_pointing
 from trackfit.vertexing.evidence import FEWEST_WITHOUT_POINTING, Chance, chance_density, may_be_decay, weigh_decay
 from trackfit.vertexing.fit import HASTY, settle
@@ -164,6 +164,23 @@ def _propose(shop: Workshop, n_displaced: int, vertices: Records, candidates: Ca
     return count
 
 
+@subkernel
+def _choose(shop: Workshop, n_displaced: int) -> tuple[Candidates, Floats, Records]:
+    """The candidates, whether each of their entries keeps its track, and their vertices."""
+    most = ENTRIES_PER_TRACK // 2 * n_displaced + MOST_MEMBERS
+    most_entries = ENTRIES_PER_TRACK * n_displaced + 2 * MOST_MEMBERS
+    starts, costs, vertices = np.zeros(most, np.int64), np.empty(most, np.float64), np.empty(most, VERTEX)
+    hits, gains, quota = np.empty(most_entries, np.int64), np.empty(most_entries, np.float64), np.empty(1, np.int64)
+    count = quota[0] = _propose(shop, n_displaced, vertices, Candidates(starts, hits, gains, costs))
+    candidates, weights = Candidates(starts, hits, gains, costs[:count]), np.empty(starts[count], np.float64)
+    chosen = select(candidates, len(shop.rays), np.zeros(count, np.int64), quota)
+    for k in range(count):
+        for entry in range(starts[k], starts[k + 1]):
+            gains[entry] = gains[entry] if chosen[k] else 0.0
+    assign(candidates, len(shop.rays), HARD, weights)
+    return candidates, weights, vertices
+
+
 @routine
 def _report(candidates: Candidates, weights: Floats, vertices: Records, found: Found, event: int, first: int) -> None:
     """Append the candidates that keep two tracks or more to `found`, in the links that start at the event's first."""
@@ -177,8 +194,7 @@ def _report(candidates: Candidates, weights: Floats, vertices: Records, found: F
                 found.memberships[n_links + vertex.n_links] = 1.0
                 vertex.n_links += 1
         if vertex.n_links >= 2:
-            found.vertices[found.offsets[event + 1]] = vertex
-            found.offsets[event + 1] += 1
+            add_vertex(found, event, vertex)
             n_links += vertex.n_links
 
 
@@ -244,9 +260,8 @@ def find_secondaries(
     stretches, chances = np.empty((n_rows // WIDTH + 1, STRETCH_ROWS, WIDTH), np.float64), np.empty(n_rows, np.float64)
     pairing = Pairing(stretches, np.empty(n_rows + WIDTH, np.int64), np.empty(MOST_MEETINGS, MEETING))
     members, tracks, links = np.empty(room, RAY), np.empty(room, np.int64), np.empty(room, LINK)
-    densities, ones, quota = np.empty(room, np.float64), np.empty(room, np.float64), np.empty(1, np.int64)
+    densities, ones = np.empty(room, np.float64), np.empty(room, np.float64)
     levels, displaced, rivals = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64), np.zeros(n_rows, np.float64)
-    quota[0] = n_rows
     for place in range(room):
         ones[place] = 1.0
 
@@ -270,18 +285,8 @@ def find_secondaries(
             links,
         )
         n_displaced = _list_displaced(shop, rows[first:stop], rivals[first:stop], levels)
-        if n_displaced < 2:
-            continue
-        most, most_entries = ENTRIES_PER_TRACK // 2 * n_displaced + room, ENTRIES_PER_TRACK * n_displaced + 2 * room
-        starts, costs, vertices = np.zeros(most, np.int64), np.empty(most, np.float64), np.empty(most, VERTEX)
-        hits, gains = np.empty(most_entries, np.int64), np.empty(most_entries, np.float64)
-        count = _propose(shop, n_displaced, vertices, Candidates(starts, hits, gains, costs))
-        candidates, weights = Candidates(starts, hits, gains, costs[:count]), np.empty(starts[count], np.float64)
-        chosen = select(candidates, stop - first, np.zeros(count, np.int64), quota)
-        for k in range(count):
-            for entry in range(starts[k], starts[k + 1]):
-                gains[entry] = gains[entry] if chosen[k] else 0.0
-        assign(candidates, stop - first, HARD, weights)
-        _report(candidates, weights, vertices, found, event, first)
+        if n_displaced >= 2:
+            candidates, weights, vertices = _choose(shop, n_displaced)
+            _report(candidates, weights, vertices, found, event, first)
     _release(primaries, found, len(regions), np.zeros(n_rows, np.bool_))
     return found
