@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from trackfit.core.vec import Vec
+from trackfit.tracking.state import State
+
 RADII = np.array([30.0, 70, 120, 180, 250, 330, 420, 500])
 
 
@@ -43,3 +46,11 @@ def random_event(rng, n=20, sigma=0.02):
 def same_partition(labels, others):
     pairs = set(zip(np.asarray(labels).tolist(), np.asarray(others).tolist(), strict=True))
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def perigee_state(parameters):
+    """The state that has these perigee parameters, in the standard frame."""
+    d0, z0, phi, theta, qop = parameters
+    left = Vec(-np.sin(phi), np.cos(phi), 0.0)
+    direction = Vec(np.sin(theta) * left.y, -np.sin(theta) * left.x, np.cos(theta))
+    return State(Vec(d0 * left.x, d0 * left.y, z0), direction, left, qop)

@@ -4,10 +4,11 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
+from paper_tracks import perigee_state
 
 import trackfit as tf
 from trackfit.core.vec import Vec
-from trackfit.tracking.perigee import perigee_jacobian, perigee_state
+from trackfit.tracking.perigee import perigee_jacobian
 from trackfit.tracking.state import Five
 
 POSITION, MOMENTUM = np.arange(9.0).reshape(3, 3), np.array([[3.0, 4, 0], [0, 1, 1], [0, 0, -2]])

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from paper_tracks import perigee_state
 from scipy.integrate import solve_ivp
 
 from trackfit.core.vec import Vec
 from trackfit.tracking.helix import helix_jacobian, helix_of, moved, path_to_point
-from trackfit.tracking.perigee import move_to_perigee, perigee_jacobian, perigee_parameters, perigee_state
+from trackfit.tracking.perigee import move_to_perigee, perigee_jacobian, perigee_parameters
 from trackfit.tracking.state import Five, State, corrected, diagonal, v_axis
 
 STEP = 1e-6

@@ -54,7 +54,7 @@ class Groups:
     """The labels of a run of events, renumbered from 0 within each event in rising order."""
 
     def __init__(self, hits: Table) -> None:
-        labels, event_of = hits["label"], np.repeat(np.arange(len(hits)), hits.counts)
+        labels, event_of = hits["label"], hits.owners
         own = np.flatnonzero(labels >= 0)
         ids, ranks = np.unique(labels[own], return_inverse=True)
         keys, rows = np.unique(event_of[own] * len(ids) + ranks, return_inverse=True)

@@ -1,6 +1,5 @@
 """What `reconstruct` returns."""
 
-import os
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +12,7 @@ from trackfit.detector.loading import build_detector
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
+from trackfit.io.atomic import FilePath
 from trackfit.io.memory import hits_to_awkward
 
 
@@ -90,7 +90,7 @@ class Reconstruction(Summarised, Shown):
 
         return result_scene(self.tables, self.meta, self.detector, self.hit_table, event)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: FilePath) -> None:
         """Write a .root or a .parquet file, or else a folder of CSV files. `read_result` reads each back."""
         from trackfit.io.tables import write_tables
 

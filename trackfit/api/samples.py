@@ -86,7 +86,7 @@ def _from_tables(tables: dict[str, Table], names: tuple[str, ...]) -> Sample:
 
 def _frame(table: Table) -> pd.DataFrame:
     columns = {name: column for name, column in table.columns.items() if column.ndim == 1}
-    return pd.DataFrame(columns | {"event": np.repeat(table.events, table.counts)})
+    return pd.DataFrame(columns | {"event": table.row_events})
 
 
 def _read(path: Path, names: tuple[str, ...]) -> Sample:

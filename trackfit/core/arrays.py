@@ -20,3 +20,9 @@ def native(values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
 def offsets_of(counts: ArrayLike) -> Ints:
     """Where each of consecutive lists starts, and where the last one ends."""
     return np.concatenate(([0], np.cumsum(counts, dtype=np.int64)))
+
+
+def spans(firsts: Ints, counts: Ints) -> Ints:
+    """The indices firsts[k], firsts[k] + 1 and so on, counts[k] of them, for each k in turn."""
+    offsets = offsets_of(counts)
+    return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], counts)

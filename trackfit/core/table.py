@@ -33,6 +33,16 @@ class Table:
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
+    def row_events(self) -> Ints:
+        """The number of each row's event."""
+        return np.repeat(self.events, self.counts)
+
+    @property
+    def owners(self) -> Ints:
+        """The position of each row's event."""
+        return np.repeat(np.arange(len(self)), self.counts)
+
+    @property
     def places(self) -> Ints:
         """Each row's position in its event."""
         return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.counts)

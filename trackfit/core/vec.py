@@ -18,6 +18,9 @@ class Vec(NamedTuple):
     z: float
 
 
+ZERO = Vec(0.0, 0.0, 0.0)
+
+
 @formula
 def load(values: Floats) -> Vec:
     return Vec(values[0], values[1], values[2])
@@ -36,6 +39,11 @@ def minus(a: Vec, b: Vec) -> Vec:
 @formula
 def scaled(a: Vec, factor: float) -> Vec:
     return Vec(a.x * factor, a.y * factor, a.z * factor)
+
+
+@formula
+def in_units(a: Vec, units: Vec) -> Vec:
+    return Vec(a.x / units.x, a.y / units.y, a.z / units.z)
 
 
 @formula

@@ -47,7 +47,7 @@ def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = UPWARD) -> di
     from scipy.spatial import KDTree
 
     hits = hits.part(0, min(int(np.searchsorted(hits.offsets, MOST_HITS)), MOST_EVENTS, len(hits)))
-    points, events = np.column_stack([hits[axis] for axis in "xyz"]), np.repeat(np.arange(len(hits)), hits.counts)
+    points, events = np.column_stack([hits[axis] for axis in "xyz"]), hits.owners
     largest = hits.counts.max(initial=0)
     if largest < FEWEST_HITS or not np.ptp(points, axis=0).any():
         raise TrackfitError(

@@ -30,7 +30,7 @@ def encode(tables: Tables) -> Encoded:
 def _lines(table: Table) -> Columns:
     """The text stays in pieces, since joining them would double its memory. Their keys sort in their order."""
     columns = [column for key, column in table.columns.items() if key != "event"]
-    pieces = format_rows([np.repeat(table.events, table.counts), *columns])
+    pieces = format_rows([table.row_events, *columns])
     return {f"{place:09}": piece for place, piece in enumerate(pieces)}
 
 

@@ -73,7 +73,7 @@ def source_without_z(hits: Any) -> str | None:
 
 def hits_to_awkward(table: Table) -> ak.Array:
     """Events x hits, each hit with its event's number, in the form that `as_hit_table` turns back after slicing."""
-    columns = table.columns | {"event": np.repeat(table.events, table.counts)}
+    columns = table.columns | {"event": table.row_events}
     hits = Table(table.events, table.offsets, columns).to_awkward()
     hits.attrs[ALL_EVENTS] = table.events
     return hits

@@ -23,7 +23,7 @@ def files(path: Path, tables: Iterable[str]) -> list[Path]:
 
 def encode(tables: Tables) -> Encoded:
     return {
-        name: _encode_columns(table.columns | {"event": np.repeat(table.events, table.counts)})
+        name: _encode_columns(table.columns | {"event": table.row_events})
         for name, table in tables.items()
         if table.offsets[-1]
     }

@@ -9,12 +9,13 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
+from trackfit.detector.surfaces import surface_points, u_limits, v_limits
 from trackfit.simulation.chance import Dice, Keys, next_uniform
 from trackfit.simulation.flight import fly
 from trackfit.simulation.gas import filling_of, noise_in_gas
 from trackfit.simulation.particles import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
-from trackfit.simulation.surfaces import World, surface_points, u_limits, v_limits
+from trackfit.simulation.surfaces import World
 from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
 
 

@@ -8,9 +8,10 @@ from trackfit.detector.layers import CYLINDER
 from trackfit.detector.particles import KINDS, NAMES
 from trackfit.detector.section import Vector
 from trackfit.detector.source import Collisions, Cosmics, Gun, Source
+from trackfit.detector.surfaces import rims
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated, about_axis, new_particles
-from trackfit.simulation.surfaces import World, rims
+from trackfit.simulation.surfaces import World
 
 FULL_TURN = (-np.pi, np.pi)
 HADRONS = {

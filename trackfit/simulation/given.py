@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, offsets_of
+from trackfit.core.arrays import Floats, Ints, offsets_of, spans
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.particles import KINDS, NEUTRALS
 from trackfit.detector.source import MOST_PER_EVENT
 from trackfit.simulation.chance import Dice
 from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated
-from trackfit.tracking.gas.paths import spans
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
@@ -55,7 +54,7 @@ def _parent_places(table: Table) -> Ints:
     """The place in its event of each particle's parent, if that is listed."""
     places = np.full(table.offsets[-1], NONE)
     if "parent_id" in table and "particle_id" in table:
-        events = np.repeat(table.events, table.counts).tolist()
+        events = table.row_events.tolist()
         known = dict(zip(zip(events, table["particle_id"].tolist(), strict=True), table.places.tolist(), strict=True))
         places[:] = [known.get(key, NONE) for key in zip(events, table["parent_id"].tolist(), strict=True)]
     return np.where(places == table.places, NONE, places)

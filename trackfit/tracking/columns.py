@@ -15,6 +15,8 @@ from trackfit.tracking.state import Matrix, State, in_standard_frame, state_at, 
 
 SOUND, TOO_FEW_HITS, NOT_CONVERGED, POOR_FIT, BAD_COVARIANCE = range(5)
 REASONS = np.array(["", "too few hits", "not converged", "poor fit", "bad covariance"])
+POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
+SMALLEST_MEMBERSHIP = 1e-3  # of a hit, that is reported
 SMALLEST_QOP = 1e-6  # a straight track in a field is given 1 PeV, so that its momentum keeps its direction
 
 TRACK = np.dtype(

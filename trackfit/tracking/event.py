@@ -13,7 +13,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.engine.memberships import HARD
-from trackfit.tracking.columns import TRACK, Tracked
+from trackfit.tracking.columns import SMALLEST_MEMBERSHIP, TRACK, Tracked
 from trackfit.tracking.finding import find_tracks
 from trackfit.tracking.hits import locate
 from trackfit.tracking.navigation import NO_LAYER
@@ -25,7 +25,6 @@ HARD_SCHEDULE = np.array([HARD])
 FUZZY_SCHEDULE = np.array([1.5, 1.0])
 NEIGHBOURS = 3  # of each hit on a track that may share in it
 NEIGHBOUR_SIGMAS = 10.0
-SMALLEST_MEMBERSHIP = 1e-3  # that is reported
 
 _PLANNING = Lock()
 
@@ -146,11 +145,10 @@ def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Recor
     """Also link each track, with no weight at first, to the hits on the same layer that lie close to its own."""
     from scipy.spatial import KDTree
 
-    event_of = np.repeat(np.arange(len(table)), table.counts)
     own = np.flatnonzero(links["track"] != NOISE)
     reach = NEIGHBOUR_SIGMAS * np.sqrt(hits["errors"][own, :3].sum(axis=1))
     apart = 2.0 * reach.max(initial=1.0)  # further coordinates keep events and layers apart
-    places = np.column_stack([hits["position"], apart * event_of, apart * hits["layer"]])
+    places = np.column_stack([hits["position"], apart * table.owners, apart * hits["layer"]])
     distances, nearest = KDTree(places).query(places[own], NEIGHBOURS + 1, distance_upper_bound=0.5 * apart)
     which, rank = np.nonzero(distances <= reach[:, None])
     members, tracks = np.concatenate([own, nearest[which, rank]]), links["track"][np.concatenate([own, own[which]])]

@@ -11,14 +11,13 @@ from trackfit.core.lanes import any_of, not_, where
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.bundle import Bundle
-from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SOUND, TOO_FEW_HITS, describe_track
+from trackfit.tracking.columns import NOT_CONVERGED, POOR_CHI2_PER_NDF, POOR_FIT, SOUND, TOO_FEW_HITS, describe_track
 from trackfit.tracking.filtering import filter_inward
 from trackfit.tracking.source import scattering_qop_squared
 from trackfit.tracking.start import Estimate, start_of
 from trackfit.tracking.state import State, reversed_covariance, reversed_state
 
 MOST_ITERATIONS = 4
-POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
 
 
 @formula

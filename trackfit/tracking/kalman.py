@@ -93,8 +93,14 @@ def hit_errors(state: State, e: Ellipsoid) -> Errors:
 
 
 @formula
+def rows_of(e: Ellipsoid) -> tuple[Vec, Vec, Vec]:
+    return Vec(e.xx, e.xy, e.xz), Vec(e.xy, e.yy, e.yz), Vec(e.xz, e.yz, e.zz)
+
+
+@formula
 def times(e: Ellipsoid, a: Vec) -> Vec:
-    return Vec(dot(Vec(e.xx, e.xy, e.xz), a), dot(Vec(e.xy, e.yy, e.yz), a), dot(Vec(e.xz, e.yz, e.zz), a))
+    x, y, z = rows_of(e)
+    return Vec(dot(x, a), dot(y, a), dot(z, a))
 
 
 @formula

@@ -3,7 +3,7 @@
 The perigee lies at d0 (-sin phi, cos phi). A Five or a Matrix here holds those five in this order.
 """
 
-from math import cos, pi, sin, sqrt
+from math import pi, sqrt
 
 from trackfit.core.angles import precise_atan2
 from trackfit.core.kernel import formula, routine
@@ -49,15 +49,6 @@ def perigee_parameters(state: State) -> Five:
     phi = min(max(precise_atan2(direction.y, direction.x), -pi), pi)
     theta = min(max(precise_atan2(sqrt(direction.x**2 + direction.y**2), direction.z), 0.0), pi)
     return Five(d0, position.z, phi, theta, state.qop)
-
-
-@formula
-def perigee_state(parameters: Five) -> State:
-    """The state that has these perigee parameters, in the standard frame."""
-    d0, z0, phi, theta, qop = parameters
-    left = Vec(-sin(phi), cos(phi), 0.0)
-    direction = Vec(sin(theta) * left.y, -sin(theta) * left.x, cos(theta))
-    return State(Vec(d0 * left.x, d0 * left.y, z0), direction, left, qop)
 
 
 @formula

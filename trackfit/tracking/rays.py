@@ -9,7 +9,7 @@ from trackfit.core.kernel import kernel
 from trackfit.core.vec import Vec, dot, load, minus, shifted, store, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, to_local
-from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.detector.surfaces import surface_points, u_limits
 from trackfit.tracking.navigation import NO_LAYER, next_layer
 from trackfit.tracking.state import state_at
 from trackfit.tracking.transport import transport
@@ -22,14 +22,9 @@ CROSSING = np.dtype([("layer", "i8"), ("v", "f8"), ("path", "f8"), ("field", "f8
 
 
 def points_on_layers(layers: Records, rng: np.random.Generator) -> Floats:
-    layers = layers[np.arange(N_RAYS) % len(layers)]
-    limit = np.where(layers.kind == PLANE, inf, np.pi)
-    u = rng.uniform(np.maximum(layers.low_u, -limit), np.minimum(layers.high_u, limit))
-    v = rng.uniform(layers.low_v, layers.high_v)
-    radius = np.where(layers.kind == CYLINDER, layers.level, v)
-    x, y = np.where(layers.kind == PLANE, [u, v], [radius * np.cos(u), radius * np.sin(u)])
-    z = np.where(layers.kind == CYLINDER, v, 0.0)
-    return layers.center + x[:, None] * layers.axis_u + y[:, None] * layers.axis_v + z[:, None] * layers.axis
+    index = np.arange(N_RAYS) % len(layers)
+    u = rng.uniform(*u_limits(layers[index]))
+    return surface_points(layers, index, u, rng.uniform(layers.low_v[index], layers.high_v[index]))
 
 
 def shoot_rays(geometry: Geometry, targets: Floats, spread: float, rng: np.random.Generator) -> Records:

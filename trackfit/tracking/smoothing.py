@@ -5,7 +5,7 @@ from typing import NamedTuple
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.kernel import formula
 from trackfit.core.lanes import any_of, largest, recall, spread, where
-from trackfit.core.vec import Vec, cross, dot, scaled, shifted, store
+from trackfit.core.vec import ZERO, Vec, cross, dot, scaled, shifted, store
 from trackfit.detector.geometry import local_axes
 from trackfit.tracking.bundle import Bundle, entry_at
 from trackfit.tracking.filtering import Node
@@ -29,11 +29,11 @@ class Miss(NamedTuple):
 
 MISS = [("chi2", "f8"), ("miss", "f4", 3), ("spread", "f4"), ("along", "f4", 2), ("variance", "f4", 2)]
 
-NO_PULL, NO_ERRORS, NOWHERE = Five(0.0, 0.0, 0.0, 0.0, 0.0), Errors(0.0, 0.0, 0.0), Vec(0.0, 0.0, 0.0)
+NO_PULL, NO_ERRORS = Five(0.0, 0.0, 0.0, 0.0, 0.0), Errors(0.0, 0.0, 0.0)
 NO_INFORMATION = Matrix(NO_PULL, NO_PULL, NO_PULL, NO_PULL, NO_PULL)
-NO_MISS = Miss(NOWHERE, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+NO_MISS = Miss(ZERO, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 NO_STEP = Step(Residual(0.0, 0.0, 0.0), NO_ERRORS, NO_PULL, NO_PULL)
-NODE = Node(NO_INFORMATION, NO_STEP, NO_ERRORS, State(NOWHERE, NOWHERE, NOWHERE, 0.0), NO_LAYER)  # for its shape
+NODE = Node(NO_INFORMATION, NO_STEP, NO_ERRORS, State(ZERO, ZERO, ZERO, 0.0), NO_LAYER)  # for its shape
 
 
 @formula

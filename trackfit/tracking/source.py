@@ -3,13 +3,13 @@
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula
 from trackfit.core.lanes import any_of, spread, where
-from trackfit.core.vec import Vec, dot, load, minus
+from trackfit.core.vec import Vec, dot, in_units, load, minus
 from trackfit.tracking.helix import Helix, moved
 
 
 @formula
 def in_beam_sigmas(setup: Record, a: Vec) -> Vec:
-    return Vec(a.x / setup.beam_sigma[0], a.y / setup.beam_sigma[1], a.z / setup.beam_sigma[2])
+    return in_units(a, load(setup.beam_sigma))
 
 
 @formula

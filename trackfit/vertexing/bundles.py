@@ -12,12 +12,11 @@ from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.lanes import DOUBLE_LANES, keep, lane_numbers, recall, room_for
 from trackfit.core.sorting import group_by
-from trackfit.core.vec import Vec, load
+from trackfit.core.vec import ZERO, Vec, load
 
 REACH = 5.0  # standard deviations within which a track is offered to a vertex
 BROAD = 1.5  # times the mean reach; tracks that reach further are bundled apart, so as not to widen the rest
 WIDTH = DOUBLE_LANES
-ZERO = Vec(0.0, 0.0, 0.0)
 
 
 class Sight(NamedTuple):

@@ -3,7 +3,7 @@
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula
 from trackfit.core.vec import Vec, cross, dot, load, store
-from trackfit.tracking.kalman import Ellipsoid, times
+from trackfit.tracking.kalman import Ellipsoid, rows_of, times
 
 FLATTEST = 1e-12  # the ratio of smallest to largest eigenvalue below which rounding decides an inverse
 
@@ -11,11 +11,6 @@ FLATTEST = 1e-12  # the ratio of smallest to largest eigenvalue below which roun
 @formula
 def upright(diagonal: Vec) -> Ellipsoid:
     return Ellipsoid(diagonal.x, diagonal.y, diagonal.z, 0.0, 0.0, 0.0)
-
-
-@formula
-def rows_of(e: Ellipsoid) -> tuple[Vec, Vec, Vec]:
-    return Vec(e.xx, e.xy, e.xz), Vec(e.xy, e.yy, e.yz), Vec(e.xz, e.yz, e.zz)
 
 
 @formula

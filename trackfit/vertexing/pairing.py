@@ -22,10 +22,10 @@ from trackfit.core.lanes import (
     spread,
     where,
 )
-from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, shifted, store
+from trackfit.core.vec import ZERO, Vec, dot, load, minus, norm, rejected, shifted, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import Helix
-from trackfit.vertexing.bundles import WIDTH, ZERO
+from trackfit.vertexing.bundles import WIDTH
 from trackfit.vertexing.columns import NO_VERTEX
 from trackfit.vertexing.crossing import FARTHEST, Width, crossing_paths, meeting_near, path_to_hit, width_of
 from trackfit.vertexing.rays import ray_helix

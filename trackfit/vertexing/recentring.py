@@ -12,7 +12,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.lanes import DOUBLE_LANES, each, fetch, lane_numbers, lane_of, push, room_for, spread, sum_of_lanes
-from trackfit.core.vec import Vec, dot, load, minus, norm, rejected, scaled, shifted, store, unit
+from trackfit.core.vec import ZERO, Vec, dot, load, minus, norm, rejected, scaled, shifted, store, unit
 from trackfit.tracking.kalman import Ellipsoid
 from trackfit.vertexing.background import DISPLACED_SPREAD
 from trackfit.vertexing.ellipsoids import added, along, inverted, plus_outer, times, upright
@@ -37,7 +37,7 @@ class Line(NamedTuple):
     variance: float
 
 
-LINE = Line(Vec(0.0, 0.0, 0.0), Vec(0.0, 0.0, 0.0), 0.0, 0.0, 0.0)
+LINE = Line(ZERO, ZERO, 0.0, 0.0, 0.0)
 LINE_ROWS = room_for(LINE)
 
 

@@ -6,9 +6,9 @@ but the two pieces fit much better apart.
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.arrays import Bools, Floats, Ints, Records, spans
 from trackfit.detector.gas import FITTED, LOOSE, Volume
-from trackfit.tracking.gas.paths import Paths, knots_of, spans, taken
+from trackfit.tracking.gas.paths import Paths, knots_of, taken
 from trackfit.tracking.gas.smoothing import smooth
 
 SHORTEST_GAP = 2  # knots with no hits

@@ -10,7 +10,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.gas import Gas
-from trackfit.tracking.columns import TRACK, Tracked
+from trackfit.tracking.columns import SMALLEST_MEMBERSHIP, TRACK, Tracked
 from trackfit.tracking.gas.cloud import make_cloud
 from trackfit.tracking.gas.finding import find
 from trackfit.tracking.gas.links import LINK, links_of
@@ -19,7 +19,6 @@ from trackfit.tracking.gas.results import extra_columns, track_rows
 from trackfit.tracking.hits import locate
 from trackfit.tracking.navigation import NO_LAYER
 
-SMALLEST_MEMBERSHIP = 1e-3  # that is reported
 FEWEST_IN_GAS = 3  # a given group with fewer hits there, and some on layers, is fitted as a track in layers
 
 
@@ -38,7 +37,7 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
 
     Tracks are found in the gas, and followed from there into any layers. The layers' other hits are then tracked alone.
     """
-    events, points = np.repeat(np.arange(len(table)), table.counts), np.column_stack([table[axis] for axis in "xyz"])
+    events, points = table.owners, np.column_stack([table[axis] for axis in "xyz"])
     gas, has_sensors = detector.gas, detector.geometry.layers["is_sensitive"].any()
     assert gas is not None
     hits = locate(table, detector.geometry) if len(detector.geometry.layers) else None

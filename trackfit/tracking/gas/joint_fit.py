@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from trackfit.core.arrays import Records, offsets_of
+from trackfit.core.arrays import Records, offsets_of, spans
 from trackfit.core.kernel import kernel, routine
 from trackfit.core.vec import load, minus, norm, store
 from trackfit.detector.field import field_at
@@ -17,7 +17,6 @@ from trackfit.tracking.gas.paths import (
     add_measurement,
     clear,
     in_space,
-    spans,
     state_of_knot,
     store_state,
 )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of, spans
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.vec import Vec, load, minus, norm, scaled, shifted, store
 from trackfit.tracking.kalman import Errors, Residual
@@ -139,12 +139,6 @@ def doubled(values: Records) -> Records:
     for place in range(len(values)):
         larger[place] = values[place]
     return larger
-
-
-def spans(firsts: Ints, counts: Ints) -> Ints:
-    """The indices firsts[k], firsts[k] + 1 and so on, counts[k] of them, for each k in turn."""
-    offsets = offsets_of(counts)
-    return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], counts)
 
 
 def knots_of(tracks: Records) -> tuple[Ints, Ints]:

@@ -10,7 +10,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, kernel, routine
 from trackfit.core.matrix import cholesky, invert_factored
-from trackfit.core.vec import Vec, dot, load, minus, norm, shifted, store
+from trackfit.core.vec import Vec, dot, in_units, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.tracking.gas.motion import advance, step_at
 from trackfit.tracking.gas.paths import OF_STATE, Paths, U, V, state_of_knot, store_state
@@ -117,7 +117,7 @@ def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec)
     state, lead_in, unseen, settling = state_of_knot(knot), 0.0, 0, 0
     jacobian, scattering = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     for _ in range(MOST_STEPS):
-        offset, heading = _in_units(minus(goal, state.position), sigma), _in_units(state.direction, sigma)
+        offset, heading = in_units(minus(goal, state.position), sigma), in_units(state.direction, sigma)
         path, step = dot(offset, heading) / dot(heading, heading), step_at(volume, state)
         is_near = dot(offset, offset) < NEAR**2
         if not is_near and settling == 0:
@@ -137,11 +137,6 @@ def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec)
     track.lead_in = lead_in
     off_centre = abs(state.position.z - volume.medium.beam_center[2])
     return settling > 0 and off_centre < LONGEST_BEAM * volume.medium.beam_sigma[2] + volume.medium.step
-
-
-@formula
-def _in_units(a: Vec, sigma: Vec) -> Vec:
-    return Vec(a.x / sigma.x, a.y / sigma.y, a.z / sigma.z)
 
 
 @routine

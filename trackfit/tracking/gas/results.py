@@ -10,7 +10,16 @@ from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, store
 from trackfit.detector import stopping
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
-from trackfit.tracking.columns import NOT_CONVERGED, POOR_FIT, SMALLEST_QOP, SOUND, TOO_FEW_HITS, TRACK, describe_track
+from trackfit.tracking.columns import (
+    NOT_CONVERGED,
+    POOR_CHI2_PER_NDF,
+    POOR_FIT,
+    SMALLEST_QOP,
+    SOUND,
+    TOO_FEW_HITS,
+    TRACK,
+    describe_track,
+)
 from trackfit.tracking.gas.motion import FITTED_POWER, loss_at
 from trackfit.tracking.gas.paths import OF_STATE, RATE, Paths, apart, knots_of, state_of_knot
 from trackfit.tracking.helix import curvature
@@ -27,7 +36,6 @@ from trackfit.tracking.state import (
     v_axis,
 )
 
-POOR_CHI2_PER_NDF = 25.0
 LARGEST_LAST_MOVE = 25.0  # chi2
 
 
