@@ -33,7 +33,7 @@ ROW = np.dtype([("flag", "?"), ("count", "i8"), ("weight", "f4"), ("point", "f8"
 def _mixture(x, y):
     rounded = int(min(max(3.0 * y, -4.0), 4.0)) * 2 + (x > 1.0)
     chosen = where((x > y) & not_(y < 0.0) | (x == 2.0), Vec(x, 1.0, y), Vec(-y, x**3, 0))
-    return log(x) + sqrt(x) / abs(y) - copysign(norm(chosen), y) + (rounded >> 1) + np.floor(y) + min(x, 0.5, y)
+    return log(x) + sqrt(x) / abs(y) - copysign(norm(chosen), y) + rounded + np.floor(y) + min(x, 0.5, y)
 
 
 @kernel
@@ -58,7 +58,7 @@ def _copy_rows(rows, order, copies):
     row, copy = rows[order[lanes]], copies[lanes]
     copy.flag, copy.count, copy.weight = not_(row.flag), row.count - 5, row.weight
     store(copy.point, load(row.table[1]))
-    copy.table[0][lanes >> 2] = row.point[row.count & 1]
+    copy.table[0][int(lanes / 4)] = row.point[row.count & 1]
     return largest(row.count), any_of(row.flag), any_of(row.count > 100)
 
 
@@ -87,7 +87,7 @@ def _collatz(queue, size, steps):
             is_filled = lane_numbers(SINGLE_LANES) + first < size
             for lane in each(is_filled & (value == 1)):
                 steps[lane_of(owner, lane)] += lane_of(count, lane)
-            value, goes_on = where(value & 1 == 1, 3 * value + 1, value >> 1), is_filled & (value != 1)
+            value, goes_on = where(value & 1 == 1, 3 * value + 1, int(value / 2)), is_filled & (value != 1)
             kept = push(queue, kept, goes_on, (owner, (value, count + spread(1, value))))
         size = kept
 

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula
-from trackfit.core.lanes import (
-    where,
-)
+from trackfit.core.lanes import where
 
 ALMOST_ZERO = 1e-18  # keeps a divisor positive; even its square is a single-precision number
 

@@ -8,10 +8,7 @@ from pydantic import field_validator, model_validator
 
 from trackfit.core.arrays import Record, Records, native
 from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    spread,
-    where,
-)
+from trackfit.core.lanes import spread, where
 from trackfit.core.vec import Vec, load, shifted
 from trackfit.detector.section import Section, Vector
 

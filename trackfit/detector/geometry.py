@@ -8,11 +8,7 @@ import numpy as np
 from trackfit.core.angles import fast_atan2
 from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of
 from trackfit.core.kernel import formula
-from trackfit.core.lanes import (
-    any_of,
-    spread,
-    where,
-)
+from trackfit.core.lanes import any_of, spread, where
 from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled, unit
 from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS

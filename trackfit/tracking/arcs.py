@@ -5,10 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    spread,
-    where,
-)
+from trackfit.core.lanes import spread, where
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.core.vec import ALMOST_ZERO, Vec, across, cross, dot, load, minus, norm, scaled, shifted, unit
 from trackfit.tracking.helix import Helix, arc_length, start_direction

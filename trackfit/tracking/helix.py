@@ -5,10 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.angles import precise_atan2, turn_ratios
 from trackfit.core.kernel import formula
-from trackfit.core.lanes import (
-    any_of,
-    where,
-)
+from trackfit.core.lanes import any_of, where
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, minus, norm, scaled, shifted
 from trackfit.tracking.state import Five, Matrix, State, mixed, turned_row, v_axis

@@ -5,13 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    any_of,
-    largest,
-    not_,
-    spread,
-    where,
-)
+from trackfit.core.lanes import any_of, largest, not_, spread, where
 from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, first_above, margin, to_local

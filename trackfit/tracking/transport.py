@@ -4,11 +4,7 @@ from math import copysign, sqrt
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    any_of,
-    spread,
-    where,
-)
+from trackfit.core.lanes import any_of, spread, where
 from trackfit.core.vec import Vec, dot, minus, norm, scaled, shifted
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import normal_at

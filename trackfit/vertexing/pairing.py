@@ -10,18 +10,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    any_of,
-    each,
-    lane_numbers,
-    lane_of,
-    lanes_at,
-    not_,
-    recall,
-    room_for,
-    spread,
-    where,
-)
+from trackfit.core.lanes import any_of, each, lane_numbers, lane_of, lanes_at, not_, recall, room_for, spread, where
 from trackfit.core.vec import ZERO, Vec, dot, load, minus, norm, rejected, shifted, store
 from trackfit.detector.field import Field
 from trackfit.tracking.helix import Helix

@@ -16,6 +16,7 @@ BITS = 512
 DOUBLE_LANES, SINGLE_LANES = BITS // 64, BITS // 32  # the number of lanes sets their precision
 MASK, WHOLE, REAL = range(3)  # mixed arithmetic has the later kind
 FAST = ("contract", "arcp", "nsz")
+INDEX = ir.IntType(64)
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
@@ -128,7 +129,7 @@ def _log(builder: Any, lanes: Lanes, x: Any) -> Any:
     return add(mul(x, real(0.0)), logarithm)  # NaN stays NaN
 
 
-for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "rshift": "ashr"}.items():
+for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
     for _operator in (_name, f"i{_name}"):
         _define(getattr(operator, _operator), partial(_binary, _instruction), REAL if _name == "truediv" else WHOLE)
 for _name in ("and", "or"):

@@ -14,9 +14,9 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numba.np.numpy_support import as_dtype
 
-from trackfit.core.lanes.arithmetic import WHOLE, Lanes, kind_of
+from trackfit.core.lanes.arithmetic import INDEX, WHOLE, Lanes, kind_of
 
-POINTER, INDEX = ir.IntType(8).as_pointer(), ir.IntType(64)
+POINTER = ir.IntType(8).as_pointer()
 NEIGHBOURS = 4  # numbers of a record that are loaded together
 
 

@@ -103,7 +103,6 @@ type_callable(lane_numbers)(
 
 
 @lower_builtin(where, types.Any, types.Any, types.Any)
-@lower_builtin(where, types.Any, types.Any, types.Any)
 def _where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     options = zip(*(leaves(builder, signature.args[place], values[place]) for place in (1, 2)), strict=True)
 
@@ -114,7 +113,6 @@ def _where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return assembled(context, builder, signature.return_type, choose)
 
 
-@lower_builtin(spread, types.Any, types.Any)
 @lower_builtin(spread, types.Any, types.Any)
 def _spread(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     parts = ((value, given) for given, value in leaves(builder, signature.args[0], values[0]))

@@ -7,10 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
-from trackfit.core.lanes.arithmetic import BITS, Lanes, call, kind_of, repeated
+from trackfit.core.lanes.arithmetic import BITS, INDEX, Lanes, call, kind_of, repeated
 from trackfit.core.lanes.masks import Value, as_bits, assembled, leaves, merged
-
-INDEX = ir.IntType(64)
 
 
 def lanes_at(values: Any, first: int) -> Any:
@@ -51,11 +49,15 @@ def room_for(item: Any) -> int:
     return sum(map(room_for, item)) if isinstance(item, tuple) else 1
 
 
+def _lanes_of(array: Any) -> Lanes:
+    return Lanes(kind_of(array.dtype), BITS // array.dtype.bitwidth)
+
+
 def _like(array: Any, example: Any) -> Any:
-    return merged(lambda number: Lanes(kind_of(number), BITS // array.dtype.bitwidth), example)
+    return merged(lambda number: Lanes(kind_of(number), _lanes_of(array).width), example)
 
 
-type_callable(lanes_at)(lambda _: lambda values, first: Lanes(kind_of(values.dtype), BITS // values.dtype.bitwidth))
+type_callable(lanes_at)(lambda _: lambda values, first: _lanes_of(values))
 type_callable(put_lanes)(lambda _: lambda values, first, lanes: types.none)
 type_callable(push)(lambda _: lambda queue, size, mask, item: types.int64)
 type_callable(fetch)(lambda _: lambda queue, first, size, example: _like(queue, example))
@@ -69,10 +71,6 @@ def _row_pointers(context: Any, builder: Any, signature: Any, values: Any) -> An
     place = context.cast(builder, values[1], signature.args[1], types.int64)
     length = builder.extract_value(array.shape, signature.args[0].ndim - 1)
     return (builder.gep(array.data, [builder.add(place, builder.mul(length, INDEX(row)))]) for row in count())
-
-
-def _lanes_of(array: Any) -> Lanes:
-    return Lanes(kind_of(array.dtype), BITS // array.dtype.bitwidth)
 
 
 def _load(builder: Any, pointer: Any, lanes: Lanes) -> Any:

@@ -6,11 +6,7 @@ import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.kernel import formula, kernel
-from trackfit.core.lanes import (
-    SINGLE_LANES,
-    lane_numbers,
-    spread,
-)
+from trackfit.core.lanes import SINGLE_LANES, lane_numbers, spread
 from trackfit.core.vec import load, minus, shifted
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume, is_read_out
