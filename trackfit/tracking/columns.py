@@ -52,14 +52,20 @@ def describe_track(row: Record, state: State, covariance: Matrix, field: Vec, ha
     state, covariance = move_to_perigee(state, covariance, field)
     state, covariance = in_standard_frame(state, covariance)
     covariance = transformed(perigee_jacobian(state, field), covariance)
+    describe_parameters(row, state, covariance, has_momentum)
+    row.charge = where(has_momentum, int(copysign(1.0, state.qop)), 0)
+    row.covariance[4][4] = row.state_covariance[4][4] = where(has_momentum, covariance.qop.qop, 0.0)
+
+
+@formula
+def describe_parameters(row: Record, state: State, covariance: Matrix, has_momentum: bool) -> None:
+    """Fill in a state's five parameters, their covariance and errors, and its momentum."""
     store_matrix(row.covariance, covariance)
     row.d0, row.z0, row.phi, row.theta, qop = perigee_parameters(state)
     row.sigma_d0, row.sigma_z0 = sqrt(covariance.u.u), sqrt(covariance.v.v)
     row.sigma_phi, row.sigma_theta = sqrt(covariance.slope_u.slope_u), sqrt(covariance.slope_v.slope_v)
     row.qop, row.sigma_qop = where(has_momentum, (qop, sqrt(covariance.qop.qop)), (nan, nan))
-    row.charge = where(has_momentum, int(copysign(1.0, qop)), 0)
     row.px, row.py, row.pz = scaled(state.direction, where(has_momentum, 1.0 / max(abs(qop), SMALLEST_QOP), nan))
-    row.covariance[4][4] = row.state_covariance[4][4] = where(has_momentum, covariance.qop.qop, 0.0)
 
 
 @formula

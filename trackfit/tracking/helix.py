@@ -98,12 +98,17 @@ def curvature(state: State, field: Vec) -> Vec:
 
 
 @formula
-def path_to_point(helix: Helix, point: Vec) -> float:
-    """Roughly the path to the closest approach to a point; exact for a point on the helix within half a turn."""
+def path_in_projection(helix: Helix, point: Vec) -> float:
+    """The path, within half a turn, to where the track passes a point as seen along the field."""
     offset = minus(point, helix.origin)
     ahead, left = dot(offset, helix.ahead), dot(offset, helix.left)
-    arc = arc_length(ahead * helix.rate, helix.sine - left * helix.rate, ahead, helix.rate)
-    return helix.sine**2 * arc + helix.cosine * dot(offset, helix.axis)
+    return arc_length(ahead * helix.rate, helix.sine - left * helix.rate, ahead, helix.rate)
+
+
+@formula
+def path_to_point(helix: Helix, point: Vec) -> float:
+    """Roughly the path to the closest approach to a point; exact for a point on the helix within half a turn."""
+    return helix.sine**2 * path_in_projection(helix, point) + helix.cosine * dot(minus(point, helix.origin), helix.axis)
 
 
 @formula

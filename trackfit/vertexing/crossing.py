@@ -10,7 +10,7 @@ from trackfit.core.kernel import formula, routine
 from trackfit.core.lanes import any_of, spread, where
 from trackfit.core.vec import Vec, dot, minus, rejected, scaled, shifted
 from trackfit.engine.objective import misfit
-from trackfit.tracking.helix import Helix, arc_length, moved, path_to_point, start_direction
+from trackfit.tracking.helix import Helix, arc_length, moved, path_in_projection, path_to_point, start_direction
 from trackfit.tracking.perigee import SMALLEST_SINE
 from trackfit.tracking.state import load_matrix
 
@@ -51,14 +51,6 @@ def _variance(width: Width, path: float) -> float:
     """The larger of the two."""
     powers = Vec(1.0, path, path * path)
     return max(dot(width.u, powers), dot(width.v, powers))
-
-
-@formula
-def path_in_projection(helix: Helix, point: Vec) -> float:
-    """The path, within half a turn, to where the track passes a point as seen along the field."""
-    offset = minus(point, helix.origin)
-    ahead, left = dot(offset, helix.ahead), dot(offset, helix.left)
-    return arc_length(ahead * helix.rate, helix.sine - left * helix.rate, ahead, helix.rate)
 
 
 @formula

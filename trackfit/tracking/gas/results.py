@@ -1,12 +1,12 @@
 """From fitted knots to the rows and columns that users see."""
 
-from math import inf, sqrt
+from math import inf
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.kernel import formula, kernel
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, store
+from trackfit.core.vec import Vec, cross, dot, load, minus, norm, store
 from trackfit.detector import stopping
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
@@ -18,12 +18,13 @@ from trackfit.tracking.columns import (
     SOUND,
     TOO_FEW_HITS,
     TRACK,
+    describe_parameters,
     describe_track,
 )
 from trackfit.tracking.gas.motion import FITTED_POWER, loss_at
 from trackfit.tracking.gas.paths import OF_STATE, RATE, Paths, apart, knots_of, state_of_knot
 from trackfit.tracking.helix import curvature
-from trackfit.tracking.perigee import SMALLEST_SINE, perigee_parameters
+from trackfit.tracking.perigee import SMALLEST_SINE
 from trackfit.tracking.state import (
     Five,
     Matrix,
@@ -143,13 +144,7 @@ def _refer_to_vertex(row: Record, state: State, covariance: Matrix, field: Vec, 
     for i in range(OF_STATE):
         for j in range(OF_STATE):
             row.covariance[i, j] += variance * along[i] * along[j]
-    errors = load_matrix(row.covariance)
-    row.d0, row.z0, row.phi, row.theta, qop = perigee_parameters(state)
-    row.sigma_d0, row.sigma_z0 = sqrt(errors.u.u), sqrt(errors.v.v)
-    row.sigma_phi, row.sigma_theta = sqrt(errors.slope_u.slope_u), sqrt(errors.slope_v.slope_v)
-    if row.charge != 0:
-        row.qop, row.sigma_qop = qop, sqrt(errors.qop.qop)
-        row.px, row.py, row.pz = scaled(state.direction, 1.0 / max(abs(qop), SMALLEST_QOP))
+    describe_parameters(row, state, load_matrix(row.covariance), row.charge != 0)
 
 
 def extra_columns(
