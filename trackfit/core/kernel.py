@@ -18,7 +18,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from trackfit.core.linking import InnerCompiler, KernelCompiler
+from trackfit.core.linking import InnerCompiler, KernelCompiler, LongCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,10 +29,12 @@ _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but those that
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    compiled = _compile(function, nogil=True, _nrt=True, pipeline_class=KernelCompiler)
-    with suppress(RuntimeError):  # nowhere to write: compile in every process
-        compiled._cache = _Cache(function)
-    return compiled
+    return _outer(function, KernelCompiler)
+
+
+def long_kernel(function: Function) -> Function:
+    """A kernel whose loops are in lanes already, or too long to vectorise. Optimising less, it compiles sooner."""
+    return _outer(function, LongCompiler)
 
 
 def subkernel(function: Function) -> Function:
@@ -59,6 +61,13 @@ def variant(decorator: Callable[[Any], Any], hook: Callable[..., Any]) -> Callab
         return decorator(function)
 
     return decorate
+
+
+def _outer(function: Any, compiler: type) -> Any:
+    compiled = _compile(function, nogil=True, _nrt=True, pipeline_class=compiler)
+    with suppress(RuntimeError):  # nowhere to write: compile in every process
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def _inner(function: Any, **options: bool) -> Any:

@@ -10,7 +10,7 @@ from copy import copy
 from functools import cache
 from typing import Any
 
-from llvmlite.binding import create_new_function_pass_manager
+from llvmlite.binding import create_new_function_pass_manager, create_pass_builder, create_pipeline_tuning_options
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -52,8 +52,21 @@ class _KernelLibrary(_Library):
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
-        passes, builder = self._codegen._module_pass_manager(opt=2)  # numba would run them twice
+        passes, builder = self._passes()  # numba would run them twice
         passes.run(self._final_module, builder)
+
+    def _passes(self) -> Any:
+        return self._codegen._module_pass_manager()
+
+
+class _LongLibrary(_KernelLibrary):
+    def _passes(self) -> Any:
+        tuning = create_pipeline_tuning_options(speed_level=1)
+        tuning.loop_vectorization = tuning.loop_unrolling = False
+        builder = create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        return passes, builder
 
 
 class _InnerLibrary(_Library):
@@ -112,6 +125,10 @@ class KernelCompiler(Compiler):
             return super().compile_extra(function)
         finally:
             gc.set_threshold(*thresholds)
+
+
+class LongCompiler(KernelCompiler):
+    library_class = _LongLibrary
 
 
 class InnerCompiler(KernelCompiler):

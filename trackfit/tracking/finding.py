@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine, subkernel
+from trackfit.core.kernel import formula, long_kernel, routine, subkernel
 from trackfit.core.units import NOISE
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
@@ -24,7 +24,7 @@ MARGINAL_SHARE, THINNED = 0.2, 0.97
 SAFE_COST = 12.0  # even in pure noise
 
 
-@kernel
+@long_kernel
 def find_tracks(plan: Plan, hits: Records, offsets: Ints, labels: Ints, densities: bool) -> None:
     """Label each hit with its track's number within its event, and if asked note the background density at it."""
     most, geometry = 0, plan.geometry

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from trackfit.core.arrays import Floats, Records
-from trackfit.core.kernel import kernel
+from trackfit.core.kernel import long_kernel
 from trackfit.core.vec import Vec, dot, load, minus, shifted, store, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, to_local
@@ -41,7 +41,7 @@ def shoot_rays(geometry: Geometry, targets: Floats, spread: float, rng: np.rando
     return crossings
 
 
-@kernel
+@long_kernel
 def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, crossings: Records) -> None:
     """Each crossing also gets the path so far, and the integrals of the field and of its square along it."""
     for ray in range(len(qops)):

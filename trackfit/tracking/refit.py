@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, long_kernel, routine
 from trackfit.core.lanes import DOUBLE_LANES, any_of, largest, room_for, spread, where
 from trackfit.core.sorting import group_by
 from trackfit.detector.geometry import Geometry
@@ -98,7 +98,7 @@ def _share(tracks: Candidates, n_hits: int, temperature: float, weights: Floats)
 _refine = refiner(_refit, _share)
 
 
-@kernel
+@long_kernel
 def fit_events(
     geometry: Geometry,
     hits: Records,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, subkernel
+from trackfit.core.kernel import formula, long_kernel, subkernel
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.columns import DECAY, FITTED, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found, place_of
@@ -122,7 +122,7 @@ def _room_for(primaries: Found, secondaries: Found, n_events: int) -> tuple[Asse
     ), most
 
 
-@kernel
+@long_kernel
 def assemble(
     rows: Records, rays: Records, offsets: Ints, field: Field, regions: Records, primaries: Found, secondaries: Found
 ) -> tuple[Assembled, Ints, Floats]:

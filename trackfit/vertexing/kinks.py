@@ -5,7 +5,7 @@ from math import atan2, isnan, nan, sqrt
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel
+from trackfit.core.kernel import formula, long_kernel
 from trackfit.core.lanes import DOUBLE_LANES, each, lane_numbers, where
 from trackfit.core.sorting import sort_by_buckets
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, store
@@ -164,7 +164,7 @@ def _list_tracks(
     return n_daughters, count
 
 
-@kernel
+@long_kernel
 def find_kinks(
     all_rows: Records, all_rays: Records, offsets: Ints, field: Field, regions: Records, shares: Floats
 ) -> tuple[Records, Ints]:

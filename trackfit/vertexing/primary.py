@@ -5,7 +5,7 @@ from math import pi, sqrt
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, long_kernel, routine
 from trackfit.core.lanes import each, lanes_at, put_lanes, sum_of_lanes, where
 from trackfit.core.sorting import sort_by_buckets, sort_indices
 from trackfit.vertexing.background import NEIGHBOURS, far_background, others_halo
@@ -116,7 +116,7 @@ def _report(mixture: Mixture, all_rays: Records, found: Found, event: int) -> No
             add_vertex(found, event, vertex)
 
 
-@kernel
+@long_kernel
 def find_primaries(all_rays: Records, offsets: Ints, regions: Records) -> Found:
     """Each event's primary vertices, sorted by level."""
     room, most, n_links = LINKS_PER_TRACK * len(all_rays), WIDTH, 0

@@ -5,7 +5,7 @@ from math import inf, sqrt
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.kernel import formula, long_kernel, routine
 from trackfit.core.lanes import where
 from trackfit.core.vec import Vec, dot, load, minus
 from trackfit.detector.field import Field
@@ -51,7 +51,7 @@ def region_sums(region: Record, point: Vec) -> Sums:
     return Sums(upright(weight), force, dot(force, offset))
 
 
-@kernel
+@long_kernel
 def trace_back(
     rows: Records, offsets: Ints, field: Field, regions: Records, sigma: float, events: Ints, rays: Records
 ) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine, subkernel
+from trackfit.core.kernel import formula, long_kernel, routine, subkernel
 from trackfit.core.lanes import keep, lane_numbers
 from trackfit.core.sorting import sort_by_buckets
 from trackfit.core.vec import load
@@ -245,7 +245,7 @@ def _release(primaries: Found, secondaries: Found, n_events: int, is_taken: Bool
         vertex.n_links = kept - vertex.first_link
 
 
-@kernel
+@long_kernel
 def find_secondaries(
     rows: Records, rays: Records, offsets: Ints, field: Field, regions: Records, primaries: Found
 ) -> Found:

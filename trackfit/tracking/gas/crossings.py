@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records
-from trackfit.core.kernel import formula, kernel
+from trackfit.core.kernel import formula, long_kernel
 from trackfit.core.lanes import SINGLE_LANES, lane_numbers, spread
 from trackfit.core.vec import load, minus, shifted
 from trackfit.detector.field import field_at
@@ -46,7 +46,7 @@ def find_layer_hits(volume: Volume, geometry: Geometry, paths: Paths, hits: Reco
     return links
 
 
-@kernel
+@long_kernel
 def _follow_ends(
     volume: Volume, geometry: Geometry, paths: Paths, turned: Records, hits: Records, offsets: Ints, found: Candidates
 ) -> None:
