@@ -80,5 +80,5 @@ def rejected(a: Vec, axis: Vec) -> Vec:
 def across(direction: Vec) -> Vec:
     """The standard unit vector across a direction: that of rising azimuth, or y for a direction along z."""
     transverse = sqrt(direction.x * direction.x + direction.y * direction.y)
-    scale = 1.0 / max(transverse, ALMOST_ZERO)
+    scale = 1.0 / (transverse + ALMOST_ZERO)
     return where(transverse < ALMOST_ZERO, Vec(0.0, 1.0, 0.0), Vec(-direction.y * scale, direction.x * scale, 0.0))

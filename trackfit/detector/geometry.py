@@ -146,7 +146,7 @@ def local_axes(layer: Record, position: Vec) -> tuple[Vec, Vec]:
     axis = load(layer.axis)
     outward = rejected(minus(position, load(layer.center)), axis)
     radius = norm(outward)
-    outward, is_flat = scaled(outward, 1.0 / max(radius, ALMOST_ZERO)), (layer.kind == PLANE) | (radius == 0.0)
+    outward, is_flat = scaled(outward, 1.0 / (radius + ALMOST_ZERO)), (layer.kind == PLANE) | (radius == 0.0)
     axes = cross(axis, outward), where(layer.kind == CYLINDER, axis, outward)
     return where(is_flat, (load(layer.axis_u), load(layer.axis_v)), axes) if any_of(is_flat) else axes
 

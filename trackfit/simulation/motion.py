@@ -19,11 +19,16 @@ OVERSHOOT = 0.2  # mm past a turning point, so that the next step starts on its 
 ON_SURFACE = 1e-6  # mm
 
 
-@routine
+@formula
 def advance(field: Field, state: State, path: float) -> State:
     """The state after a signed path length through no material."""
-    if not field.grid.is_map:
-        return moved(helix_of(state, load(field.grid.uniform)), path)
+    if field.grid.is_map:
+        return _through_map(field, state, path)
+    return moved(helix_of(state, load(field.grid.uniform)), path)
+
+
+@routine
+def _through_map(field: Field, state: State, path: float) -> State:
     position, direction, size = state.position, state.direction, field.grid.longest_step
     while abs(path) > 0.0:
         step = copysign(min(size, abs(path)), path)
@@ -60,7 +65,7 @@ def _runge_kutta(field: Field, position: Vec, direction: Vec, strength: float, s
 @routine
 def onto_surface(field: Field, layer: Record, state: State, height: float) -> tuple[State, bool]:
     """Move a nearby state to a height above a layer (Newton). If it only grazes that height, leave it and say False."""
-    there = state
+    there, path = state, 0.0
     for _ in range(8):
         miss = height - to_local(layer, there.position).height
         if abs(miss) < ON_SURFACE:
@@ -68,7 +73,8 @@ def onto_surface(field: Field, layer: Record, state: State, height: float) -> tu
         climb = dot(normal_at(layer, there.position), there.direction)
         if abs(climb) < 1e-3:
             break
-        there = advance(field, there, miss / climb)
+        path += miss / climb
+        there = advance(field, state, path)  # always on the same helix, which is then worked out once
     return state, False
 
 

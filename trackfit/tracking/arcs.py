@@ -58,7 +58,7 @@ def helix_at_end(chord: Chord, end: Vec, axis: Vec, half_turn: float, arc: float
 def bending_axis(field: Vec, direction: Vec) -> Vec:
     """The field's direction or, where there is no field, one across the track."""
     strength = norm(field)
-    return where(strength > 0.0, scaled(field, 1.0 / max(strength, ALMOST_ZERO)), cross(direction, across(direction)))
+    return where(strength > 0.0, scaled(field, 1.0 / (strength + ALMOST_ZERO)), cross(direction, across(direction)))
 
 
 @routine

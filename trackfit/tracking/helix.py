@@ -30,11 +30,11 @@ class Helix(NamedTuple):
 @formula
 def helix_of(state: State, field: Vec) -> Helix:
     strength = norm(field)
-    axis = where(strength > 0.0, scaled(field, 1.0 / max(strength, ALMOST_ZERO)), v_axis(state))
+    axis = where(strength > 0.0, scaled(field, 1.0 / (strength + ALMOST_ZERO)), v_axis(state))
     left = cross(axis, state.direction)
     sine_squared = dot(left, left)
     sine = sqrt(sine_squared)
-    left = where(sine_squared > ALONG_THE_FIELD, scaled(left, 1.0 / max(sine, ALMOST_ZERO)), state.u)
+    left = where(sine_squared > ALONG_THE_FIELD, scaled(left, 1.0 / (sine + ALMOST_ZERO)), state.u)
     rate_per_qop = -GEV_PER_TESLA_MM * strength
     cosine = dot(axis, state.direction)
     return Helix(
