@@ -1,5 +1,7 @@
 import importlib
 import pkgutil
+import subprocess
+import sys
 
 from numba.core.dispatcher import Dispatcher
 
@@ -32,3 +34,22 @@ def test_a_change_behind_a_packages_names_outdates_the_cache(tmp_path, monkeypat
         kernel._source_digest.cache_clear()
         digests.add(kernel._source_digest(tmp_path / "user.py"))
     assert len(digests) == 2
+
+
+def test_a_cache_that_names_a_vanished_type_is_compiled_again(tmp_path):
+    module = """
+from typing import NamedTuple
+from trackfit.core.kernel import kernel
+
+class {name}(NamedTuple):
+    x: float
+
+@kernel
+def twice(point):
+    return 2 * point.x
+
+print(twice({name}(1.5)))
+"""
+    for name in ("Before", "Afterwards"):
+        (tmp_path / "changing.py").write_text(module.format(name=name))
+        assert subprocess.check_output([sys.executable, "-c", "import changing"], cwd=tmp_path).strip() == b"3.0"

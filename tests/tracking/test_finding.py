@@ -71,3 +71,15 @@ def test_a_track_ends_half_a_turn_after_its_last_hit():
     hits = bend * np.column_stack([np.sin(turns), 1 - np.cos(turns), rise * turns])
     table, detector = as_hit_table(hits), tf.load_detector(detector)
     assert find_labels(locate(table, detector.geometry), table.offsets, detector).tolist() == [0, 0, 0, 0, -1]
+
+
+def test_the_order_does_not_matter_where_overlapping_pixels_have_the_same_centre():
+    detector = planes(resolution=0.015)
+    detector["planes"][0] |= {"depth": 0.5, "overlap": 0.5}
+    tracks = []
+    hits = tf.simulate(detector, 10, seed=4, gun=muons(60)).hits
+    for event in hits:
+        points = np.column_stack([np.round(20 * np.array([event.x, event.y])).T / 20, np.array(event.z)])
+        order = np.random.default_rng(0).permutation(len(points))
+        tracks.append([tf.reconstruct(shown, detector).tracks.chi2.tolist() for shown in (points, points[order])])
+    assert all(one == other for one, other in tracks)

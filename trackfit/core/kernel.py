@@ -94,7 +94,9 @@ class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._hook_digest = getattr(function, "hook_digest", "")
-        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename)) + self._hook_digest
+        stamp = _source_digest(Path(function.__code__.co_filename)) + self._hook_digest
+        # The version is compared before the index is unpickled, which fails if that names a type that has since moved.
+        self._cache_file._source_stamp, self._cache_file._version = stamp, (numba.__version__, stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         if self._hook_digest:  # a variant's name and stamp say all; a pickle of its closure differs in every process

@@ -23,7 +23,7 @@ from trackfit.core.lanes import (
     spread,
     where,
 )
-from trackfit.core.vec import ALMOST_ZERO, Vec, dot, load, minus, shifted
+from trackfit.core.vec import ALMOST_ZERO, ZERO, Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
 from trackfit.tracking.choice import EDGE_HOLE_COST, Choice, best_hit, compare
 from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
@@ -77,8 +77,8 @@ class Walker(NamedTuple):
     score: Score
 
 
-_ZERO, _NO_ERRORS = Vec(0.0, 0.0, 0.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
-_WALKER = Walker(0, 0, State(_ZERO, _ZERO, _ZERO, 0.0), _NO_ERRORS, _ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0, 0.0))
+_NO_ERRORS = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
+_WALKER = Walker(0, 0, State(ZERO, ZERO, ZERO, 0.0), _NO_ERRORS, ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0, 0.0))
 _WALKER_ROWS = room_for(_WALKER)
 
 

@@ -102,7 +102,7 @@ def fill_grid(grid: Grid, geometry: Geometry, hits: Records) -> int:
     for index in range(len(hits)):
         if hits[index].layer != NO_LAYER:
             _enter(grid.sheets[hits[index].layer], grid.unsorted[count], hits[index], index, origin)
-            grid.keys[count] = hits[index].u + 1e-3 * hits[index].v
+            grid.keys[count] = hits[index].u + 1e-3 * hits[index].v + 1e-6 * hits[index].height
             count += 1
     for layer in range(len(grid.sheets)):
         _pad(grid.sheets[layer], geometry.layers[layer])

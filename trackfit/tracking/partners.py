@@ -5,9 +5,7 @@ from math import sqrt
 from trackfit.core.angles import wrapped
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula
-from trackfit.core.lanes import (
-    where,
-)
+from trackfit.core.lanes import where
 from trackfit.core.vec import Vec, cross, dot, load, minus, norm, rejected, shifted, unit
 from trackfit.detector.geometry import Local, local_axes, to_local
 from trackfit.detector.layers import CYLINDER, DISC, PLANE

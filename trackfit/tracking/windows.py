@@ -5,16 +5,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Record
 from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import (
-    SINGLE_LANES,
-    each,
-    lane_numbers,
-    lane_of,
-    lanes_at,
-    push,
-    spread,
-    where,
-)
+from trackfit.core.lanes import SINGLE_LANES, each, lane_numbers, lane_of, lanes_at, push, spread, where
 from trackfit.core.vec import Vec, dot, shifted
 from trackfit.detector.geometry import local_axes, normal_at, to_local
 from trackfit.tracking.grid import Grid, column_of, row_of

@@ -11,15 +11,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.gas.entries import weigh
 from trackfit.tracking.gas.mixture import Mixture
-from trackfit.tracking.gas.paths import (
-    KNOT,
-    Paths,
-    add_measurement,
-    clear,
-    in_space,
-    state_of_knot,
-    store_state,
-)
+from trackfit.tracking.gas.paths import KNOT, Paths, add_measurement, clear, in_space, state_of_knot, store_state
 from trackfit.tracking.gas.smoothing import smooth
 from trackfit.tracking.helix import curvature, helix_of
 from trackfit.tracking.hits import ellipsoid_of
