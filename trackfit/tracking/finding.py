@@ -20,7 +20,7 @@ from trackfit.tracking.trail import MOST_HITS, TRAIL, Event
 FEWEST_HITS = 3
 ENTRIES_PER_HIT = 4  # room for candidates; a pass that fills it selects early
 USUAL_FREE_PER_TRACK, FEW_HITS = 4.0, 30.0  # as many hits as these are left over in any event
-MARGINAL_SHARE, THINNED = 0.2, 0.97
+MARGINAL_SHARE, THINNED = 0.2, 0.97  # a pass is repeated above this share of its tracks, and below this of the hits
 SAFE_COST = 12.0  # even in pure noise
 
 
@@ -30,11 +30,10 @@ def find_tracks(plan: Plan, hits: Records, offsets: Ints, labels: Ints, densitie
     most, geometry = 0, plan.geometry
     for number in range(len(offsets) - 1):
         most = max(most, offsets[number + 1] - offsets[number])
-    n_entries, n_seeds = _room_for(most), batch_size(most) + OVERSHOOT
+    n_seeds = batch_size(most) + OVERSHOOT
     grid, trails, walkers = empty_grid(most, len(geometry.layers)), np.empty(n_seeds, TRAIL), empty_walkers(n_seeds)
-    starts, members = np.empty(n_entries, np.int64), np.empty(n_entries, np.int64)
-    gains, costs, tallies = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64), np.empty(1, TALLY)
-    seeding, waiting, growing, starts[0] = empty_seeding(most), np.empty(n_seeds, SEED), np.empty(n_seeds, SEED), 0
+    seeding, waiting, growing = empty_seeding(most), np.empty(n_seeds, SEED), np.empty(n_seeds, SEED)
+    (starts, members, gains, costs), tallies = _empty_table(_room_for(most)), np.empty(1, TALLY)
     for number in range(len(offsets) - 1):
         first, stop = offsets[number], offsets[number + 1]
         # The event's own room, so that its neighbours cannot matter.
@@ -49,12 +48,20 @@ def _room_for(n_hits: int) -> int:
 
 
 @subkernel
+def _empty_table(size: int) -> Candidates:
+    starts = np.empty(size, np.int64)
+    starts[0] = 0
+    return Candidates(starts, np.empty(size, np.int64), np.empty(size, np.float64), np.empty(size, np.float64))
+
+
+@subkernel
 def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densities: bool) -> None:
     for hit in range(len(labels)):
         labels[hit] = NOISE
     n_free, n_tracks, tally = fill_grid(event.grid, event.geometry, event.hits), 0, proposals.tally
+    n_hits = n_free
     for step in plan.passes:
-        is_needed = _crowd(event.grid.sheets) >= step.least_crowd and n_free <= step.most_free * len(labels)
+        is_needed = _crowd(event.grid.sheets) >= step.least_crowd and n_free <= step.most_free * n_hits
         triple = step.first_triple if is_needed else step.stop_triple
         while triple < step.stop_triple and n_free >= FEWEST_HITS:
             triple = propose(event, proposals, step, plan.triples, triple)

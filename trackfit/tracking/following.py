@@ -25,14 +25,15 @@ from trackfit.core.lanes import (
 )
 from trackfit.core.vec import ALMOST_ZERO, ZERO, Vec, dot, load, minus, shifted
 from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry
 from trackfit.tracking.choice import EDGE_HOLE_COST, Choice, best_hit, compare
-from trackfit.tracking.helix import curvature, helix_jacobian, helix_of, moved
+from trackfit.tracking.helix import Helix, curvature, helix_jacobian, helix_of, moved
 from trackfit.tracking.kalman import chi2_of, constrained, inverse, updated
 from trackfit.tracking.navigation import NO_LAYER, next_layer_on
 from trackfit.tracking.overlaps import add_overlaps
 from trackfit.tracking.source import scattering_qop_squared
 from trackfit.tracking.state import Matrix, State, added, diagonal, symmetric, transformed, widened
-from trackfit.tracking.trail import MOST_HITS, SEED_HITS, Event, append
+from trackfit.tracking.trail import MOST_HITS, SEED_HITS, Event, append_filtered
 from trackfit.tracking.transport import cross_material, transport_on
 
 END_COST = 3.5  # at most, of the layers missed beyond a track's end: particles stop, decay and are born on the way
@@ -77,6 +78,7 @@ class Walker(NamedTuple):
     score: Score
 
 
+# The shape of what the queue holds.
 _NO_ERRORS = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
 _WALKER = Walker(0, 0, State(ZERO, ZERO, ZERO, 0.0), _NO_ERRORS, ZERO, 0.0, 0.0, 0.0, Score(0.0, 0.0, 0.0, 0, 0.0))
 _WALKER_ROWS = room_for(_WALKER)
@@ -101,10 +103,8 @@ def launch(
     hopeless: float,
 ) -> int:
     """Queue tracks that start on a layer, before its material, or on NO_LAYER. Returns the queue's new size."""
-    field, score = (
-        field_at(event.geometry.field, state.position),
-        Score(event.trails[owner].total, hopeless, 0.0, 0, 0.0),
-    )
+    field = field_at(event.geometry.field, state.position)
+    score = Score(event.trails[owner].total, hopeless, 0.0, 0, 0.0)
     walker = spread(Walker(owner, layer, state, covariance, field, limit, 0.0, walk.scattering, score), wanted)
     return push(event.walkers, size, wanted, _scattered(event, walk, walker, layer != NO_LAYER))
 
@@ -132,27 +132,43 @@ def follow(event: Event, walk: Walk, size: int) -> None:
 @formula
 def _step(event: Event, walk: Walk, walker: Walker, is_filled: bool) -> tuple[Walker, bool]:
     """Go to the next layer, take its best hit if that beats a hole, and cross its material."""
-    geometry, helix = event.geometry, helix_of(walker.state, walker.field)
-    # Half a turn after the last hit, a further one could not be told from chance, nor fitted.
-    (total, hopeless, pending, holes, turn), slack = walker.score, EDGE_SLACK * geometry.setup.extent
-    limit = where(is_filled, min((pi - turn) / max(abs(helix.rate), ALMOST_ZERO), walker.limit), 0.0)
-    index, path = next_layer_on(geometry.layers, geometry.stack_starts, walker.state, helix, walker.layer, limit, slack)
+    helix = helix_of(walker.state, walker.field)
+    index, path = _next_stop(event.geometry, walker, helix, is_filled)
     has_layer = index != NO_LAYER
     if not any_of(has_layer):
         return walker, has_layer
-    index, path = where(has_layer, (index, path), (0, 0.0))
-    state, jacobian = transport_on(geometry.field, walker.state, walker.field, helix, path)
-    covariance, field = transformed(jacobian, symmetric(*walker.covariance)), field_at(geometry.field, state.position)
-    limit, score = walker.limit - path, Score(total, hopeless, pending, holes, turn + abs(helix.rate) * path)
-    walker = Walker(walker.owner, index, state, covariance, field, limit, walker.kink, walker.scattering, score)
-    searches = has_layer & geometry.layers[index].is_sensitive
-    if walk.within_seed:
-        for place in range(SEED_HITS):
-            searches &= event.grid.spots[event.trails[walker.owner].spots[place]].layer != index
+    walker, jacobian = _carried(event.geometry, walker, helix, max(index, 0), where(has_layer, path, 0.0))
+    searches = has_layer & _has_a_hit_to_give(event, walk, walker)
     if not any_of(searches):
         return _scattered(event, walk, walker, has_layer), has_layer
     walker, choice = _choose(event, walk, walker, jacobian, searches)
     return _take(event, walk, walker, choice, searches, has_layer), has_layer
+
+
+@formula
+def _next_stop(geometry: Geometry, walker: Walker, helix: Helix, is_filled: bool) -> tuple[int, float]:
+    """Half a turn after the last hit, a further one could not be told from chance, nor fitted."""
+    to_half_turn = (pi - walker.score.turn) / max(abs(helix.rate), ALMOST_ZERO)
+    limit, slack = where(is_filled, min(to_half_turn, walker.limit), 0.0), EDGE_SLACK * geometry.setup.extent
+    return next_layer_on(geometry.layers, geometry.stack_starts, walker.state, helix, walker.layer, limit, slack)
+
+
+@formula
+def _carried(geometry: Geometry, walker: Walker, helix: Helix, index: int, path: float) -> tuple[Walker, Matrix]:
+    owner, _, state, covariance, field, limit, kink, scattering, (total, hopeless, pending, holes, turn) = walker
+    state, jacobian = transport_on(geometry.field, state, field, helix, path)
+    covariance, field = transformed(jacobian, symmetric(*covariance)), field_at(geometry.field, state.position)
+    score = Score(total, hopeless, pending, holes, turn + abs(helix.rate) * path)
+    return Walker(owner, index, state, covariance, field, limit - path, kink, scattering, score), jacobian
+
+
+@formula
+def _has_a_hit_to_give(event: Event, walk: Walk, walker: Walker) -> bool:
+    """Of the layer that a track has reached."""
+    is_open = event.geometry.layers[walker.layer].is_sensitive
+    for place in range(SEED_HITS if walk.within_seed else 0):
+        is_open &= event.grid.spots[event.trails[walker.owner].spots[place]].layer != walker.layer
+    return is_open
 
 
 @formula
@@ -201,20 +217,11 @@ def _take(event: Event, walk: Walk, walker: Walker, choice: Choice, searches: bo
     if event.geometry.field.grid.peak == 0.0:  # the kinks are then all that tells how soft a track is
         rougher = scattering * (KINK_MEMORY + chi2_of(residual, step.weight)) / (KINK_MEMORY + 2.0)
         scattering = where(takes, max(rougher, walk.scattering), scattering)
-    cost = where(searches, choice.hole_cost, 0.0)
-    with_hit = Score(score.total + choice.gain - score.pending, score.hopeless, 0.0, 0, 0.0)
-    with_hole = Score(
-        score.total, score.hopeless, score.pending + cost, score.holes + (cost > EDGE_HOLE_COST), score.turn
-    )
-    state, covariance, kink, score = where(
-        takes, (filtered, narrower, 0.0, with_hit), (state, covariance, kink, with_hole)
-    )
+    state, covariance, kink = where(takes, (filtered, narrower, 0.0), (state, covariance, kink))
+    score = _scored(score, takes, choice.gain, where(searches, choice.hole_cost, 0.0))
     for lane in each(takes):
         trail = event.trails[lane_of(owner, lane)]
-        append(trail, *lane_of((choice.spot, choice.gain), lane))
-        if trail.followed < SEED_HITS:
-            trail.followed += 1
-            trail.qop, trail.var_qop = lane_of((state.qop, covariance.qop.qop), lane)
+        append_filtered(trail, *lane_of((choice.spot, choice.gain, state.qop, covariance.qop.qop), lane))
 
     walker = Walker(owner, index, state, covariance, field, limit, kink, scattering, score)
     walker = _scattered(event, walk, walker, has_layer & (takes | choice.is_inside | not_(searches)))
@@ -223,6 +230,14 @@ def _take(event: Event, walk: Walk, walker: Walker, choice: Choice, searches: bo
         at_hit = State(state.position, shifted(state.direction, bend, residual.lever), state.u, state.qop)
         add_overlaps(event, owner, choice.spot, at_hit, bend, walker.covariance.slope_u.slope_u, overlapped)
     return walker
+
+
+@formula
+def _scored(score: Score, takes: bool, gain: float, cost: float) -> Score:
+    """A hole's cost counts in full only once a later hit shows that the track went on."""
+    total, hopeless, pending, holes, turn = score
+    with_hole = Score(total, hopeless, pending + cost, holes + (cost > EDGE_HOLE_COST), turn)
+    return where(takes, Score(total + gain - pending, hopeless, 0.0, 0, 0.0), with_hole)
 
 
 @formula

@@ -18,10 +18,10 @@ MOST_CANDIDATES = 64  # a window with more hits than this says nothing
 TRAIL = np.dtype(
     [
         ("count", "i4"),
-        ("followed", "i4"),  # how many of its hits the filter has taken
+        ("followed", "i4"),  # how many hits the filter has taken, counted up to three
         ("total", "f4"),  # their gains, less the costs of the holes
         ("overlaps", "f4"),  # the gains of second hits on a layer
-        ("qop", "f4"),  # after the first few that the filter took, before much energy is lost
+        ("qop", "f4"),  # after those, before much energy is lost
         ("var_qop", "f4"),
         ("spots", "i4", MOST_HITS),
         ("gains", "f4", MOST_HITS),
@@ -50,6 +50,13 @@ def clear(trail: Record) -> None:
 def append(trail: Record, spot: int, gain: float) -> None:
     trail.spots[trail.count], trail.gains[trail.count] = spot, gain
     trail.count += 1
+
+
+@formula
+def append_filtered(trail: Record, spot: int, gain: float, qop: float, var_qop: float) -> None:
+    append(trail, spot, gain)
+    if trail.followed < SEED_HITS:
+        trail.followed, trail.qop, trail.var_qop = trail.followed + 1, qop, var_qop
 
 
 @formula
