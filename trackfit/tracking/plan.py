@@ -13,7 +13,7 @@ from trackfit.tracking.following import END_COST
 from trackfit.tracking.navigation import NO_LAYER
 from trackfit.tracking.precision import in_single_precision
 from trackfit.tracking.rays import MOST_CROSSINGS, points_on_layers, shoot_rays
-from trackfit.tracking.triples import in_fans, options_of, triples_of, without_mirrors
+from trackfit.tracking.triples import add_kinks, in_fans, merged, options_of, triples_of
 
 PASS = np.dtype(
     [
@@ -36,6 +36,7 @@ PASS = np.dtype(
 WARINESS, LONG_TRACK = 1.5, 5
 FAR = 2.0  # the spread of displaced test tracks
 DISPLACED = 0.1  # passes with a larger spread take their triples from displaced test tracks
+UNBROKEN, BROKEN = ((1, 1),), ((1, 2), (2, 1))  # layers from a seed's first hit to its second, and on to its third
 
 
 class Step(NamedTuple):
@@ -49,7 +50,7 @@ class Step(NamedTuple):
     least_seed_gain: float
     most_partners: int
     chances: int  # on how many triples each track can be seeded
-    skips: bool = False  # whether seeds skip a layer
+    strides: tuple[tuple[int, int], ...] = UNBROKEN
     least_crowd: int = 0  # for a pass that only thins the hits for a looser one
     most_free: float = 1.0
     either_way: bool = False  # whether seeds may run against the order of their triple
@@ -62,7 +63,7 @@ IN_A_FIELD = (
     Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2),  # soft ones
     Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2),  # slightly displaced
     Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3),  # short, or slow
-    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, skips=True),  # with a hole in every seed
+    Step(1.0, 2.0, 1.0, 0.002, 2.0, -3.0, 200, 1, BROKEN),  # with a hole in every seed
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5),  # displaced
     Step(1.0, 3.0, 1.0, 12.0, 3.5, -8.0, 30, MOST_CROSSINGS),  # from anywhere, where few hits are left
 )
@@ -72,8 +73,7 @@ WITH_NO_FIELD = (
     Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2, least_crowd=150),
     Step(1.0, 1.0, 0.75, 0.02, 3.0, -2.0, 1000, 1),  # the rest from the beam
     Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2, least_crowd=50),
-    Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 3),  # short, slow or slightly displaced
-    Step(1.0, 2.0, 1.0, 0.1, 1.5, -3.0, 200, 1, skips=True),
+    Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 2, UNBROKEN + BROKEN),  # short, slow or slightly displaced
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced
     Step(1.0, 2.0, 1.5, 12.0, 2.8, -8.0, 30, MOST_CROSSINGS, either_way=True),  # from anywhere
     # Far softer than is typical. If few typical tracks were found, these would more likely be bent by a field.
@@ -95,9 +95,9 @@ def make_plan(geometry: Geometry) -> Plan:
     nearest = np.percentile(np.linalg.norm(offsets, axis=1), 0.5)
     prompt, displaced = (shoot_rays(geometry, targets, spread * nearest, rng) for spread in (0.0, FAR))
     n_layers = len(geometry.layers)
-    plain, far = (options_of(rays, n_layers, 1, 1) for rays in (prompt, displaced))
-    skipping = options_of(prompt, n_layers, 1, 2), options_of(prompt, n_layers, 2, 1)
-    gapped = np.concatenate([options.keys for options in skipping])
+    near = {stride: options_of(prompt, n_layers, *stride) for stride in UNBROKEN + BROKEN}
+    far = {stride: options_of(displaced, n_layers, *stride) for stride in UNBROKEN}
+    gapped = np.concatenate([near[stride].keys for stride in BROKEN])
 
     # Only where the strict passes can succeed does their failure show that the hits are noise.
     has_long_tracks = np.median(np.sum(prompt["layer"] != NO_LAYER, axis=1)) >= LONG_TRACK
@@ -111,10 +111,11 @@ def make_plan(geometry: Geometry) -> Plan:
         row.wariness = WARINESS if has_long_tracks else 0.0
         row.start_cost = 0.0 if step.spread > DISPLACED else END_COST  # displaced tracks are born anywhere
         row.first_triple = sum(len(earlier) for earlier in chosen)
-        offered = skipping if step.skips else [far if step.spread > DISPLACED else plain]
-        triples = np.concatenate([triples_of(one, step.chances, geometry.layers, gapped) for one in offered])
-        chosen.append(in_fans(without_mirrors(triples) if step.either_way else triples))
+        offered = far if step.spread > DISPLACED else near
+        triples = np.concatenate([triples_of(offered[one], step.chances, n_layers, gapped) for one in step.strides])
+        chosen.append(in_fans(merged(triples, step.either_way)))
         row.stop_triple = sum(len(earlier) for earlier in chosen)
     triples = np.concatenate(chosen)
     triples["number"] = np.arange(len(triples))
+    add_kinks(triples, geometry.layers)
     return Plan(passes, triples, in_single_precision(geometry))

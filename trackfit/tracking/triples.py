@@ -56,23 +56,19 @@ def options_of(crossings: Records, n_layers: int, before: int, after: int) -> Op
     )
     is_rare = counts[triple] < RARE * np.bincount(layer[middle])[layer[middle]]
     choice = np.empty(len(rays), np.int64)
-    choice[np.argsort((2 * rays + is_rare) * (PREFERENCE.max() + 1) + PREFERENCE[first + before], kind="stable")] = (
-        first
-    )
+    order = np.argsort((2 * rays + is_rare) * (PREFERENCE.max() + 1) + PREFERENCE[first + before], kind="stable")
+    choice[order] = first  # which counts from 0 along each ray
     choice[is_rare & (choice > 0)] = len(PREFERENCE)
     mean_field = (field[outer] - field[inner]).T / (path[outer] - path[inner])
     return Options(keys, triple, first + before, choice, v[middle], mean_field)
 
 
-def triples_of(options: Options, chances: int, layers: Records, gapped: Ints) -> Records:
+def triples_of(options: Options, chances: int, n_layers: int, gapped: Ints) -> Records:
     """The triples of each track's favourite seeds, in the order in which to try them."""
     wanted = np.flatnonzero(options.choice < chances)
     counts = np.bincount(options.triple[wanted], minlength=len(options.keys))
-    keys, group, counts = (
-        options.keys[counts > 0],
-        (np.cumsum(counts > 0) - 1)[options.triple[wanted]],
-        counts[counts > 0],
-    )
+    is_used = counts > 0
+    keys, group, counts = options.keys[is_used], (np.cumsum(is_used) - 1)[options.triple[wanted]], counts[is_used]
 
     def mean(values: Floats | Ints) -> Floats:
         return np.bincount(group, values[wanted], len(counts)) / counts
@@ -83,7 +79,7 @@ def triples_of(options: Options, chances: int, layers: Records, gapped: Ints) ->
         return result
 
     triples = np.zeros(len(counts), TRIPLE).view(np.recarray)
-    triples.inner, triples.middle, triples.outer = np.unravel_index(keys, [len(layers)] * 3)
+    triples.inner, triples.middle, triples.outer = np.unravel_index(keys, [n_layers] * 3)
     triples.rank, triples.has_gaps = highest(options.rank), np.isin(keys, gapped)
     low, high = -highest(-options.v), highest(options.v)
     unseen = (high - low + 0.01 * np.abs(high + low)) * 3.0 / counts  # few rays miss the ends
@@ -93,23 +89,29 @@ def triples_of(options: Options, chances: int, layers: Records, gapped: Ints) ->
         np.transpose(field),
         np.sqrt(np.maximum(squared - np.square(field).sum(axis=0), 0.0)),
     )
-    kinks = np.array([_kink_at_one_gev(layer) for layer in layers])
-    triples.inner_kink, triples.middle_kink = kinks[triples.inner], kinks[triples.middle]
     return triples[np.lexsort((-counts, mean(options.choice).round()))]
+
+
+def add_kinks(triples: Records, layers: Records) -> None:
+    kinks = np.array([_kink_at_one_gev(layer) for layer in layers])
+    triples["inner_kink"], triples["middle_kink"] = kinks[triples["inner"]], kinks[triples["middle"]]
 
 
 def _kink_at_one_gev(layer: Record) -> float:
     return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
 
 
-def without_mirrors(triples: Records) -> Records:
-    """Where the beam says little, a triple makes the same straight seeds as its reverse, so one of them will do."""
-    place = {layers: number for number, layers in enumerate(triples[["inner", "middle", "outer"]].tolist())}
-    mirror = np.array([place.get(layers[::-1], number) for layers, number in place.items()], np.int64)
-    triples["either_way"] = mirror != np.arange(len(triples))
+def merged(triples: Records, either_way: bool) -> Records:
+    """Each set of layers once. Where the beam says little, a triple makes the same straight seeds as its reverse."""
+    ends = np.column_stack([triples["inner"], triples["outer"]])
+    keys = np.column_stack([triples["middle"], np.sort(ends, axis=1) if either_way else ends])
+    _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    triples["either_way"] = either_way & (np.bincount(group)[group] > 1)
     for name, widest in (("low_v", np.minimum), ("high_v", np.maximum), ("rank", np.maximum)):
-        triples[name] = widest(triples[name], triples[name][mirror])
-    return triples[(triples["inner"] <= triples["outer"]) | (triples["either_way"] == 0)]
+        widest.at(triples[name], first[group], triples[name].copy())
+    turned = (triples["either_way"] > 0) & (triples["inner"] > triples["outer"])  # all one way, to share their pairs
+    triples["inner"][turned], triples["outer"][turned] = ends[turned, 1], ends[turned, 0]
+    return triples[np.sort(first)]
 
 
 def in_fans(triples: Records) -> Records:
