@@ -8,6 +8,7 @@ from numba.core.dispatcher import Dispatcher
 import trackfit.tracking
 import trackfit.vertexing
 from trackfit.core import kernel
+from trackfit.core.linking import KernelCompiler
 
 
 def test_every_kernel_of_a_reconstruction_is_cached():
@@ -53,3 +54,17 @@ print(twice({name}(1.5)))
     for name in ("Before", "Afterwards"):
         (tmp_path / "changing.py").write_text(module.format(name=name))
         assert subprocess.check_output([sys.executable, "-c", "import changing"], cwd=tmp_path).strip() == b"3.0"
+
+
+def test_a_routine_is_not_forced_inline_by_the_formula_that_calls_it_first():
+    @kernel.routine
+    def square(x):
+        return x * x
+
+    @kernel.formula
+    def cube(x):
+        return x * square(x)
+
+    assert kernel._compile(lambda x: cube(x), pipeline_class=KernelCompiler)(2.0) == 8.0  # a kernel with no cache
+    forced = [[done.fndesc.inline for done in function.compiled.overloads.values()] for function in (cube, square)]
+    assert forced == [[True], [False]]

@@ -70,7 +70,8 @@ def _outer(function: Any, compiler: type) -> Any:
     return compiled
 
 
-def _inner(function: Any, **options: bool) -> Any:
+def _inner(function: Any, forceinline: bool = False, **options: bool) -> Any:
+    options["forceinline"] = forceinline  # unless told, numba takes this from whichever caller it meets first
     # The function stays a plain one, which numba can name in a cache key, and tells numba what to call in its place.
     # Unlike `register_jitable`, this compiles it once and not once for each kind of caller.
     function.compiled = _compile(function, no_cpython_wrapper=True, pipeline_class=InnerCompiler, **options)

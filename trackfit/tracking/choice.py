@@ -4,7 +4,7 @@ from math import inf
 from typing import NamedTuple
 
 from trackfit.core.arrays import Record
-from trackfit.core.kernel import formula, routine
+from trackfit.core.kernel import formula
 from trackfit.core.lanes import SINGLE_LANES, each, lane_numbers, lane_of, largest, spread, where
 from trackfit.core.vec import Vec, load
 from trackfit.detector.geometry import Local, margin, mm_per_u
@@ -43,7 +43,7 @@ def compare(spot: Record, state: State, covariance: Matrix, bend: Vec) -> tuple[
     return residual, summed(at_hit, track_errors(covariance, residual.lever), 1.0 + COVARIANCE_ROUNDING)
 
 
-@routine
+@formula
 def best_hit(event: Event, owner: int, index: int, state: State, covariance: Matrix, bend: Vec, wanted: bool) -> Choice:
     """The nearest hit on the layers `index`."""
     grid, layer = event.grid, event.geometry.layers[index]

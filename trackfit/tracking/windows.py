@@ -4,7 +4,7 @@ from math import copysign, inf, sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Record
-from trackfit.core.kernel import formula, routine
+from trackfit.core.kernel import formula
 from trackfit.core.lanes import SINGLE_LANES, each, lane_numbers, lane_of, lanes_at, push, spread, where
 from trackfit.core.vec import Vec, dot, shifted
 from trackfit.detector.geometry import local_axes, normal_at, to_local
@@ -59,7 +59,7 @@ def _covers(window: Window, period: float, u: float, v: float) -> bool:
     return (min(apart, period - apart) <= window.half_u) & (abs(v - window.v) <= window.half_v)
 
 
-@routine
+@formula
 def gather(grid: Grid, sheet: Record, window: Window, wanted: bool, most: int) -> Found:
     """List the spots in each wanted window. Once it has over `most` of them, the rest may be missing."""
     wanted &= (sheet.count > 0) & (abs(window.u) + abs(window.v) + window.half_u + window.half_v < inf)
