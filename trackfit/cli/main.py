@@ -4,6 +4,8 @@ Those modules import the package's heavy parts inside `run`, which keeps `--help
 """
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -29,6 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python ends with a search for garbage, which takes a fifth of a small job
     arguments = build_parser().parse_args(argv)
     try:
         return arguments.run(arguments) or 0
