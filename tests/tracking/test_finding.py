@@ -83,3 +83,17 @@ def test_the_order_does_not_matter_where_overlapping_pixels_have_the_same_centre
         order = np.random.default_rng(0).permutation(len(points))
         tracks.append([tf.reconstruct(shown, detector).tracks.chi2.tolist() for shown in (points, points[order])])
     assert all(one == other for one, other in tracks)
+
+
+def test_a_crowd_in_which_no_seed_stands_out_is_taken_from_its_edge():
+    sim = tf.simulate("telescope", 1, seed=5, gun={"count": 450})
+    result = tf.evaluate(tf.reconstruct(sim.hits, "telescope"), sim)
+    assert len(result.tracks) > 1700
+    assert result.efficiency > 0.97
+    assert result.fakes < 0.03
+
+
+def test_a_crowd_of_noise_hides_no_track_and_makes_none():
+    sim = tf.simulate("telescope", 1, seed=5, noise=20_000)
+    result = tf.evaluate(tf.reconstruct(sim.hits, "telescope"), sim)
+    assert (result.efficiency, result.fakes) == (1.0, 0.0)

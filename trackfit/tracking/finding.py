@@ -62,7 +62,7 @@ def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densit
     n_hits = n_free
     for step in plan.passes:
         is_needed = _crowd(event.grid.sheets) >= step.least_crowd and n_free <= step.most_free * n_hits
-        triple = step.first_triple if is_needed else step.stop_triple
+        triple, at_start = step.first_triple if is_needed else step.stop_triple, n_free
         while triple < step.stop_triple and n_free >= FEWEST_HITS:
             triple = propose(event, proposals, step, plan.triples, triple)
             if tally.candidates > 0:
@@ -70,15 +70,17 @@ def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densit
                 surcharge = _surcharge(step, n_left, n_tracks + tally.convincing)
                 tracks, weights = _winners(proposals.table, tally.candidates, surcharge, n_free)
                 n_tracks = _label(event, tracks, weights, labels, n_tracks, densities)
-                before, n_free = n_free, thin_grid(event.grid, event.geometry.layers, n_free, labels)
-                if triple == step.stop_triple and _pays_to_repeat(tally, before, n_free):
-                    triple = step.first_triple
+                n_free = thin_grid(event.grid, event.geometry.layers, n_free, labels)
+                if triple == step.stop_triple and n_free < THINNED * at_start and _pays_to_repeat(event, step, tally):
+                    triple, at_start = step.first_triple, n_free
 
 
 @formula
-def _pays_to_repeat(tally: Record, before: int, after: int) -> bool:
+def _pays_to_repeat(event: Event, step: Record, tally: Record) -> bool:
     """If many tracks were only just seeded, more lay beyond that limit, and thinner hits lift them over it."""
-    return tally.marginal > MARGINAL_SHARE * tally.convincing + FEW_HITS and after < THINNED * before
+    if step.persists:
+        return _crowd(event.grid.sheets) >= step.least_crowd
+    return tally.marginal > MARGINAL_SHARE * tally.convincing + FEW_HITS
 
 
 @formula

@@ -28,6 +28,7 @@ PASS = np.dtype(
         ("most_partners", "i8"),
         ("least_crowd", "i8"),  # with fewer free hits on the average one's layer, the pass is left out
         ("most_free", "f8"),  # and also with a larger share of the hits still free
+        ("persists", "i8"),
         ("first_triple", "i8"),
         ("stop_triple", "i8"),
     ]
@@ -53,13 +54,16 @@ class Step(NamedTuple):
     strides: tuple[tuple[int, int], ...] = UNBROKEN
     least_crowd: int = 0  # for a pass that only thins the hits for a looser one
     most_free: float = 1.0
+    persists: bool = False  # whether it is repeated until the crowd is gone, or no longer shrinks
     either_way: bool = False  # whether seeds may run against the order of their triple
 
 
-# From strict to loose: each pass thins the hits, which makes the next one cheaper and surer.
+# From strict to loose: each pass thins the hits, which makes the next one cheaper and surer. In a crowd no track stands
+# out by much, so the pass that persists asks for little, seeds on every triple, and works inward from the crowd's edge.
 IN_A_FIELD = (
     Step(6.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1),  # stiff tracks from the beam
     Step(2.3, 1.0, 0.75, 0.002, 12.0, -2.0, 1000, 1),
+    Step(2.3, 1.2, 0.75, 0.004, 3.0, -3.0, 1000, MOST_CROSSINGS, least_crowd=4000, persists=True),
     Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2),  # soft ones
     Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2),  # slightly displaced
     Step(1.0, 1.2, 2.0, 0.004, 1.5, -3.0, 200, 3),  # short, or slow
@@ -69,9 +73,8 @@ IN_A_FIELD = (
 )
 # Straight tracks have far fewer partners, so each pass can be wider.
 WITH_NO_FIELD = (
-    Step(1.0, 0.5, 0.75, 0.002, 14.0, -1.0, 1000, 1, least_crowd=250),  # stiff tracks from the beam
-    Step(1.0, 1.5, 0.75, 0.004, 8.0, -3.0, 1000, 2, least_crowd=150),
-    Step(1.0, 1.0, 0.75, 0.02, 3.0, -2.0, 1000, 1),  # the rest from the beam
+    Step(1.0, 1.0, 0.75, 0.004, 1.5, -3.0, 1000, MOST_CROSSINGS, least_crowd=150, persists=True),
+    Step(1.0, 1.0, 0.75, 0.02, 3.0, -2.0, 1000, 1),  # from the beam
     Step(1.0, 2.0, 0.75, 0.2, 6.0, -3.0, 100, 2, least_crowd=50),
     Step(1.0, 2.0, 1.5, 0.1, 1.5, -3.0, 200, 2, UNBROKEN + BROKEN),  # short, slow or slightly displaced
     Step(1.0, 2.0, 0.75, 0.8, 4.5, -3.0, 60, 5, least_crowd=30),  # displaced
@@ -105,7 +108,7 @@ def make_plan(geometry: Geometry) -> Plan:
     passes = np.zeros(len(schedule), PASS).view(np.recarray)
     chosen: list[Records] = []
     for row, step in zip(passes, schedule, strict=True):
-        for name in ("softness", "scattering", "cost", "least_seed_gain", "most_partners", "least_crowd", "most_free"):
+        for name in set(step._fields) & set(row.dtype.names):
             row[name] = getattr(step, name)
         row.min_pt, row.spread = step.min_pt * setup.min_pt, step.spread * nearest
         row.wariness = WARINESS if has_long_tracks else 0.0
