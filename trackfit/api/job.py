@@ -16,7 +16,7 @@ from trackfit.api.settings import FieldLike, is_fuzzy, require_field, with_field
 from trackfit.api.summary import RunSummary, progress_bar
 from trackfit.api.task import Order, Task
 from trackfit.core.errors import TrackfitError
-from trackfit.core.threads import count_workers
+from trackfit.core.threads import count_workers, map_threaded
 from trackfit.detector.loading import DetectorLike
 from trackfit.display.summaries import counted
 from trackfit.io.atomic import FilePath, WriteError
@@ -25,7 +25,6 @@ from trackfit.io.checkpoints import Checkpoints, Finished
 from trackfit.io.chunks import Chunk, make_chunks, make_parts
 from trackfit.io.cluster import ClusterError, connected, map_on_cluster
 from trackfit.io.names import Choices
-from trackfit.io.ordered import map_threaded
 from trackfit.io.paths import Files, find_inputs
 from trackfit.io.source import Request, Source, common_type
 from trackfit.io.tables import check_output, writing

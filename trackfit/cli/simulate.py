@@ -25,8 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
     from trackfit.api.simulate import GENERATORS, Job, simulation_writer
-    from trackfit.core.threads import count_workers
-    from trackfit.io.ordered import map_threaded
+    from trackfit.core.threads import count_workers, map_threaded
     from trackfit.io.tables import encode
 
     if arguments.first and arguments.events is None:

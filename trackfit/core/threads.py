@@ -1,10 +1,11 @@
 """Threads over independent pieces of work. Kernels are serial and release the GIL, so results never depend on this."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,12 +34,34 @@ def run_threaded(work: Callable[[Piece], Result], pieces: Sequence[Piece], worke
 
 def stream_threaded(work: Callable[[Piece], Result], pieces: Sequence[Piece], workers: int | None) -> Iterator[Result]:
     """The same results, each as soon as it is ready."""
-    threads = min(count_workers(workers), len(pieces))
+    return map_threaded(work, pieces, min(count_workers(workers), len(pieces)), ahead=len(pieces))
+
+
+def map_threaded(
+    work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int = 1
+) -> Generator[Result, None, None]:
+    """Like `map`, in bounded memory: beside a piece for each thread, only `ahead` more are begun."""
     if threads <= 1:
         yield from map(work, pieces)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(work, pieces)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from in_order((pool.submit(work, piece) for piece in pieces), lambda: threads + ahead)
+
+
+def in_order(futures: Iterable[Any], depth: Callable[[], int]) -> Generator[Any, None, None]:
+    """The results of futures, of which no more than `depth()` are asked for ahead. The rest are cancelled on exit."""
+    pending: deque[Any] = deque()
+    try:
+        for future in futures:
+            pending.append(future)
+            del future
+            while len(pending) > depth():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def split_events(table: Table, rows: int = ROWS_PER_PIECE) -> list[Table]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
+from trackfit.core.threads import map_threaded
 from trackfit.io.hit_columns import are_distinct, event_starts
-from trackfit.io.ordered import map_threaded
 from trackfit.io.paths import Input, open_source
 from trackfit.io.source import Groups, Request, Source, Span
 

@@ -7,8 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from trackfit.core.errors import TrackfitError
-from trackfit.core.threads import Piece, Result
-from trackfit.io.ordered import in_order
+from trackfit.core.threads import Piece, Result, in_order
 
 CONNECT_SECONDS = 10
 TASKS_PER_THREAD = 2

@@ -10,6 +10,8 @@ from trackfit.core.arrays import Floats
 from trackfit.core.kernel import formula
 from trackfit.core.vec import Vec, across, cross, dot, rejected, scaled, shifted, unit
 
+U, V, SLOPE_U, SLOPE_V, QOP = range(5)  # the order of the deviations, where they are in an array
+
 
 class State(NamedTuple):
     position: Vec

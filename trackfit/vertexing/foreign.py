@@ -6,8 +6,8 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.tracking.state import QOP, SLOPE_U, SLOPE_V, U, V
 
-U, V, SLOPE_U, SLOPE_V, QOP = range(5)
 ROUNDING = 1e-5  # in correlations: covariances are often stored in single precision
 
 

@@ -11,8 +11,9 @@ from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.detector.stopping import RIGIDITIES
 from trackfit.tracking.gas.entries import visible_share
 from trackfit.tracking.gas.motion import FITTED_POWER, energy_loss_at
-from trackfit.tracking.gas.paths import QOP, Paths, best_in, extent, joined, taken
+from trackfit.tracking.gas.paths import Paths, best_in, extent, joined, taken
 from trackfit.tracking.gas.smoothing import NO_FIT, smooth
+from trackfit.tracking.state import QOP
 
 # Prices, in chi2.
 FITTED_PRICE, LOSS_PRICE = 16.0, 7.0  # of a free rate of loss, against a listed species and against no loss

@@ -65,30 +65,16 @@ def advance(volume: Volume, species: int, state: State, rate: float, path: float
 
     kink = qop_variance = 0.0
     if in_gas:
-        thickness = HIGHLAND_STEPS * medium.step / medium.radiation_length * kind.charge**2
-        kink = scattering_variance(size * size, kind.mass / kind.charge, thickness) * length
-        kink /= HIGHLAND_STEPS * medium.step * kind.charge**2
-        kink += medium.distortion * length
+        kink = _kink_in_gas(medium, kind, size, length)
         bohr = BOHR_GEV2_PER_MM * medium.electron_density * length * (size * inverse_beta) ** 2
         qop_variance = qop * qop * min(bohr, (growth - 1.0) ** 2)
     if species == LOOSE:
         kink = LOOSE_SCATTERING * kink + LOOSE_KINK**2 * length / medium.step
         qop_variance = _wander(volume, size, GEV_PER_TESLA_MM * norm(field) * size) * qop * qop * length
-    chain, half = 0.5 * (1.0 + slope), 0.5 * by_rate * state.qop
-    return Move(
-        State(position, direction, unit(rejected(end.u, direction)), qop),
-        Matrix(
-            _chained(jacobian.u, chain),
-            _chained(jacobian.v, chain),
-            _chained(jacobian.slope_u, chain),
-            _chained(jacobian.slope_v, chain),
-            Five(0.0, 0.0, 0.0, 0.0, slope),
-        ),
-        Five(jacobian.u.qop * half, jacobian.v.qop * half, jacobian.slope_u.qop * half, 0.0, 2.0 * half),
-        min(kink, LARGEST_KINK**2),
-        qop_variance,
-        RATE_WANDER * rate * rate * abs(growth - 1.0) if species == FITTED else 0.0,
-    )
+    rate_variance = RATE_WANDER * rate * rate * abs(growth - 1.0) if species == FITTED else 0.0
+    after = State(position, direction, unit(rejected(end.u, direction)), qop)
+    by_state, by_its_rate = _with_loss(jacobian, slope, by_rate * state.qop)
+    return Move(after, by_state, by_its_rate, min(kink, LARGEST_KINK**2), qop_variance, rate_variance)
 
 
 @formula
@@ -107,6 +93,25 @@ def through_layer(volume: Volume, species: int, move: Move, layer: Record) -> Mo
 def _size_of_qop(medium: Record, state: State) -> float:
     """The |q/p| at which matter acts on a track."""
     return max(abs(state.qop), 1e-4) if medium.has_momentum else medium.typical_qop
+
+
+@formula
+def _kink_in_gas(medium: Record, kind: Record, size: float, length: float) -> float:
+    """The variance of a step's kink at |q/p| = size."""
+    stretch = HIGHLAND_STEPS * medium.step * kind.charge**2
+    scattering = scattering_variance(size * size, kind.mass / kind.charge, stretch / medium.radiation_length)
+    return (scattering / stretch + medium.distortion) * length
+
+
+@formula
+def _with_loss(jacobian: Matrix, slope: float, by_rate: float) -> tuple[Matrix, Five]:
+    """A step's derivatives by the state and by the rate, from those of its final q/p. It bends with the mean q/p."""
+    (u, v, slope_u, slope_v, _), chain, half = jacobian, 0.5 * (1.0 + slope), 0.5 * by_rate
+    of_qop = Five(0.0, 0.0, 0.0, 0.0, slope)
+    return (
+        Matrix(_chained(u, chain), _chained(v, chain), _chained(slope_u, chain), _chained(slope_v, chain), of_qop),
+        Five(u.qop * half, v.qop * half, slope_u.qop * half, 0.0, by_rate),
+    )
 
 
 @formula

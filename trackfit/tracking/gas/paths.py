@@ -8,9 +8,9 @@ from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_o
 from trackfit.core.kernel import formula, kernel
 from trackfit.core.vec import Vec, load, minus, norm, scaled, shifted, store
 from trackfit.tracking.kalman import Errors, Residual
-from trackfit.tracking.state import State, reversed_state, v_axis
+from trackfit.tracking.state import QOP, State, reversed_state, v_axis
 
-U, V, SLOPE_U, SLOPE_V, QOP, RATE = range(6)  # the deviations of a knot, as in state.py, and of its rate of loss
+RATE = QOP + 1  # a knot deviates as a State does, and also in its rate of loss
 SEEN, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
 UNDER_REVERSAL = np.array([1.0, -1.0, -1.0, 1.0])  # the signs that the first four take
 

@@ -13,7 +13,7 @@ from trackfit.core.matrix import cholesky, invert_factored
 from trackfit.core.vec import Vec, dot, in_units, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.tracking.gas.motion import advance, step_at
-from trackfit.tracking.gas.paths import OF_STATE, Paths, U, V, state_of_knot, store_state
+from trackfit.tracking.gas.paths import OF_STATE, Paths, state_of_knot, store_state
 from trackfit.tracking.kalman import (
     Ellipsoid,
     Errors,
@@ -27,6 +27,8 @@ from trackfit.tracking.kalman import (
     weighted,
 )
 from trackfit.tracking.state import (
+    U,
+    V,
     chained,
     diagonal,
     inner,
@@ -65,14 +67,11 @@ def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubt
     medium, width = volume.medium, volume.medium.width
     center, sigma = load(medium.beam_center), load(medium.beam_sigma)
     beam = Ellipsoid(sigma.x**2, sigma.y**2, sigma.z**2, 0.0, 0.0, 0.0)
-    nobody, ball = len(tracks), Vec(width, width, width)
+    blurred = Vec(sqrt(beam.xx + width**2), sqrt(beam.yy + width**2), sqrt(beam.zz + width**2))
+    nobody, wide = len(tracks), Vec(3.0 * width, 3.0 * width, 3.0 * width)
     for k, track in enumerate(tracks):
-        leaders[k], doubts[k], track.has_vertex = ALONE, inf, False
-        for i in range(OF_STATE):
-            track.force[i] = 0.0
-            for j in range(OF_STATE):
-                track.information[i, j] = 0.0
-        blurred = Vec(sqrt(beam.xx + width**2), sqrt(beam.yy + width**2), sqrt(beam.zz + width**2))
+        leaders[k], doubts[k] = ALONE, inf
+        _unbind(track)
         if track.is_fitted and _reach(volume, track, knots, center, blurred) and _fits(medium, track, center, beam):
             leaders[k] = k
             point, errors = _vertex(medium, tracks[k : k + 1], leaders[k : k + 1], k, nobody, work)
@@ -87,27 +86,40 @@ def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubt
         _reach(volume, tracks[leader], knots, center, blurred)
         point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
         for k, track in enumerate(tracks):
-            if leaders[k] == ALONE and norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step:
-                wide = Vec(3.0 * width, 3.0 * width, 3.0 * width)
-                if (
-                    track.is_fitted
-                    and _reach(volume, track, knots, point, wide)
-                    and _fits(medium, track, point, errors)
-                ):
-                    leaders[k], doubts[k] = leader, inf
-        for turn in range(2):  # once more, with each track taken up at the better point
-            point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
-            for k, track in enumerate(tracks):
-                if leaders[k] == leader:
-                    _reach(volume, track, knots, point, ball)
-                    store(track.vertex, point)
-                    direction = load(track.origin.direction)
-                    track.vertex_variance = dot(direction, times(errors, direction))
-                    track.has_vertex = turn > 0
+            is_near = norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step
+            may_join = leaders[k] == ALONE and track.is_fitted and is_near
+            if may_join and _reach(volume, track, knots, point, wide) and _fits(medium, track, point, errors):
+                leaders[k], doubts[k] = leader, inf
+        _settle(volume, tracks, knots, leaders, leader, work)
+
+
+@formula
+def _unbind(track: Record) -> None:
+    track.has_vertex = False
+    for i in range(OF_STATE):
+        track.force[i] = 0.0
+        for j in range(OF_STATE):
+            track.information[i, j] = 0.0
+
+
+@formula
+def _settle(volume: Volume, tracks: Records, knots: Records, leaders: Ints, leader: int, work: Floats) -> None:
+    """Fit the vertex of a leader's tracks, and bind each of them to the vertex of the others."""
+    medium, nobody = volume.medium, len(tracks)
+    ball = Vec(medium.width, medium.width, medium.width)
+    for turn in range(2):  # once more, with each track taken up at the better point
+        point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
         for k, track in enumerate(tracks):
             if leaders[k] == leader:
-                point, errors = _vertex(medium, tracks, leaders, leader, k, work)
-                _bind(medium, track, point, errors)
+                _reach(volume, track, knots, point, ball)
+                store(track.vertex, point)
+                direction = load(track.origin.direction)
+                track.vertex_variance = dot(direction, times(errors, direction))
+                track.has_vertex = turn > 0
+    for k, track in enumerate(tracks):
+        if leaders[k] == leader:
+            point, errors = _vertex(medium, tracks, leaders, leader, k, work)
+            _bind(medium, track, point, errors)
 
 
 @routine

@@ -147,6 +147,17 @@ def _refer_to_vertex(row: Record, state: State, covariance: Matrix, field: Vec, 
     describe_parameters(row, state, load_matrix(row.covariance), row.charge != 0)
 
 
+def _measured_loss(paths: Paths, rigidity: Floats) -> tuple[Floats, Floats]:
+    """The share of momentum lost per mm at the start, and its error: as fitted, or else from end to end."""
+    tracks, qop = paths.tracks, paths.knots["qop"]
+    per_rate = np.where(tracks["species"] == FITTED, rigidity**-FITTED_POWER, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slowing = 1.0 - (qop[tracks["first"]] / qop[tracks["stop"] - 1]) ** FITTED_POWER
+        end_to_end = np.maximum(slowing, 0.0) / (FITTED_POWER * tracks["length"])
+    loss = np.where(tracks["species"] == LOOSE, end_to_end, paths.knots["rate"][tracks["first"]] * per_rate)
+    return loss, np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
+
+
 def extra_columns(
     volume: Volume, names: list[str], paths: Paths, rows: Records, misfits: Floats
 ) -> dict[str, np.ndarray]:
@@ -159,15 +170,9 @@ def extra_columns(
     momentum = rigidity * volume.species["charge"][species]
     energy_per_share = momentum**2 / np.hypot(momentum, mass)
 
-    per_rate = np.where(species == FITTED, rigidity**-FITTED_POWER, np.nan)
-    loss = paths.knots["rate"][tracks["first"]] * per_rate
-    sigma_loss = np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
+    (loss, sigma_loss), power = _measured_loss(paths, rigidity), np.zeros(len(rows))
     with np.errstate(divide="ignore", invalid="ignore"):
-        slowing = 1.0 - (paths.knots["qop"][tracks["first"]] / paths.knots["qop"][tracks["stop"] - 1]) ** FITTED_POWER
-        loss = np.where(
-            species == LOOSE, np.maximum(slowing, 0.0) / (FITTED_POWER * tracks["length"]), loss
-        )  # from end to end
-        reach, power = 1.0 / (FITTED_POWER * loss), np.zeros(len(rows))
+        reach = 1.0 / (FITTED_POWER * loss)
         sigma_reach = reach * sigma_loss / loss
     for kind in np.unique(species[is_known]):
         own, logs = is_known & (species == kind), volume.log_rates[kind]

@@ -16,22 +16,22 @@ from trackfit.core.vec import dot, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FITTED, Volume
 from trackfit.tracking.gas.motion import FITTED_POWER, advance, largest_qop, through_layer
-from trackfit.tracking.gas.paths import (
-    N_PARAMETERS,
-    OF_STATE,
+from trackfit.tracking.gas.paths import N_PARAMETERS, OF_STATE, RATE, SEEN, Paths, state_of_knot, store_state
+from trackfit.tracking.helix import helix_of, path_to_point
+from trackfit.tracking.state import (
     QOP,
-    RATE,
-    SEEN,
     SLOPE_U,
     SLOPE_V,
-    Paths,
+    Five,
+    State,
     U,
     V,
-    state_of_knot,
-    store_state,
+    corrected,
+    load_five,
+    mixed,
+    store_five,
+    v_axis,
 )
-from trackfit.tracking.helix import helix_of, path_to_point
-from trackfit.tracking.state import Five, State, corrected, load_five, mixed, store_five, v_axis
 
 CONVERGED = 0.05  # the chi2 of a move that is too small to repeat
 LONGEST_MOVE, LARGEST_TURN = 1.5, 0.5  # steps and rad by which a knot may move in one iteration
@@ -121,7 +121,7 @@ def _link(volume: Volume, species: int, knot: Record, following: Record, link: R
 @routine
 def _filter_back(knots: Records, work: Work) -> tuple[float, float]:
     """Gather what all hits say about the first knot. Returns the chi2 if it stays, and the price of the free kinks."""
-    information, force, product, n = work.information, work.force, work.matrix, N_PARAMETERS
+    information, force, n = work.information, work.force, N_PARAMETERS
     chi2 = evidence = 0.0
     for i in range(n):
         force[i] = 0.0
@@ -133,40 +133,54 @@ def _filter_back(knots: Records, work: Work) -> tuple[float, float]:
             force[i] += knots[k].force[i]
             for j in range(SEEN):
                 information[i, j] += knots[k].information[i, j]
-        if k == 0:
-            break
-        link = work.links[k - 1]
-        for noisy in range(SLOPE_U, n):
-            stiffness = link.variance[noisy] * information[noisy, noisy]
-            give = link.variance[noisy] / (1.0 + stiffness)
-            evidence += log1p(stiffness)
-            link.offset[noisy] = give * force[noisy]
-            chi2 -= link.offset[noisy] * force[noisy]
-            for i in range(n):
-                work.deviation[i], link.feedback[noisy, i] = information[noisy, i], give * information[noisy, i]
-            for i in range(n):
-                force[i] -= work.deviation[i] * link.offset[noisy]
-                for j in range(n):
-                    information[i, j] -= work.deviation[i] * link.feedback[noisy, j]
-        for i in range(n):
-            pull = 0.0
-            for j in range(n):
-                pull += information[i, j] * link.defect[j]
-                product[i, j] = 0.0
-                for m in range(n):
-                    product[i, j] += information[i, m] * link.jacobian[m, j]
-            chi2 += link.defect[i] * (pull - 2.0 * force[i])
-            work.deviation[i] = force[i] - pull
-        for i in range(n):
-            force[i] = 0.0
-            for m in range(n):
-                force[i] += link.jacobian[m, i] * work.deviation[m]
-            for j in range(i + 1):
-                total = 0.0
-                for m in range(n):
-                    total += link.jacobian[m, i] * product[m, j]
-                information[i, j] = information[j, i] = total
+        if k > 0:
+            chi2, evidence = _free_kinks(work.links[k - 1], work, chi2, evidence)
+            chi2 = _carry_back(work.links[k - 1], work, chi2)
     return chi2, evidence
+
+
+@formula
+def _free_kinks(link: Record, work: Work, chi2: float, evidence: float) -> tuple[float, float]:
+    """Let the link's scattering and straggling take up what they can of the later hits' pull."""
+    information, force, n = work.information, work.force, N_PARAMETERS
+    for noisy in range(SLOPE_U, n):
+        stiffness = link.variance[noisy] * information[noisy, noisy]
+        give = link.variance[noisy] / (1.0 + stiffness)
+        evidence += log1p(stiffness)
+        link.offset[noisy] = give * force[noisy]
+        chi2 -= link.offset[noisy] * force[noisy]
+        for i in range(n):
+            work.deviation[i], link.feedback[noisy, i] = information[noisy, i], give * information[noisy, i]
+        for i in range(n):
+            force[i] -= work.deviation[i] * link.offset[noisy]
+            for j in range(n):
+                information[i, j] -= work.deviation[i] * link.feedback[noisy, j]
+    return chi2, evidence
+
+
+@formula
+def _carry_back(link: Record, work: Work, chi2: float) -> float:
+    """Refer the information and the force to the knot at which the link starts."""
+    information, force, product, n = work.information, work.force, work.matrix, N_PARAMETERS
+    for i in range(n):
+        pull = 0.0
+        for j in range(n):
+            pull += information[i, j] * link.defect[j]
+            product[i, j] = 0.0
+            for m in range(n):
+                product[i, j] += information[i, m] * link.jacobian[m, j]
+        chi2 += link.defect[i] * (pull - 2.0 * force[i])
+        work.deviation[i] = force[i] - pull
+    for i in range(n):
+        force[i] = 0.0
+        for m in range(n):
+            force[i] += link.jacobian[m, i] * work.deviation[m]
+        for j in range(i + 1):
+            total = 0.0
+            for m in range(n):
+                total += link.jacobian[m, i] * product[m, j]
+            information[i, j] = information[j, i] = total
+    return chi2
 
 
 @routine
