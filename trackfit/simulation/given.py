@@ -105,9 +105,10 @@ def given_particles(table: Table, events: Ints, dice: Dice) -> Generated:
     particles["position"] = np.stack([table[name][rows] for name in POSITION], axis=1)
     particles["momentum"] = np.stack([table[name][rows] for name in MOMENTUM], axis=1)
     origins = np.column_stack([particle_events, particles["position"]])[is_primary]
-    points, places = np.unique(origins, axis=0, return_inverse=True)
+    is_new = np.diff(origins, axis=0, prepend=np.nan).any(axis=1)  # sorting rows is slow, and most repeat the last
+    points, places = np.unique(origins[is_new], axis=0, return_inverse=True)
     particles["vertex"] = NONE
-    particles["vertex"][is_primary] = places.ravel()
+    particles["vertex"][is_primary] = places.ravel()[np.cumsum(is_new) - 1]
     particles["vertex"][~is_primary] = particles["vertex"][particles["parent"][~is_primary]]
     vertices = np.zeros(len(points), VERTEX)
     vertices["event"], vertices["position"] = points[:, 0], points[:, 1:]
