@@ -11,6 +11,7 @@ import logging
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -84,8 +85,8 @@ def beside_acts(data: Path, name: str, folder: Path, seed: int | None) -> None:
             "reconstruct", folder / "hits.csv.gz", "--detector", "generic", "--workers", 1, "-o", folder / "out.root"
         ).cpu,
     }
-    for label, time in times.items():
-        print(f"  {label:24}{1e3 * time / len(hits):8.3f} ms, {acts_ms * len(hits) / time / 1e3:4.1f} times faster")
+    for label, spent in times.items():
+        print(f"  {label:24}{1e3 * spent / len(hits):8.3f} ms, {acts_ms * len(hits) / spent / 1e3:4.1f} times faster")
     fit_us = (
         1e6 * seconds(partial(tf.fit_tracks, hits, reco.labels, "generic", workers=1)) / ak.sum(ak.num(reco.tracks))
     )
@@ -107,9 +108,9 @@ def specialists(data: Path, scratch: Path) -> None:
 def without_description(data: Path) -> None:
     for name, field in (("pp200", 2.0), ("telescope", 0.0), ("trackml", 2.0)):
         hits = tf.read_hits(data / name / "hits.csv.gz")[BARE]
-        time = seconds(partial(tf.describe, hits, field=field), 1)
+        spent = seconds(partial(tf.describe, hits, field=field), 1)
         figures = tf.evaluate(tf.reconstruct(hits, field=field), data / name)
-        print(f"{name} from positions alone, described in {time:.1f} s: {finding(figures)}")
+        print(f"{name} from positions alone, described in {spent:.1f} s: {finding(figures)}")
 
 
 def desy_telescope(folder: Path) -> None:
@@ -147,18 +148,18 @@ def extremes(scratch: Path) -> None:
     rng, size = np.random.default_rng(0), 1_000_000
     crowded = tf.simulate("generic", 1, collisions={"pileup": 1400})
     noise = tf.simulate("generic", 1, collisions={"pileup": 1, "multiplicity": 0}, noise=size)
-    events = {
-        "collisions": crowded.hits,
-        "noise": noise.hits,
-        "identical hits": np.tile([32.0, 0, rng.normal()], (size, 1)),
+    beam = tf.simulate("telescope", 1, gun={"count": 600})
+    events = {  # the hits, their detector, and their truth
+        "collisions": (crowded.hits, "generic", crowded),
+        "noise": (noise.hits, "generic", None),
+        "identical hits": (np.tile([32.0, 0, rng.normal()], (size, 1)), "generic", None),
+        "a dense beam": (beam.hits, "telescope", beam),
     }
-    for name, hits in events.items():
-        results = []
-        time = seconds(lambda hits=hits, results=results: results.append(tf.reconstruct(hits, "generic", workers=1)), 1)
-        quality = f"; {finding(tf.evaluate(results[0], crowded))}" if name == "collisions" else ""
-        print(
-            f"{len(results[0].labels[0]):,} hits of {name}: {time:.1f} s, {len(results[0].tracks[0])} tracks{quality}"
-        )
+    for name, (hits, detector, truth) in events.items():
+        start = time.process_time()
+        reco = tf.reconstruct(hits, detector, workers=1)
+        spent, quality = time.process_time() - start, f"; {finding(tf.evaluate(reco, truth))}" if truth else ""
+        print(f"{len(reco.labels[0]):,} hits of {name}: {spent:.2f} s, {len(reco.tracks[0])} tracks{quality}")
 
     tf.simulate("barrel", 10).write(scratch / "small")
     small = ["reconstruct", scratch / "small" / "hits.csv", "--detector", "barrel", "-o", scratch / "small.root"]
