@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.core.kernel import kernel, routine
+from trackfit.core.kernel import kernel, routine, subkernel
 from trackfit.core.sorting import group_by, make_heap, pop_heap, sift_down
 from trackfit.engine.objective import Candidates
 
@@ -68,6 +68,14 @@ def select(candidates: Candidates, n_hits: int, kinds: Ints, quotas: Ints) -> Bo
         if not improved:
             break
     return choice.chosen
+
+
+@subkernel
+def select_freely(candidates: Candidates, n_hits: int) -> Bools:
+    """`select` with no limit on how many are chosen."""
+    quota = np.empty(1, np.int64)
+    quota[0] = len(candidates.costs)
+    return select(candidates, n_hits, np.zeros(len(candidates.costs), np.int64), quota)
 
 
 @routine

@@ -9,7 +9,7 @@ from trackfit.core.kernel import formula, long_kernel, routine, subkernel
 from trackfit.core.units import NOISE
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.engine.selection import select
+from trackfit.engine.selection import select_freely
 from trackfit.tracking.following import empty_walkers
 from trackfit.tracking.grid import empty_grid, fill_grid, thin_grid
 from trackfit.tracking.plan import Plan
@@ -98,9 +98,7 @@ def _winners(table: Candidates, size: int, surcharge: float, n_spots: int) -> tu
     candidates = Candidates(table.offsets[: size + 1], table.hits, table.gains, table.costs[:size])
     for k in range(size):
         table.costs[k] += surcharge
-    quota = np.empty(1, np.int64)
-    quota[0] = size
-    count = _keep(candidates, select(candidates, n_spots, np.zeros(size, np.int64), quota))
+    count = _keep(candidates, select_freely(candidates, n_spots))
     tracks = Candidates(table.offsets[: count + 1], table.hits, table.gains, table.costs[:count])
     weights = np.empty(table.offsets[count], np.float64)
     assign(tracks, n_spots, HARD, weights)

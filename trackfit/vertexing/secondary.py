@@ -17,7 +17,7 @@ from trackfit.core.vec import load
 from trackfit.detector.field import Field
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
-from trackfit.engine.selection import select
+from trackfit.engine.selection import select_freely
 from trackfit.vertexing.bundles import WIDTH
 from trackfit.vertexing.columns import FITTED, LINK, NO_VERTEX, SECONDARY, VERTEX, Found, add_vertex, place_of, put
 from trackfit.vertexing.decays import describe_flight, flies_ahead, measure_pointing
@@ -170,10 +170,10 @@ def _choose(shop: Workshop, n_displaced: int) -> tuple[Candidates, Floats, Recor
     most = ENTRIES_PER_TRACK // 2 * n_displaced + MOST_MEMBERS
     most_entries = ENTRIES_PER_TRACK * n_displaced + 2 * MOST_MEMBERS
     starts, costs, vertices = np.zeros(most, np.int64), np.empty(most, np.float64), np.empty(most, VERTEX)
-    hits, gains, quota = np.empty(most_entries, np.int64), np.empty(most_entries, np.float64), np.empty(1, np.int64)
-    count = quota[0] = _propose(shop, n_displaced, vertices, Candidates(starts, hits, gains, costs))
+    hits, gains = np.empty(most_entries, np.int64), np.empty(most_entries, np.float64)
+    count = _propose(shop, n_displaced, vertices, Candidates(starts, hits, gains, costs))
     candidates, weights = Candidates(starts, hits, gains, costs[:count]), np.empty(starts[count], np.float64)
-    chosen = select(candidates, len(shop.rays), np.zeros(count, np.int64), quota)
+    chosen = select_freely(candidates, len(shop.rays))
     for k in range(count):
         for entry in range(starts[k], starts[k + 1]):
             gains[entry] = gains[entry] if chosen[k] else 0.0

@@ -9,7 +9,7 @@ from trackfit.detector.gas import Volume
 from trackfit.engine.memberships import assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
-from trackfit.engine.selection import select
+from trackfit.engine.selection import select_freely
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.entries import ENTRY, Entries, attach, condense, weigh
 from trackfit.tracking.gas.paths import Paths, best_in
@@ -56,10 +56,10 @@ class Mixture:
 
     def select(self, refined: bool = True) -> Bools:
         """Keep the tracks that together explain the hits best, and say which they were."""
-        candidates, count = self.entries.candidates, len(self.paths.tracks)
+        candidates = self.entries.candidates
         if refined:
             candidates.costs[self._echoes()] = np.inf
-        chosen = select(candidates, len(self.cloud.points), np.zeros(count, np.int64), np.full(1, count))
+        chosen = select_freely(candidates, len(self.cloud.points))
         kept, offsets = np.flatnonzero(chosen[self.owners]), offsets_of(np.diff(candidates.offsets)[chosen])
         candidates = Candidates(offsets, candidates.hits[kept], candidates.gains[kept], candidates.costs[chosen])
         self.paths = Paths(self.paths.tracks[chosen], self.paths.knots)
