@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Usage(NamedTuple):
@@ -14,14 +14,15 @@ class Usage(NamedTuple):
     memory: float  # the peak, in MB
 
 
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result of one run, and its CPU time."""
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """CPU time: the best of a few runs, so that compilation does not count."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    return min(timed(work)[1] for _ in range(repeats))
 
 
 def command(*arguments: object, **environment: str) -> Usage:

@@ -8,14 +8,14 @@ The events of pp20 are repeated to make the files. Every run is a process of its
 import shutil
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import pyarrow.csv
 import uproot
-from clock import Usage, command
+from clock import Usage, command, timed
 
 import trackfit as tf
 
@@ -41,12 +41,7 @@ def make_files(data: Path, stem: Path, events: int) -> None:
 def reconstruction_seconds(path: Path) -> float:
     """CPU time for all events of a file, without reading, writing or start-up."""
     tf.reconstruct(tf.read_hits(path, events=1), "generic")
-    seconds = 0.0
-    for hits in tf.iterate(path):
-        start = time.process_time()
-        tf.reconstruct(hits, "generic", workers=1)
-        seconds += time.process_time() - start
-    return seconds
+    return sum(timed(partial(tf.reconstruct, hits, "generic", workers=1))[1] for hits in tf.iterate(path))
 
 
 def reconstruct(hits: Path, output: Path, workers: int) -> Usage:

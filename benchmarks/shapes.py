@@ -7,7 +7,6 @@ DATA holds shapes/ and centres/. Times are CPU time. The peers need
 """
 
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from clock import seconds
+from clock import seconds, timed
 
 import trackfit as tf
 
@@ -36,10 +35,10 @@ RING_MATCH = 1.5  # pixels
 RING_BOUNDS = {"radius": (3, 9), "turns": (0.45, None), "n_points": (7, None)}
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+def timed_ms(work: Callable[[], Any]) -> tuple[Any, float]:
     """The result of a single run, and its time in ms."""
-    start = time.process_time()
-    return work(), 1e3 * (time.process_time() - start)
+    result, spent = timed(work)
+    return result, 1e3 * spent
 
 
 def random_scenes() -> None:
@@ -57,7 +56,7 @@ def random_scenes() -> None:
         right, times = 0, []
         for seed in range(1000, 1000 + count):
             points, truth, kinds = make(seed, sigma=sigma)
-            fit, spent = timed(partial(tf.fit, points, shapes, noise=noise))
+            fit, spent = timed_ms(partial(tf.fit, points, shapes, noise=noise))
             right += scenes.is_right(fit, points, truth, kinds, sigma)
             times.append(spent)
         print(
@@ -83,9 +82,9 @@ def labelled_sets(data: Path) -> None:
         points, truth = table[["x", "y"]].to_numpy(), table.label.to_numpy()
         true_shapes = [tf.fit(points[truth == k], sorted(set(kinds)), noise=False) for k in range(len(kinds))]
         sigma = np.median([fit.prototypes[0].sigma for fit in true_shapes])
-        fits = [timed(partial(tf.fit, points, sorted(set(kinds)), seed=seed)) for seed in range(10)]
+        fits = [timed_ms(partial(tf.fit, points, sorted(set(kinds)), seed=seed)) for seed in range(10)]
         ours = [(fit.labels, spent) for fit, spent in fits]
-        peer = [timed(partial(sequential_ransac, points, kinds, sigma, seed)) for seed in range(3)]
+        peer = [timed_ms(partial(sequential_ransac, points, kinds, sigma, seed)) for seed in range(3)]
         errors = [[100 * scenes.mislabelled(labels, truth) for labels, _ in runs] for runs in (ours, peer)]
         spent, peer_spent = (np.median([spent for _, spent in runs]) for runs in (ours, peer))
         print(
@@ -110,7 +109,7 @@ def cherenkov_rings(data: Path) -> None:
     events = {event: rows[["x", "y"]].to_numpy() for event, rows in hits.groupby("event") if len(rows) >= 3}
     references = {event: rows[["cx", "cy", "r"]].to_numpy() for event, rows in rings.groupby("event")}
     for bounds in (None, {"radius": RING_BOUNDS["radius"]}, RING_BOUNDS):
-        runs = {event: timed(partial(tf.fit, own, ["circle"], bounds=bounds)) for event, own in events.items()}
+        runs = {event: timed_ms(partial(tf.fit, own, ["circle"], bounds=bounds)) for event, own in events.items()}
         fits, spent = {event: run[0] for event, run in runs.items()}, sum(run[1] for run in runs.values())
         matched = 0
         for event, fit in fits.items():
@@ -135,8 +134,8 @@ def global_kmeans(data: Path) -> None:
         tf.kmeans(points[:9], 2)
         for case in cases.itertuples():
             for seed in range(2 if len(points) > 10_000 else 10):
-                ours, spent = timed(partial(tf.kmeans, points, case.k, seed=seed))
-                peer, peer_spent = timed(partial(BKMeans(n_clusters=case.k, random_state=seed).fit, points))
+                ours, spent = timed_ms(partial(tf.kmeans, points, case.k, seed=seed))
+                peer, peer_spent = timed_ms(partial(BKMeans(n_clusters=case.k, random_state=seed).fit, points))
                 rows.append(
                     [ours.objective / case.reference - 1, peer.inertia_ / case.reference - 1, spent, peer_spent]
                 )

@@ -11,14 +11,13 @@ import logging
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import pandas as pd
-from clock import command, seconds
+from clock import command, seconds, timed
 
 import trackfit as tf
 from trackfit.core.units import PERIGEE
@@ -156,9 +155,8 @@ def extremes(scratch: Path) -> None:
         "a dense beam": (beam.hits, "telescope", beam),
     }
     for name, (hits, detector, truth) in events.items():
-        start = time.process_time()
-        reco = tf.reconstruct(hits, detector, workers=1)
-        spent, quality = time.process_time() - start, f"; {finding(tf.evaluate(reco, truth))}" if truth else ""
+        reco, spent = timed(partial(tf.reconstruct, hits, detector, workers=1))
+        quality = f"; {finding(tf.evaluate(reco, truth))}" if truth else ""
         print(f"{len(reco.labels[0]):,} hits of {name}: {spent:.2f} s, {len(reco.tracks[0])} tracks{quality}")
 
     tf.simulate("barrel", 10).write(scratch / "small")
