@@ -17,7 +17,7 @@ import pandas as pd
 from clock import seconds
 
 import trackfit as tf
-from trackfit.simulation.matching import TRACK
+from trackfit.evaluation.matching import TRACK
 
 RECORDED_FIELDS = {"e20009": -3.0, "e20020": -2.0, "triplclust": -2.0}  # T; with these signs, the ions share vertices
 

@@ -21,7 +21,7 @@ from clock import command, seconds, timed
 
 import trackfit as tf
 from trackfit.core.units import PERIGEE
-from trackfit.simulation.statistics import width
+from trackfit.evaluation.statistics import width
 
 BARE = ["event", "hit_id", "x", "y", "z"]
 CMS_FIELD = 3.8

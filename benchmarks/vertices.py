@@ -19,8 +19,8 @@ from clock import seconds
 
 import trackfit as tf
 from trackfit.core.units import GEV_PER_TESLA_MM, K0S_MASS, PERIGEE, PION_MASS, PROTON_MASS
-from trackfit.simulation.matching import judged_vertices
-from trackfit.simulation.statistics import width
+from trackfit.evaluation.matching import judged_vertices
+from trackfit.evaluation.statistics import width
 
 XYZ = ["x", "y", "z"]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trackfit.core.vec import Vec
-from trackfit.tracking.state import State
+from trackfit.core.maths.vectors import Vec
+from trackfit.propagation.state import State
 
 RADII = np.array([30.0, 70, 120, 180, 250, 330, 420, 500])
 

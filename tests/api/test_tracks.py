@@ -7,9 +7,9 @@ import pytest
 from paper_tracks import perigee_state
 
 import trackfit as tf
-from trackfit.core.vec import Vec
-from trackfit.tracking.perigee import perigee_jacobian
-from trackfit.tracking.state import Five
+from trackfit.core.maths.vectors import Vec
+from trackfit.propagation.perigee import perigee_jacobian
+from trackfit.propagation.state import Vector5
 
 POSITION, MOMENTUM = np.arange(9.0).reshape(3, 3), np.array([[3.0, 4, 0], [0, 1, 1], [0, 0, -2]])
 NAMES = ["d0", "z0", "phi", "theta", "qop"]
@@ -33,7 +33,7 @@ def test_events_by_number_or_by_nesting():
 def test_perigee_covariance_comes_back_from_the_working_state():
     parameters, root = [4.0, -20.0, 2.5, 0.6, -3.0], np.random.default_rng(1).normal(size=(5, 5))
     (track,) = tf.make_perigee_tracks([parameters], [root @ root.T], field=2.0)
-    state = perigee_state(Five(*parameters))
+    state = perigee_state(Vector5(*parameters))
     jacobian = np.array(perigee_jacobian(state, Vec(0.0, 0.0, 2.0)))
     np.testing.assert_allclose(track.position, state.position)
     np.testing.assert_allclose(jacobian @ ak.to_numpy(track.state_covariance) @ jacobian.T, root @ root.T, atol=1e-9)

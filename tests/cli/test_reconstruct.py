@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import trackfit as tf
-from trackfit.api import job
+from trackfit.api.batch import job
 from trackfit.cli.main import main
 
 COMMAND = [sys.executable, "-m", "trackfit", "reconstruct"]
@@ -115,8 +115,8 @@ def test_an_input_is_never_replaced(folder, capsys):
 
 
 def test_an_event_past_the_limit(folder, monkeypatch, capsys):
-    assert job.MOST_HITS_IN_AN_EVENT > 1_000_000
-    monkeypatch.setattr(job, "MOST_HITS_IN_AN_EVENT", 10)
+    assert job.MAX_HITS_IN_AN_EVENT > 1_000_000
+    monkeypatch.setattr(job, "MAX_HITS_IN_AN_EVENT", 10)
     assert reconstruct("hits.csv") == 1
     assert "more than 10 hits, which is the limit" in capsys.readouterr().err
 

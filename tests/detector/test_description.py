@@ -3,7 +3,7 @@ import pytest
 from scipy.interpolate import RegularGridInterpolator
 
 import trackfit as tf
-from trackfit.core.vec import Vec
+from trackfit.core.maths.vectors import Vec
 from trackfit.detector.field import field_at
 from trackfit.detector.materials import MATERIALS, scattering_variance, stopping_power
 from trackfit.io.detector_input import bundled_names

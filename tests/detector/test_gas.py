@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import trackfit as tf
+from trackfit.calibration.gas_inference import infer_gas
 from trackfit.detector import stopping
 from trackfit.detector.gas import FIRST_LISTED
-from trackfit.detector.gas_inference import infer_gas
 from trackfit.detector.materials import MATERIALS
-from trackfit.io.memory import as_hit_table
+from trackfit.io.events.memory import as_hit_table
 
 PLAIN = {"resolution": 1.0, "spacing": 5.0}
 

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackfit.api.points import as_above, as_choice, as_count, as_points, as_weights, require_distinct
+from trackfit.api.arguments import as_above, as_choice, as_count, as_points, as_weights, require_distinct
 from trackfit.api.shape_result import ShapeFit
+from trackfit.clustering.boundary import Boundary, widest_margin
+from trackfit.clustering.breathing import global_centres
+from trackfit.clustering.cmeans import fuzzy_centres, fuzzy_objective
+from trackfit.clustering.distances import nearest_centres, total_error
+from trackfit.clustering.draws import stream_of
+from trackfit.clustering.lloyd import lloyd, spread_centres
+from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
-from trackfit.engine.shapes.labelling import NearestCentre
-from trackfit.prototypes.boundary import Boundary, widest_margin
-from trackfit.seeding.blocks import nearest_centres, total_error
-from trackfit.seeding.breathing import global_centres
-from trackfit.seeding.cmeans import fuzzy_centres, fuzzy_objective
-from trackfit.seeding.draws import stream_of
-from trackfit.seeding.lloyd import lloyd, spread_centres
-from trackfit.seeding.mountain import default_radius, mountain_peaks
+from trackfit.shapes.labelling import NearestCentre
 
 LLOYD_ITERATIONS, FUZZY_ITERATIONS = 300, 1000
 FUZZY_TOLERANCE = 1e-8

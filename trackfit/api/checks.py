@@ -9,10 +9,10 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import MM_PER_UNIT, NOISE
 from trackfit.detector.description import Detector
-from trackfit.tracking.hits import locate
-from trackfit.tracking.navigation import NO_LAYER
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.measurements import locate
 
-MOST_HITS_IN_AN_EVENT = 5_000_000
+MAX_HITS_IN_AN_EVENT = 5_000_000
 SUSPICIOUS = 0.2  # the share of hits outside the detector above which something may be wrong
 MANY_HITS, FEW_ON_TRACKS = 200, 0.1
 SAMPLE = 5000  # hits on which other units are tried
@@ -20,13 +20,13 @@ SAMPLE = 5000  # hits on which other units are tried
 
 def refuse_oversized(hits: Table, any_event: bool = False) -> None:
     """Refuse hits of which every event, or else any event, is past the limit."""
-    if hits.offsets[-1] <= MOST_HITS_IN_AN_EVENT:
+    if hits.offsets[-1] <= MAX_HITS_IN_AN_EVENT:
         return
-    oversized = hits.counts > MOST_HITS_IN_AN_EVENT
+    oversized = hits.counts > MAX_HITS_IN_AN_EVENT
     if oversized.any() if any_event else oversized.all():
         place = np.argmax(oversized)
         raise TrackfitError(
-            f"Event {hits.events[place]} has {hits.counts[place]:,} hits, and the limit is {MOST_HITS_IN_AN_EVENT:,}. "
+            f"Event {hits.events[place]} has {hits.counts[place]:,} hits, and the limit is {MAX_HITS_IN_AN_EVENT:,}. "
             "If these are many events, name the column of their numbers."
         )
 

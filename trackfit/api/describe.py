@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from trackfit.api.settings import FieldLike, require_field, with_sigma
+from trackfit.calibration.gas_inference import infer_gas
+from trackfit.calibration.layer_inference import infer_layers
+from trackfit.calibration.mending import calibrate
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
-from trackfit.detector.gas_inference import infer_gas
-from trackfit.detector.inference import infer_layers
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.detector.loading import build_detector
 from trackfit.detector.writing import to_toml
-from trackfit.io.memory import as_hit_table
-from trackfit.tracking.calibration import calibrate
-from trackfit.tracking.event import track_in_layers
-from trackfit.tracking.finding import FEWEST_HITS
+from trackfit.io.events.memory import as_hit_table
+from trackfit.tracking.layers.layer_tracking import track_in_layers
+from trackfit.tracking.layers.track_finder import MIN_HITS
 
 GEOMETRY_HITS, CALIBRATION_HITS = 100_000, 30_000  # the first events with about this many are looked at
 TRIAL_FIELD = 2.0  # lets curved tracks be found
@@ -34,7 +34,7 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     table = with_sigma(as_hit_table(hits), sigma)
     keys: dict[str, Any] = {"name": "inferred", "field": {"uniform": np.asarray(require_field(field), float).tolist()}}
     build_detector(keys)  # a wrong field is refused before the work
-    if table.counts.max(initial=0) < FEWEST_HITS:  # no event can hold a track, whatever the detector
+    if table.counts.max(initial=0) < MIN_HITS:  # no event can hold a track, whatever the detector
         nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
         return build_detector(keys | nothing)
     sample = _first_events(table, GEOMETRY_HITS)

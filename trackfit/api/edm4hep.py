@@ -9,8 +9,8 @@ from trackfit.api.tracks import make_perigee_tracks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import PERIGEE
-from trackfit.io.edm4hep import TRACK_STATE, from_track_state, to_track_state
 from trackfit.io.names import AXES
+from trackfit.io.results.track_states import TRACK_STATE, from_track_state, to_track_state
 
 AT_INTERACTION_POINT = 1  # TrackState::AtIP
 TRIANGLE_SIZES = (15, 21)  # without and with the time

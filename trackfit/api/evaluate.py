@@ -12,14 +12,14 @@ from trackfit.api.samples import paired_samples
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
-from trackfit.simulation import matching
-from trackfit.simulation.statistics import Figure, median, share, width
+from trackfit.evaluation import matching
+from trackfit.evaluation.statistics import Figure, median, share, width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Bins = int | Sequence[float] | None
-MOST_BINS, ROWS_PER_BIN, FEWEST_IN_BIN = 12, 100, 25  # unless the user chooses
+MAX_BINS, ROWS_PER_BIN, MIN_IN_BIN = 12, 100, 25  # unless the user chooses
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ def _edges(values: np.ndarray, bins: Bins, is_momentum: bool) -> np.ndarray:
         if len(edges) < 2 or not (np.diff(edges) > 0).all():
             raise TrackfitError(f"The edges of the bins must rise, and {bins} do not.")
         return edges
-    count = int(np.clip(len(values) // ROWS_PER_BIN, 1, MOST_BINS) if bins is None else bins)  # type: ignore[arg-type]
+    count = int(np.clip(len(values) // ROWS_PER_BIN, 1, MAX_BINS) if bins is None else bins)  # type: ignore[arg-type]
     if count < 1:
         raise TrackfitError(f"bins must be at least 1, not {bins}.")
     low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
@@ -226,6 +226,6 @@ def _edges(values: np.ndarray, bins: Bins, is_momentum: bool) -> np.ndarray:
         return edges
     kept, below = [0], np.searchsorted(np.sort(values), edges)
     for place in range(1, count):
-        if min(below[place] - below[kept[-1]], len(values) - below[place]) >= FEWEST_IN_BIN:
+        if min(below[place] - below[kept[-1]], len(values) - below[place]) >= MIN_IN_BIN:
             kept.append(place)
     return edges[[*kept, count]]

@@ -9,7 +9,7 @@ from trackfit.api.result import Reconstruction
 from trackfit.core.arrays import Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.tracking.columns import BAD_COVARIANCE, SOUND, TRACK
+from trackfit.tracking.track_records import BAD_COVARIANCE, SOUND, TRACK
 
 NEEDED = ("track_id", "charge", "qop", "position", "direction", "state_covariance")
 ENDS = ("first_hit", "last_hit")

@@ -11,9 +11,9 @@ from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
-from trackfit.io.hit_columns import whole_numbers
-from trackfit.io.jagged import flatten_events
-from trackfit.io.memory import as_hit_table
+from trackfit.io.events.hit_columns import whole_numbers
+from trackfit.io.events.jagged import flatten_events
+from trackfit.io.events.memory import as_hit_table
 
 ROW = "place in the input"
 

@@ -12,13 +12,13 @@ from trackfit.core.table import Table
 from trackfit.core.threads import count_workers
 from trackfit.core.units import mm_per
 from trackfit.io.atomic import FilePath
-from trackfit.io.catalogue import EventRange, catalogue_files
-from trackfit.io.chunks import Chunk, make_chunks, read_chunk
-from trackfit.io.memory import NO_Z, as_hit_table, hits_to_awkward
+from trackfit.io.events.catalogue import EventRange, catalogue_files
+from trackfit.io.events.chunks import Chunk, make_chunks, read_chunk
+from trackfit.io.events.memory import NO_Z, as_hit_table, hits_to_awkward
+from trackfit.io.events.paths import Files, find_inputs
+from trackfit.io.events.sources import Request
 from trackfit.io.names import Choices, canonical_key
-from trackfit.io.paths import Files, find_inputs
-from trackfit.io.source import Request
-from trackfit.io.tables import read_tables
+from trackfit.io.results.tables import read_tables
 
 if TYPE_CHECKING:
     from trackfit.api.result import Reconstruction

@@ -28,10 +28,10 @@ from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import split_events, stream_threaded
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike
-from trackfit.io.memory import as_hit_table, source_without_z
-from trackfit.tracking.columns import Tracked, track_columns
-from trackfit.tracking.event import track_in_layers
-from trackfit.vertexing.event import vertex_tables
+from trackfit.io.events.memory import as_hit_table, source_without_z
+from trackfit.tracking.layers.layer_tracking import track_in_layers
+from trackfit.tracking.track_records import Tracked, track_columns
+from trackfit.vertexing.vertex_finding import vertex_tables
 
 Tables = dict[str, Table]
 # For hits that are grouped and have errors: no material, and tracks that run away from the origin.
@@ -199,7 +199,7 @@ def _tables(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Tab
 
 def _track(hits: Table, detector: Detector, fuzzy: bool, labels: Ints | None) -> Tracked:
     if detector.gas:
-        from trackfit.tracking.gas.event import track_in_gas
+        from trackfit.tracking.gas.gas_tracking import track_in_gas
 
         return track_in_gas(hits, detector, fuzzy, labels)
     return track_in_layers(hits, detector, fuzzy, labels)

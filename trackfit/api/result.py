@@ -13,12 +13,12 @@ from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
-from trackfit.io.memory import hits_to_awkward
+from trackfit.io.events.memory import hits_to_awkward
 
 
 def tracks_to_awkward(tracks: Table) -> ak.Array:
     """Tracks whose records have `.pt`, `.eta` and vector's other properties."""
-    from trackfit.api.track_records import BEHAVIOR  # the command never needs vector
+    from trackfit.api.momentum_vectors import BEHAVIOR  # the command never needs vector
 
     return tracks.to_awkward("Momentum3D", BEHAVIOR)
 
@@ -92,6 +92,6 @@ class Reconstruction(Summarised, Shown):
 
     def write(self, path: FilePath) -> None:
         """Write a .root or a .parquet file, or else a folder of CSV files. `read_result` reads each back."""
-        from trackfit.io.tables import write_tables
+        from trackfit.io.results.tables import write_tables
 
         write_tables(path, self.tables, self.meta)

@@ -13,9 +13,9 @@ import pandas as pd
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.io.csv_table import read_csv_columns
-from trackfit.io.tables import read_meta, read_tables
-from trackfit.simulation.matching import HIT, PARTICLE, POSITION, TRACK, is_among
+from trackfit.evaluation.matching import HIT, PARTICLE, POSITION, TRACK, is_among
+from trackfit.io.results.tables import read_meta, read_tables
+from trackfit.io.text.csv_table import read_csv_columns
 from trackfit.simulation.truth import FINDABLE_HITS, RULE
 
 NEEDED = {

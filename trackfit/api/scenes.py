@@ -9,7 +9,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
 from trackfit.display.scene import Scene, fitted_scene, one_event
-from trackfit.io.memory import as_hit_table
+from trackfit.io.events.memory import as_hit_table
 
 
 def result_scene(

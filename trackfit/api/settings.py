@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from trackfit.api.points import MEMBERSHIPS, as_choice
+from trackfit.api.arguments import MEMBERSHIPS, as_choice
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector

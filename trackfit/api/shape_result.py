@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackfit.api.points import as_points
+from trackfit.api.arguments import as_points
+from trackfit.clustering.boundary import Boundary, widest_margin
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import NOISE
 from trackfit.display.shape_summary import shape_fit
 from trackfit.display.sheet import Summarised
-from trackfit.engine.shapes.labelling import Labeller
-from trackfit.prototypes.boundary import Boundary, widest_margin
-from trackfit.prototypes.intersections import Intersections, intersections
-from trackfit.prototypes.prototype import Prototype, Support
+from trackfit.shapes.intersections import Intersections, intersections
+from trackfit.shapes.labelling import Labeller
+from trackfit.shapes.models.prototype import Prototype, Support
 
 
 @dataclass(eq=False, repr=False)
@@ -110,7 +110,7 @@ class ShapeFit(Summarised):
 
         `axes` picks two or three of the coordinates; the default is all of up to three, and else the first two.
         """
-        from trackfit.display.shapes import plot_fit
+        from trackfit.display.shape_plot import plot_fit
 
         return plot_fit(self, ax, axes, self.intersections().positions if intersections else None)
 

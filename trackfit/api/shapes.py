@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trackfit.api.arguments import MEMBERSHIPS, as_above, as_choice, as_count, as_points, as_weights, require_distinct
 from trackfit.api.centres import cmeans, kmeans
-from trackfit.api.points import MEMBERSHIPS, as_above, as_choice, as_count, as_points, as_weights, require_distinct
 from trackfit.api.shape_result import ShapeFit
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.engine.memberships import HARD
-from trackfit.engine.shapes.centres import SEEDINGS
-from trackfit.engine.shapes.labelling import LikeliestShape, NearestShape
-from trackfit.engine.shapes.mixture import POSTERIOR
-from trackfit.engine.shapes.optimisers import OPTIMISERS, Optimiser
-from trackfit.engine.shapes.scene import ANY_NUMBER, Scene, Wanted
-from trackfit.engine.shapes.solution import Plan, solve_with_noise, solve_without_noise
-from trackfit.prototypes.bounds import ACCEPTANCE
-from trackfit.prototypes.model import COUNT, KIND, REDUNDANT, SPAN
-from trackfit.prototypes.prototype import Prototype
-from trackfit.prototypes.registry import shape_named
-from trackfit.prototypes.shape import Shape
+from trackfit.shapes.direct.optimisers import OPTIMISERS, Optimiser
+from trackfit.shapes.labelling import LikeliestShape, NearestShape
+from trackfit.shapes.models.bounds import ACCEPTANCE
+from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SPAN
+from trackfit.shapes.models.prototype import Prototype
+from trackfit.shapes.models.registry import shape_named
+from trackfit.shapes.models.shape import Shape
+from trackfit.shapes.search.first_patches import SEEDINGS
+from trackfit.shapes.search.problem import ANY_NUMBER, Scene, Wanted
+from trackfit.shapes.search.shape_mixture import POSTERIOR
+from trackfit.shapes.solution import Plan, solve_with_noise, solve_without_noise
 
-MOST_POINTS = 5_000_000
-MOST_PAIRS = 100_000_000  # of points and prototypes, where every distance is held at once
+MAX_POINTS = 5_000_000
+MAX_PAIRS = 100_000_000  # of points and prototypes, where every distance is held at once
 USUAL_M = 2.0
 
 
@@ -167,15 +167,15 @@ def _interval(shape: str, name: str, pair: Any, known: tuple[str, ...]) -> tuple
 
 
 def _require_room(points: Floats, weights: Floats, wanted: list[Wanted], dense: bool) -> None:
-    if len(points) > MOST_POINTS:
-        raise TrackfitError(f"There are {len(points):,} points, and the limit is {MOST_POINTS:,}. Fit a sample.")
+    if len(points) > MAX_POINTS:
+        raise TrackfitError(f"There are {len(points):,} points, and the limit is {MAX_POINTS:,}. Fit a sample.")
     dimensions = points.shape[1]
     fewest = [-(-len(w.shape.steps(dimensions) or ()) // (dimensions - w.shape.geometry.is_curve)) for w in wanted]
     counted = [(want.quota, size) for want, size in zip(wanted, fewest, strict=True) if want.quota < ANY_NUMBER]
     require_distinct(points, weights, sum(count * size for count, size in counted) or min(fewest), "These shapes need")
     pairs = len(points) * sum(count for count, _ in counted)
-    if dense and pairs > MOST_PAIRS and any(want.shape.geometry.is_curve for want in wanted):
-        raise TrackfitError(f"That is {pairs:,} distances at once, and the limit is {MOST_PAIRS:,}. Fit a sample.")
+    if dense and pairs > MAX_PAIRS and any(want.shape.geometry.is_curve for want in wanted):
+        raise TrackfitError(f"That is {pairs:,} distances at once, and the limit is {MAX_PAIRS:,}. Fit a sample.")
 
 
 def _starting_models(start: Any, scene: Scene) -> Floats:

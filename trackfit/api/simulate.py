@@ -12,9 +12,10 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from trackfit.api.points import as_count
+from trackfit.api.arguments import as_count
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
+from trackfit.core.maths.random import RandomStreams
 from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import run_threaded
 from trackfit.detector.description import Detector
@@ -24,18 +25,17 @@ from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.detector_input import load_detector
-from trackfit.io.memory import hits_to_awkward
+from trackfit.io.events.memory import hits_to_awkward
 from trackfit.io.particle_input import particle_columns
-from trackfit.io.tables import encode, format_of, read_meta, schema_of, writing
-from trackfit.simulation.chance import Dice
+from trackfit.io.results.tables import encode, format_of, read_meta, schema_of, writing
 from trackfit.simulation.events import simulate_events
 from trackfit.simulation.generators import default_generator, generate
 from trackfit.simulation.given import given_particles, particle_table
-from trackfit.simulation.surfaces import World, world_of
 from trackfit.simulation.truth import RULE
+from trackfit.simulation.world import World, world_of
 
 PARTICLES_PER_PIECE = 8_000
-MOST_EVENTS = 100_000_000
+MAX_EVENTS = 100_000_000
 GENERATORS = ("gun", "collisions", "cosmics")
 # A key of one set displaces the detector's keys of the other sets in its line.
 RIVAL_KEYS = (({"momentum"}, {"pt"}, {"kinetic_energy"}), ({"eta", "phi"}, {"direction", "divergence"}))
@@ -215,12 +215,12 @@ class Job:
 
     def run(self, piece: Events) -> dict[str, Table]:
         events = np.array(piece, np.int64)
-        dice = Dice.of_events(self.seed, events)
+        streams = RandomStreams.of_events(self.seed, events)
         if self.given is None:
-            generated = generate(self.detector.source, self.detector, self.world, dice)
+            generated = generate(self.detector.source, self.detector, self.world, streams)
         else:
-            generated = given_particles(self.given, events, dice)
-        return simulate_events(self.detector, self.world, events, dice, generated)
+            generated = given_particles(self.given, events, streams)
+        return simulate_events(self.detector, self.world, events, streams, generated)
 
 
 def _merged(own: Settings, keys: Settings) -> dict[str, Any]:
@@ -233,11 +233,11 @@ def _merged(own: Settings, keys: Settings) -> dict[str, Any]:
 
 def _event_numbers(events: int | Iterable[int] | None) -> Events:
     """A run of numbers stays a range, which takes no memory."""
-    refusal = f"events is a whole count up to {MOST_EVENTS:,} or a list of numbers, none negative; not {events!r}."
+    refusal = f"events is a whole count up to {MAX_EVENTS:,} or a list of numbers, none negative; not {events!r}."
     if events is None or (isinstance(events, Integral) and int(events) >= 0):
         events = range(10 if events is None else int(events))
     if isinstance(events, range):
-        if events[MOST_EVENTS:] or (
+        if events[MAX_EVENTS:] or (
             events and not 0 <= min(events[0], events[-1]) <= max(events[0], events[-1]) < 2**63
         ):
             raise TrackfitError(refusal)

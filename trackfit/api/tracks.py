@@ -12,8 +12,8 @@ from trackfit.core.arrays import Floats, Ints, native, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import PERIGEE
-from trackfit.tracking.columns import BAD_COVARIANCE, REASONS, SOUND
-from trackfit.vertexing.foreign import States, from_cartesian, from_perigee, is_sound
+from trackfit.tracking.track_records import BAD_COVARIANCE, REASONS, SOUND
+from trackfit.vertexing.fitting.foreign import States, from_cartesian, from_perigee, is_sound
 
 
 def make_tracks(

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from trackfit.api.given_tracks import Given, own_reasons
 from trackfit.core.arrays import Floats, Records, native, offsets_of
 from trackfit.core.errors import TrackfitError
-from trackfit.vertexing.columns import FITTED, PARALLEL, REASONS, TOO_FEW_TRACKS
-from trackfit.vertexing.robust import masses_of
+from trackfit.vertexing.fitting.adaptive_fit import masses_of
+from trackfit.vertexing.vertex_records import FITTED, PARALLEL, REASONS, TOO_FEW_TRACKS
 
 
 class VertexFit:

@@ -24,10 +24,10 @@ from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, build_detector
-from trackfit.vertexing.columns import NO_VERTEX, VERTEX
-from trackfit.vertexing.event import ASSUMED_SIGMA, Vertexing, find_all, region_of, table_of, v0_table
-from trackfit.vertexing.impacts import measure_impacts, rays_of
-from trackfit.vertexing.robust import fit_each
+from trackfit.vertexing.fitting.adaptive_fit import fit_each
+from trackfit.vertexing.fitting.impacts import measure_impacts, rays_of
+from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA, Vertexing, find_all, region_of, table_of, v0_table
+from trackfit.vertexing.vertex_records import NO_VERTEX, VERTEX
 
 BeamLike = dict[str, Any]
 

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.shapes import fit
     from trackfit.display.saving import check_picture_name, save_picture
-    from trackfit.io.points import check_output, read_points, write_fit
+    from trackfit.io.text.point_tables import check_output, read_points, write_fit
 
     shapes, bounds = _shapes(arguments.shapes), _bounds(arguments.bounds)
     source = Path(arguments.points).expanduser()

@@ -51,7 +51,7 @@ def _scene(arguments: argparse.Namespace) -> Any:
     from trackfit.api.scenes import event_of_files, result_scene
     from trackfit.display.scene import bare_scene, one_event, true_scene
     from trackfit.io.detector_input import load_detector
-    from trackfit.io.tables import read_meta, read_tables
+    from trackfit.io.results.tables import read_meta, read_tables
 
     path, event, options = Path(arguments.file).expanduser(), arguments.event, input_options(arguments)
     stored = (None if path.suffix.lower() in (".csv", ".gz") else read_meta(path)) or {"tables": {}}

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from trackfit.api.simulate import GENERATORS, Job, simulation_writer
     from trackfit.core.threads import count_workers, map_threaded
-    from trackfit.io.tables import encode
+    from trackfit.io.results.tables import encode
 
     if arguments.first and arguments.events is None:
         raise TrackfitError("--first needs --events, to say how many events follow.")

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import field_validator, model_validator
 
 from trackfit.core.arrays import Record, Records, native
-from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import spread, where
-from trackfit.core.vec import Vec, load, shifted
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.jit.lanes import broadcast, where
+from trackfit.core.maths.vectors import Vec, load, shifted
 from trackfit.detector.section import Section, Vector
 
 CARTESIAN = ("x", "y", "z"), ("bx", "by", "bz")
@@ -96,7 +96,7 @@ def _tabulate(columns: dict[str, tuple[float, ...]], grid: Record) -> Records:
 @formula
 def field_at(field: Field, position: Vec) -> Vec:
     """The field in T. It is zero outside a map."""
-    return _interpolate(field, position) if field.grid.is_map else spread(load(field.grid.uniform), position.x)
+    return _interpolate(field, position) if field.grid.is_map else broadcast(load(field.grid.uniform), position.x)
 
 
 @routine

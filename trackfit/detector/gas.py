@@ -9,9 +9,9 @@ from pydantic import Field as Limits
 
 from trackfit.core.arrays import Bools, Floats, Record, Records
 from trackfit.core.errors import suggest
-from trackfit.core.kernel import formula
+from trackfit.core.jit.kernel import formula
+from trackfit.core.maths.vectors import Vec
 from trackfit.core.units import KAON_MASS, MEV
-from trackfit.core.vec import Vec
 from trackfit.detector import stopping
 from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackfit.core.angles import fast_atan2
 from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of
-from trackfit.core.kernel import formula
-from trackfit.core.lanes import any_of, spread, where
-from trackfit.core.vec import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled, unit
+from trackfit.core.jit.kernel import formula
+from trackfit.core.jit.lanes import any_of, broadcast, where
+from trackfit.core.maths.angles import fast_atan2
+from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled, unit
 from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS
 
@@ -107,7 +107,7 @@ def _radii(rows: Records) -> Floats:
 def to_local(layer: Record, position: Vec) -> Local:
     offset = minus(position, load(layer.center))
     x, y, z = dot(offset, load(layer.axis_u)), dot(offset, load(layer.axis_v)), dot(offset, load(layer.axis))
-    flat = Local(x, y, z, spread(1.0, x))
+    flat = Local(x, y, z, broadcast(1.0, x))
     if not any_of(layer.kind != PLANE):
         return flat
     radius, azimuth = sqrt(x * x + y * y), fast_atan2(y, x)
@@ -125,7 +125,7 @@ def mm_per_u(layer: Record, v: float) -> float:
 def margin(layer: Record, local: Local) -> float:
     """The distance in mm to the layer's nearest edge: positive inside, negative outside."""
     across = min(local.u - layer.low_u, layer.high_u - local.u) * (local.mm_per_u + 1e-9)
-    low, high = spread((layer.low_v, layer.high_v), across)
+    low, high = broadcast((layer.low_v, layer.high_v), across)
     if any_of(layer.has_profile > 0):
         place = int(min(max((local.u + pi) * (PROFILE_BINS / (2 * pi)), 0.0), PROFILE_BINS - 1.0))
         low, high = where(layer.has_profile > 0, (layer.profile[0][place], layer.profile[1][place]), (low, high))
@@ -134,7 +134,7 @@ def margin(layer: Record, local: Local) -> float:
 
 @formula
 def normal_at(layer: Record, position: Vec) -> Vec:
-    axis, is_cylinder = spread(load(layer.axis), position.x), layer.kind == CYLINDER
+    axis, is_cylinder = broadcast(load(layer.axis), position.x), layer.kind == CYLINDER
     if not any_of(is_cylinder):
         return axis
     return where(is_cylinder, unit(rejected(minus(position, load(layer.center)), axis)), axis)
@@ -154,7 +154,7 @@ def local_axes(layer: Record, position: Vec) -> tuple[Vec, Vec]:
 @formula
 def first_above(layers: Records, first: int, stop: int, level: float) -> int:
     """The first layer of a stack whose level is higher."""
-    below, count = spread(first, level), stop - first
+    below, count = broadcast(first, level), stop - first
     while count > 1:
         half = count >> 1
         below, count = where(layers[below + half].level <= level, below + half, below), count - half

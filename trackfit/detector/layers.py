@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from trackfit.core.arrays import Floats, Records
-from trackfit.core.vec import Vec, across
+from trackfit.core.maths.vectors import Vec, across
 from trackfit.detector.materials import Material
 from trackfit.detector.section import (
     Direction,

@@ -2,7 +2,7 @@
 
 from math import log, sqrt
 
-from trackfit.core.kernel import formula
+from trackfit.core.jit.kernel import formula
 from trackfit.core.units import ELECTRON_MASS
 from trackfit.detector.section import Positive, Section
 

@@ -9,7 +9,7 @@ from trackfit.core.errors import suggest
 from trackfit.detector.particles import NAMES
 from trackfit.detector.section import Direction, NotNegative, Positive, Section, Vector, doubled, listed
 
-MOST_PER_EVENT = 2_000_000  # particles, and also noise hits
+MAX_PER_EVENT = 2_000_000  # particles, and also noise hits
 
 
 def _known(name: str) -> str:
@@ -96,7 +96,7 @@ class Source(Section):
     gun: Gun | None = None
     collisions: Collisions | None = None
     cosmics: Cosmics | None = None
-    noise: Annotated[float, Field(ge=0, le=MOST_PER_EVENT)] = 0.0  # the mean number of noise hits in an event
+    noise: Annotated[float, Field(ge=0, le=MAX_PER_EVENT)] = 0.0  # the mean number of noise hits in an event
     max_turns: Annotated[float, Field(gt=0, le=1000)] = 20.0  # a particle is dropped after so many turns in the field
 
     @property
@@ -115,8 +115,8 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.particles_per_event > MOST_PER_EVENT:
+        if self.particles_per_event > MAX_PER_EVENT:
             raise ValueError(
-                f"{self.particles_per_event:,.0f} particles an event is over the limit of {MOST_PER_EVENT:,}"
+                f"{self.particles_per_event:,.0f} particles an event is over the limit of {MAX_PER_EVENT:,}"
             )
         return self

@@ -18,7 +18,7 @@ from trackfit.display.scene import FIELD_COLOUR, LAYER_COLOUR, NOISE_COLOUR, PAL
 VIEWS = [*map("".join, permutations(AXES, 2)), "zr", "rz", "3d"]
 VERTEX_MARKERS = {"primary": "*", "secondary": "D", "v0": "^"}
 PANEL_INCHES = 5.2
-MOST_STRETCH = 3.0  # a picture that would be more oblong than this is not drawn to scale
+MAX_STRETCH = 3.0  # a picture that would be more oblong than this is not drawn to scale
 
 
 def plot_event(scene: Scene, view: str | Sequence[str] | None = None, ax: Any = None) -> Any:
@@ -126,10 +126,10 @@ def _frame(ax: Any, letters: str, points: Floats) -> None:
         ax.set(**{f"{name}label": f"{letter} [mm]", f"{name}lim": limits})
     spans = high - low
     if ax.name != "3d":
-        ax.set_aspect("equal" if spans.max() < MOST_STRETCH * spans.min() else "auto")
+        ax.set_aspect("equal" if spans.max() < MAX_STRETCH * spans.min() else "auto")
         return
     ax.computed_zorder = False
-    ax.set_box_aspect(np.maximum(spans, spans.max() / MOST_STRETCH), zoom=0.88)
+    ax.set_box_aspect(np.maximum(spans, spans.max() / MAX_STRETCH), zoom=0.88)
     ax.view_init(elev=18, azim=-52)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize="small")

@@ -6,7 +6,7 @@ from trackfit.core.arrays import Floats, Records
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, Cylinders, Discs
 from trackfit.detector.surfaces import rims, surface_points, u_limits, v_limits
-from trackfit.simulation.surfaces import world_of
+from trackfit.simulation.world import world_of
 
 AXES = "xyz"
 ALIGNED = 0.99  # the cosine above which two directions count as one

@@ -5,15 +5,15 @@ from math import inf, pi
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, native, offsets_of
-from trackfit.core.kernel import kernel
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.vectors import dot, load, minus, norm, store
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import dot, load, minus, norm, store
 from trackfit.detector.field import Field
+from trackfit.propagation.state import state_at
 from trackfit.simulation.motion import advance
-from trackfit.tracking.state import state_at
 
-TURN_PER_POINT, FEWEST_POINTS = 0.08, 24
-MOST_TURNS = 40
+TURN_PER_POINT, MIN_POINTS = 0.08, 24
+MAX_TURNS = 40
 NEAR = 0.15  # a pass within this share of the distance from the start counts as reaching the last hit
 
 
@@ -23,7 +23,7 @@ def trace(field: Field, starts: Floats, directions: Floats, qops: Floats, ends: 
     chords = np.linalg.norm(ends - starts, axis=1)
     is_sound = np.isfinite(directions).all(axis=1) & np.isfinite(chords) & (chords > 0)
     turn_rates = np.maximum(GEV_PER_TESLA_MM * field.grid.peak * np.abs(qops), 1e-12)
-    steps = np.where(is_sound, np.minimum(TURN_PER_POINT / turn_rates, chords / FEWEST_POINTS), 0.0)
+    steps = np.where(is_sound, np.minimum(TURN_PER_POINT / turn_rates, chords / MIN_POINTS), 0.0)
     lengths = _lengths(field, starts, directions, qops, ends, steps)
     counts = np.where(is_sound, np.ceil(lengths / np.where(is_sound, steps, 1.0)) + 2, 0).astype(np.int64)
     offsets = offsets_of(counts)
@@ -39,7 +39,7 @@ def _lengths(field: Field, starts: Floats, directions: Floats, qops: Floats, end
         state = state_at(load(starts[track]), load(directions[track]), qops[track])
         end, step, nearest, before = load(ends[track]), steps[track], inf, 0.0
         near = NEAR * norm(minus(end, state.position))
-        for count in range(int(2 * pi * MOST_TURNS / TURN_PER_POINT) if step > 0.0 else 0):
+        for count in range(int(2 * pi * MAX_TURNS / TURN_PER_POINT) if step > 0.0 else 0):
             offset = minus(end, state.position)
             ahead = dot(offset, state.direction)
             if ahead <= 0.0 < before and norm(offset) < nearest:

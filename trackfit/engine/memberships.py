@@ -5,7 +5,7 @@ from math import exp, log
 import numpy as np
 
 from trackfit.core.arrays import Floats
-from trackfit.core.kernel import kernel
+from trackfit.core.jit.kernel import kernel
 from trackfit.engine.objective import Candidates
 
 HARD = 0.0  # the temperature at which a hit belongs wholly to its best prototype

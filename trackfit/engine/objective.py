@@ -10,7 +10,7 @@ from math import log, log1p, pi, sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.kernel import formula
+from trackfit.core.jit.kernel import formula
 
 TAIL_FREEDOM = 10.0  # of the Student-t distribution of residuals: real errors have tails that a Gaussian would lose
 TAIL_POWER = int(TAIL_FREEDOM) // 2 + 1

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trackfit.core.arrays import Floats
-from trackfit.core.kernel import formula, variant
+from trackfit.core.jit.kernel import formula, variant
 from trackfit.engine.memberships import assign
 
 Prototypes = Any  # Candidates, or whatever else `refit` and `share` agree on

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.core.kernel import kernel, routine, subkernel
-from trackfit.core.sorting import group_by, make_heap, pop_heap, sift_down
+from trackfit.core.jit.kernel import kernel, routine, subkernel
+from trackfit.core.maths.sorting import group_by, make_heap, pop_heap, sift_down
 from trackfit.engine.objective import Candidates
 
 SWEEPS = 3  # of local moves; a further one almost never finds anything

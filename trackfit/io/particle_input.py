@@ -9,8 +9,8 @@ import numpy as np
 
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.units import mm_per
-from trackfit.io.csv_table import read_csv_columns
 from trackfit.io.names import EVENT_NAME, split_unit, squeeze
+from trackfit.io.text.csv_table import read_csv_columns
 
 # Patterns for whole names, in lower case and without punctuation.
 NAMES = {

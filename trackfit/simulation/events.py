@@ -3,33 +3,33 @@
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records, offsets_of
-from trackfit.core.kernel import kernel
-from trackfit.core.sorting import group_by
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.random import Keys, RandomStreams, next_uniform
+from trackfit.core.maths.sorting import group_by
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
 from trackfit.detector.surfaces import surface_points, u_limits, v_limits
-from trackfit.simulation.chance import Dice, Keys, next_uniform
 from trackfit.simulation.flight import fly
-from trackfit.simulation.gas import filling_of, noise_in_gas
-from trackfit.simulation.particles import NONE, Generated, with_decays
+from trackfit.simulation.generated import NONE, Generated, with_decays
+from trackfit.simulation.ionisation import filling_of, noise_in_gas
 from trackfit.simulation.response import HIT
-from trackfit.simulation.surfaces import World
 from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
+from trackfit.simulation.world import World
 
 
 def simulate_events(
-    detector: Detector, world: World, events: Ints, dice: Dice, generated: Generated
+    detector: Detector, world: World, events: Ints, streams: RandomStreams, generated: Generated
 ) -> dict[str, Table]:
     """The tables hits, truth, particles and vertices."""
     particles = with_decays(generated.particles)
     signal = fly(detector.geometry, world, particles, detector.source.max_turns, filling_of(detector, particles))
-    noise, noise_events = _noise(detector, dice)
+    noise, noise_events = _noise(detector, streams)
     hits = np.concatenate([signal, noise], dtype=HIT) if len(noise) else signal
 
     # Hits are shuffled, so that their order says nothing about the truth.
-    offsets, order = _shuffled(np.concatenate([particles["event"][signal["particle"]], noise_events]), dice)
+    offsets, order = _shuffled(np.concatenate([particles["event"][signal["particle"]], noise_events]), streams)
     hits = np.take(hits, order)
     particle_rows, vertex_rows = _Rows(particles["event"], events), _Rows(generated.vertices["event"], events)
     hit_ids = Table(events, offsets, {}).places
@@ -67,7 +67,7 @@ class _Rows:
         return Table(self.layout.events, self.layout.offsets, ordered)
 
 
-def _noise(detector: Detector, events: Dice) -> tuple[Records, Ints]:
+def _noise(detector: Detector, events: RandomStreams) -> tuple[Records, Ints]:
     """Noise hits and their events. Every sensitive layer gets the same share, uniform in its local coordinates.
 
     In a detector with gas, the noise lies there.
@@ -75,20 +75,20 @@ def _noise(detector: Detector, events: Dice) -> tuple[Records, Ints]:
     layers = detector.geometry.layers
     if not (detector.source.noise and (detector.gas or layers.is_sensitive.any())):
         return np.zeros(0, HIT), np.zeros(0, np.int64)
-    dice, hit_events = events.spawn("noise", events.poisson("number of noise hits", detector.source.noise))
+    streams, hit_events = events.spawn("noise", events.poisson("number of noise hits", detector.source.noise))
     if detector.gas:
-        return noise_in_gas(detector, dice), hit_events
-    index = dice.choice("layer", layers.is_sensitive)
+        return noise_in_gas(detector, streams), hit_events
+    index = streams.choice("layer", layers.is_sensitive)
     low_u, high_u = u_limits(layers)
-    u = dice.uniform("u", low_u[index], high_u[index])
-    v = dice.uniform("v", *v_limits(layers, index, u))
-    hits = np.empty(len(dice), HIT)
-    hits["position"] = surface_points(layers, index, u, v, layers.depth[index] * dice.uniform("height", -1.0, 1.0))
+    u = streams.uniform("u", low_u[index], high_u[index])
+    v = streams.uniform("v", *v_limits(layers, index, u))
+    hits = np.empty(len(streams), HIT)
+    hits["position"] = surface_points(layers, index, u, v, layers.depth[index] * streams.uniform("height", -1.0, 1.0))
     hits["particle"], hits["layer"] = NOISE, index
     return hits, hit_events
 
 
-def _shuffled(hit_events: Ints, events: Dice) -> tuple[Ints, Ints]:
+def _shuffled(hit_events: Ints, events: RandomStreams) -> tuple[Ints, Ints]:
     offsets, order = np.empty(len(events) + 1, np.int64), np.empty(len(hit_events), np.int64)
     _group_and_shuffle(hit_events, events.named("order of hits").keys, offsets, order)
     return offsets, order

@@ -5,21 +5,21 @@ from math import nan, pi
 import numpy as np
 
 from trackfit.core.arrays import Ints, Record, Records
-from trackfit.core.kernel import formula, kernel, routine
+from trackfit.core.jit.kernel import formula, kernel, routine
+from trackfit.core.maths.vectors import load, norm, scaled
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import load, norm, scaled
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.simulation.gas import Filling, cross_gas, step_in_gas
+from trackfit.propagation.navigation import NO_LAYER, next_layer
+from trackfit.propagation.perigee import move_to_perigee, perigee_parameters
+from trackfit.propagation.state import State, Vector5, diagonal, state_at, store_vector5
+from trackfit.simulation.ionisation import Filling, cross_gas, step_in_gas
 from trackfit.simulation.motion import advance, onto_surface, safe_step
 from trackfit.simulation.response import HIT, Recorder, cross_layer
-from trackfit.simulation.surfaces import World, whereabouts
-from trackfit.tracking.navigation import NO_LAYER, next_layer
-from trackfit.tracking.perigee import move_to_perigee, perigee_parameters
-from trackfit.tracking.state import Five, State, diagonal, state_at, store_five
+from trackfit.simulation.world import World, whereabouts
 
 LOOK_AHEAD = 1.25  # layers are sought this many steps ahead, since the paths to them are approximate
-MOST_STEPS = 1_000_000
+MAX_STEPS = 1_000_000
 USUAL_HITS = 16  # for each particle; only a first guess at the memory
 
 
@@ -52,9 +52,11 @@ def _fly_until_full(
         momentum = load(particle.momentum)
         size = norm(momentum)
         state = state_at(load(particle.position), scaled(momentum, 1.0 / size), particle.charge / size)
-        store_five(particle.perigee, _true_perigee(geometry, state) if size > 0.0 else Five(nan, nan, nan, nan, nan))
+        store_vector5(
+            particle.perigee, _true_perigee(geometry, state) if size > 0.0 else Vector5(nan, nan, nan, nan, nan)
+        )
         if filling is not None and filling.volume.medium.is_target and size > 0.0:
-            store_five(particle.perigee, perigee_parameters(state))  # in a target, at the vertex
+            store_vector5(particle.perigee, perigee_parameters(state))  # in a target, at the vertex
         if particle.charge != 0:
             stream[0] = particle.key
             _follow(geometry, world, state, particle, largest_turn, Recorder(hits, count, index, stream), filling)
@@ -66,7 +68,7 @@ def _fly_until_full(
 
 
 @formula
-def _true_perigee(geometry: Geometry, state: State) -> Five:
+def _true_perigee(geometry: Geometry, state: State) -> Vector5:
     no_errors = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     return perigee_parameters(move_to_perigee(state, no_errors, field_at(geometry.field, state.position))[0])
 
@@ -82,7 +84,7 @@ def _follow(
     filling: Filling | None,
 ) -> None:
     layer, has_entered = NO_LAYER, False
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         is_outside, is_receding = whereabouts(world, state.position, state.direction)
         if turn_left <= 1e-9 or is_receding or (is_outside and has_entered):
             return

@@ -3,15 +3,15 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.maths.random import RandomStreams
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER
 from trackfit.detector.particles import KINDS, NAMES
 from trackfit.detector.section import Vector
 from trackfit.detector.source import Collisions, Cosmics, Gun, Source
 from trackfit.detector.surfaces import rims
-from trackfit.simulation.chance import Dice
-from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated, about_axis, new_particles
-from trackfit.simulation.surfaces import World
+from trackfit.simulation.generated import NONE, PARTICLE, VERTEX, Generated, about_axis, new_particles
+from trackfit.simulation.world import World
 
 FULL_TURN = (-np.pi, np.pi)
 HADRONS = {
@@ -27,7 +27,7 @@ MEAN_ROOT_MASS = sum(share * KINDS[name].mass ** 0.5 for name, share in HADRONS.
 COSMIC_KNEE, COSMIC_INDEX, COSMIC_CHARGE_RATIO = 4.3, 3.0, 1.28  # dN/dp goes as (p + knee) ** -index
 
 
-def generate(source: Source, detector: Detector, world: World, events: Dice) -> Generated:
+def generate(source: Source, detector: Detector, world: World, events: RandomStreams) -> Generated:
     """The particles and the primary vertices of all the source's generators."""
     parts = []
     if source.gun:
@@ -83,10 +83,10 @@ def default_generator(detector: Detector, world: World) -> dict[str, Gun | Colli
     return {"gun": gun}
 
 
-def _vertices(dice: Dice, events: Ints, center: Vector, spread: Vector) -> Records:
-    vertices = np.zeros(len(dice), VERTEX)
+def _vertices(streams: RandomStreams, events: Ints, center: Vector, spread: Vector) -> Records:
+    vertices = np.zeros(len(streams), VERTEX)
     vertices["event"] = events
-    vertices["position"] = center + np.stack([dice.normal(name) for name in "xyz"], axis=1) * spread
+    vertices["position"] = center + np.stack([streams.normal(name) for name in "xyz"], axis=1) * spread
     return vertices
 
 
@@ -96,36 +96,36 @@ def _beam_spot(detector: Detector) -> tuple[Vector, Vector]:
     return tuple(detector.geometry.setup.beam_center), (0.0, 0.0, 0.0)
 
 
-def _from_vertices(dice: Dice, vertices: Records, origins: Ints, shares: dict[str, float]) -> Records:
+def _from_vertices(streams: RandomStreams, vertices: Records, origins: Ints, shares: dict[str, float]) -> Records:
     """Particles at their vertices, of kinds that are drawn by their shares."""
-    choice = dice.choice("kind", np.array(list(shares.values())))
-    particles = new_particles(dice, vertices["event"][origins], [KINDS[name] for name in shares], choice)
+    choice = streams.choice("kind", np.array(list(shares.values())))
+    particles = new_particles(streams, vertices["event"][origins], [KINDS[name] for name in shares], choice)
     particles["vertex"], particles["position"] = origins, vertices["position"][origins]
     return particles
 
 
-def _per_unit_pt(dice: Dice, eta: tuple[float, float], phi: tuple[float, float]) -> Floats:
-    azimuth = dice.uniform("phi", *phi)
-    return np.stack([np.cos(azimuth), np.sin(azimuth), np.sinh(dice.uniform("eta", *eta))], axis=1)
+def _per_unit_pt(streams: RandomStreams, eta: tuple[float, float], phi: tuple[float, float]) -> Floats:
+    azimuth = streams.uniform("phi", *phi)
+    return np.stack([np.cos(azimuth), np.sin(azimuth), np.sinh(streams.uniform("eta", *eta))], axis=1)
 
 
-def _shoot(gun: Gun, detector: Detector, events: Dice) -> Generated:
+def _shoot(gun: Gun, detector: Detector, events: RandomStreams) -> Generated:
     center, spread = (gun.position, (0.0, 0.0, 0.0)) if gun.position else _beam_spot(detector)
     vertex_dice, vertex_events = events.spawn("gun", gun.vertices)
     vertices = _vertices(vertex_dice, vertex_events, center, gun.spread or spread)
-    dice, origins = vertex_dice.spawn("shots", gun.count)
+    streams, origins = vertex_dice.spawn("shots", gun.count)
     shares: dict[str, float] = {}
     for name in gun.particle:
         for kind in NAMES[name]:
             shares[kind] = shares.get(kind, 0.0) + 1.0 / len(NAMES[name])
-    particles = _from_vertices(dice, vertices, origins, shares)
+    particles = _from_vertices(streams, vertices, origins, shares)
 
     if gun.direction:
-        slope = (gun.divergence or 0.0) * np.sqrt(2.0 * dice.exponential("slope"))  # of two Gaussian slopes together
-        direction = about_axis(gun.direction, 1.0 / np.hypot(1.0, slope), dice.uniform("phi", *FULL_TURN))
+        slope = (gun.divergence or 0.0) * np.sqrt(2.0 * streams.exponential("slope"))  # of two Gaussian slopes together
+        direction = about_axis(gun.direction, 1.0 / np.hypot(1.0, slope), streams.uniform("phi", *FULL_TURN))
     else:
-        direction = _per_unit_pt(dice, gun.eta or (-1.0, 1.0), gun.phi or FULL_TURN)
-    size = dice.uniform("momentum", *(gun.pt or gun.kinetic_energy or gun.momentum or (1.0, 1.0)))
+        direction = _per_unit_pt(streams, gun.eta or (-1.0, 1.0), gun.phi or FULL_TURN)
+    size = streams.uniform("momentum", *(gun.pt or gun.kinetic_energy or gun.momentum or (1.0, 1.0)))
     if gun.kinetic_energy:
         size = np.sqrt(size * (size + 2.0 * particles["mass"]))
     length = np.linalg.norm(direction[:, :2] if gun.pt else direction, axis=1)
@@ -133,7 +133,7 @@ def _shoot(gun: Gun, detector: Detector, events: Dice) -> Generated:
     return Generated(particles, vertices)
 
 
-def _collide(collisions: Collisions, detector: Detector, events: Dice) -> Generated:
+def _collide(collisions: Collisions, detector: Detector, events: RandomStreams) -> Generated:
     vertex_dice, vertex_events = events.spawn("collisions", collisions.pileup)
     vertices = _vertices(vertex_dice, vertex_events, *_beam_spot(detector))
     parts = []
@@ -142,29 +142,29 @@ def _collide(collisions: Collisions, detector: Detector, events: Dice) -> Genera
         ("k0s", collisions.k0s, {"K0S": 1.0}),
         ("lambdas", collisions.lambdas, {"Lambda": 1.0, "anti-Lambda": 1.0}),
     ):
-        dice, origins = vertex_dice.spawn(name, vertex_dice.poisson(f"number of {name}", mean))
-        particles = _from_vertices(dice, vertices, origins, shares)
+        streams, origins = vertex_dice.spawn(name, vertex_dice.poisson(f"number of {name}", mean))
+        particles = _from_vertices(streams, vertices, origins, shares)
         # Above min_pt, an exponential that turns into a power law, with mean 1 (a Lomax distribution).
-        excess = (PT_TAIL - 2.0) * np.expm1(dice.exponential("pt") / (PT_TAIL - 1.0))
+        excess = (PT_TAIL - 2.0) * np.expm1(streams.exponential("pt") / (PT_TAIL - 1.0))
         excess *= np.sqrt(particles["mass"]) / MEAN_ROOT_MASS  # heavier particles are harder
         pt = collisions.min_pt + (collisions.mean_pt - collisions.min_pt) * excess
-        particles["momentum"] = pt[:, None] * _per_unit_pt(dice, collisions.eta, collisions.phi)
+        particles["momentum"] = pt[:, None] * _per_unit_pt(streams, collisions.eta, collisions.phi)
         parts.append(particles)
     return Generated(np.concatenate(parts, dtype=PARTICLE), vertices)
 
 
-def _rain(cosmics: Cosmics, world: World, events: Dice) -> Generated:
-    dice, particle_events = events.spawn("cosmics", cosmics.count)
-    choice = dice.choice("kind", np.array([COSMIC_CHARGE_RATIO, 1.0]))
-    particles = new_particles(dice, particle_events, [KINDS["mu+"], KINDS["mu-"]], choice)
-    cosine = np.cbrt(dice.uniform("zenith"))  # the intensity goes as its square
-    direction = about_axis(cosmics.down, cosine, dice.uniform("azimuth", *FULL_TURN))
-    growth = dice.uniform("momentum") ** (-1.0 / (COSMIC_INDEX - 1.0))
+def _rain(cosmics: Cosmics, world: World, events: RandomStreams) -> Generated:
+    streams, particle_events = events.spawn("cosmics", cosmics.count)
+    choice = streams.choice("kind", np.array([COSMIC_CHARGE_RATIO, 1.0]))
+    particles = new_particles(streams, particle_events, [KINDS["mu+"], KINDS["mu-"]], choice)
+    cosine = np.cbrt(streams.uniform("zenith"))  # the intensity goes as its square
+    direction = about_axis(cosmics.down, cosine, streams.uniform("azimuth", *FULL_TURN))
+    growth = streams.uniform("momentum") ** (-1.0 / (COSMIC_INDEX - 1.0))
     particles["momentum"] = direction * ((cosmics.min_momentum + COSMIC_KNEE) * growth - COSMIC_KNEE)[:, None]
 
     # Aim at a disc that faces the muon, and start where that line enters the world.
-    distance = (cosmics.radius or 0.5 * min(world.radius, world.half_length)) * np.sqrt(dice.uniform("distance"))
-    aim = distance[:, None] * about_axis(direction, np.zeros(len(dice)), dice.uniform("side", *FULL_TURN))
+    distance = (cosmics.radius or 0.5 * min(world.radius, world.half_length)) * np.sqrt(streams.uniform("distance"))
+    aim = distance[:, None] * about_axis(direction, np.zeros(len(streams)), streams.uniform("side", *FULL_TURN))
     particles["position"] = world.center + aim - _path_out(world, aim, -direction)[:, None] * direction
     return Generated(particles, np.zeros(0, VERTEX))
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, offsets_of, spans
 from trackfit.core.errors import TrackfitError
+from trackfit.core.maths.random import RandomStreams
 from trackfit.core.table import Table
 from trackfit.detector.particles import KINDS, NEUTRALS
-from trackfit.detector.source import MOST_PER_EVENT
-from trackfit.simulation.chance import Dice
-from trackfit.simulation.particles import NONE, PARTICLE, VERTEX, Generated
+from trackfit.detector.source import MAX_PER_EVENT
+from trackfit.simulation.generated import NONE, PARTICLE, VERTEX, Generated
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
@@ -42,8 +42,8 @@ def particle_table(named: Mapping[str, Any]) -> Table:
     _require(np.any([columns[name] != 0 for name in MOMENTUM], axis=0), "its momentum is 0")
     _require(columns["event"] >= 0, "its event number is negative")
     events, counts = np.unique(columns["event"], return_counts=True)
-    if counts.max(initial=0) > MOST_PER_EVENT:
-        raise TrackfitError(f"particles: an event has {counts.max():,}, over the limit of {MOST_PER_EVENT:,}.")
+    if counts.max(initial=0) > MAX_PER_EVENT:
+        raise TrackfitError(f"particles: an event has {counts.max():,}, over the limit of {MAX_PER_EVENT:,}.")
     order = np.argsort(columns.pop("event"), kind="stable")
     table = Table(events, offsets_of(counts), {name: column[order] for name, column in columns.items()})
     table.columns["parent"] = _parent_places(table)
@@ -90,11 +90,11 @@ def _charges_and_masses(codes: Ints) -> dict[str, Ints | Floats]:
     return {"q": charges.astype(np.int64)[places], "m": masses[places]}
 
 
-def given_particles(table: Table, events: Ints, dice: Dice) -> Generated:
+def given_particles(table: Table, events: Ints, streams: RandomStreams) -> Generated:
     """The table's particles in these events. Primaries of an event that start at one point share a vertex."""
     starts = table.offsets[np.searchsorted(table.events, events)]
     counts = table.offsets[np.searchsorted(table.events, events, side="right")] - starts
-    particle_dice, particle_events = dice.spawn("given", counts)
+    particle_dice, particle_events = streams.spawn("given", counts)
     rows = spans(starts, counts)
 
     particles = np.zeros(len(rows), PARTICLE)

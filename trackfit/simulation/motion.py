@@ -3,15 +3,15 @@
 from math import copysign, inf
 
 from trackfit.core.arrays import Record
-from trackfit.core.kernel import formula, routine
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, scaled, shifted, unit
 from trackfit.core.units import GEV_PER_TESLA_MM
-from trackfit.core.vec import Vec, cross, dot, load, minus, norm, scaled, shifted, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry, normal_at, to_local
 from trackfit.detector.layers import CYLINDER
-from trackfit.tracking.helix import curvature, helix_of, moved
-from trackfit.tracking.navigation import shadow_of
-from trackfit.tracking.state import State, state_at
+from trackfit.propagation.helix import curvature, helix_of, moved
+from trackfit.propagation.navigation import shadow_of
+from trackfit.propagation.state import State, state_at
 
 LARGEST_TURN = 0.4  # rad in a step, over which the search for layers can be trusted
 ROUGHEST_STEP, SHORTEST_STEP = 2e-5, 0.01  # in rad and mm; a step's error in angle is some 20 times below its roughness

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Ints, Record, Records
-from trackfit.core.kernel import formula, routine
-from trackfit.core.vec import Vec, cross, dot, shifted, store
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.random import Keys, next_normals, next_uniform
+from trackfit.core.maths.vectors import Vec, cross, dot, shifted, store
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import local_axes, margin, normal_at, to_local
 from trackfit.detector.materials import scattering_variance
-from trackfit.simulation.chance import Keys, next_normals, next_uniform
+from trackfit.propagation.state import State, Vector5, corrected
+from trackfit.propagation.transport import STRAGGLING, energy_loss, slant
 from trackfit.simulation.motion import onto_surface
-from trackfit.tracking.state import Five, State, corrected
-from trackfit.tracking.transport import STRAGGLING, energy_loss, slant
 
 HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True)
 LARGEST_LOSS = 0.02  # the share of its kinetic energy that a particle loses at one stopping power
@@ -100,7 +100,7 @@ def _pass_material(layer: Record, share: float, state: State, particle: Record, 
     radiation_lengths = layer.radiation_lengths * path_factor * particle.charge**2  # as a unit charge would need
     width = sqrt(scattering_variance(1.0 / (momentum * remaining), particle.mass, radiation_lengths))
     kink_u, kink_v = next_normals(stream)
-    return corrected(state, Five(0.0, 0.0, width * kink_u, width * kink_v, qop - state.qop)), True
+    return corrected(state, Vector5(0.0, 0.0, width * kink_u, width * kink_v, qop - state.qop)), True
 
 
 @formula

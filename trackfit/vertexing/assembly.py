@@ -6,20 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.kernel import formula, long_kernel, subkernel
+from trackfit.core.jit.kernel import formula, long_kernel, subkernel
+from trackfit.core.maths.covariance3 import load_covariance3
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
-from trackfit.vertexing.columns import DECAY, FITTED, LINK, NO_VERTEX, PARALLEL, PRIMARY, V0, VERTEX, Found, place_of
-from trackfit.vertexing.decays import describe_flight, describe_v0, is_v0, measure_pointing
-from trackfit.vertexing.ellipsoids import load_ellipsoid
-from trackfit.vertexing.fit import HASTY, ROUGH, settle
-from trackfit.vertexing.impacts import nearest_vertex
-from trackfit.vertexing.momenta import invariant_mass, refit_momentum
-from trackfit.vertexing.rays import RAY, chi2_at
-from trackfit.vertexing.regions import DESCRIBED
+from trackfit.vertexing.fitting.beam_spot import DESCRIBED
+from trackfit.vertexing.fitting.impacts import nearest_vertex
+from trackfit.vertexing.fitting.linearised_tracks import RAY, chi2_at
+from trackfit.vertexing.fitting.momenta import invariant_mass, refit_momentum
+from trackfit.vertexing.fitting.point_fit import HASTY, ROUGH, settle
+from trackfit.vertexing.secondary.decays import describe_flight, describe_v0, is_v0, measure_pointing
+from trackfit.vertexing.vertex_records import (
+    DECAY,
+    FITTED,
+    LINK,
+    NO_VERTEX,
+    PARALLEL,
+    PRIMARY,
+    V0,
+    VERTEX,
+    Found,
+    place_of,
+)
 
 # With no beam to go by, a vertex of this many tracks whose total momentum is this far off its flight is a collision.
-FEWEST_OF_COLLISION, WIDEST_DECAY_ANGLE = 4, 0.3
+MIN_OF_COLLISION, WIDEST_DECAY_ANGLE = 4, 0.3
 
 
 class Assembled(NamedTuple):
@@ -41,7 +52,7 @@ def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, 
     if vertex.status == PARALLEL and vertex.kind == PRIMARY:
         settle(vertex, members, weights, field, region, True, ROUGH)
     if vertex.status == PARALLEL:  # it keeps the place and the covariance with which it was found
-        errors, vertex.chi2, vertex.ndf = load_ellipsoid(vertex.covariance), 0.0, 0.0
+        errors, vertex.chi2, vertex.ndf = load_covariance3(vertex.covariance), 0.0, 0.0
         vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)
         for k in range(len(members)):
             vertex.chi2 += weights[k] * chi2_at(members[k], place_of(vertex))
@@ -76,7 +87,7 @@ def _classify(vertex: Record, links: Records, members: Records, primaries: Recor
         describe_flight(vertex, links, primaries, region)
         measure_pointing(vertex, links, primaries, region)
         has_no_parent = vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
-        if has_no_parent and region.source != DESCRIBED and len(links) >= FEWEST_OF_COLLISION:
+        if has_no_parent and region.source != DESCRIBED and len(links) >= MIN_OF_COLLISION:
             vertex.kind = PRIMARY
         elif len(links) == 2 and is_v0(vertex, members[0].charge, members[1].charge):
             vertex.kind = V0

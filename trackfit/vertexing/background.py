@@ -3,13 +3,13 @@
 from math import inf, pi, sqrt
 
 from trackfit.core.arrays import Record, Records
-from trackfit.core.kernel import formula, routine
-from trackfit.core.lanes import spread, where
-from trackfit.core.vec import Vec, dot, load, minus, rejected
-from trackfit.vertexing.columns import place_of
-from trackfit.vertexing.ellipsoids import added, along, times, upright
-from trackfit.vertexing.rays import chi2_at
-from trackfit.vertexing.regions import spot_of
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.jit.lanes import broadcast, where
+from trackfit.core.maths.covariance3 import added, along, times, upright
+from trackfit.core.maths.vectors import Vec, dot, load, minus, rejected
+from trackfit.vertexing.fitting.beam_spot import spot_of
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at
+from trackfit.vertexing.vertex_records import place_of
 
 DISPLACED_SHARE = 0.1  # of all tracks
 DISPLACED_SPREAD = 1.0  # mm by which those miss the luminous region
@@ -49,7 +49,7 @@ def soft_density(vertex: Record, ray: Record) -> float:
 @formula
 def others_halo(ray: Record, vertices: Records) -> float:
     """From the collisions around a track, but for the nearest, to which it may belong."""
-    density, nearest, own = spread((0.0, inf, 0.0), ray.determinant)
+    density, nearest, own = broadcast((0.0, inf, 0.0), ray.determinant)
     for vertex in vertices:
         halo, distance_squared = halo_of(vertex, ray)
         density += halo

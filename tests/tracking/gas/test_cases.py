@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from tracking.gas.clouds import KAPPA, chamber, helix, smeared, spiral
 
 import trackfit as tf
-from trackfit.detector.gas_inference import infer_gas
-from trackfit.io.memory import as_hit_table
+from trackfit.calibration.gas_inference import infer_gas
+from trackfit.io.events.memory import as_hit_table
 
 
 def only_track(hits, detector, share=0.97):

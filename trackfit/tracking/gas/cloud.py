@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, native, offsets_of
-from trackfit.core.kernel import formula
+from trackfit.core.jit.kernel import formula
+from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.detector.gas import Volume
-from trackfit.tracking.kalman import Ellipsoid
 
 NOISE_SHARE = 0.3  # of an event's hits, for the density against which tracks compete; only its logarithm matters
 UNSEEN = -1  # in place of a hit, a knot or an event that has not been met
@@ -53,6 +53,6 @@ def part_of(cloud: Cloud, kept: Bools) -> Cloud:
 
 
 @formula
-def ellipsoid_of(cloud: Cloud, hit: int, scale: float) -> Ellipsoid:
+def covariance_of(cloud: Cloud, hit: int, scale: float) -> Covariance3:
     x, y, z = cloud.variances[hit, 0], cloud.variances[hit, 1], cloud.variances[hit, 2]
-    return Ellipsoid(scale * x, scale * y, scale * z, 0.0, 0.0, 0.0)
+    return Covariance3(scale * x, scale * y, scale * z, 0.0, 0.0, 0.0)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records
-from trackfit.core.kernel import kernel
-from trackfit.core.vec import store
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.vectors import store
 from trackfit.engine.memberships import HARD, assign
-from trackfit.tracking.gas.entries import Entries
-from trackfit.tracking.gas.mixture import Mixture
-from trackfit.tracking.gas.paths import Paths, in_space, state_of_knot
+from trackfit.tracking.gas.fitting.entries import Entries
+from trackfit.tracking.gas.fitting.track_mixture import Mixture
+from trackfit.tracking.gas.knots import Paths, in_space, state_of_knot
 
 LINK = np.dtype(
     [

@@ -3,15 +3,15 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats, native
-from trackfit.core.kernel import kernel
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.vectors import load, store
 from trackfit.core.table import Table
-from trackfit.core.vec import load, store
 from trackfit.detector.description import Detector
 from trackfit.detector.gas import FIRST_LISTED, FITTED, Volume
-from trackfit.tracking.gas.motion import FITTED_POWER, advance
-from trackfit.tracking.state import state_at
+from trackfit.propagation.gas_motion import FITTED_POWER, advance
+from trackfit.propagation.state import state_at
 
-POINTS_PER_STEP, MOST_POINTS = 3, 5000
+POINTS_PER_STEP, MAX_POINTS = 3, 5000
 
 
 def trace_spirals(tracks: Table, detector: Detector) -> dict[int, Floats]:
@@ -21,7 +21,7 @@ def trace_spirals(tracks: Table, detector: Detector) -> dict[int, Floats]:
     paths = {}
     for k in np.flatnonzero(tracks["length"] > 0.0).tolist():
         length, qop = float(tracks["length"][k]), float(np.nan_to_num(tracks["qop"][k]))
-        points = np.empty((min(int(POINTS_PER_STEP * length / detector.volume.medium.step) + 2, MOST_POINTS), 3))
+        points = np.empty((min(int(POINTS_PER_STEP * length / detector.volume.medium.step) + 2, MAX_POINTS), 3))
         points[0], rate = (
             tracks["position"][k],
             float(np.nan_to_num(tracks["loss_rate"][k])) / max(abs(qop) ** FITTED_POWER, 1e-30),

@@ -1,0 +1,1 @@
+"""What the hits say about the detector."""

@@ -1,0 +1,102 @@
+"""Mend a rough description from the tracks that it finds: resolutions, material and the beam."""
+
+from typing import Any
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.detector.layers import GROUP_KEYS
+from trackfit.detector.loading import build_detector
+from trackfit.tracking.layers.layer_tracking import find_labels, fit_links
+from trackfit.tracking.measurements import locate
+from trackfit.tracking.track_records import SOUND
+
+SEARCHES, FITS_PER_SEARCH = 2, 5
+MIN_TRACKS = 8
+MANY_HITS = 200
+PRIOR_HITS = 30.0  # with fewer hits than this on a layer, its figures hardly move
+LARGEST_PULL = 2.0
+MEAN_CAPPED_SQUARE = 0.9205  # of a unit Gaussian cut off at that pull
+MAD_TO_SIGMA = 1.4826
+
+
+def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Detector:
+    """`keys` describes one layer in each group. Each round moves the figures toward those that give unit pulls."""
+    for _ in range(SEARCHES):
+        detector = build_detector(keys)
+        labels = find_labels(locate(hits, detector.geometry), hits.offsets, detector)
+        for _ in range(FITS_PER_SEARCH):
+            detector = build_detector(keys)
+            located = locate(hits, detector.geometry)
+            rows, offsets, links, _link_offsets, _outside = fit_links(hits, located, labels, detector, fuzzy=False)
+            good = (rows["status"] == SOUND) & (rows["ndf"] >= min(np.median(rows["ndf"]) if len(rows) else 0, 7))
+            if good.sum() < MIN_TRACKS:
+                return detector
+            row_of = links["track"] + np.repeat(offsets[:-1], hits.counts)
+            used = np.flatnonzero((links["track"] != NOISE) & (links["weight"] > 0.5))
+            used = used[good[row_of[used]]]
+            _rescale(keys, detector, located["layer"][used], links[used], rows["qop"][row_of[used]], keep_resolutions)
+        keys = keys | _beam(rows[good], detector)
+    return build_detector(keys)
+
+
+def _rescale(
+    keys: dict[str, Any], detector: Detector, layer_of: Ints, links: Records, qop: Floats, keep_resolutions: bool
+) -> None:
+    """A hit's pull speaks for its resolution as far as that makes up its variance, and else for the material."""
+    layers = detector.geometry.layers
+    squares = np.minimum(links["along"] ** 2 / links["variance"], LARGEST_PULL**2) / MEAN_CAPPED_SQUARE
+    shares = np.column_stack([layers.sigma_u, layers.sigma_v])[layer_of] ** 2 / links["variance"]
+    soft = ~(np.abs(qop) < np.median(np.abs(qop)))  # all, where there is no field
+    from_material = soft[:, None] * (1.0 - shares.clip(0, 1)) ** 2
+    groups = [group for kind in GROUP_KEYS for group in keys.get(kind, ())]
+    finest = 0.4 * np.percentile([layers.sigma_u, layers.sigma_v], 25)  # where kinks dominate, pulls set no lower limit
+    for index, layer in enumerate(layers):
+        group, own = groups[layer.group], layer_of == index
+        # A layer with few hits follows the whole detector.
+        telling = own if own.sum() > MANY_HITS and not soft.all() else slice(None)
+        group["thickness"] *= _ratio(squares[telling], from_material[telling]) ** 0.7
+        if not keep_resolutions:
+            ratios = [_ratio(squares[own, axis], shares[own, axis]) for axis in range(2)]
+            group["resolution"] = np.maximum(group["resolution"] * np.array(ratios) ** 0.6, finest).tolist()
+
+
+def _ratio(squares: Floats, weights: Floats) -> float:
+    prior = PRIOR_HITS * weights.mean() if weights.any() else 1.0
+    return float((np.sum(weights * squares) + prior) / (weights.sum() + prior))
+
+
+def _width(values: Floats) -> Floats:
+    return MAD_TO_SIGMA * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
+
+
+def _beam(tracks: Records, detector: Detector) -> dict[str, Any]:
+    """Around the z axis, the collision region. Before a stack of planes, the waist of the tracks if they have one."""
+    if not detector.planes:
+        sides = np.column_stack([-np.sin(tracks["phi"]), np.cos(tracks["phi"])])
+        weights = np.ones(len(tracks))
+        for _ in range(5):
+            center = np.linalg.lstsq(sides * weights[:, None], tracks["d0"] * weights)[0]
+            misses = tracks["d0"] - sides @ center
+            weights = 1.0 / np.hypot(misses, tracks["sigma_d0"])
+        precise = tracks["sigma_d0"] <= np.percentile(tracks["sigma_d0"], 20)
+        width = float(_width(misses[precise]))
+        length = max(float(np.percentile(np.abs(tracks["z0"] - np.median(tracks["z0"])), 95)) / 1.7, width)
+        if detector.beam and len(tracks) < 2000:  # a few collisions say little about where the next will be
+            length = max(length, detector.beam.sigma[2])
+        return {"beam": {"center": [*center.tolist(), float(np.median(tracks["z0"]))], "sigma": [width, width, length]}}
+
+    normal, first = detector.geometry.layers.axis[0], tracks["first_hit"]
+    slopes = tracks["direction"] / (tracks["direction"] @ normal)[:, None]
+    levels = detector.geometry.layers.level
+    trials = levels.min() - np.ptp(levels) * np.geomspace(0.01, 10.0, 120)
+    spots = first + slopes * (trials[:, None] - first @ normal)[:, :, None]
+    sizes = np.linalg.norm([_width(spot) for spot in spots], axis=1)
+    waist = np.argmin(sizes)
+    if sizes[waist] > 0.96 * sizes[0]:
+        return {}
+    sigma = _width(spots[waist]) + normal * 0.1 * (levels.min() - trials[waist])
+    return {"beam": {"center": np.median(spots[waist], axis=0).tolist(), "sigma": sigma.tolist()}}

@@ -1,0 +1,1 @@
+"""Clusters around centres: k-means, c-means and mountain clustering, patches, and the boundary between two clusters."""

@@ -1,0 +1,1 @@
+"""Compilation: the only code that touches the insides of numba."""

@@ -1,0 +1,1 @@
+"""Vectors, small matrices, angles, sorting, neighbours and random numbers, for compiled code."""

@@ -1,1 +1,0 @@
-"""Shapes in points: propose, grow, select and refine, and the other optimisers of the same objective."""

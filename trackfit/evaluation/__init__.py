@@ -1,0 +1,1 @@
+"""Comparing a reconstruction with the truth."""

@@ -1,0 +1,1 @@
+"""From files and arrays to hits grouped by event."""

@@ -1,0 +1,45 @@
+"""What the beam and the list of expected particles say about a track."""
+
+from trackfit.core.arrays import Record
+from trackfit.core.jit.kernel import formula
+from trackfit.core.jit.lanes import any_of, broadcast, where
+from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus
+from trackfit.propagation.helix import Helix, moved
+
+
+@formula
+def in_beam_sigmas(setup: Record, a: Vec) -> Vec:
+    return in_units(a, load(setup.beam_sigma))
+
+
+@formula
+def approaches_beam(setup: Record, position: Vec, direction: Vec) -> bool:
+    return dot(in_beam_sigmas(setup, minus(position, load(setup.beam_center))), in_beam_sigmas(setup, direction)) < 0.0
+
+
+@formula
+def path_to_beam(setup: Record, helix: Helix) -> float:
+    """Roughly the signed path to the point that is fewest sigmas from the beam: a collider's perigee, or the target."""
+    path, is_rough = broadcast((0.0, True), helix.rate)
+    for _ in range(4):
+        state = moved(helix, path)
+        offset = in_beam_sigmas(setup, minus(load(setup.beam_center), state.position))
+        heading = in_beam_sigmas(setup, state.direction)
+        step = dot(offset, heading) / dot(heading, heading)
+        path += where(is_rough, step, 0.0)
+        is_rough &= abs(step * helix.rate) >= 0.1
+        if not any_of(is_rough):
+            break
+    return min(max(path, -2.0 * setup.extent), 2.0 * setup.extent)
+
+
+@formula
+def typical_qop_squared(typical_momentum: float, typical_pt: float, direction: Vec) -> float:
+    return max(1.0 / typical_momentum**2, (1.0 - direction.z**2) / typical_pt**2)
+
+
+@formula
+def scattering_qop_squared(setup: Record, direction: Vec, qop: float, variance: float) -> float:
+    """The (q/p)² with which to scatter: the measured one, or the typical one as far as it is not measured."""
+    typical = typical_qop_squared(setup.typical_momentum, setup.typical_pt, direction)
+    return min(qop * qop + min(variance, typical), 1e4) + 1e-12

@@ -1,1 +1,0 @@
-"""Centres and neighbourhoods, from which prototypes are proposed."""

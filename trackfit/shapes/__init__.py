@@ -1,0 +1,1 @@
+"""Lines, circles, helices and spirals in any points."""

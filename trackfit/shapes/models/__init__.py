@@ -1,0 +1,1 @@
+"""The shapes: their geometry, their fits, and how users see them."""

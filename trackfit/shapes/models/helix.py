@@ -1,0 +1,98 @@
+"""Helices about any axis."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.core.arrays import Floats
+from trackfit.core.errors import TrackfitError
+from trackfit.shapes.models.circle import CIRCLE
+from trackfit.shapes.models.coil import COIL, RADIUS, RADIUS_STEP, RISE, RISE_STEP, profile
+from trackfit.shapes.models.model import (
+    FIRST,
+    LAST,
+    SHIFT_U,
+    SHIFT_V,
+    SHIFT_W,
+    TURN_U,
+    TURN_V,
+    W,
+    framed_model,
+    from_frame,
+    in_space,
+)
+from trackfit.shapes.models.prototype import Prototype, checked_length, checked_vector
+from trackfit.shapes.models.shape import Shape
+from trackfit.shapes.models.winding import wind
+
+
+class Coil(Prototype):
+    """What helices and spirals share. Each runs anticlockwise about its `axis`, from its `start`.
+
+    `center` is the point of the axis level with the start, and `pitch` the advance along the axis in a turn there:
+    positive for a right-handed coil.
+    """
+
+    def _begin(self, center: ArrayLike, start: ArrayLike, axis: ArrayLike, pitch: float, turns: float) -> None:
+        center = checked_vector("center", center, (2, 3))
+        outward = in_space(checked_vector("start", start, (len(center),)) - center)
+        axis = checked_vector("axis", axis, (3,), is_direction=True)
+        if not np.cross(outward, axis).any():
+            raise TrackfitError("start lies on the axis. Give the first point of the curve.")
+        height = outward @ axis / (axis @ axis) * axis
+        self.model, self.dimensions = framed_model(in_space(center) + height, outward, axis), len(center)
+        self.model[RADIUS] = np.linalg.norm(outward - height)
+        self.model[RISE] = checked_vector("pitch", [pitch], (1,))[0] / (2 * np.pi)
+        self.model[LAST] = 2 * np.pi * checked_length("turns", turns)
+
+    @property
+    def _forward(self) -> bool:
+        """Whether the start is at the lower end of the extent."""
+        return True
+
+    @property
+    def _start_angle(self) -> Floats:
+        return self.model[FIRST if self._forward else LAST]
+
+    @property
+    def center(self) -> Floats:
+        return from_frame(self.model, 0.0, 0.0, profile(self.model, self._start_angle)[1])[: self.dimensions]
+
+    @property
+    def start(self) -> Floats:
+        return self.at(self._start_angle)
+
+    @property
+    def axis(self) -> Floats:
+        return self.model[W : W + 3] * (1.0 if self._forward else -1.0) + 0.0
+
+    @property
+    def radius(self) -> float:
+        return abs(float(profile(self.model, self._start_angle)[0]))
+
+    @property
+    def turns(self) -> float:
+        return float(self.model[LAST] - self.model[FIRST]) / (2 * np.pi)
+
+
+class Helix(Coil):
+    """A helix's `center`, unit `axis`, `radius`, `pitch` and `start`; see `Coil`."""
+
+    PARAMETERS = ("center", "axis", "radius", "pitch", "start")
+
+    def __init__(
+        self, center: ArrayLike, start: ArrayLike, pitch: float, axis: ArrayLike = (0, 0, 1), turns: float = 1.0
+    ) -> None:
+        self._begin(checked_vector("center", center, (3,)), start, axis, pitch, turns)
+
+    @property
+    def pitch(self) -> float:
+        return 2 * np.pi * float(self.model[RISE])
+
+
+STEPS = {3: (SHIFT_U, SHIFT_V, SHIFT_W, TURN_U, TURN_V, RADIUS_STEP, RISE_STEP)}
+LIMITS = {"radius": (RADIUS_STEP, float)}
+HELIX = Helix.shape = Shape(
+    "helix", COIL, Helix, STEPS.get, partial(wind, widens=False), grows_from=CIRCLE, limits=LIMITS
+)

@@ -1,0 +1,51 @@
+"""Line segments, in the plane and in space."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.core.arrays import Floats
+from trackfit.core.maths.vectors import Vec, across, cross, unit
+from trackfit.shapes.models.arc import ARC
+from trackfit.shapes.models.model import FIRST, LAST, SHIFT_V, SHIFT_W, TURN_V, TURN_W, U, framed_model, in_space
+from trackfit.shapes.models.prototype import Prototype, checked_vector
+from trackfit.shapes.models.shape import Shape
+
+
+class Line(Prototype):
+    """The `point` in the middle of a segment, and its unit `direction`. Built by hand, it spans point ± direction."""
+
+    PARAMETERS = ("point", "direction")
+
+    def __init__(self, point: ArrayLike, direction: ArrayLike) -> None:
+        point = checked_vector("point", point, (2, 3))
+        direction = checked_vector("direction", direction, (len(point),), is_direction=True)
+        self.model, self.dimensions = _model_along(point, direction), len(point)
+        self.model[FIRST], self.model[LAST] = -np.linalg.norm(direction), np.linalg.norm(direction)
+
+    @property
+    def point(self) -> Floats:
+        return self.at(np.mean(self.extent))
+
+    @property
+    def direction(self) -> Floats:
+        return self.model[U : U + self.dimensions].copy()
+
+
+def _model_along(point: Floats, direction: Floats) -> Floats:
+    u = unit(Vec(*in_space(direction)))
+    return framed_model(point, u, cross(u, across(u)))
+
+
+def principal_axes(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean, and unit vectors in rows from the widest spread to the narrowest."""
+    mean = weights @ points / weights.sum()
+    return mean, np.linalg.eigh((points - mean).T * weights @ (points - mean))[1].T[::-1]
+
+
+def start(points: Floats, weights: Floats) -> list[Floats]:
+    mean, axes = principal_axes(points, weights)
+    return [_model_along(mean, axes[0])]
+
+
+STEPS = {2: (SHIFT_V, TURN_W), 3: (SHIFT_V, SHIFT_W, TURN_V, TURN_W)}
+LINE = Line.shape = Shape("line", ARC, Line, STEPS.get, start, sample_size=2)

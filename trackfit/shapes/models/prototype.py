@@ -1,0 +1,215 @@
+"""A prototype as users see it: named parameters, their covariance, and an extent."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.core.arrays import Floats
+from trackfit.core.errors import TrackfitError
+from trackfit.shapes.models.measuring import columns_of, measure
+from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT, SIGMA
+from trackfit.shapes.models.shape import Shape
+
+NUDGE = 1e-5  # of the prototype's size: the step of numerical derivatives
+HOPELESS = 1e50  # times its size: an error this large means that a prototype is not determined
+SAMPLES = 64  # points along a line or an arc, and along each turn of a coil, for drawing it
+
+
+class Support(NamedTuple):
+    """The points that a prototype was fitted to."""
+
+    points: Floats
+    weights: Floats
+
+
+class Prototype:
+    """A fitted shape, or a starting guess at one. Lengths are in the points' units, and angles in rad.
+
+    `parameters` names its values. `covariance` is their covariance in the order of `names`, and `errors` holds the
+    roots of its diagonal. `sigma` is the scatter of its `n_points` points in each direction across it. `extent` is the
+    range that they cover of t, the argument of `at`. `redundant` says that the data do not need it.
+    """
+
+    shape: ClassVar[Shape]
+    PARAMETERS: ClassVar[tuple[str, ...]]
+    model: Floats
+    dimensions: int
+    n_points = 0
+    support: Callable[[], Support] | None = None
+
+    @classmethod
+    def from_model(cls, model: Floats, dimensions: int) -> Self:
+        prototype = cls.__new__(cls)
+        prototype.model, prototype.dimensions = model, dimensions
+        return prototype
+
+    @property
+    def kind(self) -> str:
+        return self.shape.name
+
+    @property
+    def sigma(self) -> float:
+        return float(self.model[SIGMA])
+
+    @property
+    def redundant(self) -> bool:
+        return bool(self.model[REDUNDANT])
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return float(self.model[FIRST]), float(self.model[LAST])
+
+    @property
+    def ends(self) -> Floats:
+        """The two ends of the extent, a row each."""
+        return self.at(self.extent)
+
+    @property
+    def length(self) -> float:
+        """The path length between the ends."""
+        geometry = self.shape.geometry
+        return float(geometry.length(self.model, self.model[LAST]) - geometry.length(self.model, self.model[FIRST]))
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.PARAMETERS}
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each number in `values`."""
+        axes = "xyz" if self.dimensions <= 3 else range(self.dimensions)
+        return [
+            f"{name}_{axes[axis]}" if np.ndim(value) else name
+            for name, value in self.parameters.items()
+            for axis in range(np.size(value))
+        ]
+
+    @property
+    def values(self) -> Floats:
+        return np.hstack(list(self.parameters.values()))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Singular where parameters are tied, as the components of a unit vector are; infinite if undetermined."""
+        if self._step_covariance is None:
+            return np.diag(np.full(len(self.values), np.inf))
+        slopes = self._slopes(lambda moved: moved.values)
+        return slopes.T @ self._step_covariance @ slopes
+
+    @property
+    def errors(self) -> dict[str, Any]:
+        sizes = [np.size(value) for value in self.parameters.values()]
+        errors = np.split(np.sqrt(np.abs(np.diag(self.covariance))), np.cumsum(sizes))
+        pairs = zip(self.parameters.items(), errors, strict=False)
+        return {name: error if np.ndim(value) else float(error[0]) for (name, value), error in pairs}
+
+    def at(self, t: ArrayLike) -> Floats:
+        """Positions on the prototype. t is a length along a line or a circle, and an angle on a helix or a spiral."""
+        return self.shape.geometry.trace(self.model, np.asarray(t, float))[..., : self.dimensions]
+
+    def outline(self) -> Floats:
+        """Enough positions along the extent to draw it."""
+        return self.at(np.linspace(*self.extent, int(SAMPLES * max(self.turns, 1.0)) + 1))
+
+    @property
+    def turns(self) -> float:
+        """How many times the extent goes around."""
+        return 0.0
+
+    def project(self, points: ArrayLike) -> tuple[Floats, Floats]:
+        """Each point's distance from the prototype, continued past its ends, and the t of the nearest place."""
+        points = np.atleast_2d(np.asarray(points, float))
+        if points.ndim != 2 or points.shape[1] != self.dimensions:
+            raise TrackfitError(f"This {self.kind} needs an n x {self.dimensions} array, not shape {points.shape}.")
+        squares, places = measure(self.shape.geometry)(self.model[None].copy(), columns_of(points))
+        return np.sqrt(squares[0]), places[0]
+
+    def distance(self, points: ArrayLike) -> Floats:
+        return self.project(points)[0]
+
+    def tangent(self, t: ArrayLike) -> Floats:
+        """Unit vectors toward rising t; zero for a point."""
+        nudge = NUDGE * (self.model[LAST] - self.model[FIRST] or 1.0) / max(self.turns, 1.0)
+        chord = self.at(np.add(t, nudge)) - self.at(np.subtract(t, nudge))
+        return chord / np.maximum(np.linalg.norm(chord, axis=-1, keepdims=True), 1e-300)
+
+    def position_covariance(self, t: float) -> Floats:
+        """The uncertainty of the position at t. Only its part across the curve has a meaning."""
+        if self._step_covariance is None:
+            return np.diag(np.full(self.dimensions, np.inf))
+        slopes = self._slopes(lambda moved: moved.at(t))
+        return slopes.T @ self._step_covariance @ slopes
+
+    def step_sizes(self) -> Floats:
+        """A matrix whose rows are the free steps, each large enough to move the prototype by about its own size."""
+        powers = self.shape.geometry.step_powers(self.dimensions)
+        size = float(np.ptp(self.outline(), axis=0).max()) or self.sigma or 1.0
+        return np.diag(size**powers)[list(self.shape.steps(self.dimensions) or ())]
+
+    def even_steps(self) -> Floats:
+        """Mixtures of the free steps, a row each, that move the prototype independently and by about one unit."""
+        places = np.linspace(*self.extent, SAMPLES)
+        design = self._design(places, np.full(SAMPLES, 1.0 / SAMPLES))
+        axes, strengths, _ = np.linalg.svd(design, full_matrices=False)
+        return (axes / np.maximum(strengths, 1e-4 * strengths[0])).T @ self.step_sizes()
+
+    def moved(self, step: Floats) -> Self:
+        model = self.model.copy()
+        self.shape.geometry.move(model, step)
+        return self.from_model(model, self.dimensions)
+
+    def _slopes(self, quantity: Callable[["Prototype"], Floats]) -> Floats:
+        """The change of a quantity with each free step."""
+        return np.array([quantity(ahead) - quantity(behind) for ahead, behind in self._nudged]) / (2 * NUDGE)
+
+    def _design(self, places: Floats, weights: Floats) -> Floats:
+        """How each free step, a row each, moves these places across the prototype."""
+        slopes, tangents = self._slopes(lambda moved: moved.at(places)), self.tangent(places)
+        slopes -= tangents * np.sum(slopes * tangents, axis=-1, keepdims=True)
+        return (slopes * np.sqrt(weights)[:, None]).reshape(len(slopes), -1)
+
+    @cached_property
+    def _nudged(self) -> list[tuple["Prototype", "Prototype"]]:
+        return [(self.moved(NUDGE * step), self.moved(-NUDGE * step)) for step in self.step_sizes()]
+
+    @cached_property
+    def _step_covariance(self) -> Floats | None:
+        """From the points' residuals alone, so a fit that starts from an earlier one counts nothing twice."""
+        if self.support is None:  # a guess is taken as exact
+            return np.zeros((len(self._nudged),) * 2)
+        points, weights = self.support()
+        if len(points) == 0 or not np.isfinite(self.sigma):
+            return None
+        design = self._design(self.project(points)[1], weights)
+        scales = np.linalg.norm(design, axis=1)
+        if design.shape[1] < len(design) or not scales.all():
+            return None
+        axes, strengths, _ = np.linalg.svd(design / scales[:, None], full_matrices=False)
+        if strengths[-1] < 1e-9:
+            return None
+        root = self.sigma * axes / strengths / scales[:, None]
+        return root @ root.T if np.abs(root).max() < HOPELESS else None
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=8):
+            listed = (f"{k}={v}" if np.ndim(v) else f"{k}={v:.6g}" for k, v in self.parameters.items())
+            return f"{type(self).__name__}({', '.join(listed)})"
+
+
+def checked_vector(name: str, value: ArrayLike, sizes: tuple[int, ...], is_direction: bool = False) -> Floats:
+    """An argument of a prototype's constructor."""
+    vector = np.asarray(value, float)
+    if vector.ndim != 1 or len(vector) not in sizes or not np.isfinite(vector).all():
+        raise TrackfitError(f"{name} must be {' or '.join(map(str, sizes))} finite numbers, not {value!r}.")
+    if is_direction and not vector.any():
+        raise TrackfitError(f"{name} is a direction, so it cannot be zero.")
+    return vector
+
+
+def checked_length(name: str, value: float) -> float:
+    if not 0.0 < value < np.inf:
+        raise TrackfitError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)

@@ -1,0 +1,88 @@
+"""Spirals of any number of turns, in the plane and in space."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.shapes.models import helix
+from trackfit.shapes.models.circle import CIRCLE
+from trackfit.shapes.models.coil import (
+    COIL,
+    GROWTH,
+    GROWTH_STEP,
+    RADIUS_STEP,
+    SAG_STEP,
+    TAPER,
+    TAPER_STEP,
+    profile,
+    station,
+)
+from trackfit.shapes.models.model import FIRST, LAST, SHIFT_U, SHIFT_V
+from trackfit.shapes.models.prototype import checked_vector
+from trackfit.shapes.models.shape import Shape
+from trackfit.shapes.models.winding import wind
+
+
+class Spiral(helix.Coil):
+    """A spiral starts at its wide end, with `radius`, and winds inward to `end_radius`; see also `Coil`.
+
+    `growth` is the radius's change per turn at the start, and so negative. Each turn multiplies it by exp(`taper`):
+    the taper is 0 for Archimedes' spiral, and growth / radius for a logarithmic one. In space the pitch changes in
+    proportion to the radius's change, to reach `end_pitch`. In the plane the axis is (0, 0, 1) or (0, 0, -1).
+    """
+
+    def __init__(
+        self,
+        center: ArrayLike,
+        start: ArrayLike,
+        growth: float,
+        turns: float,
+        taper: float = 0.0,
+        pitch: float = 0.0,
+        axis: ArrayLike = (0, 0, 1),
+    ) -> None:
+        self._begin(center, start, axis, pitch, turns)
+        self.model[GROWTH], self.model[TAPER] = checked_vector("growth and taper", [growth, taper], (2,)) / (2 * np.pi)
+
+    @property
+    def PARAMETERS(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("center", "radius", "growth", "taper", "start") + ("axis", "pitch", "end_pitch") * (self.dimensions - 2)
+
+    @property
+    def _forward(self) -> bool:
+        return bool(self.model[GROWTH] <= 0.0)
+
+    @property
+    def end_radius(self) -> float:
+        return float(profile(self.model, self.model[LAST if self._forward else FIRST])[0])
+
+    @property
+    def growth(self) -> float:
+        return -2 * np.pi * abs(float(station(self.model, float(self._start_angle)).widening))
+
+    @property
+    def taper(self) -> float:
+        return 2 * np.pi * float(self.model[TAPER]) * (1.0 if self._forward else -1.0)
+
+    @property
+    def pitch(self) -> float:
+        return 2 * np.pi * float(station(self.model, float(self._start_angle)).climb)
+
+    @property
+    def end_pitch(self) -> float:
+        return 2 * np.pi * float(station(self.model, self.model[LAST if self._forward else FIRST]).climb)
+
+    @property
+    def length(self) -> float:
+        nodes, weights = np.polynomial.legendre.leggauss(32)
+        stations = [station(self.model, t) for t in np.interp(nodes, (-1, 1), self.extent)]
+        speeds = np.linalg.norm([(here.radius, here.widening, here.climb) for here in stations], axis=1)
+        return float(weights @ speeds) * np.pi * self.turns
+
+
+STEPS = {
+    2: (SHIFT_U, SHIFT_V, RADIUS_STEP, GROWTH_STEP, TAPER_STEP),
+    3: (*helix.STEPS[3], GROWTH_STEP, TAPER_STEP, SAG_STEP),
+}
+SPIRAL = Spiral.shape = Shape("spiral", COIL, Spiral, STEPS.get, partial(wind, widens=True), grows_from=CIRCLE)

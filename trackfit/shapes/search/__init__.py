@@ -1,0 +1,1 @@
+"""The search for shapes over a background of noise: propose, grow, select and refine."""

@@ -1,0 +1,113 @@
+"""What gas and a particle do to each other: hits all along the path, scattering, and slowing down to a stop."""
+
+from functools import lru_cache
+from math import exp, log, pi, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.random import RandomStreams, next_normals, next_uniform
+from trackfit.core.maths.vectors import Vec, shifted
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.detector.gas import FIRST_LISTED, Gas, Species, Volume, is_read_out
+from trackfit.propagation.gas_motion import advance, energy_loss_at, loss_at, step_at
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.state import State, Vector5, corrected
+from trackfit.simulation.response import HIT, Recorder, record_hit
+
+AT_REST = 0.05  # mm of range
+LARGEST_LOSS = 0.05  # the share of its momentum that a particle loses in a step
+LEAST_LOSS = 4e-4  # GeV/mm of a minimum-ionising particle, at 1 mol/cm³ of electrons
+CHARGE_SPREAD = 0.3  # of the logarithm of a hit's charge
+SAME_MASS = 2e-3  # the share within which a particle is one of the file's species, and has its stopping power
+
+
+class Filling(NamedTuple):
+    """The gas, with a species for each kind of particle that is simulated."""
+
+    volume: Volume
+    species: Ints  # of each particle
+    variances: Floats  # of a hit with no drift, across z and along it
+    diffusion: Floats  # their growth per mm
+    readout: Floats
+
+
+def filling_of(detector: Detector, particles: Records) -> Filling | None:
+    gas = detector.gas
+    if gas is None:
+        return None
+    kinds, species = np.unique([particles["mass"], np.abs(particles["charge"]).clip(1)], axis=1, return_inverse=True)
+    volume = _volume_for(detector, tuple((mass, int(charge)) for mass, charge in kinds.T.tolist()))
+    spread = np.square(gas.resolution), np.square(gas.diffusion)
+    return Filling(volume, FIRST_LISTED + species.ravel(), *spread, np.array(gas.readout or (0.0,)))
+
+
+@lru_cache(maxsize=16)
+def _volume_for(detector: Detector, kinds: tuple[tuple[float, int], ...]) -> Volume:
+    gas, geometry = detector.gas, detector.geometry
+    assert gas is not None
+    own = gas.model_copy(update={"species": tuple(_species_of(gas, mass, charge) for mass, charge in kinds)})
+    material = detector.all_materials[gas.material]
+    volume = own.compiled(material, geometry.field, detector.field.electric, geometry.setup, geometry.layers, AT_REST)
+    volume.medium.has_momentum = True  # the simulation knows it, with or without a field
+    return volume
+
+
+def _species_of(gas: Gas, mass: float, charge: int) -> Species:
+    names = [one.name for one in gas.species if abs(one.charge) == charge and abs(one.mass - mass) < SAME_MASS * mass]
+    return Species(name=names[0] if names else "", mass=mass, charge=charge)
+
+
+@formula
+def step_in_gas(filling: Filling, particle: int, state: State) -> float:
+    share, _ = loss_at(filling.volume, filling.species[particle], abs(state.qop))
+    in_gas = filling.volume.medium.is_target or is_read_out(filling.volume.medium, state.position)
+    return min(step_at(filling.volume, state), LARGEST_LOSS / share) if in_gas else step_at(filling.volume, state)
+
+
+@routine
+def cross_gas(filling: Filling, state: State, path: float, recorder: Recorder) -> tuple[State, bool]:
+    """Move by a short path, and leave hits at random along it. Also says whether the particle is still moving."""
+    volume, species, stream = filling.volume, filling.species[recorder.particle], recorder.stream
+    medium, kind = volume.medium, volume.species[species]
+    along = -medium.spacing * log(1.0 - next_uniform(stream))
+    while along < path:
+        there = advance(volume, species, state, 0.0, along).state
+        position = _smeared(filling, there.position, recorder)
+        if is_read_out(medium, position) and (medium.is_target or is_read_out(medium, there.position)):
+            loss = energy_loss_at(volume, species, abs(there.qop))
+            fluctuation = exp(CHARGE_SPREAD * next_normals(stream)[0] - 0.5 * CHARGE_SPREAD**2)
+            record_hit(recorder, position, NO_LAYER, medium.gain * loss * medium.spacing * fluctuation)
+        along -= medium.spacing * log(1.0 - next_uniform(stream))
+    move = advance(volume, species, state, 0.0, path)
+    kink_u, kink_v = next_normals(stream)
+    straggling, _ = next_normals(stream)
+    width, change = sqrt(move.kink_variance), sqrt(move.qop_variance) * straggling
+    is_moving = abs(move.state.qop) < 0.999 * kind.stopped_qop
+    return corrected(move.state, Vector5(0.0, 0.0, width * kink_u, width * kink_v, change)), is_moving
+
+
+@formula
+def _smeared(filling: Filling, position: Vec, recorder: Recorder) -> Vec:
+    drift = abs(position.z - filling.readout[0])
+    for plane in filling.readout:
+        drift = min(drift, abs(position.z - plane))
+    x, y = next_normals(recorder.stream)
+    z, _ = next_normals(recorder.stream)
+    across = shifted(position, Vec(x, y, 0.0), sqrt(filling.variances[0] + filling.diffusion[0] * drift))
+    return shifted(across, Vec(0.0, 0.0, z), sqrt(filling.variances[1] + filling.diffusion[1] * drift))
+
+
+def noise_in_gas(detector: Detector, streams: RandomStreams) -> Records:
+    """A hit for each die, uniform in the read-out volume, with about the charge of a fast particle's hit."""
+    medium = detector.volume.medium
+    radius = np.sqrt(streams.uniform("radius", medium.inner_radius**2, medium.outer_radius**2))
+    azimuth, z = streams.uniform("azimuth", -pi, pi), streams.uniform("z", medium.low_z, medium.high_z)
+    hits = np.empty(len(streams), HIT)
+    hits["position"] = np.column_stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z])
+    hits["particle"], hits["layer"] = NOISE, NO_LAYER
+    hits["charge"] = medium.gain * LEAST_LOSS * medium.electron_density * medium.spacing * streams.exponential("charge")
+    return hits

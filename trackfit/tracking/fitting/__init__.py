@@ -1,0 +1,1 @@
+"""The final fit of tracks in layers: a Kalman filter and smoother."""

@@ -1,0 +1,140 @@
+"""Where the final fit begins: a helix through three of the hits, with errors so wide that it does not count."""
+
+from math import sqrt
+from typing import NamedTuple
+
+from trackfit.core.arrays import Record
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.jit.lanes import any_of, broadcast, largest, not_, where
+from trackfit.core.maths.vectors import Vec, cross, dot, minus, norm, shifted, store, unit
+from trackfit.detector.field import Field, field_at
+from trackfit.detector.geometry import Geometry
+from trackfit.detector.materials import scattering_variance
+from trackfit.propagation.beam import scattering_qop_squared
+from trackfit.propagation.helix import curvature
+from trackfit.propagation.kalman import hit_errors, summed
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.state import Matrix5, State, diagonal, reversed_state, state_at
+from trackfit.propagation.transport import slant
+from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, position_at, weight_at
+from trackfit.tracking.three_points import arc_through
+
+VAGUE = 900.0  # the start's variances over those of the three hits that it comes from
+LEAST_VAGUE, LINEAR_SLOPE = 100.0, 0.04
+KINKS_PER_HIT = 12.0  # and over that of one kink, for each hit of the track
+UNKNOWN_QOP = 1e3  # per GeV
+DISTINCT = 1e-6  # mm between two points
+FIELD_SAMPLES = 8
+TURNING_BACK = 0.5  # a track has made half a turn when the squared distance from its end has fallen by this factor
+
+
+class Estimate(NamedTuple):
+    """What the filter knows of a track."""
+
+    state: State
+    covariance: Matrix5
+    qop_squared: float  # for the material
+
+
+@routine
+def start_of(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[Estimate, bool, bool]:
+    """The reversed state at the end of the helix through the track's first, middle and last hits.
+
+    Also whether the hits measure a momentum, and whether they are enough for a fit.
+    """
+    first, middle, last = _three_hits(geometry.field, bundle, row)
+    span = minus(last.position, first.position)
+    field = _mean_field(geometry.field, first.position, span)
+    has_middle = (
+        min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position))) > DISTINCT
+    )
+    has_momentum = _is_bent(first, last, field)
+    bend_at, bending = where(has_momentum & has_middle, (middle, field), (first, Vec(0.0, 0.0, 0.0)))
+    state, rough = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
+    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
+
+    wander = KINKS_PER_HIT * bundle.length * _kink_at(geometry, middle, unit(span), qop_squared)
+    if geometry.field.grid.is_map:  # the true path is no helix
+        wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
+    blur = VAGUE * (
+        first.errors.xx + first.errors.yy + first.errors.zz + last.errors.xx + last.errors.yy + last.errors.zz
+    )
+    var_position = blur + 1e-2 * wander * dot(span, span)
+    var_qop = where(has_momentum, min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2), 0.0)
+    var_slope_u, var_slope_v = _vague(rough.slope_u.slope_u) + wander, _vague(rough.slope_v.slope_v) + wander
+    covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
+
+    start = Estimate(reversed_state(state), covariance, qop_squared), has_momentum, has_middle | not_(has_momentum)
+    anywhere = State(last.position, Vec(-1.0, 0.0, 0.0), Vec(0.0, -1.0, 0.0), 0.0)
+    unknown = Estimate(anywhere, diagonal(blur, blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0), norm(field) > 0.0, False
+    return where(norm(span) <= DISTINCT, unknown, start)
+
+
+@formula
+def _vague(var_slope: float) -> float:
+    """Given too much freedom, two coarse hits on one layer would swing the filter out of its linear range."""
+    return min(VAGUE * var_slope, max(LINEAR_SLOPE**2, LEAST_VAGUE * var_slope))
+
+
+@formula
+def _kink_at(geometry: Geometry, hit: Hit, direction: Vec, qop_squared: float) -> float:
+    if not any_of(hit.layer != NO_LAYER):
+        return broadcast(0.0, qop_squared)
+    layer = geometry.layers[max(hit.layer, 0)]
+    thickness = layer.radiation_lengths * slant(layer, state_at(hit.position, direction, qop_squared))
+    return where(hit.layer != NO_LAYER, scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12), 0.0)
+
+
+@formula
+def _three_hits(field: Field, bundle: Bundle, row: Record) -> tuple[Hit, Hit, Hit]:
+    """The last hit that counts, the first within half a turn of it, and the one farthest from both. Notes the ends."""
+    first, last = bundle.length - 1, broadcast(0, bundle.length)
+    for place in range(largest(bundle.length)):
+        counts = weight_at(bundle, place) >= 0.5
+        first, last = where(counts, (min(first, place), place), (first, last))
+    last = max(first, last)
+    start, end = hit_at(bundle, bundle.first + first), hit_at(bundle, bundle.first + last)
+    store(row.first_hit, start.position)
+    store(row.last_hit, end.position)
+    if field.grid.peak > 0.0:
+        first = _half_a_turn_back(bundle, first, last, end, field_at(field, end.position))
+        start = hit_at(bundle, bundle.first + first)
+
+    middle, widest = first, broadcast(0.0, first)
+    for place in range(1, largest(last)):
+        position = position_at(bundle, place)
+        before, after = minus(position, start.position), minus(position, end.position)
+        room = weight_at(bundle, place) * min(dot(before, before), dot(after, after))
+        middle, widest = where((place > first) & (place < last) & (room > widest), (place, room), (middle, widest))
+    return start, hit_at(bundle, bundle.first + middle), end
+
+
+@formula
+def _half_a_turn_back(bundle: Bundle, first: int, last: int, end: Hit, axis: Vec) -> int:
+    """The place of the hit opposite the end if the track turns on beyond it, or else `first`."""
+    opposite, diameter, has_turned = broadcast((first, 0.0, False), first)
+    for place in range(largest(last) - 1, -1, -1):
+        apart = cross(minus(position_at(bundle, place), end.position), axis)
+        distance, is_open = dot(apart, apart), (place >= first) & (place < last) & not_(has_turned)
+        turns = (distance < TURNING_BACK * diameter) & (opposite < last - 1) & (weight_at(bundle, place) >= 0.5)
+        opposite, diameter = where(is_open & (distance > diameter), (place, distance), (opposite, diameter))
+        has_turned |= is_open & turns
+    return where(has_turned & (diameter > VAGUE * dot(axis, axis) * end.errors.xx), opposite, first)
+
+
+@formula
+def _is_bent(first: Hit, last: Hit, field: Vec) -> bool:
+    """A track along the field is not, whatever its momentum."""
+    strength = norm(field)
+    along = state_at(field, unit(field), strength)
+    blur = summed(hit_errors(along, first.errors), hit_errors(along, last.errors), 1.0)
+    width = norm(cross(minus(last.position, first.position), field))
+    return (strength > 0.0) & (width > 3.0 * strength * sqrt(blur.uu + blur.vv))
+
+
+@formula
+def _mean_field(field: Field, start: Vec, span: Vec) -> Vec:
+    samples, mean = FIELD_SAMPLES if field.grid.is_map else 1, broadcast(Vec(0.0, 0.0, 0.0), start.x)
+    for sample in range(samples):
+        mean = shifted(mean, field_at(field, shifted(start, span, (sample + 0.5) / samples)), 1.0 / samples)
+    return mean

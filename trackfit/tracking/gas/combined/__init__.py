@@ -1,0 +1,1 @@
+"""Tracks that cross both gas and layers."""

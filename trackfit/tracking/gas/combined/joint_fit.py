@@ -1,0 +1,120 @@
+"""Fit a track's hits in gas and on layers together: each layer that it crosses becomes a knot, with its material."""
+
+from math import inf
+
+import numpy as np
+
+from trackfit.core.arrays import Records, offsets_of, spans
+from trackfit.core.jit.kernel import kernel, routine
+from trackfit.core.maths.vectors import load, minus, norm, store
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry
+from trackfit.propagation.beam import path_to_beam
+from trackfit.propagation.helix import curvature, helix_of
+from trackfit.propagation.kalman import chi2_of, hit_errors, inverse, residual_of, weighted
+from trackfit.propagation.navigation import NO_LAYER, next_layer
+from trackfit.propagation.state import State, reversed_state
+from trackfit.propagation.transport import transport
+from trackfit.tracking.gas.fitting.broken_lines import smooth
+from trackfit.tracking.gas.fitting.entries import weigh
+from trackfit.tracking.gas.fitting.track_mixture import Mixture
+from trackfit.tracking.gas.knots import KNOT, Paths, add_measurement, clear, in_space, state_of_knot, store_state
+from trackfit.tracking.measurements import covariance_of
+
+ROUNDS = 3
+SLACK = 0.003  # of the detector's extent, by which a track may miss a layer's edge
+OUTLIER_CHI2 = 40.0  # that leaving a hit out must save
+
+
+def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: Records) -> None:
+    """Refit the mixture's tracks with the hits on layers that `links` give them, and complete those links."""
+    volume, (tracks, knots) = mixture.volume, mixture.paths
+    counts, room = tracks["stop"] - tracks["first"], 2 * len(geometry.layers) + 1
+    firsts = offsets_of(counts + 2 * room)[:-1] + room
+    paths = Paths(tracks, np.zeros(np.sum(counts + 2 * room), KNOT))
+    paths.knots[spans(firsts, counts)] = knots[spans(tracks["first"], counts)]
+    mixture.entries.rows["knot"] += (firsts - tracks["first"])[mixture.owners]
+    tracks["first"], tracks["stop"], mixture.paths = firsts, firsts + counts, paths
+    has_hits = np.bincount(links["track"], minlength=len(tracks)) > 0
+    _lay_knots(geometry, paths, room, bool(volume.medium.is_target), has_hits)
+    links["weight"] = 1.0
+    _match(paths, hits, links)
+    for _ in range(ROUNDS):
+        _measure(geometry, paths, hits, links)
+        smooth(volume, paths, 2)
+        _measure(geometry, paths, hits, links)
+        _drop_worst(links)
+    _measure(geometry, paths, hits, links)
+    smooth(volume, paths, 1)
+    _measure(geometry, paths, hits, links)
+    links["is_best"] = links["weight"] > 0.0
+    weigh(volume, mixture.cloud, paths, mixture.entries)
+
+
+def _drop_worst(links: Records) -> None:
+    """An outlier spoils its neighbours' residuals too, so each track loses at most one hit in a round."""
+    bad = np.flatnonzero((links["chi2"] > OUTLIER_CHI2) & (links["weight"] > 0.0))
+    bad = bad[np.argsort(-links["chi2"][bad], kind="stable")]
+    links["weight"][bad[np.unique(links["track"][bad], return_index=True)[1]]] = 0.0
+
+
+@kernel
+def _lay_knots(geometry: Geometry, paths: Paths, room: int, is_target: bool, has_hits: np.ndarray) -> None:
+    for k, track in enumerate(paths.tracks):
+        if not is_target:
+            start = reversed_state(state_of_knot(paths.knots[track.first]))
+            limit = inf
+            if geometry.setup.has_beam:
+                limit = path_to_beam(geometry.setup, helix_of(start, field_at(geometry.field, start.position)))
+            track.first -= _walk(geometry, start, limit, paths.knots, track.first, -1, room)
+        if has_hits[k]:
+            end = state_of_knot(paths.knots[track.stop - 1])
+            track.stop += _walk(geometry, end, inf, paths.knots, track.stop - 1, 1, room)
+
+
+@routine
+def _walk(geometry: Geometry, state: State, limit: float, knots: Records, origin: int, sense: int, room: int) -> int:
+    """Write a knot for each layer ahead, and one beyond them all, after or before `origin`. Returns their number."""
+    layer, count = NO_LAYER, 0
+    while count < room:
+        layer, path = next_layer(geometry, state, layer, limit, SLACK * geometry.setup.extent)
+        is_last = layer == NO_LAYER or count == room - 1
+        if is_last and count == 0:
+            break
+        state, _ = transport(geometry.field, state, 1.0 if is_last else path)
+        limit, count = limit - path, count + 1
+        knot = knots[origin + sense * count]
+        store_state(knot, state if sense > 0 else reversed_state(state))
+        knot.on_layer, knot.layer, knot.rate = not is_last, layer, knots[origin].rate
+        if is_last:
+            break
+    return count
+
+
+@kernel
+def _match(paths: Paths, hits: Records, links: Records) -> None:
+    """Give each hit the nearest crossing of its layer, or no weight if its track has none."""
+    for link in links:
+        track, hit, nearest = paths.tracks[link.track], hits[link.hit], inf
+        link.knot = track.first
+        for k in range(track.first, track.stop):
+            distance = norm(minus(load(paths.knots[k].position), load(hit.position)))
+            if paths.knots[k].on_layer and paths.knots[k].layer == hit.layer and distance < nearest:
+                link.knot, nearest = k, distance
+        link.weight *= nearest < inf
+
+
+@kernel
+def _measure(geometry: Geometry, paths: Paths, hits: Records, links: Records) -> None:
+    for link in links:
+        if paths.knots[link.knot].on_layer:
+            clear(paths.knots[link.knot])
+    for link in links:
+        knot, hit = paths.knots[link.knot], hits[link.hit]
+        state = state_of_knot(knot)
+        residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
+        w = inverse(hit_errors(state, covariance_of(hit)))
+        link.lever, link.chi2 = residual.lever, chi2_of(residual, w)
+        store(link.miss, in_space(state, residual.u, residual.v))
+        if link.weight > 0.0:
+            add_measurement(knot, weighted(residual, w), w, link.chi2, link.weight)

@@ -1,0 +1,87 @@
+"""Continue tracks from the gas into layers: find their hits there, and give each crossing a knot, for one joint fit."""
+
+from math import inf
+
+import numpy as np
+
+from trackfit.core.arrays import Ints, Records
+from trackfit.core.jit.kernel import formula, long_kernel
+from trackfit.core.jit.lanes import SINGLE_LANES, broadcast, lane_numbers
+from trackfit.core.maths.vectors import load, minus, shifted
+from trackfit.detector.field import field_at
+from trackfit.detector.gas import Volume, is_read_out
+from trackfit.detector.geometry import Geometry
+from trackfit.engine.memberships import HARD, assign
+from trackfit.engine.objective import Candidates
+from trackfit.propagation.beam import path_to_beam
+from trackfit.propagation.helix import helix_of
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_covariance, reversed_state
+from trackfit.propagation.transport import BACKWARD, FORWARD
+from trackfit.tracking.gas.fitting.broken_lines import smooth
+from trackfit.tracking.gas.knots import Paths, state_of_knot, taken
+from trackfit.tracking.gas.links import LINK
+from trackfit.tracking.layers.following.candidates import MAX_HITS, TRAIL, Event, clear
+from trackfit.tracking.layers.following.combinatorial_filter import END_COST, Walk, empty_walkers, follow, launch
+from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid
+from trackfit.tracking.layers.precision import in_single_precision
+
+HOPELESS = -8.0  # a gain on the layers from which a track does not recover
+SCATTERING = 1.5  # times the variance that the material gives, for its tails
+
+
+def find_layer_hits(volume: Volume, geometry: Geometry, paths: Paths, hits: Records, offsets: Ints) -> Records:
+    """Links from tracks to hits on layers, with `hit` and `track` filled in. Events are those of `offsets`."""
+    count = len(paths.tracks)
+    turned = taken(paths, np.arange(count), np.ones(count, bool))  # only for the errors at the tracks' far ends
+    smooth(volume, turned, 1)
+    room = count * min(4 * len(geometry.layers), MAX_HITS)
+    found = Candidates(np.zeros(count + 1, np.int64), np.zeros(room, np.int64), np.zeros(room), np.zeros(count))
+    _follow_ends(volume, in_single_precision(geometry), paths, turned.tracks, hits, offsets, found)
+    weights = np.zeros(found.offsets[-1])
+    assign(found, len(hits), HARD, weights)
+    won = np.flatnonzero(weights)
+    links = np.zeros(len(won), LINK)
+    links["hit"], links["track"] = found.hits[won], np.searchsorted(found.offsets, won, side="right") - 1
+    return links
+
+
+@long_kernel
+def _follow_ends(
+    volume: Volume, geometry: Geometry, paths: Paths, turned: Records, hits: Records, offsets: Ints, found: Candidates
+) -> None:
+    grid, trails, walkers = empty_grid(len(hits), len(geometry.layers)), np.empty(1, TRAIL), empty_walkers(1)
+    known, trail = -1, trails[0]
+    for k, track in enumerate(paths.tracks):
+        own = hits[offsets[track.event] : offsets[track.event + 1]]
+        if track.event != known:
+            known = track.event
+            fill_grid(grid, geometry, own)
+        clear(trail)
+        for sense in (BACKWARD, FORWARD):
+            knot = paths.knots[track.first if sense == BACKWARD else track.stop - 1]
+            state = reversed_state(state_of_knot(knot)) if sense == BACKWARD else state_of_knot(knot)
+            covariance = reversed_covariance(load_matrix5((track if sense == BACKWARD else turned[k]).covariance))
+            # A track that ends deep in the gas was born there, or ended there.
+            leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))
+            if leaves and track.is_fitted and not (volume.medium.is_target and sense == BACKWARD):
+                _follow_end(Event(geometry, own, grid, trails, walkers), state, covariance, sense)
+        count = min(trail.count, len(found.hits) // len(paths.tracks))
+        for place in range(count):
+            found.hits[found.offsets[k] + place] = offsets[track.event] + grid.spots[trail.spots[place]].hit
+            found.gains[found.offsets[k] + place] = max(trail.gains[place], 0.0) + 1e-3
+        found.offsets[k + 1] = found.offsets[k] + count
+
+
+@formula
+def _follow_end(event: Event, state: State, covariance: Matrix5, sense: float) -> None:
+    """Add the hits beyond one end to the only trail, if they pay. So few tracks come here that one lane will do."""
+    setup, trail, limit = event.geometry.setup, event.trails[0], inf
+    state = State(minus(state.position, load(setup.origin)), state.direction, state.u, state.qop)
+    if sense == BACKWARD and setup.has_beam:
+        limit = path_to_beam(setup, helix_of(state, field_at(event.geometry.field, state.position)))
+    before, trail.total = trail.count, 0.0
+    walk, first_lane = Walk(sense, SCATTERING, END_COST, inf, False), lane_numbers(SINGLE_LANES) == 0
+    start = broadcast((0, NO_LAYER, state, covariance, limit, HOPELESS), first_lane)
+    follow(event, walk, launch(event, walk, 0, first_lane, *start))
+    trail.count = trail.count if trail.total > 0.0 else before

@@ -1,0 +1,111 @@
+"""Fit hits that are already grouped. Each group is a cloud of its own, with one track in it."""
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.maths.vectors import Vec, load, minus, norm, unit
+from trackfit.detector.field import field_at
+from trackfit.detector.gas import Volume
+from trackfit.propagation.gas_motion import largest_qop
+from trackfit.propagation.helix import helix_of, moved, path_to_point
+from trackfit.propagation.state import state_at
+from trackfit.tracking.gas.cloud import Cloud
+from trackfit.tracking.gas.finding.gas_finder import loose_tracks
+from trackfit.tracking.gas.fitting.hypotheses import identify
+from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, mix
+from trackfit.tracking.gas.knots import KNOT, PATH, Paths, best_in, in_order, joined, store_state, taken
+from trackfit.tracking.measurements import HIT
+from trackfit.tracking.three_points import arc_through
+
+PATIENCE = 20.0  # times the longest gap: no other track's hits can lead astray here, though a thick cloud's fringe can
+FAINT = 1e-6  # times the background: only the gate makes an outlier
+FIRST_SPREADS = (1e3, 30.0)  # an arc through three hits misses the others by many of their errors at first
+MAX_ARC_KNOTS = 400
+
+
+def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Floats]:
+    """Like `find`, with a track for each of the cloud's groups, none of which is empty. They lie in these events."""
+    medium = np.array([volume.medium], volume.medium.dtype).view(np.recarray)[0]
+    medium.longest_gap *= 1.0 if medium.is_thick else PATIENCE
+    volume = volume._replace(medium=medium)
+    followed = loose_tracks(volume, cloud)
+    cloud = cloud._replace(background=FAINT * cloud.background)
+    arcs = _arcs(volume, cloud)
+    for spread in FIRST_SPREADS:
+        arcs.tracks["spread"] = spread
+        fitted_alone(volume, cloud, arcs)
+    arcs.tracks["spread"] = 1.0
+
+    # Sparse hits cannot be followed, and a spiral is no arc: take whichever has more of the hits.
+    both = in_order(joined(followed, arcs))
+    rivals = fitted_alone(volume, cloud, both)
+    gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
+    scores = 0.5 * (both.tracks["kinks"] + both.tracks["freedom"]) - gains
+    paths = taken(both, best_in(np.arange(len(events)), both.tracks["event"], scores))
+    paths.tracks["reaction"] = events
+
+    mix(volume, cloud, paths).refine(1)
+    paths, misfits = identify(volume, paths)
+    mixture = mix(volume, cloud, paths, bool(volume.medium.is_target))
+    if medium.is_thick:  # as in finding, the vertex and the fitted width sharpen the comparison
+        mixture.refine(2)
+        paths, misfits = identify(volume, mixture.paths)
+        mixture = mix(volume, cloud, paths, mixture.binds)
+    mixture.refine(3)
+    return mixture, misfits
+
+
+def _arcs(volume: Volume, cloud: Cloud) -> Paths:
+    """For each group, the helix through its two outermost hits and one between them."""
+    count = len(cloud.background)
+    corners = np.zeros((count, 3), HIT)
+    _choose_corners(cloud, corners)
+    lengths = np.linalg.norm(np.diff(corners["position"], axis=1), axis=2).sum(axis=1)
+    offsets = offsets_of(np.clip(np.ceil(1.2 * lengths / volume.medium.step), 1, MAX_ARC_KNOTS).astype(np.int64) + 1)
+    paths = Paths(np.zeros(count, PATH), np.zeros(offsets[-1], KNOT))
+    paths.tracks["event"], paths.tracks["first"], paths.tracks["stop"] = np.arange(count), offsets[:-1], offsets[1:]
+    paths.tracks["density"], paths.tracks["is_fitted"] = 1.0 / volume.medium.spacing, True
+    _lay_arcs(volume, corners, paths)
+    return paths
+
+
+@kernel
+def _choose_corners(cloud: Cloud, corners: Records) -> None:
+    for group in range(len(corners)):
+        points = cloud.points[cloud.starts[group] : cloud.starts[group + 1]]
+        start = _farthest(points, load(points[0]), load(points[0]))
+        end = _farthest(points, start, start)
+        for place, point in enumerate((start, _farthest(points, start, end), end)):
+            for axis in range(3):
+                corners[group, place].position[axis], corners[group, place].errors[axis] = point[axis], 1.0
+
+
+@formula
+def _farthest(points: Floats, one: Vec, other: Vec) -> Vec:
+    """The point whose distance to the nearer of two is largest."""
+    best, largest = one, 0.0
+    for place in range(len(points)):
+        distance = min(norm(minus(load(points[place]), one)), norm(minus(load(points[place]), other)))
+        if distance > largest:
+            best, largest = load(points[place]), distance
+    return best
+
+
+@kernel
+def _lay_arcs(volume: Volume, corners: Records, paths: Paths) -> None:
+    for group, track in enumerate(paths.tracks):
+        first, middle, last = corners[group, 0], corners[group, 1], corners[group, 2]
+        start, between, end = load(first.position), load(middle.position), load(last.position)
+        field = field_at(volume.field, between)
+        state = state_at(start, Vec(1.0, 0.0, 0.0), 0.0)
+        back = -volume.medium.step
+        if norm(minus(end, start)) > 0.0:
+            state = state_at(end, unit(minus(end, start)), 0.0)
+            if norm(minus(between, start)) > 0.0:
+                state, _ = arc_through(first, middle, last, field, 0.0, largest_qop(volume) ** 2)
+            halfway = path_to_point(helix_of(state, field), between)
+            back = halfway + path_to_point(helix_of(moved(helix_of(state, field), halfway), field), start)
+        for k in range(track.first, track.stop):
+            share = (track.stop - 1 - k) / (track.stop - 1 - track.first)
+            store_state(paths.knots[k], moved(helix_of(state, field), share * back))

@@ -1,0 +1,1 @@
+"""The fit of tracks in gas, by broken lines."""

@@ -1,0 +1,216 @@
+"""In an active target, find where each track began: on the beam, at a point that it shares with its reaction's others.
+
+Each track is then bound to what the beam and the others say about that point, which pulls overlapping clouds apart.
+"""
+
+from math import inf, sqrt
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.jit.kernel import formula, kernel, routine
+from trackfit.core.maths.cholesky import cholesky, invert_factored
+from trackfit.core.maths.covariance3 import Covariance3, times
+from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus, norm, shifted, store
+from trackfit.detector.gas import Volume, is_read_out
+from trackfit.propagation.gas_motion import advance, step_at
+from trackfit.propagation.kalman import (
+    Covariance2,
+    Residual,
+    chi2_of,
+    hit_errors,
+    inverse,
+    summed,
+    track_errors,
+    weighted,
+)
+from trackfit.propagation.state import (
+    U,
+    V,
+    chained,
+    diagonal,
+    inner,
+    load_matrix5,
+    load_vector5,
+    store_matrix5,
+    transformed,
+    v_axis,
+    widened,
+)
+from trackfit.tracking.gas.knots import OF_STATE, Paths, state_of_knot, store_state
+
+COMPATIBLE = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
+NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing
+MAX_STEPS, MAX_UNSEEN_STEPS = 120, 15  # back from the first hit: in all, and where the track should have left hits
+FARTHEST = 50.0  # steps from a vertex to the first hit of a track that joins it
+LONGEST_BEAM = 3.5  # standard deviations along z within which reactions lie
+SLACK = 0.1  # widths of the cloud that a track's position is allowed for what the fit does not model
+ALONE = -1
+
+
+@kernel
+def share_vertices(volume: Volume, paths: Paths) -> None:
+    """Fill in each track's vertex, its state there, and the force with which the vertex binds its first knot."""
+    tracks = paths.tracks
+    leaders, doubts = np.empty(len(tracks), np.int64), np.empty(len(tracks), np.float64)
+    work, first = np.empty((2, 3, 3), np.float64), 0
+    for stop in range(1, len(tracks) + 1):
+        if stop == len(tracks) or tracks[stop].reaction != tracks[first].reaction:
+            _share(volume, tracks[first:stop], paths.knots, leaders[first:stop], doubts[first:stop], work)
+            first = stop
+
+
+@routine
+def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubts: Floats, work: Floats) -> None:
+    """The track that best marks a point on the beam leads, and those that pass that point join it; and so on."""
+    medium, width = volume.medium, volume.medium.width
+    center, sigma = load(medium.beam_center), load(medium.beam_sigma)
+    beam = Covariance3(sigma.x**2, sigma.y**2, sigma.z**2, 0.0, 0.0, 0.0)
+    blurred = Vec(sqrt(beam.xx + width**2), sqrt(beam.yy + width**2), sqrt(beam.zz + width**2))
+    nobody, wide = len(tracks), Vec(3.0 * width, 3.0 * width, 3.0 * width)
+    for k, track in enumerate(tracks):
+        leaders[k], doubts[k] = ALONE, inf
+        _unbind(track)
+        if track.is_fitted and _reach(volume, track, knots, center, blurred) and _fits(medium, track, center, beam):
+            leaders[k] = k
+            point, errors = _vertex(medium, tracks[k : k + 1], leaders[k : k + 1], k, nobody, work)
+            leaders[k], doubts[k] = ALONE, errors.xx + errors.yy + errors.zz
+    for _ in range(len(tracks)):
+        leader = 0
+        for k in range(len(tracks)):
+            leader = k if doubts[k] < doubts[leader] else leader
+        if doubts[leader] == inf:
+            break
+        leaders[leader], doubts[leader] = leader, inf
+        _reach(volume, tracks[leader], knots, center, blurred)
+        point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
+        for k, track in enumerate(tracks):
+            is_near = norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step
+            may_join = leaders[k] == ALONE and track.is_fitted and is_near
+            if may_join and _reach(volume, track, knots, point, wide) and _fits(medium, track, point, errors):
+                leaders[k], doubts[k] = leader, inf
+        _settle(volume, tracks, knots, leaders, leader, work)
+
+
+@formula
+def _unbind(track: Record) -> None:
+    track.has_vertex = False
+    for i in range(OF_STATE):
+        track.force[i] = 0.0
+        for j in range(OF_STATE):
+            track.information[i, j] = 0.0
+
+
+@formula
+def _settle(volume: Volume, tracks: Records, knots: Records, leaders: Ints, leader: int, work: Floats) -> None:
+    """Fit the vertex of a leader's tracks, and bind each of them to the vertex of the others."""
+    medium, nobody = volume.medium, len(tracks)
+    ball = Vec(medium.width, medium.width, medium.width)
+    for turn in range(2):  # once more, with each track taken up at the better point
+        point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
+        for k, track in enumerate(tracks):
+            if leaders[k] == leader:
+                _reach(volume, track, knots, point, ball)
+                store(track.vertex, point)
+                direction = load(track.origin.direction)
+                track.vertex_variance = dot(direction, times(errors, direction))
+                track.has_vertex = turn > 0
+    for k, track in enumerate(tracks):
+        if leaders[k] == leader:
+            point, errors = _vertex(medium, tracks, leaders, leader, k, work)
+            _bind(medium, track, point, errors)
+
+
+@routine
+def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec) -> bool:
+    """Carry a track from its first knot to its closest approach to a point, with distances in these units."""
+    knot = knots[track.first]
+    state, lead_in, unseen, settling = state_of_knot(knot), 0.0, 0, 0
+    jacobian, scattering = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
+    for _ in range(MAX_STEPS):
+        offset, heading = in_units(minus(goal, state.position), sigma), in_units(state.direction, sigma)
+        path, step = dot(offset, heading) / dot(heading, heading), step_at(volume, state)
+        is_near = dot(offset, offset) < NEAR**2
+        if not is_near and settling == 0:
+            path = -step
+        elif abs(path) < step:
+            settling += 1
+        path = min(max(path, -step), step)
+        unseen += is_read_out(volume.medium, state.position)
+        if settling > 4 or abs(path) < 1e-3 or unseen > MAX_UNSEEN_STEPS:
+            break
+        move = advance(volume, track.species, state, knot.rate, path)
+        state, jacobian, lead_in = move.state, chained(move.jacobian, jacobian), lead_in - path
+        scattering = widened(transformed(move.jacobian, scattering), move.kink_variance, move.qop_variance)
+    store_state(track.origin, state)
+    store_matrix5(track.jacobian, jacobian)
+    store_matrix5(track.scattering, scattering)
+    track.lead_in = lead_in
+    off_centre = abs(state.position.z - volume.medium.beam_center[2])
+    return settling > 0 and off_centre < LONGEST_BEAM * volume.medium.beam_sigma[2] + volume.medium.step
+
+
+@routine
+def _measured(medium: Record, track: Record) -> tuple[Vec, Covariance2]:
+    """Where a track's hits alone put its origin, and the errors of that across the track."""
+    state, jacobian, shift = state_of_knot(track.origin), load_matrix5(track.jacobian), load_vector5(track.shift)
+    point = shifted(shifted(state.position, state.u, inner(jacobian.u, shift)), v_axis(state), inner(jacobian.v, shift))
+    return point, summed(
+        track_errors(transformed(jacobian, load_matrix5(track.covariance)), 0.0), _play(medium, track), 1.0
+    )
+
+
+@formula
+def _play(medium: Record, track: Record) -> Covariance2:
+    """How far a track's origin may lie from where its first knot points."""
+    slack, scattering = (SLACK * medium.width) ** 2, track.scattering
+    return Covariance2(scattering[U, U] + slack, scattering[U, V], scattering[V, V] + slack)
+
+
+@formula
+def _fits(medium: Record, track: Record, point: Vec, errors: Covariance3) -> bool:
+    """Generously, since a track that overlaps another is biased toward it until they are pulled apart."""
+    state = state_of_knot(track.origin)
+    origin, own = _measured(medium, track)
+    offset, blur = minus(point, origin), Covariance2(medium.width**2, 0.0, medium.width**2)
+    total = summed(summed(own, hit_errors(state, errors), 1.0), blur, 1.0)
+    return chi2_of(Residual(dot(offset, state.u), dot(offset, v_axis(state)), 0.0), inverse(total)) < COMPATIBLE
+
+
+@routine
+def _vertex(
+    medium: Record, tracks: Records, leaders: Ints, leader: int, without: int, work: Floats
+) -> tuple[Vec, Covariance3]:
+    """The point on the beam that a leader's tracks, less one, agree on; and its covariance."""
+    information, covariance, center = work[0], work[1], load(medium.beam_center)
+    force = Vec(0.0, 0.0, 0.0)
+    for i in range(3):
+        for j in range(3):
+            information[i, j] = 1.0 / medium.beam_sigma[i] ** 2 if i == j else 0.0
+    for k, track in enumerate(tracks):
+        if leaders[k] == leader and k != without:
+            origin, errors = _measured(medium, track)
+            u, v, w = load(track.origin.u), v_axis(state_of_knot(track.origin)), inverse(errors)
+            pull = weighted(Residual(dot(minus(origin, center), u), dot(minus(origin, center), v), 0.0), w)
+            force = shifted(shifted(force, u, pull.u), v, pull.v)
+            for i in range(3):
+                for j in range(3):
+                    information[i, j] += u[i] * (w.uu * u[j] + w.uv * v[j]) + v[i] * (w.uv * u[j] + w.vv * v[j])
+    cholesky(information, len(information))
+    invert_factored(information, len(information), covariance)
+    x, y, z = load(covariance[0]), load(covariance[1]), load(covariance[2])
+    point = shifted(center, Vec(dot(x, force), dot(y, force), dot(z, force)), 1.0)
+    return point, Covariance3(x.x, y.y, z.z, x.y, x.z, y.z)
+
+
+@formula
+def _bind(medium: Record, track: Record, point: Vec, errors: Covariance3) -> None:
+    """Express a measurement of the track's origin as one of its first knot."""
+    state, rows = state_of_knot(track.origin), track.jacobian
+    w = inverse(summed(hit_errors(state, errors), _play(medium, track), 1.0))
+    off_u, off_v = dot(minus(point, state.position), state.u), dot(minus(point, state.position), v_axis(state))
+    for i in range(OF_STATE):
+        by_u, by_v, _ = weighted(Residual(rows[U, i], rows[V, i], 0.0), w)
+        track.force[i] = by_u * off_u + by_v * off_v
+        for j in range(OF_STATE):
+            track.information[i, j] = by_u * rows[U, j] + by_v * rows[V, j]

@@ -1,0 +1,35 @@
+"""Cut tracks back to the stretch that their hits support."""
+
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.vectors import dot, load, minus
+from trackfit.detector.gas import Volume
+from trackfit.tracking.gas.fitting.entries import visible_share
+from trackfit.tracking.gas.knots import Paths
+
+MIN_HITS = 0.3  # the memberships that a knot at the end of a track must have
+
+
+@kernel
+def trim(volume: Volume, paths: Paths) -> None:
+    """Keep of each track the run of knots with the largest gain over cost, and none from before its vertex."""
+    knots, medium = paths.knots, volume.medium
+    for track in paths.tracks:
+        start = track.first
+        if track.has_vertex and track.lead_in < 0.0:
+            while start < track.stop - 2:
+                if dot(minus(load(track.vertex), load(knots[start + 1].position)), load(knots[start].direction)) < 0.0:
+                    break
+                start += 1
+        first, stop, total, best = track.first, track.stop, 0.0, 0.0
+        for k in range(start, track.stop):
+            if total <= 0.0 and knots[k].count < MIN_HITS:
+                start, total = k + 1, 0.0
+                continue
+            total += knots[k].gain - track.density * medium.step * visible_share(medium, load(knots[k].position))
+            if total <= 0.0:
+                start, total = k + 1, 0.0
+            elif total > best and k > start and knots[k].count >= MIN_HITS:
+                first, stop, best = start, k + 1, total
+        if first != track.first:  # what bound the old first knot does not apply to the new one
+            track.force[:], track.information[:] = 0.0, 0.0
+        track.first, track.stop = first, stop

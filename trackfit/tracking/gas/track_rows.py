@@ -1,0 +1,203 @@
+"""From fitted knots to the rows and columns that users see."""
+
+from math import inf
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Record, Records
+from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, store
+from trackfit.detector import stopping
+from trackfit.detector.field import field_at
+from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
+from trackfit.propagation.gas_motion import FITTED_POWER, loss_at
+from trackfit.propagation.helix import curvature
+from trackfit.propagation.perigee import SMALLEST_SINE
+from trackfit.propagation.state import (
+    Matrix5,
+    State,
+    Vector5,
+    added,
+    in_standard_frame,
+    load_matrix5,
+    store_matrix5,
+    transformed,
+    v_axis,
+)
+from trackfit.tracking.gas.knots import OF_STATE, RATE, Paths, apart, knots_of, state_of_knot
+from trackfit.tracking.track_records import (
+    NOT_CONVERGED,
+    POOR_CHI2_PER_NDF,
+    POOR_FIT,
+    SMALLEST_QOP,
+    SOUND,
+    TOO_FEW_HITS,
+    TRACK,
+    describe_parameters,
+    describe_track,
+)
+
+LARGEST_LAST_MOVE = 25.0  # chi2
+
+
+def track_rows(volume: Volume, paths: Paths, points: Floats, links: Records, fuzzy: bool) -> Records:
+    """The TRACK rows. `points` are the positions of the links' hits."""
+    rows = np.zeros(len(paths.tracks), TRACK)
+    _count(points, links, fuzzy, rows)
+    _describe(volume, paths, rows)
+    return rows
+
+
+@kernel
+def _count(points: Floats, links: Records, fuzzy: bool, rows: Records) -> None:
+    ends = np.empty((len(rows), 2), np.float64)
+    for k in range(len(rows)):
+        ends[k, 0], ends[k, 1] = inf, -inf
+    for link in links:
+        row, weight = rows[link.track], link.weight if fuzzy else 1.0 * link.is_best
+        row.chi2, row.ndf, row.n_hits = row.chi2 + weight * link.chi2, row.ndf + 2.0 * weight, row.n_hits + link.is_best
+        rank = link.knot + 0.5 * link.lever / (abs(link.lever) + 1.0)  # by knot, and then by lever
+        if link.is_best and rank < ends[link.track, 0]:
+            ends[link.track, 0] = rank
+            store(row.first_hit, load(points[link.hit]))
+        if link.is_best and rank > ends[link.track, 1]:
+            ends[link.track, 1] = rank
+            store(row.last_hit, load(points[link.hit]))
+
+
+@kernel
+def _describe(volume: Volume, paths: Paths, rows: Records) -> None:
+    for k, track in enumerate(paths.tracks):
+        row, knot = rows[k], paths.knots[track.first]
+        state, own, bound = state_of_knot(knot), load_matrix5(track.covariance), load_matrix5(track.bound_covariance)
+        if track.has_vertex:
+            state, own, bound = state_of_knot(track.origin), _at_origin(track, own), _at_origin(track, bound)
+        field = field_at(volume.field, state.position)
+        has_momentum = _is_bent(volume, paths.knots[track.first : track.stop])
+        state = State(state.position, state.direction, state.u, state.qop if has_momentum else 0.0)
+        # The vertex fit that follows must not count the other tracks twice, so the state's errors are the hits' own.
+        describe_track(row, state, own, field, has_momentum)
+        if volume.medium.is_target:
+            size = max(abs(state.qop), 1e-4)
+            loss = (
+                knot.rate * size**FITTED_POWER
+                if track.species < FIRST_LISTED
+                else loss_at(volume, track.species, size)[0]
+            )
+            _refer_to_vertex(row, state, bound, field, loss, track.vertex_variance if track.has_vertex else 0.0)
+        charge = volume.species[track.species].charge
+        row.charge, row.px, row.py, row.pz = row.charge * int(charge), row.px * charge, row.py * charge, row.pz * charge
+        track.length = _length(paths.knots[track.first : track.stop]) + track.lead_in * track.has_vertex
+        row.chi2 += track.kinks
+        row.ndf = max(row.ndf - (OF_STATE - 1) - has_momentum - (track.species == FITTED), 0.0)
+        row.status = SOUND
+        if row.n_hits < 2 + has_momentum:
+            row.status = TOO_FEW_HITS
+        elif not (track.is_fitted and track.last_move < LARGEST_LAST_MOVE):
+            row.status = NOT_CONVERGED
+        elif row.chi2 > POOR_CHI2_PER_NDF * max(row.ndf, 1.0):
+            row.status = POOR_FIT
+
+
+@formula
+def _length(knots: Records) -> float:
+    """From the first knot to the last that has hits in the gas."""
+    length = path = 0.0
+    for k in range(1, len(knots)):
+        path += apart(knots, k - 1)
+        length = path if knots[k].count > 0.0 else length
+    return length
+
+
+@formula
+def _is_bent(volume: Volume, knots: Records) -> bool:
+    """A track along the field is not, whatever its momentum."""
+    for knot in knots:
+        local = field_at(volume.field, load(knot.position))
+        offset = minus(load(knot.position), load(knots[0].position))
+        if norm(cross(offset, local)) > volume.medium.width * norm(local):
+            return True
+    return False
+
+
+@formula
+def _at_origin(track: Record, covariance: Matrix5) -> Matrix5:
+    return added(transformed(load_matrix5(track.jacobian), covariance), load_matrix5(track.scattering))
+
+
+@formula
+def _refer_to_vertex(row: Record, state: State, covariance: Matrix5, field: Vec, loss: float, variance: float) -> None:
+    """Give the five parameters at the track's start, whose place along the track has this variance."""
+    state, covariance = in_standard_frame(state, covariance)
+    sine, ahead = max(v_axis(state).z, SMALLEST_SINE), dot(state.position, cross(state.u, Vec(0.0, 0.0, 1.0)))
+    jacobian = Matrix5(
+        Vector5(1.0, 0.0, -ahead / sine, 0.0, 0.0),
+        Vector5(0.0, sine, 0.0, 0.0, 0.0),
+        Vector5(0.0, 0.0, 1.0 / sine, 0.0, 0.0),
+        Vector5(0.0, 0.0, 0.0, -1.0, 0.0),
+        Vector5(0.0, 0.0, 0.0, 0.0, 1.0),
+    )
+    bend = curvature(state, field)
+    turn = dot(bend, state.u) / sine
+    along = Vector5(-ahead * turn, state.direction.z, turn, -dot(bend, v_axis(state)), loss * state.qop)
+    store_matrix5(row.covariance, transformed(jacobian, covariance))
+    for i in range(OF_STATE):
+        for j in range(OF_STATE):
+            row.covariance[i, j] += variance * along[i] * along[j]
+    describe_parameters(row, state, load_matrix5(row.covariance), row.charge != 0)
+
+
+def _measured_loss(paths: Paths, rigidity: Floats) -> tuple[Floats, Floats]:
+    """The share of momentum lost per mm at the start, and its error: as fitted, or else from end to end."""
+    tracks, qop = paths.tracks, paths.knots["qop"]
+    per_rate = np.where(tracks["species"] == FITTED, rigidity**-FITTED_POWER, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slowing = 1.0 - (qop[tracks["first"]] / qop[tracks["stop"] - 1]) ** FITTED_POWER
+        end_to_end = np.maximum(slowing, 0.0) / (FITTED_POWER * tracks["length"])
+    loss = np.where(tracks["species"] == LOOSE, end_to_end, paths.knots["rate"][tracks["first"]] * per_rate)
+    return loss, np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
+
+
+def extra_columns(
+    volume: Volume, names: list[str], paths: Paths, rows: Records, misfits: Floats
+) -> dict[str, np.ndarray]:
+    """What only gas measures. `names` are those of the compiled species; a fitted rate of loss gives no energy."""
+    tracks, species = paths.tracks, paths.tracks["species"]
+    rigidity = 1.0 / np.maximum(np.abs(rows["qop"]), SMALLEST_QOP)
+    precision = rows["sigma_qop"] * rigidity  # of the momentum, as a share
+    is_known = (species >= FIRST_LISTED) & (rows["charge"] != 0) & volume.medium.has_species
+    mass = np.where(is_known, volume.species["mass"][species], np.nan)
+    momentum = rigidity * volume.species["charge"][species]
+    energy_per_share = momentum**2 / np.hypot(momentum, mass)
+
+    (loss, sigma_loss), power = _measured_loss(paths, rigidity), np.zeros(len(rows))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        reach = 1.0 / (FITTED_POWER * loss)
+        sigma_reach = reach * sigma_loss / loss
+    for kind in np.unique(species[is_known]):
+        own, logs = is_known & (species == kind), volume.log_rates[kind]
+        at = (np.log(rigidity[own]), np.log(stopping.RIGIDITIES))
+        loss[own], power[own] = np.exp(np.interp(*at, logs)), np.interp(*at, np.gradient(logs, stopping.LOG_STEP))
+        reach[own] = np.exp(np.interp(*at, np.log(stopping.ranges(logs))))
+        sigma_reach[own], sigma_loss[own] = precision[own] / loss[own], np.abs(power * loss * precision)[own]
+    dedx, dedx_power = loss * energy_per_share, power + 2.0 - momentum**2 / (momentum**2 + mass**2)
+
+    places, owners = knots_of(tracks)
+    charge = np.bincount(owners, paths.knots["charge"][places], len(tracks))
+    return {
+        "species": np.array(names)[np.where(rows["charge"] != 0, species, FITTED)],
+        "mass": mass,
+        "rigidity": rigidity,
+        "sigma_rigidity": precision * rigidity,
+        "kinetic_energy": stopping.kinetic_energy(momentum, mass),
+        "sigma_kinetic_energy": precision * energy_per_share,
+        "range": reach,
+        "sigma_range": sigma_reach,
+        "dedx": dedx,
+        "sigma_dedx": np.abs(dedx_power) * precision * dedx,
+        "loss_rate": loss,
+        "sigma_loss_rate": sigma_loss,
+        "length": tracks["length"].copy(),
+        "total_charge": charge.astype(np.float64),
+        **{f"misfit_{name}": misfits[:, np.equal(names, name)].min(axis=1) for name in dict.fromkeys(names)},
+    }

@@ -1,0 +1,1 @@
+"""Track following: the Kalman filter that grows seeds into candidates."""

@@ -1,0 +1,1 @@
+"""Looking up the hits that lie in a window on a layer."""

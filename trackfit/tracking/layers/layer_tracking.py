@@ -1,0 +1,165 @@
+"""Tracking in layers for a run of events: locate the hits, find the tracks, and fit them."""
+
+from functools import lru_cache
+from math import nan
+from threading import Lock
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.errors import TrackfitError
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.engine.memberships import HARD
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
+from trackfit.tracking.fitting.refit import LINK, fit_events
+from trackfit.tracking.layers.plan.passes import Plan, make_plan
+from trackfit.tracking.layers.track_finder import find_tracks
+from trackfit.tracking.measurements import locate
+from trackfit.tracking.track_records import SMALLEST_MEMBERSHIP, TRACK, Tracked
+
+HARD_SCHEDULE = np.array([HARD])
+FUZZY_SCHEDULE = np.array([1.5, 1.0])
+NEIGHBOURS = 3  # of each hit on a track that may share in it
+NEIGHBOUR_SIGMAS = 10.0
+
+_PLANNING = Lock()
+
+
+@lru_cache(maxsize=16)
+def plan_for(detector: Detector) -> Plan:
+    if not detector.geometry.layers.is_sensitive.any():
+        raise TrackfitError(
+            f'The detector "{detector.name}" has no sensitive layer and no gas. Give its layers a resolution.'
+        )
+    plan = make_plan(detector.geometry)
+    if not plan.passes[0].stop_triple and not detector.gas:
+        raise TrackfitError(
+            f'No track from the beam crosses three sensitive layers of the detector "{detector.name}", and finding one '
+            "takes three. Check the layers and the beam; fit_tracks fits hits that are already grouped."
+        )
+    return plan
+
+
+def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None) -> Tracked:
+    """Find and fit tracks or, given labels that count from 0 within each event, only fit them."""
+    hits = locate(table, detector.geometry)
+    if labels is None:
+        labels = find_labels(hits, table.offsets, detector, fuzzy)
+    else:
+        _require_fittable(table, hits, labels)
+    rows, offsets, links, link_offsets, outside = fit_links(table, hits, labels, detector, fuzzy)
+    labels, residuals, chi2 = np.empty(len(hits), np.int64), np.empty((len(hits), 3)), np.empty(len(hits))
+    _unlink(links, link_offsets, table.offsets, rows, offsets, labels, residuals, chi2)
+    memberships = _memberships(table, links, link_offsets) if fuzzy else None
+    return Tracked(rows, offsets, labels, residuals, chi2, outside, memberships, {})
+
+
+def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:
+    labels = np.empty(len(hits), np.int64)
+    if len(hits):  # only fuzzy fits weigh hits against the density of the noise
+        with _PLANNING:  # or each thread would make the plan
+            plan = plan_for(detector)
+        find_tracks(plan, hits, offsets, labels, fuzzy)
+    return labels
+
+
+def fit_links(
+    table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool
+) -> tuple[Records, Ints, Records, Ints, Ints]:
+    """The tracks' rows and their offsets, the LINK rows and theirs, and each event's count of hits on no layer."""
+    links, counts, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
+    _link(hits, table.offsets, labels, links, counts, outside)
+    link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
+    if fuzzy:
+        (links, link_offsets), schedule = _with_neighbours(table, hits, links), FUZZY_SCHEDULE
+    rows = np.empty(offsets[-1], TRACK)
+    fit_events(detector.geometry, hits, table.offsets, links, link_offsets, rows, offsets, schedule)
+    return rows, offsets, links, link_offsets, outside
+
+
+def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:
+    for place in np.flatnonzero(table.counts > MAX_HITS_ON_A_TRACK):
+        own = labels[table.offsets[place] : table.offsets[place + 1]]
+        if np.bincount(own[own != NOISE]).max(initial=0) > MAX_HITS_ON_A_TRACK:
+            raise TrackfitError(f"Event {table.events[place]} has a track with over {MAX_HITS_ON_A_TRACK:,} hits.")
+    lost = np.flatnonzero(np.isnan(hits["errors"][:, 0]) & (labels != NOISE))
+    if len(lost):
+        event = table.events[np.searchsorted(table.offsets, lost[0], side="right") - 1]
+        raise TrackfitError(
+            f"Event {event}, hit {table['hit_id'][lost[0]]} at {hits['position'][lost[0]].tolist()} mm lies on no "
+            "sensitive layer, so its errors are unknown. Check the units and the detector, or give sigma."
+        )
+
+
+@kernel
+def _link(hits: Records, offsets: Ints, labels: Ints, links: Records, counts: Ints, outside: Ints) -> None:
+    """One link for each hit; count each event's tracks, and its hits on no layer."""
+    for number in range(len(counts)):
+        for index in range(offsets[number], offsets[number + 1]):
+            link = links[index]
+            link.hit, link.track, link.weight = index - offsets[number], labels[index], 1.0 * (labels[index] != NOISE)
+            counts[number] = max(counts[number], labels[index] + 1)
+            outside[number] += hits[index].layer == NO_LAYER and labels[index] == NOISE
+
+
+@kernel
+def _unlink(
+    links: Records,
+    link_offsets: Ints,
+    hit_offsets: Ints,
+    rows: Records,
+    row_offsets: Ints,
+    labels: Ints,
+    residuals: Floats,
+    chi2: Floats,
+) -> None:
+    """Give each hit to the track in which it has the largest membership, unless it is more likely noise.
+
+    The links stand in the order of their hits.
+    """
+    for number in range(len(hit_offsets) - 1):
+        own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
+        for k in range(len(own_rows)):
+            own_rows[k].track_id, own_rows[k].n_hits = k, 0
+        place, stop = link_offsets[number], link_offsets[number + 1]
+        for index in range(hit_offsets[number], hit_offsets[number + 1]):
+            best, total = place, 0.0
+            while place < stop and links[place].hit == index - hit_offsets[number]:
+                best, total = place if links[place].weight > links[best].weight else best, total + links[place].weight
+                place += 1
+            if total > 0.0 and links[best].weight > 1.0 - total:
+                link = links[best]
+                labels[index], chi2[index] = link.track, link.chi2
+                residuals[index, 0], residuals[index, 1], residuals[index, 2] = link.miss[0], link.miss[1], link.miss[2]
+                own_rows[link.track].n_hits += 1
+            else:
+                labels[index] = NOISE
+                residuals[index, 0] = residuals[index, 1] = residuals[index, 2] = chi2[index] = nan
+
+
+def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Records, Ints]:
+    """Also link each track, with no weight at first, to the hits on the same layer that lie close to its own."""
+    from scipy.spatial import KDTree
+
+    own = np.flatnonzero(links["track"] != NOISE)
+    reach = NEIGHBOUR_SIGMAS * np.sqrt(hits["errors"][own, :3].sum(axis=1))
+    apart = 2.0 * reach.max(initial=1.0)  # further coordinates keep events and layers apart
+    places = np.column_stack([hits["position"], apart * table.owners, apart * hits["layer"]])
+    distances, nearest = KDTree(places).query(places[own], NEIGHBOURS + 1, distance_upper_bound=0.5 * apart)
+    which, rank = np.nonzero(distances <= reach[:, None])
+    members, tracks = np.concatenate([own, nearest[which, rank]]), links["track"][np.concatenate([own, own[which]])]
+    members, tracks = np.unique([members, tracks], axis=1)
+    extended = links[members]
+    extended["track"], extended["weight"] = tracks, extended["track"] == tracks
+    return extended, np.searchsorted(members, table.offsets)
+
+
+def _memberships(table: Table, links: Records, link_offsets: Ints) -> Table:
+    kept = np.flatnonzero(links["weight"] >= SMALLEST_MEMBERSHIP)
+    hits, tracks = (links[name][kept].astype(np.int64) for name in ("hit", "track"))
+    columns = {"hit": hits, "track_id": tracks, "weight": links["weight"][kept]}
+    return Table(table.events, np.searchsorted(kept, link_offsets), columns)

@@ -1,0 +1,1 @@
+"""The plan of the search in one detector, which is made once."""

@@ -1,0 +1,69 @@
+"""Test tracks through a description, which show the order in which tracks cross its layers."""
+
+from math import inf
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Records
+from trackfit.core.jit.kernel import long_kernel
+from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted, store, unit
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry, to_local
+from trackfit.detector.surfaces import surface_points, u_limits
+from trackfit.propagation.navigation import NO_LAYER, next_layer
+from trackfit.propagation.state import state_at
+from trackfit.propagation.transport import transport
+
+N_RAYS = 8000
+MAX_CROSSINGS = 24
+FIELD_SAMPLES = 6  # between two layers
+
+CROSSING = np.dtype([("layer", "i8"), ("v", "f8"), ("path", "f8"), ("field", "f8", 4)])
+
+
+def points_on_layers(layers: Records, rng: np.random.Generator) -> Floats:
+    index = np.arange(N_RAYS) % len(layers)
+    u = rng.uniform(*u_limits(layers[index]))
+    return surface_points(layers, index, u, rng.uniform(layers.low_v[index], layers.high_v[index]))
+
+
+def shoot_rays(geometry: Geometry, targets: Floats, spread: float, rng: np.random.Generator) -> Records:
+    """The sensitive layers that tracks cross on their way from around the beam toward the targets."""
+    setup = geometry.setup
+    origins = setup.beam_center + rng.normal(size=targets.shape) * np.hypot(1.5 * setup.beam_sigma, spread)
+    rays = targets - origins
+    field = np.array(field_at(geometry.field, load(setup.beam_center)))
+    along = rays @ field / (np.linalg.norm(rays, axis=1) * (np.linalg.norm(field) or 1.0))
+    qops = rng.uniform(-1.0, 1.0, N_RAYS) ** 3 * np.sqrt(1.0 - along**2) / setup.min_pt
+    crossings = np.zeros((N_RAYS, MAX_CROSSINGS), CROSSING)
+    crossings["layer"] = NO_LAYER
+    _shoot(geometry, origins, targets, qops, crossings)
+    return crossings
+
+
+@long_kernel
+def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, crossings: Records) -> None:
+    """Each crossing also gets the path so far, and the integrals of the field and of its square along it."""
+    for ray in range(len(qops)):
+        state = state_at(load(origins[ray]), unit(minus(load(targets[ray]), load(origins[ray]))), qops[ray])
+        layer, count = NO_LAYER, 0
+        path, integral, field_squared = 0.0, Vec(0.0, 0.0, 0.0), 0.0
+        for _ in range(2 * MAX_CROSSINGS):
+            layer, step = next_layer(geometry, state, layer, inf, 0.0)
+            if layer == NO_LAYER or count == MAX_CROSSINGS:
+                break
+            start = state.position
+            state, _jacobian = transport(geometry.field, state, step)
+            for sample in range(FIELD_SAMPLES):
+                field = field_at(
+                    geometry.field, shifted(start, minus(state.position, start), (sample + 0.5) / FIELD_SAMPLES)
+                )
+                integral = shifted(integral, field, step / FIELD_SAMPLES)
+                field_squared += dot(field, field) * step / FIELD_SAMPLES
+            path += step
+            if geometry.layers[layer].is_sensitive:
+                crossing = crossings[ray, count]
+                crossing.layer, crossing.v = layer, to_local(geometry.layers[layer], state.position).v
+                crossing.path, crossing.field[3] = path, field_squared
+                store(crossing.field, integral)
+                count += 1

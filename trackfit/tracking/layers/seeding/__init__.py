@@ -1,0 +1,1 @@
+"""Seeding: triplets of hits from which tracks are followed."""

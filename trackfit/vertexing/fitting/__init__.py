@@ -1,0 +1,1 @@
+"""The fit of one vertex to given tracks."""

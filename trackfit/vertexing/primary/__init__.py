@@ -1,0 +1,1 @@
+"""Finding the collisions along the beam."""

@@ -1,0 +1,1 @@
+"""Finding decays, conversions and kinks."""
