@@ -1,59 +1,79 @@
-import importlib
-import pkgutil
+import os
 import subprocess
 import sys
 
-from numba.core.dispatcher import Dispatcher
+import pytest
+from numba.core.codegen import JITCodeLibrary
 
-import trackfit.tracking
-import trackfit.vertexing
-from trackfit.core.jit import kernel
+from trackfit.core.errors import TrackfitError
+from trackfit.core.jit import internals, kernel
 from trackfit.core.jit.linking import KernelCompiler
 
+OUT_OF_RANGE = """
+import numpy as np
+from trackfit.core.jit.kernel import kernel, routine
+from trackfit.core.jit.lanes import DOUBLE_LANES, fetch, keep, lane_numbers, lanes_at, push, put_lanes, recall
 
-def test_every_kernel_of_a_reconstruction_is_cached():
-    found = [
-        value
-        for package in (trackfit.tracking, trackfit.vertexing)
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-        for value in vars(importlib.import_module(module.name)).values()
-        if isinstance(value, Dispatcher)
-    ]
-    assert len(found) > 20
-    assert [value for value in found if not isinstance(value._cache, kernel._Cache)] == []
-
-
-def test_a_change_behind_a_packages_names_outdates_the_cache(tmp_path, monkeypatch):
-    package = tmp_path / "trackfit" / "tools"
-    package.mkdir(parents=True)
-    (package / "__init__.py").write_text("from trackfit.tools.inner import double\n")
-    (tmp_path / "user.py").write_text("from trackfit.tools import double\n")
-    monkeypatch.setattr(kernel, "_ROOT", tmp_path)
-    digests = set()
-    for factor in (2, 3):
-        (package / "inner.py").write_text(f"def double(x):\n    return {factor} * x\n")
-        kernel._source_digest.cache_clear()
-        digests.add(kernel._source_digest(tmp_path / "user.py"))
-    assert len(digests) == 2
-
-
-def test_a_cache_that_names_a_vanished_type_is_compiled_again(tmp_path):
-    module = """
-from typing import NamedTuple
-from trackfit.core.jit.kernel import kernel
-
-class {name}(NamedTuple):
-    x: float
+@routine
+def touch(way, at, flat, rows, queue):
+    lanes = lane_numbers(DOUBLE_LANES)
+    if way == 0: flat[at] = 1.0
+    elif way == 1: flat[lanes + at] = 1.0
+    elif way == 2: flat[lanes] = rows[lanes + at].x[0]
+    elif way == 3: flat[lanes] = rows[lanes].x[at]
+    elif way == 4: flat[lanes] = rows[lanes].x[lanes * 0 + at]
+    elif way == 5: flat[lanes] = lanes_at(flat, at)
+    elif way == 6: put_lanes(flat, at, 1.0)
+    elif way == 7: push(queue, at, lanes < 2, (1.0, 2.0))
+    elif way == 8: flat[lanes] = fetch(queue, at, at + 1, (0.0, 0.0))[1]
+    elif way == 9: push(queue[at:], 0, lanes < 2, (1.0, 2.0))
+    elif way == 10: keep(flat[at:], (1.0, 2.0))
+    elif way == 11: flat[lanes] = recall(flat[at:], (1.0, 2.0))[1]
 
 @kernel
-def twice(point):
-    return 2 * point.x
+def run(way, at, flat, rows, queue):
+    touch(way, at, flat, rows, queue)
 
-print(twice({name}(1.5)))
+arrays = np.zeros(16), np.zeros(16, [("x", "f8", 3)]), np.zeros((2, 16))
+for way, last in enumerate([15, 8, 8, 2, 2, 8, 8, 8, 8, 0, 0, 0]):
+    run(way, last, *arrays)
+    try:
+        run(way, last + 1, *arrays)
+    except IndexError:
+        print(way)
 """
-    for name in ("Before", "Afterwards"):
-        (tmp_path / "changing.py").write_text(module.format(name=name))
-        assert subprocess.check_output([sys.executable, "-c", "import changing"], cwd=tmp_path).strip() == b"3.0"
+
+
+def output_of(program, folder, **environment):
+    (folder / "program.py").write_text(program)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder), "PYTHONPATH": str(folder)} | environment
+    return subprocess.check_output([sys.executable, "-c", "import program"], env=environment, text=True).split()
+
+
+def test_numba_still_has_what_we_override():
+    assert internals.missing() == []
+
+
+def test_a_numba_that_lacks_it_is_refused(monkeypatch):
+    monkeypatch.delattr(JITCodeLibrary.__mro__[1], "_optimize_final_module")
+    with pytest.raises(TrackfitError, match="_optimize_final_module"):
+        internals.require_internals()
+
+
+def test_debug_mode_allows_the_last_index_and_refuses_the_next(tmp_path):
+    assert output_of(OUT_OF_RANGE, tmp_path, TRACKFIT_DEBUG="1") == [str(way) for way in range(12)]
+
+
+def test_numbas_switch_applies_to_the_users_functions_alone(tmp_path):
+    program = """
+import numba, numpy as np, trackfit as tf
+from trackfit.core.maths.sorting import sort_by_buckets
+tf.reconstruct, tf.fit
+order = np.arange(3)
+sort_by_buckets(order, np.array([5.0, 1.0, 3.0]))
+print(*order, len(sort_by_buckets.signatures), type(numba.njit(lambda: 0)).__name__)
+"""
+    assert output_of(program, tmp_path, NUMBA_DISABLE_JIT="1") == ["1", "2", "0", "1", "function"]
 
 
 def test_a_routine_is_not_forced_inline_by_the_formula_that_calls_it_first():

@@ -6,11 +6,14 @@ so a process that has just compiled would disagree with one that loads the cache
 """
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import cache
 from typing import Any
 
 from llvmlite.binding import create_new_function_pass_manager, create_pass_builder, create_pipeline_tuning_options
+from numba import config
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -103,6 +106,17 @@ def _remembering(typing: Any) -> Any:
     return own
 
 
+@contextmanager
+def compiler_switched_on() -> Iterator[None]:
+    """Lanes exist only in compiled code, so NUMBA_DISABLE_JIT is left to apply to the user's own functions."""
+    settings = vars(config)
+    was_off, settings["DISABLE_JIT"] = settings["DISABLE_JIT"], 0
+    try:
+        yield
+    finally:
+        settings["DISABLE_JIT"] = was_off
+
+
 class KernelCompiler(Compiler):
     library_class: Any = _KernelLibrary
 
@@ -122,7 +136,8 @@ class KernelCompiler(Compiler):
         thresholds = gc.get_threshold()
         gc.set_threshold(*RARE_COLLECTIONS)
         try:
-            return super().compile_extra(function)
+            with compiler_switched_on():
+                return super().compile_extra(function)
         finally:
             gc.set_threshold(*thresholds)
 

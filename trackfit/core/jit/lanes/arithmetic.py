@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
+from numba.core.cgutils import do_boundscheck, get_or_insert_function
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 BITS = 512
@@ -54,6 +54,12 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     name = f"llvm.{name}." + "".join(filter(str.isalnum, str(values[0].type)))
     signature = ir.FunctionType(result, [value.type for value in values])
     return builder.call(get_or_insert_function(builder.module, signature, name), values)
+
+
+def check_index(context: Any, builder: Any, index: Any, length: Any) -> None:
+    """In debug mode, raise IndexError unless 0 <= index < length."""
+    if context.enable_boundscheck:
+        do_boundscheck(context, builder, index, length)
 
 
 def repeated(builder: Any, value: Any, width: int) -> Any:

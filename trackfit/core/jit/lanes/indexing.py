@@ -1,4 +1,4 @@
-"""`array[lanes]`: an element or a record for each lane, to read or to write. No index is checked.
+"""`array[lanes]`: an element or a record for each lane, to read or to write. Only debug mode checks an index.
 
 Each lane has its own load. On many processors that beats their instruction for gathering.
 """
@@ -9,12 +9,19 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
 from numba.np.numpy_support import as_dtype
 
-from trackfit.core.jit.lanes.arithmetic import INDEX, WHOLE, Lanes, kind_of
+from trackfit.core.jit.lanes.arithmetic import INDEX, WHOLE, Lanes, check_index, kind_of
 
 POINTER = ir.IntType(8).as_pointer()
 NEIGHBOURS = 4  # numbers of a record that are loaded together
@@ -82,15 +89,21 @@ def _items(context: Any, builder: Any, signature: Any, values: Any) -> Places:
     given, index = signature.args[:2]
     size = INDEX(as_dtype(_element_of(given)).itemsize)
     if not isinstance(index, Lanes):
-        return _within(
-            builder, given, values[0], builder.mul(context.cast(builder, values[1], index, types.int64), size)
-        )
+        place = context.cast(builder, values[1], index, types.int64)
+        check_index(context, builder, place, INDEX(given.element.shape[0]))
+        return _within(builder, given, values[0], builder.mul(place, size))
     if isinstance(given, Rows):
         starts = _addresses(builder, _within(builder, given, values[0], INDEX(0)))
+        length = INDEX(given.element.shape[0])
     else:
-        starts = [builder.bitcast(context.make_array(given)(context, builder, values[0]).data, POINTER)] * index.width
-    places = (builder.zext(builder.extract_element(values[1], INDEX(lane)), INDEX) for lane in range(index.width))
-    return Places([builder.gep(start, [builder.mul(next(places), size)]) for start in starts], INDEX(0), 0)
+        array = context.make_array(given)(context, builder, values[0])
+        starts, length = [builder.bitcast(array.data, POINTER)] * index.width, array.nitems
+    addresses = []
+    for lane, start in enumerate(starts):
+        place = builder.zext(builder.extract_element(values[1], INDEX(lane)), INDEX)
+        check_index(context, builder, place, length)
+        addresses.append(builder.gep(start, [builder.mul(place, size)]))
+    return Places(addresses, INDEX(0), 0)
 
 
 def _addresses(builder: Any, places: Places, pointer: Any = POINTER) -> list[Any]:

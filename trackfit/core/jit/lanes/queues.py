@@ -1,4 +1,4 @@
-"""Lanes side by side in memory: in an array, a queue or a block. No index is checked."""
+"""Lanes side by side in memory: in an array, a queue or a block. Only debug mode checks an index."""
 
 from itertools import count
 from typing import Any
@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
-from trackfit.core.jit.lanes.arithmetic import BITS, INDEX, Lanes, call, kind_of, repeated
+from trackfit.core.jit.lanes.arithmetic import BITS, INDEX, Lanes, call, check_index, kind_of, repeated
 from trackfit.core.jit.lanes.masks import Value, as_bits, assembled, leaves, merged
 
 
@@ -70,7 +70,11 @@ def _row_pointers(context: Any, builder: Any, signature: Any, values: Any) -> An
     array = context.make_array(signature.args[0])(context, builder, values[0])
     place = context.cast(builder, values[1], signature.args[1], types.int64)
     length = builder.extract_value(array.shape, signature.args[0].ndim - 1)
-    return (builder.gep(array.data, [builder.add(place, builder.mul(length, INDEX(row)))]) for row in count())
+    check_index(context, builder, place, builder.sub(length, INDEX(_lanes_of(signature.args[0]).width - 1)))
+    for row in count():
+        offset = builder.add(place, builder.mul(length, INDEX(row)))
+        check_index(context, builder, offset, array.nitems)
+        yield builder.gep(array.data, [offset])
 
 
 def _load(builder: Any, pointer: Any, lanes: Lanes) -> Any:
@@ -117,10 +121,11 @@ def _fetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _block_rows(context: Any, builder: Any, block: Any, value: Any) -> Any:
-    first = builder.bitcast(
-        context.make_array(block)(context, builder, value).data, _lanes_of(block).vector.as_pointer()
-    )
-    return (builder.gep(first, [INDEX(row)]) for row in count())
+    array, lanes = context.make_array(block)(context, builder, value), _lanes_of(block)
+    first = builder.bitcast(array.data, lanes.vector.as_pointer())
+    for row in count():
+        check_index(context, builder, INDEX((row + 1) * lanes.width - 1), array.nitems)
+        yield builder.gep(first, [INDEX(row)])
 
 
 @lower_builtin(keep, types.Array, types.Any)
