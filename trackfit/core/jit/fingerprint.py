@@ -33,7 +33,7 @@ def of_function(function: FunctionType) -> str:
 def of_type(given: Any) -> object:
     """numba's own name for a named tuple leaves out the names of its fields."""
     if isinstance(given, types.BaseTuple):
-        return _described(getattr(given, "instance_class", None), []), list(map(of_type, given.types))
+        return _described(getattr(given, "instance_class", None), []), list(map(of_type, given.types))  # type: ignore[attr-defined]
     return str(given)
 
 
