@@ -35,6 +35,12 @@ def misfit(chi2: float) -> float:
 
 
 @formula
+def tail_weight(chi2: float) -> float:
+    """The weight with which least squares maximise the Student-t likelihood."""
+    return (TAIL_FREEDOM + 2.0) / (TAIL_FREEDOM + chi2)
+
+
+@formula
 def plane_gain(chi2: float, determinant: float, density: float) -> float:
     """Gain of a residual in two dimensions, given its covariance's determinant and the background per unit area."""
     tail = (1.0 + min(chi2, 1e12) / TAIL_FREEDOM) ** TAIL_POWER  # `misfit`, within the one logarithm

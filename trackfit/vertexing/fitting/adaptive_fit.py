@@ -10,14 +10,13 @@ from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.maths.sorting import sort_indices
 from trackfit.core.maths.vectors import load
 from trackfit.detector.field import Field
-from trackfit.engine.objective import Candidates
+from trackfit.engine.objective import Candidates, tail_weight
 from trackfit.engine.refinement import refiner
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.fitting.closest_approach import best_meeting, path_to_hit, path_with_turns
 from trackfit.vertexing.fitting.linearised_tracks import RAY, aim, chi2_at, ray_helix, start_ray
 from trackfit.vertexing.fitting.momenta import invariant_mass, refit_momentum
 from trackfit.vertexing.fitting.point_fit import EXACT, ROUGH, settle
-from trackfit.vertexing.primary.vertex_seeds import tail_weight
 from trackfit.vertexing.vertex_records import FITTED, LINK, NO_COMMON_POINT, TOO_FEW_TRACKS, VERTEX, place_of, put
 
 STRAY_CHI2 = 16.0  # at which a track's membership is one half

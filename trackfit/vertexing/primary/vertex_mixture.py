@@ -16,12 +16,11 @@ from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.jit.lanes import any_of, broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
 from trackfit.core.maths.covariance3 import load_covariance3, store_covariance3, volume
 from trackfit.core.maths.vectors import dot, load
-from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER
+from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER, tail_weight
 from trackfit.engine.refinement import refiner
 from trackfit.vertexing.fitting.beam_spot import region_sums
 from trackfit.vertexing.fitting.linearised_tracks import chi2_at, joined, minimum, no_sums, with_ray
 from trackfit.vertexing.primary.prompt_tracks import WIDTH, Bundles, sight_at, stretch_at
-from trackfit.vertexing.primary.vertex_seeds import tail_weight
 from trackfit.vertexing.vertex_records import place_of, put
 
 BASE_COST = -1.4  # where, in simulated pile-up, one or two vertices in a hundred are false

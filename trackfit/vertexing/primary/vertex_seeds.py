@@ -6,7 +6,7 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
 from trackfit.core.maths.vectors import Vec, dot, load
-from trackfit.engine.objective import TAIL_FREEDOM
+from trackfit.engine.objective import tail_weight
 from trackfit.vertexing.fitting.beam_spot import region_sums
 from trackfit.vertexing.fitting.linearised_tracks import chi2_at, joined, minimum, no_sums, with_ray
 from trackfit.vertexing.primary.prompt_tracks import WIDTH, Bundles, is_own, sight_at, stretch_at
@@ -21,12 +21,6 @@ LOOSEST_CHI2 = 16.0  # of a track that helps to grow a proposal
 EXPLAINED_CHI2 = 4.0  # above its chi2 from the region, below which a track seeds no further proposal
 MARGIN = 2.5  # by which a proposal must lower a track's chi2 to win it; less would cut every vertex in halves
 LEAST_WON = 8.0  # the sum of what it lowers them by
-
-
-@formula
-def tail_weight(chi2: float) -> float:
-    """The weight with which least squares maximise the Student-t likelihood."""
-    return (TAIL_FREEDOM + 2.0) / (TAIL_FREEDOM + chi2)
 
 
 @formula
