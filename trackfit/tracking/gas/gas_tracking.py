@@ -78,7 +78,7 @@ def _in_gas(
     cloud, order = make_cloud(volume, clouds[places], n_clouds, points[places], _variances(table, gas, places), charges)
     if labels is None:
         mixture, misfits = find(volume, cloud)
-        track_events = mixture.paths.tracks["event"].copy()
+        track_events = mixture.spirals.tracks["event"].copy()
         ranks = np.arange(len(track_events))
     else:
         from trackfit.tracking.gas.finding.given_groups import fit_groups
@@ -88,11 +88,11 @@ def _in_gas(
     layer_links = np.zeros(0, LINK)
     if hits is not None:
         layer_links = _join_layers(mixture, detector, hits, table.offsets, None if labels is None else clouds)
-    mixture.bind()
+    mixture.constrain_to_vertices()
     links = np.concatenate([links_of(mixture, places[order]), layer_links], dtype=LINK)
-    rows = track_rows(volume, mixture.paths, points, links, fuzzy)
+    rows = track_rows(volume, mixture.spirals, points, links, fuzzy)
     names = [species.name for species in gas.hypotheses(detector.particles.mass)]
-    return Part(rows, track_events, ranks, links, extra_columns(volume, names, mixture.paths, rows, misfits))
+    return Part(rows, track_events, ranks, links, extra_columns(volume, names, mixture.spirals, rows, misfits))
 
 
 def _groups_in_gas(labels: Ints, events: Ints, in_gas: Bools) -> tuple[Ints, Ints, Ints]:
@@ -140,7 +140,7 @@ def _join_layers(mixture: Mixture, detector: Detector, hits: Records, offsets: I
     elif geometry.layers["is_sensitive"].any():
         from trackfit.tracking.gas.combined.layer_hits import find_layer_hits
 
-        links = find_layer_hits(mixture.volume, geometry, mixture.paths, hits, offsets)
+        links = find_layer_hits(mixture.volume, geometry, mixture.spirals, hits, offsets)
     fit_with_layers(mixture, geometry, hits, links)
     return links
 

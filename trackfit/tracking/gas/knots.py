@@ -11,7 +11,7 @@ from trackfit.propagation.kalman import Covariance2, Residual
 from trackfit.propagation.state import QOP, State, reversed_state, v_axis
 
 RATE = QOP + 1  # a knot deviates as a State does, and also in its rate of loss
-SEEN, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
+N_MEASURED, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
 UNDER_REVERSAL = np.array([1.0, -1.0, -1.0, 1.0])  # the signs that the first four take
 
 STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]  # q/p is one over the rigidity
@@ -21,30 +21,30 @@ KNOT = np.dtype(
         ("rate", "f8"),  # where it is fitted: the share of momentum lost per mm, over a power of |q/p|
         # After a deviation d, the hits' chi2 is chi2 - 2 force d + d information d.
         ("chi2", "f8"),
-        ("force", "f8", SEEN),
-        ("information", "f8", (SEEN, SEEN)),
+        ("gradient", "f8", N_MEASURED),
+        ("information", "f8", (N_MEASURED, N_MEASURED)),
         ("count", "f8"),  # the sum of the hits' memberships
         ("gain", "f8"),  # and of their gains
         ("charge", "f8"),
-        ("kink", "f8"),  # the chi2 of the scattering on the way here
+        ("kink_chi2", "f8"),  # the chi2 of the scattering on the way here
         ("on_layer", "?"),  # then the state is the one behind the layer's material
         ("layer", "i8"),
     ],
     align=True,
 )
-PATH = np.dtype(
+SPIRAL = np.dtype(
     [
         ("event", "i8"),  # its place in the cloud
         ("reaction", "i8"),  # tracks with the same number may share a vertex
         ("first", "i8"),  # its knots
         ("stop", "i8"),
         ("species", "i8"),
-        ("spread", "f8"),  # the variance of its cloud over the stated one
+        ("variance_scale", "f8"),  # the variance of its cloud over the stated one
         ("density", "f8"),  # hits per mm
         ("count", "f8"),
         ("length", "f8"),  # in the gas
-        ("kinks", "f8"),  # the chi2 of its scattering
-        ("freedom", "f8"),  # the price in chi2 of being free to scatter, as far as its hits could tell
+        ("kink_chi2", "f8"),  # the chi2 of its scattering
+        ("kink_penalty", "f8"),  # the price in chi2 of being free to scatter, as far as its hits could tell
         ("score", "f8"),  # minus twice the log-likelihood of the knots' hits, whatever the kinks
         ("is_fitted", "?"),
         ("last_move", "f8"),  # the chi2 by which the last iteration moved the first knot
@@ -56,9 +56,9 @@ PATH = np.dtype(
         ("has_vertex", "?"),
         ("vertex", "f8", 3),
         ("vertex_variance", "f8"),  # along the track
-        ("force", "f8", OF_STATE),
+        ("gradient", "f8", OF_STATE),
         ("information", "f8", (OF_STATE, OF_STATE)),
-        ("bound_covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),
+        ("constrained_covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),
         # The track at its vertex, the path and the Jacobian from the first knot to there, and the scattering between.
         ("origin", STATE[::-1]),  # in the knots' order, numba would take a knot for a kind of origin, and warn
         ("lead_in", "f8"),
@@ -69,7 +69,7 @@ PATH = np.dtype(
 )
 
 
-class Paths(NamedTuple):
+class Spirals(NamedTuple):
     """Tracks in the order of their events."""
 
     tracks: Records
@@ -90,23 +90,23 @@ def store_state(knot: Record, state: State) -> None:
 
 
 @formula
-def apart(knots: Records, k: int) -> float:
+def chord_after(knots: Records, k: int) -> float:
     """From knot k to the next."""
     return norm(minus(load(knots[k + 1].position), load(knots[k].position)))
 
 
 @formula
-def extent(knots: Records, k: int) -> float:
+def length_at(knots: Records, k: int) -> float:
     """The length of track whose hits a knot holds. `knots` are one track's, and at least two."""
-    return 0.5 * (apart(knots, max(k - 1, 0)) + apart(knots, min(k, len(knots) - 2)))
+    return 0.5 * (chord_after(knots, max(k - 1, 0)) + chord_after(knots, min(k, len(knots) - 2)))
 
 
 @formula
 def clear(knot: Record) -> None:
     knot.chi2 = knot.count = knot.gain = knot.charge = 0.0
-    for i in range(SEEN):
-        knot.force[i] = 0.0
-        for j in range(SEEN):
+    for i in range(N_MEASURED):
+        knot.gradient[i] = 0.0
+        for j in range(N_MEASURED):
             knot.information[i, j] = 0.0
 
 
@@ -122,8 +122,8 @@ def add_measurement(knot: Record, pull: Residual, w: Covariance2, chi2: float, w
     knot.chi2 += weight * chi2
     for i in range(2):  # offsets, then slopes
         factor = weight * pull.lever if i else weight
-        knot.force[2 * i] += factor * pull.u
-        knot.force[2 * i + 1] += factor * pull.v
+        knot.gradient[2 * i] += factor * pull.u
+        knot.gradient[2 * i + 1] += factor * pull.v
         for j in range(2):
             product = factor * pull.lever if j else factor
             knot.information[2 * i, 2 * j] += product * w.uu
@@ -153,16 +153,18 @@ def best_in(wanted: Ints, groups: Ints, scores: Floats) -> Ints:
     return ranked[np.searchsorted(groups[ranked], wanted)]
 
 
-def taken(paths: Paths, which: Ints, reverse: Bools | None = None) -> Paths:
+def copied(spirals: Spirals, which: Ints, reverse: Bools | None = None) -> Spirals:
     """Copies of some tracks, each with knots of its own, and run the other way where asked."""
-    tracks = paths.tracks.take(which)
+    tracks = spirals.tracks.take(which)
     counts = tracks["stop"] - tracks["first"]
     places, offsets = spans(tracks["first"], counts), offsets_of(counts)
     turned = np.repeat(np.zeros(len(which), bool) if reverse is None else reverse, counts)
-    knots = paths.knots.take(np.where(turned, np.repeat(tracks["first"] + tracks["stop"] - 1, counts) - places, places))
+    knots = spirals.knots.take(
+        np.where(turned, np.repeat(tracks["first"] + tracks["stop"] - 1, counts) - places, places)
+    )
     _reverse(knots, turned)
     tracks["first"], tracks["stop"] = offsets[:-1], offsets[1:]
-    return Paths(tracks, knots)
+    return Spirals(tracks, knots)
 
 
 @kernel
@@ -171,21 +173,21 @@ def _reverse(knots: Records, turned: Bools) -> None:
         if turned[k]:
             store_state(knots[k], reversed_state(state_of_knot(knots[k])))
             knots[k].rate = -knots[k].rate
-            for i in range(SEEN):
-                knots[k].force[i] *= UNDER_REVERSAL[i]
-                for j in range(SEEN):
+            for i in range(N_MEASURED):
+                knots[k].gradient[i] *= UNDER_REVERSAL[i]
+                for j in range(N_MEASURED):
                     knots[k].information[i, j] *= UNDER_REVERSAL[i] * UNDER_REVERSAL[j]
 
 
-def joined(*parts: Paths) -> Paths:
-    """The tracks of one part after another. `in_order` sorts them by event again."""
-    tracks = np.concatenate([part.tracks for part in parts], dtype=PATH)
+def concatenated(*parts: Spirals) -> Spirals:
+    """The tracks of one part after another. `sorted_by_event` sorts them by event again."""
+    tracks = np.concatenate([part.tracks for part in parts], dtype=SPIRAL)
     shifts = np.repeat(offsets_of([len(part.knots) for part in parts])[:-1], [len(part.tracks) for part in parts])
     tracks["first"] += shifts
     tracks["stop"] += shifts
     # As plain bytes, records are copied several times faster than field by field.
-    return Paths(tracks, np.concatenate([part.knots.view(np.uint8) for part in parts]).view(KNOT))
+    return Spirals(tracks, np.concatenate([part.knots.view(np.uint8) for part in parts]).view(KNOT))
 
 
-def in_order(paths: Paths) -> Paths:
-    return taken(paths, np.argsort(paths.tracks["event"], kind="stable"))
+def sorted_by_event(spirals: Spirals) -> Spirals:
+    return copied(spirals, np.argsort(spirals.tracks["event"], kind="stable"))

@@ -8,7 +8,7 @@ from trackfit.core.maths.vectors import store
 from trackfit.engine.memberships import HARD, assign
 from trackfit.tracking.gas.fitting.entries import Entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
-from trackfit.tracking.gas.knots import Paths, in_space, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, in_space, state_of_knot
 
 LINK = np.dtype(
     [
@@ -31,15 +31,15 @@ def links_of(mixture: Mixture, places: Ints) -> Records:
     assign(candidates, len(places), HARD, best)
     links = np.empty(len(best), LINK)
     links["hit"], links["weight"], links["is_best"] = places[candidates.hits], mixture.weights, best > 0.0
-    _fill(mixture.paths, mixture.entries, links)
+    _fill(mixture.spirals, mixture.entries, links)
     return links
 
 
 @kernel
-def _fill(paths: Paths, entries: Entries, links: Records) -> None:
-    for k, track in enumerate(paths.tracks):
+def _fill(spirals: Spirals, entries: Entries, links: Records) -> None:
+    for k, track in enumerate(spirals.tracks):
         for entry in range(entries.candidates.offsets[k], entries.candidates.offsets[k + 1]):
             link, row = links[entry], entries.rows[entry]
-            state = state_of_knot(paths.knots[row.knot])
-            link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.spread
+            state = state_of_knot(spirals.knots[row.knot])
+            link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.variance_scale
             store(link.miss, in_space(state, row.u, row.v))

@@ -24,7 +24,7 @@ from trackfit.propagation.state import (
     transformed,
     v_axis,
 )
-from trackfit.tracking.gas.knots import OF_STATE, RATE, Paths, apart, knots_of, state_of_knot
+from trackfit.tracking.gas.knots import OF_STATE, RATE, Spirals, chord_after, knots_of, state_of_knot
 from trackfit.tracking.track_records import (
     NOT_CONVERGED,
     POOR_CHI2_PER_NDF,
@@ -40,11 +40,11 @@ from trackfit.tracking.track_records import (
 LARGEST_LAST_MOVE = 25.0  # chi2
 
 
-def track_rows(volume: Volume, paths: Paths, points: Floats, links: Records, fuzzy: bool) -> Records:
+def track_rows(volume: Volume, spirals: Spirals, points: Floats, links: Records, fuzzy: bool) -> Records:
     """The TRACK rows. `points` are the positions of the links' hits."""
-    rows = np.zeros(len(paths.tracks), TRACK)
+    rows = np.zeros(len(spirals.tracks), TRACK)
     _count(points, links, fuzzy, rows)
-    _describe(volume, paths, rows)
+    _describe(volume, spirals, rows)
     return rows
 
 
@@ -66,14 +66,18 @@ def _count(points: Floats, links: Records, fuzzy: bool, rows: Records) -> None:
 
 
 @kernel
-def _describe(volume: Volume, paths: Paths, rows: Records) -> None:
-    for k, track in enumerate(paths.tracks):
-        row, knot = rows[k], paths.knots[track.first]
-        state, own, bound = state_of_knot(knot), load_matrix5(track.covariance), load_matrix5(track.bound_covariance)
+def _describe(volume: Volume, spirals: Spirals, rows: Records) -> None:
+    for k, track in enumerate(spirals.tracks):
+        row, knot = rows[k], spirals.knots[track.first]
+        state, own, bound = (
+            state_of_knot(knot),
+            load_matrix5(track.covariance),
+            load_matrix5(track.constrained_covariance),
+        )
         if track.has_vertex:
             state, own, bound = state_of_knot(track.origin), _at_origin(track, own), _at_origin(track, bound)
         field = field_at(volume.field, state.position)
-        has_momentum = _is_bent(volume, paths.knots[track.first : track.stop])
+        has_momentum = _is_bent(volume, spirals.knots[track.first : track.stop])
         state = State(state.position, state.direction, state.u, state.qop if has_momentum else 0.0)
         # The vertex fit that follows must not count the other tracks twice, so the state's errors are the hits' own.
         describe_track(row, state, own, field, has_momentum)
@@ -87,8 +91,8 @@ def _describe(volume: Volume, paths: Paths, rows: Records) -> None:
             _refer_to_vertex(row, state, bound, field, loss, track.vertex_variance if track.has_vertex else 0.0)
         charge = volume.species[track.species].charge
         row.charge, row.px, row.py, row.pz = row.charge * int(charge), row.px * charge, row.py * charge, row.pz * charge
-        track.length = _length(paths.knots[track.first : track.stop]) + track.lead_in * track.has_vertex
-        row.chi2 += track.kinks
+        track.length = _length(spirals.knots[track.first : track.stop]) + track.lead_in * track.has_vertex
+        row.chi2 += track.kink_chi2
         row.ndf = max(row.ndf - (OF_STATE - 1) - has_momentum - (track.species == FITTED), 0.0)
         row.status = SOUND
         if row.n_hits < 2 + has_momentum:
@@ -104,7 +108,7 @@ def _length(knots: Records) -> float:
     """From the first knot to the last that has hits in the gas."""
     length = path = 0.0
     for k in range(1, len(knots)):
-        path += apart(knots, k - 1)
+        path += chord_after(knots, k - 1)
         length = path if knots[k].count > 0.0 else length
     return length
 
@@ -147,22 +151,22 @@ def _refer_to_vertex(row: Record, state: State, covariance: Matrix5, field: Vec,
     describe_parameters(row, state, load_matrix5(row.covariance), row.charge != 0)
 
 
-def _measured_loss(paths: Paths, rigidity: Floats) -> tuple[Floats, Floats]:
+def _measured_loss(spirals: Spirals, rigidity: Floats) -> tuple[Floats, Floats]:
     """The share of momentum lost per mm at the start, and its error: as fitted, or else from end to end."""
-    tracks, qop = paths.tracks, paths.knots["qop"]
+    tracks, qop = spirals.tracks, spirals.knots["qop"]
     per_rate = np.where(tracks["species"] == FITTED, rigidity**-FITTED_POWER, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         slowing = 1.0 - (qop[tracks["first"]] / qop[tracks["stop"] - 1]) ** FITTED_POWER
         end_to_end = np.maximum(slowing, 0.0) / (FITTED_POWER * tracks["length"])
-    loss = np.where(tracks["species"] == LOOSE, end_to_end, paths.knots["rate"][tracks["first"]] * per_rate)
+    loss = np.where(tracks["species"] == LOOSE, end_to_end, spirals.knots["rate"][tracks["first"]] * per_rate)
     return loss, np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
 
 
 def extra_columns(
-    volume: Volume, names: list[str], paths: Paths, rows: Records, misfits: Floats
+    volume: Volume, names: list[str], spirals: Spirals, rows: Records, misfits: Floats
 ) -> dict[str, np.ndarray]:
     """What only gas measures. `names` are those of the compiled species; a fitted rate of loss gives no energy."""
-    tracks, species = paths.tracks, paths.tracks["species"]
+    tracks, species = spirals.tracks, spirals.tracks["species"]
     rigidity = 1.0 / np.maximum(np.abs(rows["qop"]), SMALLEST_QOP)
     precision = rows["sigma_qop"] * rigidity  # of the momentum, as a share
     is_known = (species >= FIRST_LISTED) & (rows["charge"] != 0) & volume.medium.has_species
@@ -170,7 +174,7 @@ def extra_columns(
     momentum = rigidity * volume.species["charge"][species]
     energy_per_share = momentum**2 / np.hypot(momentum, mass)
 
-    (loss, sigma_loss), power = _measured_loss(paths, rigidity), np.zeros(len(rows))
+    (loss, sigma_loss), power = _measured_loss(spirals, rigidity), np.zeros(len(rows))
     with np.errstate(divide="ignore", invalid="ignore"):
         reach = 1.0 / (FITTED_POWER * loss)
         sigma_reach = reach * sigma_loss / loss
@@ -183,7 +187,7 @@ def extra_columns(
     dedx, dedx_power = loss * energy_per_share, power + 2.0 - momentum**2 / (momentum**2 + mass**2)
 
     places, owners = knots_of(tracks)
-    charge = np.bincount(owners, paths.knots["charge"][places], len(tracks))
+    charge = np.bincount(owners, spirals.knots["charge"][places], len(tracks))
     return {
         "species": np.array(names)[np.where(rows["charge"] != 0, species, FITTED)],
         "mass": mass,

@@ -15,40 +15,40 @@ from trackfit.propagation.kalman import chi2_of, hit_errors, inverse, residual_o
 from trackfit.propagation.navigation import NO_LAYER, next_layer
 from trackfit.propagation.state import State, reversed_state
 from trackfit.propagation.transport import transport
-from trackfit.tracking.gas.fitting.broken_lines import smooth
-from trackfit.tracking.gas.fitting.entries import weigh
+from trackfit.tracking.gas.fitting.broken_lines import fit_knots
+from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
-from trackfit.tracking.gas.knots import KNOT, Paths, add_measurement, clear, in_space, state_of_knot, store_state
+from trackfit.tracking.gas.knots import KNOT, Spirals, add_measurement, clear, in_space, state_of_knot, store_state
 from trackfit.tracking.measurements import covariance_of
 
 ROUNDS = 3
-SLACK = 0.003  # of the detector's extent, by which a track may miss a layer's edge
+SLACK = 0.003  # of the detector's length_at, by which a track may miss a layer's edge
 OUTLIER_CHI2 = 40.0  # that leaving a hit out must save
 
 
 def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: Records) -> None:
     """Refit the mixture's tracks with the hits on layers that `links` give them, and complete those links."""
-    volume, (tracks, knots) = mixture.volume, mixture.paths
+    volume, (tracks, knots) = mixture.volume, mixture.spirals
     counts, room = tracks["stop"] - tracks["first"], 2 * len(geometry.layers) + 1
     firsts = offsets_of(counts + 2 * room)[:-1] + room
-    paths = Paths(tracks, np.zeros(np.sum(counts + 2 * room), KNOT))
-    paths.knots[spans(firsts, counts)] = knots[spans(tracks["first"], counts)]
+    spirals = Spirals(tracks, np.zeros(np.sum(counts + 2 * room), KNOT))
+    spirals.knots[spans(firsts, counts)] = knots[spans(tracks["first"], counts)]
     mixture.entries.rows["knot"] += (firsts - tracks["first"])[mixture.owners]
-    tracks["first"], tracks["stop"], mixture.paths = firsts, firsts + counts, paths
+    tracks["first"], tracks["stop"], mixture.spirals = firsts, firsts + counts, spirals
     has_hits = np.bincount(links["track"], minlength=len(tracks)) > 0
-    _lay_knots(geometry, paths, room, bool(volume.medium.is_target), has_hits)
+    _lay_knots(geometry, spirals, room, bool(volume.medium.is_target), has_hits)
     links["weight"] = 1.0
-    _match(paths, hits, links)
+    _match(spirals, hits, links)
     for _ in range(ROUNDS):
-        _measure(geometry, paths, hits, links)
-        smooth(volume, paths, 2)
-        _measure(geometry, paths, hits, links)
+        _measure(geometry, spirals, hits, links)
+        fit_knots(volume, spirals, 2)
+        _measure(geometry, spirals, hits, links)
         _drop_worst(links)
-    _measure(geometry, paths, hits, links)
-    smooth(volume, paths, 1)
-    _measure(geometry, paths, hits, links)
+    _measure(geometry, spirals, hits, links)
+    fit_knots(volume, spirals, 1)
+    _measure(geometry, spirals, hits, links)
     links["is_best"] = links["weight"] > 0.0
-    weigh(volume, mixture.cloud, paths, mixture.entries)
+    score_entries(volume, mixture.cloud, spirals, mixture.entries)
 
 
 def _drop_worst(links: Records) -> None:
@@ -59,17 +59,17 @@ def _drop_worst(links: Records) -> None:
 
 
 @kernel
-def _lay_knots(geometry: Geometry, paths: Paths, room: int, is_target: bool, has_hits: np.ndarray) -> None:
-    for k, track in enumerate(paths.tracks):
+def _lay_knots(geometry: Geometry, spirals: Spirals, room: int, is_target: bool, has_hits: np.ndarray) -> None:
+    for k, track in enumerate(spirals.tracks):
         if not is_target:
-            start = reversed_state(state_of_knot(paths.knots[track.first]))
+            start = reversed_state(state_of_knot(spirals.knots[track.first]))
             limit = inf
             if geometry.setup.has_beam:
                 limit = path_to_beam(geometry.setup, helix_of(start, field_at(geometry.field, start.position)))
-            track.first -= _walk(geometry, start, limit, paths.knots, track.first, -1, room)
+            track.first -= _walk(geometry, start, limit, spirals.knots, track.first, -1, room)
         if has_hits[k]:
-            end = state_of_knot(paths.knots[track.stop - 1])
-            track.stop += _walk(geometry, end, inf, paths.knots, track.stop - 1, 1, room)
+            end = state_of_knot(spirals.knots[track.stop - 1])
+            track.stop += _walk(geometry, end, inf, spirals.knots, track.stop - 1, 1, room)
 
 
 @routine
@@ -92,25 +92,25 @@ def _walk(geometry: Geometry, state: State, limit: float, knots: Records, origin
 
 
 @kernel
-def _match(paths: Paths, hits: Records, links: Records) -> None:
+def _match(spirals: Spirals, hits: Records, links: Records) -> None:
     """Give each hit the nearest crossing of its layer, or no weight if its track has none."""
     for link in links:
-        track, hit, nearest = paths.tracks[link.track], hits[link.hit], inf
+        track, hit, nearest = spirals.tracks[link.track], hits[link.hit], inf
         link.knot = track.first
         for k in range(track.first, track.stop):
-            distance = norm(minus(load(paths.knots[k].position), load(hit.position)))
-            if paths.knots[k].on_layer and paths.knots[k].layer == hit.layer and distance < nearest:
+            distance = norm(minus(load(spirals.knots[k].position), load(hit.position)))
+            if spirals.knots[k].on_layer and spirals.knots[k].layer == hit.layer and distance < nearest:
                 link.knot, nearest = k, distance
         link.weight *= nearest < inf
 
 
 @kernel
-def _measure(geometry: Geometry, paths: Paths, hits: Records, links: Records) -> None:
+def _measure(geometry: Geometry, spirals: Spirals, hits: Records, links: Records) -> None:
     for link in links:
-        if paths.knots[link.knot].on_layer:
-            clear(paths.knots[link.knot])
+        if spirals.knots[link.knot].on_layer:
+            clear(spirals.knots[link.knot])
     for link in links:
-        knot, hit = paths.knots[link.knot], hits[link.hit]
+        knot, hit = spirals.knots[link.knot], hits[link.hit]
         state = state_of_knot(knot)
         residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
         w = inverse(hit_errors(state, covariance_of(hit)))

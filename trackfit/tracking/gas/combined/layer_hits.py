@@ -18,8 +18,8 @@ from trackfit.propagation.helix import helix_of
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_covariance, reversed_state
 from trackfit.propagation.transport import BACKWARD, FORWARD
-from trackfit.tracking.gas.fitting.broken_lines import smooth
-from trackfit.tracking.gas.knots import Paths, state_of_knot, taken
+from trackfit.tracking.gas.fitting.broken_lines import fit_knots
+from trackfit.tracking.gas.knots import Spirals, copied, state_of_knot
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.layers.following.candidates import MAX_HITS, TRAIL, Event, clear
 from trackfit.tracking.layers.following.combinatorial_filter import END_COST, Walk, empty_walkers, follow, launch
@@ -30,14 +30,14 @@ HOPELESS = -8.0  # a gain on the layers from which a track does not recover
 SCATTERING = 1.5  # times the variance that the material gives, for its tails
 
 
-def find_layer_hits(volume: Volume, geometry: Geometry, paths: Paths, hits: Records, offsets: Ints) -> Records:
+def find_layer_hits(volume: Volume, geometry: Geometry, spirals: Spirals, hits: Records, offsets: Ints) -> Records:
     """Links from tracks to hits on layers, with `hit` and `track` filled in. Events are those of `offsets`."""
-    count = len(paths.tracks)
-    turned = taken(paths, np.arange(count), np.ones(count, bool))  # only for the errors at the tracks' far ends
-    smooth(volume, turned, 1)
+    count = len(spirals.tracks)
+    turned = copied(spirals, np.arange(count), np.ones(count, bool))  # only for the errors at the tracks' far ends
+    fit_knots(volume, turned, 1)
     room = count * min(4 * len(geometry.layers), MAX_HITS)
     found = Candidates(np.zeros(count + 1, np.int64), np.zeros(room, np.int64), np.zeros(room), np.zeros(count))
-    _follow_ends(volume, in_single_precision(geometry), paths, turned.tracks, hits, offsets, found)
+    _follow_ends(volume, in_single_precision(geometry), spirals, turned.tracks, hits, offsets, found)
     weights = np.zeros(found.offsets[-1])
     assign(found, len(hits), HARD, weights)
     won = np.flatnonzero(weights)
@@ -48,25 +48,31 @@ def find_layer_hits(volume: Volume, geometry: Geometry, paths: Paths, hits: Reco
 
 @long_kernel
 def _follow_ends(
-    volume: Volume, geometry: Geometry, paths: Paths, turned: Records, hits: Records, offsets: Ints, found: Candidates
+    volume: Volume,
+    geometry: Geometry,
+    spirals: Spirals,
+    turned: Records,
+    hits: Records,
+    offsets: Ints,
+    found: Candidates,
 ) -> None:
     grid, trails, walkers = empty_grid(len(hits), len(geometry.layers)), np.empty(1, TRAIL), empty_walkers(1)
     known, trail = -1, trails[0]
-    for k, track in enumerate(paths.tracks):
+    for k, track in enumerate(spirals.tracks):
         own = hits[offsets[track.event] : offsets[track.event + 1]]
         if track.event != known:
             known = track.event
             fill_grid(grid, geometry, own)
         clear(trail)
         for sense in (BACKWARD, FORWARD):
-            knot = paths.knots[track.first if sense == BACKWARD else track.stop - 1]
+            knot = spirals.knots[track.first if sense == BACKWARD else track.stop - 1]
             state = reversed_state(state_of_knot(knot)) if sense == BACKWARD else state_of_knot(knot)
             covariance = reversed_covariance(load_matrix5((track if sense == BACKWARD else turned[k]).covariance))
             # A track that ends deep in the gas was born there, or ended there.
             leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))
             if leaves and track.is_fitted and not (volume.medium.is_target and sense == BACKWARD):
                 _follow_end(Event(geometry, own, grid, trails, walkers), state, covariance, sense)
-        count = min(trail.count, len(found.hits) // len(paths.tracks))
+        count = min(trail.count, len(found.hits) // len(spirals.tracks))
         for place in range(count):
             found.hits[found.offsets[k] + place] = offsets[track.event] + grid.spots[trail.spots[place]].hit
             found.gains[found.offsets[k] + place] = max(trail.gains[place], 0.0) + 1e-3

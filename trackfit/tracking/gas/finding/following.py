@@ -36,7 +36,7 @@ FAINTEST, MEMORY = 0.15, 0.2  # a node with less of the recent nodes' hits is on
 SETTLED = 8  # nodes after which the state is good enough to turn back with
 
 
-class Search(NamedTuple):
+class Workspace(NamedTuple):
     """One event's hits, numbered from 0, and the working space for following tracks through them."""
 
     grid: Grid
@@ -49,7 +49,7 @@ class Search(NamedTuple):
     knots: Records
 
 
-class Trail(NamedTuple):
+class Followed(NamedTuple):
     """How far a track got, and a state early on it from which to follow it the other way."""
 
     stop: int
@@ -61,17 +61,17 @@ class Trail(NamedTuple):
 
 @routine
 def follow(
-    volume: Volume, cloud: Cloud, search: Search, state: State, covariance: Matrix5, first: int, n_taken: int
-) -> Trail:
+    volume: Volume, cloud: Cloud, work: Workspace, state: State, covariance: Matrix5, first: int, n_taken: int
+) -> Followed:
     """Write knots from `first` onward, the first of them at the state. Hits that an earlier knot took are passed by."""
     medium = volume.medium
     stop, kept, n_nodes, gap, hole, credit = first, n_taken, 0, 0.0, 0, 0.0
     usual = 0.0  # hits per mm
     settled_knot, settled_state, settled_covariance = first, state, covariance
-    for knot in range(first, len(search.knots)):
+    for knot in range(first, len(work.knots)):
         step = step_at(volume, state)
         before = n_taken
-        node, errors, n_taken = _node(volume, cloud, search, state, covariance, step, knot, n_taken)
+        node, errors, n_taken = _node(volume, cloud, work, state, covariance, step, knot, n_taken)
         if n_taken - before > FAINTEST * usual * step:
             usual += MEMORY * ((n_taken - before) / step - usual)
             weight = inverse(summed(track_errors(covariance, node.lever), errors, 1.0))
@@ -87,7 +87,7 @@ def follow(
             hole, credit = hole + 1, min(credit, -2.0)
         else:
             gap, credit = gap + step, credit - STEP_COST * (gap * STEP_COST < GAP_COST * step)
-        store_state(search.knots[knot], state)
+        store_state(work.knots[knot], state)
         is_lost = covariance.u.u + covariance.v.v > max(WIDEST_WINDOW * medium.longest_gap, medium.step) ** 2
         if is_lost or gap > medium.longest_gap or hole > LONGEST_HOLE or credit < -2.0 * GAP_COST:
             break
@@ -95,12 +95,12 @@ def follow(
         state = move.state
         covariance = widened(transformed(move.jacobian, covariance), move.kink_variance, move.qop_variance)
     for place in range(kept, n_taken):
-        search.taken_at[search.taken[place]] = UNSEEN
-    return Trail(stop, kept, settled_knot, settled_state, settled_covariance)
+        work.taken_at[work.taken[place]] = UNSEEN
+    return Followed(stop, kept, settled_knot, settled_state, settled_covariance)
 
 
 @formula
-def blur_of(volume: Volume, cloud: Cloud, state: State, hit: int) -> Covariance2:
+def rounded_errors(volume: Volume, cloud: Cloud, state: State, hit: int) -> Covariance2:
     """A hit's errors across the track, made rounder in a thick cloud, whose shape is seldom known exactly."""
     errors = hit_errors(state, covariance_of(cloud, hit, 1.0))
     extra = ROUNDNESS * max(errors.uu, errors.vv) if volume.medium.is_thick else 0.0
@@ -111,7 +111,7 @@ def blur_of(volume: Volume, cloud: Cloud, state: State, hit: int) -> Covariance2
 def _node(
     volume: Volume,
     cloud: Cloud,
-    search: Search,
+    work: Workspace,
     state: State,
     covariance: Matrix5,
     step: float,
@@ -120,34 +120,34 @@ def _node(
 ) -> tuple[Residual, Covariance2, int]:
     """The mean of the hits around the one that fits best, and its errors. Those hits are added to the taken ones."""
     bend = curvature(state, field_at(volume.field, state.position))
-    window = GATE * (covariance.u.u + covariance.v.v) + HALO * search.width**2
+    window = GATE * (covariance.u.u + covariance.v.v) + HALO * work.width**2
     size, best, least = 0, UNSEEN, GATE
-    for hit in search.found[: within(search.grid, state.position, sqrt(window + 0.4 * step * step), search.found)]:
-        residual = residual_of(state, bend, load(cloud.points[search.first_hit + hit]))
-        if search.taken_at[hit] == UNSEEN and -0.65 * step < residual.lever <= 0.5 * step:
-            errors = blur_of(volume, cloud, state, search.first_hit + hit)
+    for hit in work.found[: within(work.grid, state.position, sqrt(window + 0.4 * step * step), work.found)]:
+        residual = residual_of(state, bend, load(cloud.points[work.first_hit + hit]))
+        if work.taken_at[hit] == UNSEEN and -0.65 * step < residual.lever <= 0.5 * step:
+            errors = rounded_errors(volume, cloud, state, work.first_hit + hit)
             chi2 = chi2_of(residual, inverse(summed(track_errors(covariance, residual.lever), errors, 1.0)))
             if chi2 < least:
                 best, least = size, chi2
-            search.found[size] = hit
-            search.residuals[size, 0], search.residuals[size, 1], search.residuals[size, 2] = residual
+            work.found[size] = hit
+            work.residuals[size, 0], work.residuals[size, 1], work.residuals[size, 2] = residual
             size += 1
     if best == UNSEEN:
         return Residual(0.0, 0.0, 0.0), Covariance2(0.0, 0.0, 0.0), n_taken
 
-    centre = Residual(search.residuals[best, 0], search.residuals[best, 1], search.residuals[best, 2])
-    blur = blur_of(volume, cloud, state, search.first_hit + search.found[best])
+    centre = Residual(work.residuals[best, 0], work.residuals[best, 1], work.residuals[best, 2])
+    blur = rounded_errors(volume, cloud, state, work.first_hit + work.found[best])
     slopes = Covariance2(covariance.slope_u.slope_u, covariance.slope_u.slope_v, covariance.slope_v.slope_v)
     u = v = lever = total = squares = 0.0
     for place in range(size):
-        hit = search.found[place]
-        residual = Residual(search.residuals[place, 0], search.residuals[place, 1], search.residuals[place, 2])
+        hit = work.found[place]
+        residual = Residual(work.residuals[place, 0], work.residuals[place, 1], work.residuals[place, 2])
         apart = Residual(residual.u - centre.u, residual.v - centre.v, residual.lever - centre.lever)
         chi2 = chi2_of(apart, inverse(summed(blur, slopes, apart.lever**2)))
         if chi2 < HALO:
-            search.taken_at[hit], search.taken[n_taken] = knot, hit
+            work.taken_at[hit], work.taken[n_taken] = knot, hit
             n_taken += 1
-            weight = cloud.weights[search.first_hit + hit] * max(1.0 - chi2 / GATE, 0.0)
+            weight = cloud.weights[work.first_hit + hit] * max(1.0 - chi2 / GATE, 0.0)
             u, v, lever = u + weight * residual.u, v + weight * residual.v, lever + weight * residual.lever
             total, squares = total + weight, squares + weight * weight
     share = NODE_FLOOR + squares / total**2

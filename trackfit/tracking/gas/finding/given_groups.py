@@ -13,8 +13,17 @@ from trackfit.propagation.state import state_at
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.finding.gas_finder import loose_tracks
 from trackfit.tracking.gas.fitting.hypotheses import identify
-from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, mix
-from trackfit.tracking.gas.knots import KNOT, PATH, Paths, best_in, in_order, joined, store_state, taken
+from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, make_mixture
+from trackfit.tracking.gas.knots import (
+    KNOT,
+    SPIRAL,
+    Spirals,
+    best_in,
+    concatenated,
+    copied,
+    sorted_by_event,
+    store_state,
+)
 from trackfit.tracking.measurements import HIT
 from trackfit.tracking.three_points import arc_through
 
@@ -33,41 +42,45 @@ def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Flo
     cloud = cloud._replace(background=FAINT * cloud.background)
     arcs = _arcs(volume, cloud)
     for spread in FIRST_SPREADS:
-        arcs.tracks["spread"] = spread
+        arcs.tracks["variance_scale"] = spread
         fitted_alone(volume, cloud, arcs)
-    arcs.tracks["spread"] = 1.0
+    arcs.tracks["variance_scale"] = 1.0
 
     # Sparse hits cannot be followed, and a spiral is no arc: take whichever has more of the hits.
-    both = in_order(joined(followed, arcs))
+    both = sorted_by_event(concatenated(followed, arcs))
     rivals = fitted_alone(volume, cloud, both)
     gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
-    scores = 0.5 * (both.tracks["kinks"] + both.tracks["freedom"]) - gains
-    paths = taken(both, best_in(np.arange(len(events)), both.tracks["event"], scores))
-    paths.tracks["reaction"] = events
+    scores = 0.5 * (both.tracks["kink_chi2"] + both.tracks["kink_penalty"]) - gains
+    spirals = copied(both, best_in(np.arange(len(events)), both.tracks["event"], scores))
+    spirals.tracks["reaction"] = events
 
-    mix(volume, cloud, paths).refine(1)
-    paths, misfits = identify(volume, paths)
-    mixture = mix(volume, cloud, paths, bool(volume.medium.is_target))
+    make_mixture(volume, cloud, spirals).refine(1)
+    spirals, misfits = identify(volume, spirals)
+    mixture = make_mixture(volume, cloud, spirals, bool(volume.medium.is_target))
     if medium.is_thick:  # as in finding, the vertex and the fitted width sharpen the comparison
         mixture.refine(2)
-        paths, misfits = identify(volume, mixture.paths)
-        mixture = mix(volume, cloud, paths, mixture.binds)
+        spirals, misfits = identify(volume, mixture.spirals)
+        mixture = make_mixture(volume, cloud, spirals, mixture.shares_vertices)
     mixture.refine(3)
     return mixture, misfits
 
 
-def _arcs(volume: Volume, cloud: Cloud) -> Paths:
+def _arcs(volume: Volume, cloud: Cloud) -> Spirals:
     """For each group, the helix through its two outermost hits and one between them."""
     count = len(cloud.background)
     corners = np.zeros((count, 3), HIT)
     _choose_corners(cloud, corners)
     lengths = np.linalg.norm(np.diff(corners["position"], axis=1), axis=2).sum(axis=1)
     offsets = offsets_of(np.clip(np.ceil(1.2 * lengths / volume.medium.step), 1, MAX_ARC_KNOTS).astype(np.int64) + 1)
-    paths = Paths(np.zeros(count, PATH), np.zeros(offsets[-1], KNOT))
-    paths.tracks["event"], paths.tracks["first"], paths.tracks["stop"] = np.arange(count), offsets[:-1], offsets[1:]
-    paths.tracks["density"], paths.tracks["is_fitted"] = 1.0 / volume.medium.spacing, True
-    _lay_arcs(volume, corners, paths)
-    return paths
+    spirals = Spirals(np.zeros(count, SPIRAL), np.zeros(offsets[-1], KNOT))
+    spirals.tracks["event"], spirals.tracks["first"], spirals.tracks["stop"] = (
+        np.arange(count),
+        offsets[:-1],
+        offsets[1:],
+    )
+    spirals.tracks["density"], spirals.tracks["is_fitted"] = 1.0 / volume.medium.spacing, True
+    _lay_arcs(volume, corners, spirals)
+    return spirals
 
 
 @kernel
@@ -93,8 +106,8 @@ def _farthest(points: Floats, one: Vec, other: Vec) -> Vec:
 
 
 @kernel
-def _lay_arcs(volume: Volume, corners: Records, paths: Paths) -> None:
-    for group, track in enumerate(paths.tracks):
+def _lay_arcs(volume: Volume, corners: Records, spirals: Spirals) -> None:
+    for group, track in enumerate(spirals.tracks):
         first, middle, last = corners[group, 0], corners[group, 1], corners[group, 2]
         start, between, end = load(first.position), load(middle.position), load(last.position)
         field = field_at(volume.field, between)
@@ -108,4 +121,4 @@ def _lay_arcs(volume: Volume, corners: Records, paths: Paths) -> None:
             back = halfway + path_to_point(helix_of(moved(helix_of(state, field), halfway), field), start)
         for k in range(track.first, track.stop):
             share = (track.stop - 1 - k) / (track.stop - 1 - track.first)
-            store_state(paths.knots[k], moved(helix_of(state, field), share * back))
+            store_state(spirals.knots[k], moved(helix_of(state, field), share * back))

@@ -13,9 +13,9 @@ from trackfit.propagation.gas_motion import largest_qop
 from trackfit.propagation.helix import helix_of
 from trackfit.propagation.state import Matrix5, State, diagonal, reversed_covariance, reversed_state, state_at
 from trackfit.tracking.gas.cloud import UNSEEN, Cloud
-from trackfit.tracking.gas.finding.curls import MIN_ON_CURL, curl_through
-from trackfit.tracking.gas.finding.following import Search, follow
-from trackfit.tracking.gas.knots import KNOT, PATH, Paths, doubled, state_of_knot, store_state
+from trackfit.tracking.gas.finding.following import Workspace, follow
+from trackfit.tracking.gas.finding.helix_seeds import MIN_ON_CURL, helix_seed
+from trackfit.tracking.gas.knots import KNOT, SPIRAL, Spirals, doubled, state_of_knot, store_state
 
 SEED_REACH = 1.5  # steps
 TRIED_DIRECTIONS = 12
@@ -28,7 +28,7 @@ FORGETTING = 4.0  # widens the errors with which a track turns back over the hit
 
 
 @kernel
-def propose(volume: Volume, cloud: Cloud) -> Paths:
+def propose(volume: Volume, cloud: Cloud) -> Spirals:
     """Candidate tracks for every event. They may share hits, but each has some that no earlier one has."""
     most = 1
     for event in range(len(cloud.background)):
@@ -42,7 +42,7 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
     for event in range(len(cloud.background)):
         first, stop = cloud.starts[event], cloud.starts[event + 1]
         grid = make_grid(cloud.points[first:stop], 2.0 * volume.medium.step)
-        search = Search(grid, first, cloud.widths[event], found, residuals, taken, taken_at, trail)
+        work = Workspace(grid, first, cloud.widths[event], found, residuals, taken, taken_at, trail)
         for hit in range(stop - first):
             order[hit], taken_at[hit], is_met[hit], is_tried[hit] = hit, UNSEEN, False, False
         sort_indices(order, stop - first, cloud.weights[first:stop])
@@ -51,59 +51,59 @@ def propose(volume: Volume, cloud: Cloud) -> Paths:
                 continue
             if stops[n_tracks] + len(trail) > len(knots):
                 knots = doubled(knots)
-            size = _grow(volume, cloud, search, order[place], is_met, is_tried, knots[stops[n_tracks] :])
+            size = _grow(volume, cloud, work, order[place], is_met, is_tried, knots[stops[n_tracks] :])
             if size:
                 tracks[n_tracks], stops[n_tracks + 1] = event, stops[n_tracks] + size
                 n_tracks += 1
-    paths = np.zeros(n_tracks, PATH)
+    spirals = np.zeros(n_tracks, SPIRAL)
     for k in range(n_tracks):
-        paths[k].event = paths[k].reaction = tracks[k]
-        paths[k].first, paths[k].stop = stops[k], stops[k + 1]
-        paths[k].spread, paths[k].density, paths[k].is_fitted = 1.0, 1.0 / volume.medium.spacing, True
-    return Paths(paths, knots[: stops[n_tracks]])
+        spirals[k].event = spirals[k].reaction = tracks[k]
+        spirals[k].first, spirals[k].stop = stops[k], stops[k + 1]
+        spirals[k].variance_scale, spirals[k].density, spirals[k].is_fitted = 1.0, 1.0 / volume.medium.spacing, True
+    return Spirals(spirals, knots[: stops[n_tracks]])
 
 
 @routine
 def _grow(
-    volume: Volume, cloud: Cloud, search: Search, seed: int, is_met: Bools, is_tried: Bools, knots: Records
+    volume: Volume, cloud: Cloud, work: Workspace, seed: int, is_met: Bools, is_tried: Bools, knots: Records
 ) -> int:
     """Follow a track both ways from a hit, and return the number of its knots, or 0 if it brings too little."""
-    state, n_in_seed = _seed(volume, cloud, search, seed, is_met, is_tried)
+    state, n_in_seed = _seed(volume, cloud, work, seed, is_met, is_tried)
     if n_in_seed < MIN_IN_SEED:
         return 0
     share = CURL_ERRORS if state.qop else 1.0
     slope, curvature = share * SEED_SLOPE, share * SEED_CURVATURE
-    variance = max(load(cloud.variances[search.first_hit + seed])) + (0.25 * slope * volume.medium.step) ** 2
+    variance = max(load(cloud.variances[work.first_hit + seed])) + (0.25 * slope * volume.medium.step) ** 2
     # Near the field's direction a tight spiral fits any line, so there a seed starts out stiffer.
     sine = helix_of(state, field_at(volume.field, state.position)).sine
     qop_variance = (curvature * max(sine, 0.2) * largest_qop(volume)) ** 2 if volume.medium.has_momentum else 0.0
     covariance = diagonal(variance, variance, slope**2, slope**2, qop_variance)
-    onward = follow(volume, cloud, search, state, covariance, 0, 0)
+    onward = follow(volume, cloud, work, state, covariance, 0, 0)
 
     n_taken = 0  # the way back may take the hits before the turning point again
-    for hit in search.taken[: onward.n_taken]:
-        if search.taken_at[hit] > onward.settled_knot:
-            search.taken[n_taken] = hit
+    for hit in work.taken[: onward.n_taken]:
+        if work.taken_at[hit] > onward.settled_knot:
+            work.taken[n_taken] = hit
             n_taken += 1
         else:
-            search.taken_at[hit] = UNSEEN
+            work.taken_at[hit] = UNSEEN
     covariance = _inflated(reversed_covariance(onward.covariance))
-    back = follow(volume, cloud, search, reversed_state(onward.state), covariance, onward.stop, n_taken)
+    back = follow(volume, cloud, work, reversed_state(onward.state), covariance, onward.stop, n_taken)
 
     n_new = 0
-    for hit in search.taken[: back.n_taken]:
-        search.taken_at[hit] = UNSEEN
+    for hit in work.taken[: back.n_taken]:
+        work.taken_at[hit] = UNSEEN
         n_new += not is_met[hit]
     size = back.stop - onward.settled_knot - 1
     if n_new < MIN_NEW or size < 2 or back.stop == onward.stop:
         return 0
-    for hit in search.taken[: back.n_taken]:
+    for hit in work.taken[: back.n_taken]:
         is_met[hit] = True
     n_back = back.stop - onward.stop
     for place in range(n_back):
-        store_state(knots[place], reversed_state(state_of_knot(search.knots[back.stop - 1 - place])))
+        store_state(knots[place], reversed_state(state_of_knot(work.knots[back.stop - 1 - place])))
     for place in range(n_back, size):
-        store_state(knots[place], state_of_knot(search.knots[onward.settled_knot + 1 + place - n_back]))
+        store_state(knots[place], state_of_knot(work.knots[onward.settled_knot + 1 + place - n_back]))
     return size
 
 
@@ -114,20 +114,22 @@ def _inflated(c: Matrix5) -> Matrix5:
 
 
 @routine
-def _seed(volume: Volume, cloud: Cloud, search: Search, seed: int, is_met: Bools, is_tried: Bools) -> tuple[State, int]:
+def _seed(
+    volume: Volume, cloud: Cloud, work: Workspace, seed: int, is_met: Bools, is_tried: Bools
+) -> tuple[State, int]:
     """The line or arc through a hit along which most new hits lie, and their number."""
-    points, reach = cloud.points[search.first_hit :], SEED_REACH * volume.medium.step
-    centre, tube = load(points[seed]), 4.0 * max(load(cloud.variances[search.first_hit + seed]))
+    points, reach = cloud.points[work.first_hit :], SEED_REACH * volume.medium.step
+    centre, tube = load(points[seed]), 4.0 * max(load(cloud.variances[work.first_hit + seed]))
     size = n_far = 0
-    for hit in search.found[: within(search.grid, centre, reach, search.found)]:
+    for hit in work.found[: within(work.grid, centre, reach, work.found)]:
         if not is_met[hit]:
             offset = minus(load(points[hit]), centre)
-            search.found[size] = hit
+            work.found[size] = hit
             if dot(offset, offset) > (0.3 * reach) ** 2:  # these come first, and give the directions to try
-                search.found[size], search.found[n_far] = search.found[n_far], hit
+                work.found[size], work.found[n_far] = work.found[n_far], hit
                 n_far += 1
             size += 1
-    near, direction, most = search.found[:size], Vec(0.0, 0.0, 1.0), 0.0
+    near, direction, most = work.found[:size], Vec(0.0, 0.0, 1.0), 0.0
     for place in range(0, n_far, n_far // TRIED_DIRECTIONS + 1):
         trial, votes = unit(minus(load(points[near[place]]), centre)), 0.0
         for hit in near:
@@ -146,7 +148,7 @@ def _seed(volume: Volume, cloud: Cloud, search: Search, seed: int, is_met: Bools
             is_tried[hit] = volume.medium.is_thick  # in a thick cloud, its neighbours would only give the same seed
             count += 1
     if volume.medium.has_momentum and not volume.medium.is_thick:
-        curl, n_on_curl = curl_through(volume, points, near, seed, tube)
+        curl, n_on_curl = helix_seed(volume, points, near, seed, tube)
         if n_on_curl >= max(count, MIN_ON_CURL):
             return curl, n_on_curl
     return state_at(centre, direction, 0.0), count

@@ -31,7 +31,7 @@ from trackfit.propagation.state import (
     store_vector5,
     v_axis,
 )
-from trackfit.tracking.gas.knots import N_PARAMETERS, OF_STATE, RATE, SEEN, Paths, state_of_knot, store_state
+from trackfit.tracking.gas.knots import N_MEASURED, N_PARAMETERS, OF_STATE, RATE, Spirals, state_of_knot, store_state
 
 CONVERGED = 0.05  # the chi2 of a move that is too small to repeat
 LONGEST_MOVE, LARGEST_TURN = 1.5, 0.5  # steps and rad by which a knot may move in one iteration
@@ -39,7 +39,7 @@ UNTRUSTED = 1e3  # the chi2 that a move counts for if it had to be cut short
 NO_FIT = 1e30  # the score of a track that its hits do not determine
 
 # From a knot to the next: deviation there = jacobian deviation here + defect + noise.
-LINK = np.dtype(
+SEGMENT = np.dtype(
     [
         ("jacobian", "f8", (N_PARAMETERS, N_PARAMETERS)),
         ("defect", "f8", N_PARAMETERS),
@@ -52,38 +52,38 @@ LINK = np.dtype(
 )
 
 
-class Work(NamedTuple):
-    links: Records
+class Workspace(NamedTuple):
+    segments: Records
     information: Floats
-    force: Floats
+    gradient: Floats
     matrix: Floats
     deviation: Floats
 
 
 @kernel
-def smooth(volume: Volume, paths: Paths, iterations: int) -> None:
+def fit_knots(volume: Volume, spirals: Spirals, iterations: int) -> None:
     """Move the knots of every track to their best places, and fill in the tracks' covariances and scores."""
     longest = 1
-    for track in paths.tracks:
+    for track in spirals.tracks:
         longest = max(longest, track.stop - track.first)
     n = N_PARAMETERS
     square, other = np.empty((n, n), np.float64), np.empty((n, n), np.float64)
-    force, deviation = np.empty(n, np.float64), np.empty(n, np.float64)
-    work = Work(np.zeros(longest, LINK), square, force, other, deviation)
-    for track in paths.tracks:
-        knots = paths.knots[track.first : track.stop]
+    gradient, deviation = np.empty(n, np.float64), np.empty(n, np.float64)
+    work = Workspace(np.zeros(longest, SEGMENT), square, gradient, other, deviation)
+    for track in spirals.tracks:
+        knots = spirals.knots[track.first : track.stop]
         for _ in range(iterations):
             for k in range(len(knots) - 1):
-                _link(volume, track.species, knots[k], knots[k + 1], work.links[k])
-            chi2, evidence = _filter_back(knots, work)
+                _linearise(volume, track.species, knots[k], knots[k + 1], work.segments[k])
+            chi2, penalty = _filter_back(knots, work)
             track.is_fitted = _solve_start(volume, track, knots, work)
             if not track.is_fitted:
                 track.score = NO_FIT
                 break
             for i in range(n):
-                chi2 -= work.force[i] * track.shift[i]
-            track.score, track.freedom = chi2 + evidence, evidence
-            track.kinks, share = _carry_forward(volume.medium, knots, work)
+                chi2 -= work.gradient[i] * track.shift[i]
+            track.score, track.kink_penalty = chi2 + penalty, penalty
+            track.kink_chi2, share = _carry_forward(volume.medium, knots, work)
             _move(volume, track, knots, work, share)
             track.last_move += UNTRUSTED if share < 1.0 else 0.0
             if track.last_move < CONVERGED:
@@ -91,7 +91,7 @@ def smooth(volume: Volume, paths: Paths, iterations: int) -> None:
 
 
 @routine
-def _link(volume: Volume, species: int, knot: Record, following: Record, link: Record) -> None:
+def _linearise(volume: Volume, species: int, knot: Record, following: Record, segment: Record) -> None:
     state, goal = state_of_knot(knot), state_of_knot(following)
     mean = State(state.position, state.direction, state.u, 0.5 * (state.qop + goal.qop))
     path = path_to_point(helix_of(mean, field_at(volume.field, state.position)), goal.position)
@@ -100,91 +100,91 @@ def _link(volume: Volume, species: int, knot: Record, following: Record, link: R
         move = through_layer(volume, species, move, volume.layers[following.layer])
     u, v, jacobian = goal.u, v_axis(goal), move.jacobian
     cosine, sine = dot(move.state.u, u), -dot(move.state.u, v)  # from the frame of the move to that of the knot
-    store_vector5(link.jacobian[U], mixed(cosine, jacobian.u, sine, jacobian.v))
-    store_vector5(link.jacobian[V], mixed(cosine, jacobian.v, -sine, jacobian.u))
-    store_vector5(link.jacobian[SLOPE_U], mixed(cosine, jacobian.slope_u, sine, jacobian.slope_v))
-    store_vector5(link.jacobian[SLOPE_V], mixed(cosine, jacobian.slope_v, -sine, jacobian.slope_u))
-    store_vector5(link.jacobian[QOP], jacobian.qop)
+    store_vector5(segment.jacobian[U], mixed(cosine, jacobian.u, sine, jacobian.v))
+    store_vector5(segment.jacobian[V], mixed(cosine, jacobian.v, -sine, jacobian.u))
+    store_vector5(segment.jacobian[SLOPE_U], mixed(cosine, jacobian.slope_u, sine, jacobian.slope_v))
+    store_vector5(segment.jacobian[SLOPE_V], mixed(cosine, jacobian.slope_v, -sine, jacobian.slope_u))
+    store_vector5(segment.jacobian[QOP], jacobian.qop)
     by_rate = move.by_rate
-    link.jacobian[U, RATE] = cosine * by_rate.u + sine * by_rate.v
-    link.jacobian[V, RATE] = cosine * by_rate.v - sine * by_rate.u
-    link.jacobian[SLOPE_U, RATE], link.jacobian[SLOPE_V, RATE] = cosine * by_rate.slope_u, -sine * by_rate.slope_u
-    link.jacobian[QOP, RATE], link.jacobian[RATE, RATE] = by_rate.qop, 1.0
+    segment.jacobian[U, RATE] = cosine * by_rate.u + sine * by_rate.v
+    segment.jacobian[V, RATE] = cosine * by_rate.v - sine * by_rate.u
+    segment.jacobian[SLOPE_U, RATE], segment.jacobian[SLOPE_V, RATE] = cosine * by_rate.slope_u, -sine * by_rate.slope_u
+    segment.jacobian[QOP, RATE], segment.jacobian[RATE, RATE] = by_rate.qop, 1.0
     offset, direction = minus(move.state.position, goal.position), move.state.direction
     defect = Vector5(dot(offset, u), dot(offset, v), dot(direction, u), dot(direction, v), move.state.qop - goal.qop)
-    store_vector5(link.defect, defect)
-    link.defect[RATE] = knot.rate - following.rate
-    link.variance[SLOPE_U] = link.variance[SLOPE_V] = move.kink_variance
-    link.variance[QOP], link.variance[RATE] = move.qop_variance, move.rate_variance
+    store_vector5(segment.defect, defect)
+    segment.defect[RATE] = knot.rate - following.rate
+    segment.variance[SLOPE_U] = segment.variance[SLOPE_V] = move.kink_variance
+    segment.variance[QOP], segment.variance[RATE] = move.qop_variance, move.rate_variance
 
 
 @routine
-def _filter_back(knots: Records, work: Work) -> tuple[float, float]:
+def _filter_back(knots: Records, work: Workspace) -> tuple[float, float]:
     """Gather what all hits say about the first knot. Returns the chi2 if it stays, and the price of the free kinks."""
-    information, force, n = work.information, work.force, N_PARAMETERS
-    chi2 = evidence = 0.0
+    information, gradient, n = work.information, work.gradient, N_PARAMETERS
+    chi2 = penalty = 0.0
     for i in range(n):
-        force[i] = 0.0
+        gradient[i] = 0.0
         for j in range(n):
             information[i, j] = 0.0
     for k in range(len(knots) - 1, -1, -1):
         chi2 += knots[k].chi2
-        for i in range(SEEN):
-            force[i] += knots[k].force[i]
-            for j in range(SEEN):
+        for i in range(N_MEASURED):
+            gradient[i] += knots[k].gradient[i]
+            for j in range(N_MEASURED):
                 information[i, j] += knots[k].information[i, j]
         if k > 0:
-            chi2, evidence = _free_kinks(work.links[k - 1], work, chi2, evidence)
-            chi2 = _carry_back(work.links[k - 1], work, chi2)
-    return chi2, evidence
+            chi2, penalty = _add_process_noise(work.segments[k - 1], work, chi2, penalty)
+            chi2 = _carry_back(work.segments[k - 1], work, chi2)
+    return chi2, penalty
 
 
 @formula
-def _free_kinks(link: Record, work: Work, chi2: float, evidence: float) -> tuple[float, float]:
-    """Let the link's scattering and straggling take up what they can of the later hits' pull."""
-    information, force, n = work.information, work.force, N_PARAMETERS
+def _add_process_noise(segment: Record, work: Workspace, chi2: float, penalty: float) -> tuple[float, float]:
+    """Let the segment's scattering and straggling take up what they can of the later hits' change."""
+    information, gradient, n = work.information, work.gradient, N_PARAMETERS
     for noisy in range(SLOPE_U, n):
-        stiffness = link.variance[noisy] * information[noisy, noisy]
-        give = link.variance[noisy] / (1.0 + stiffness)
-        evidence += log1p(stiffness)
-        link.offset[noisy] = give * force[noisy]
-        chi2 -= link.offset[noisy] * force[noisy]
+        stiffness = segment.variance[noisy] * information[noisy, noisy]
+        give = segment.variance[noisy] / (1.0 + stiffness)
+        penalty += log1p(stiffness)
+        segment.offset[noisy] = give * gradient[noisy]
+        chi2 -= segment.offset[noisy] * gradient[noisy]
         for i in range(n):
-            work.deviation[i], link.feedback[noisy, i] = information[noisy, i], give * information[noisy, i]
+            work.deviation[i], segment.feedback[noisy, i] = information[noisy, i], give * information[noisy, i]
         for i in range(n):
-            force[i] -= work.deviation[i] * link.offset[noisy]
+            gradient[i] -= work.deviation[i] * segment.offset[noisy]
             for j in range(n):
-                information[i, j] -= work.deviation[i] * link.feedback[noisy, j]
-    return chi2, evidence
+                information[i, j] -= work.deviation[i] * segment.feedback[noisy, j]
+    return chi2, penalty
 
 
 @formula
-def _carry_back(link: Record, work: Work, chi2: float) -> float:
-    """Refer the information and the force to the knot at which the link starts."""
-    information, force, product, n = work.information, work.force, work.matrix, N_PARAMETERS
+def _carry_back(segment: Record, work: Workspace, chi2: float) -> float:
+    """Refer the information and the gradient to the knot at which the segment starts."""
+    information, gradient, product, n = work.information, work.gradient, work.matrix, N_PARAMETERS
     for i in range(n):
-        pull = 0.0
+        change = 0.0
         for j in range(n):
-            pull += information[i, j] * link.defect[j]
+            change += information[i, j] * segment.defect[j]
             product[i, j] = 0.0
             for m in range(n):
-                product[i, j] += information[i, m] * link.jacobian[m, j]
-        chi2 += link.defect[i] * (pull - 2.0 * force[i])
-        work.deviation[i] = force[i] - pull
+                product[i, j] += information[i, m] * segment.jacobian[m, j]
+        chi2 += segment.defect[i] * (change - 2.0 * gradient[i])
+        work.deviation[i] = gradient[i] - change
     for i in range(n):
-        force[i] = 0.0
+        gradient[i] = 0.0
         for m in range(n):
-            force[i] += link.jacobian[m, i] * work.deviation[m]
+            gradient[i] += segment.jacobian[m, i] * work.deviation[m]
         for j in range(i + 1):
             total = 0.0
             for m in range(n):
-                total += link.jacobian[m, i] * product[m, j]
+                total += segment.jacobian[m, i] * product[m, j]
             information[i, j] = information[j, i] = total
     return chi2
 
 
 @routine
-def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> bool:
+def _solve_start(volume: Volume, track: Record, knots: Records, work: Workspace) -> bool:
     """The deviation of the first knot, with the vertex and without. False if the hits leave it open."""
     information, n = work.information, N_PARAMETERS
     # Weak priors, which only matter for what the hits cannot measure: no track loses everything many times over.
@@ -197,23 +197,23 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> b
         information[QOP, QOP] += 1.0
     reach = max(abs(knots[0].qop), volume.medium.typical_qop) ** FITTED_POWER * len(knots) * volume.medium.step
     information[RATE, RATE] += reach**2 if track.species == FITTED else 1.0
-    work.force[RATE] -= reach**2 * knots[0].rate if track.species == FITTED else 0.0
+    work.gradient[RATE] -= reach**2 * knots[0].rate if track.species == FITTED else 0.0
 
-    for is_bound in range(2):
-        covariance = track.bound_covariance if is_bound else track.covariance
+    for with_vertex in range(2):
+        covariance = track.constrained_covariance if with_vertex else track.covariance
         for i in range(n):
             for j in range(n):
-                outside = track.information[i, j] if is_bound and max(i, j) < OF_STATE else 0.0
+                outside = track.information[i, j] if with_vertex and max(i, j) < OF_STATE else 0.0
                 work.matrix[i, j] = information[i, j] + outside
-        if not cholesky(work.matrix, len(work.force)):
+        if not cholesky(work.matrix, len(work.gradient)):
             return False
-        invert_factored(work.matrix, len(work.force), covariance)
+        invert_factored(work.matrix, len(work.gradient), covariance)
         for i in range(n):
             work.deviation[i] = 0.0
             for j in range(n):
-                outside = track.force[j] if is_bound and j < OF_STATE else 0.0
-                work.deviation[i] += covariance[i, j] * (work.force[j] + outside)
-            track.shift[i] = track.shift[i] if is_bound else work.deviation[i]
+                outside = track.gradient[j] if with_vertex and j < OF_STATE else 0.0
+                work.deviation[i] += covariance[i, j] * (work.gradient[j] + outside)
+            track.shift[i] = track.shift[i] if with_vertex else work.deviation[i]
     track.last_move = 0.0
     for i in range(n):
         for j in range(n):
@@ -222,44 +222,44 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Work) -> b
 
 
 @routine
-def _carry_forward(medium: Record, knots: Records, work: Work) -> tuple[float, float]:
+def _carry_forward(medium: Record, knots: Records, work: Workspace) -> tuple[float, float]:
     """Find every knot's deviation. Returns the chi2 of the kinks, and the share of the move that can be trusted."""
     n, kinks, farthest = N_PARAMETERS, 0.0, 1.0
     for i in range(n):
-        work.links[0].deviation[i] = work.deviation[i]
+        work.segments[0].deviation[i] = work.deviation[i]
     for k in range(len(knots)):
-        link = work.links[k]
-        move = load_vector5(link.deviation)
+        segment = work.segments[k]
+        move = load_vector5(segment.deviation)
         offset, slope = max(abs(move.u), abs(move.v)), max(abs(move.slope_u), abs(move.slope_v))
         farthest = max(farthest, offset / (LONGEST_MOVE * medium.step), slope / LARGEST_TURN)
         if k == len(knots) - 1:
             break
-        ahead = work.links[k + 1].deviation
+        ahead = work.segments[k + 1].deviation
         for i in range(n):
-            ahead[i] = link.defect[i]
+            ahead[i] = segment.defect[i]
             for j in range(n):
-                ahead[i] += link.jacobian[i, j] * link.deviation[j]
+                ahead[i] += segment.jacobian[i, j] * segment.deviation[j]
         kink = 0.0
         for noisy in range(n - 1, SLOPE_U - 1, -1):
-            noise = link.offset[noisy]
+            noise = segment.offset[noisy]
             for j in range(n):
-                noise -= link.feedback[noisy, j] * ahead[j]
+                noise -= segment.feedback[noisy, j] * ahead[j]
             ahead[noisy] += noise
-            kink += noise * noise / link.variance[noisy] if link.variance[noisy] > 0.0 else 0.0
-        knots[k + 1].kink, kinks = kink, kinks + kink
+            kink += noise * noise / segment.variance[noisy] if segment.variance[noisy] > 0.0 else 0.0
+        knots[k + 1].kink_chi2, kinks = kink, kinks + kink
     return kinks, 1.0 / farthest
 
 
 @routine
-def _move(volume: Volume, track: Record, knots: Records, work: Work, share: float) -> None:
+def _move(volume: Volume, track: Record, knots: Records, work: Workspace, share: float) -> None:
     """Move all knots by a share of their deviations, and keep what is known about them up to date."""
     for i in range(N_PARAMETERS):
         track.shift[i] -= share * work.deviation[i]
     for i in range(OF_STATE):
         for j in range(OF_STATE):
-            track.force[i] -= track.information[i, j] * share * work.deviation[j]
+            track.gradient[i] -= track.information[i, j] * share * work.deviation[j]
     for k in range(len(knots)):
-        deviation = work.links[k].deviation
+        deviation = work.segments[k].deviation
         for i in range(N_PARAMETERS):
             deviation[i] *= share
         _move_knot(knots[k], deviation, largest_qop(volume))
@@ -270,9 +270,9 @@ def _move_knot(knot: Record, deviation: Floats, largest: float) -> None:
     store_state(knot, corrected(state_of_knot(knot), load_vector5(deviation)))
     knot.qop = copysign(min(abs(knot.qop), largest), knot.qop)
     knot.rate += deviation[RATE]
-    for i in range(SEEN):
-        pull = 0.0
-        for j in range(SEEN):
-            pull += knot.information[i, j] * deviation[j]
-        knot.chi2 += deviation[i] * (pull - 2.0 * knot.force[i])
-        knot.force[i] -= pull
+    for i in range(N_MEASURED):
+        change = 0.0
+        for j in range(N_MEASURED):
+            change += knot.information[i, j] * deviation[j]
+        knot.chi2 += deviation[i] * (change - 2.0 * knot.gradient[i])
+        knot.gradient[i] -= change

@@ -25,7 +25,7 @@ from trackfit.propagation.kalman import (
 )
 from trackfit.propagation.state import State, v_axis
 from trackfit.tracking.gas.cloud import UNSEEN, Cloud, covariance_of
-from trackfit.tracking.gas.knots import Paths, add_measurement, apart, clear, doubled, extent, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, add_measurement, chord_after, clear, doubled, length_at, state_of_knot
 
 GATE = 30.0  # the chi2 beyond which a hit is not offered to a track
 CORE = 9.0  # the chi2 up to which residuals are Gaussian; softer tails would pull overlapping tracks together
@@ -45,20 +45,22 @@ class Entries(NamedTuple):
 
 
 @kernel
-def attach(volume: Volume, cloud: Cloud, paths: Paths) -> tuple[Ints, Ints, Ints]:
+def find_entries(volume: Volume, cloud: Cloud, spirals: Spirals) -> tuple[Ints, Ints, Ints]:
     """The offsets of each track's entries, and their hits and knots. A hit goes to the turn that passes closest."""
-    offsets, room = np.zeros(len(paths.tracks) + 1, np.int64), 2 * len(cloud.points) + 1
+    offsets, room = np.zeros(len(spirals.tracks) + 1, np.int64), 2 * len(cloud.points) + 1
     hits, knots = np.empty(room, np.int64), np.empty(room, np.int64)
     found, places = np.empty(room, np.int64), np.zeros(room, np.int64)
     least = np.empty(room, np.float64)
     event, grid = UNSEEN, make_grid(cloud.points[:0], volume.medium.step)
-    for k, track in enumerate(paths.tracks):
+    for k, track in enumerate(spirals.tracks):
         first, stop = cloud.starts[track.event], cloud.starts[track.event + 1]
         if track.event != event:
             event, grid = track.event, make_grid(cloud.points[first:stop], 2.0 * volume.medium.step)
         if offsets[k] + stop - first > len(hits):
             hits, knots = doubled(hits), doubled(knots)
-        size = _gather(volume, cloud, paths, track, grid, found, places, least, hits[offsets[k] :], knots[offsets[k] :])
+        size = _gather(
+            volume, cloud, spirals, track, grid, found, places, least, hits[offsets[k] :], knots[offsets[k] :]
+        )
         offsets[k + 1] = offsets[k] + size
     return offsets, hits[: offsets[-1]], knots[: offsets[-1]]
 
@@ -67,7 +69,7 @@ def attach(volume: Volume, cloud: Cloud, paths: Paths) -> tuple[Ints, Ints, Ints
 def _gather(
     volume: Volume,
     cloud: Cloud,
-    paths: Paths,
+    spirals: Spirals,
     track: Record,
     grid: Grid,
     found: Ints,
@@ -78,16 +80,16 @@ def _gather(
 ) -> int:
     medium, first_hit, size = volume.medium, cloud.starts[track.event], 0
     for k in range(track.first, track.stop):
-        state = state_of_knot(paths.knots[k])
+        state = state_of_knot(spirals.knots[k])
         bend = curvature(state, field_at(volume.field, state.position))
-        behind = SLAB * apart(paths.knots, k - 1) if k > track.first else medium.step
-        ahead = SLAB * apart(paths.knots, k) if k < track.stop - 1 else medium.step
-        reach = sqrt(GATE * track.spread * cloud.widths[track.event] ** 2 + max(behind, ahead) ** 2)
+        behind = SLAB * chord_after(spirals.knots, k - 1) if k > track.first else medium.step
+        ahead = SLAB * chord_after(spirals.knots, k) if k < track.stop - 1 else medium.step
+        reach = sqrt(GATE * track.variance_scale * cloud.widths[track.event] ** 2 + max(behind, ahead) ** 2)
         for near in found[: within(grid, state.position, reach, found)]:
             hit = first_hit + near
             residual = residual_of(state, bend, load(cloud.points[hit]))
             if -behind <= residual.lever <= ahead:
-                chi2 = chi2_of(residual, inverse(hit_errors(state, covariance_of(cloud, hit, track.spread))))
+                chi2 = chi2_of(residual, inverse(hit_errors(state, covariance_of(cloud, hit, track.variance_scale))))
                 is_listed = places[near] < size and hits[places[near]] == hit
                 # Between neighbouring knots the nearer one wins, since the better chi2 would bias the residuals.
                 if is_listed and knots[places[near]] == k - 1:
@@ -103,26 +105,26 @@ def _gather(
 
 
 @kernel
-def weigh(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries) -> None:
+def score_entries(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entries) -> None:
     """Fill in every entry's residual and gain, and every track's cost.
 
     Hits fall along a track at random, at a density of its own. So a track pays for each hit that it expects, which
     is what keeps two tracks from sharing one cloud.
     """
     medium, candidates = volume.medium, entries.candidates
-    for k, track in enumerate(paths.tracks):
+    for k, track in enumerate(spirals.tracks):
         background = cloud.background[track.event] / track.density
         known = UNSEEN
-        state, bend = state_of_knot(paths.knots[track.first]), Vec(0.0, 0.0, 0.0)
+        state, bend = state_of_knot(spirals.knots[track.first]), Vec(0.0, 0.0, 0.0)
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             row, hit = entries.rows[entry], candidates.hits[entry]
             if row.knot != known:
-                known, state = row.knot, state_of_knot(paths.knots[row.knot])
+                known, state = row.knot, state_of_knot(spirals.knots[row.knot])
                 bend = curvature(state, field_at(volume.field, state.position))
             residual = residual_of(state, bend, load(cloud.points[hit]))
-            errors = hit_errors(state, covariance_of(cloud, hit, track.spread))
+            errors = hit_errors(state, covariance_of(cloud, hit, track.variance_scale))
             # Smearing along a curved track puts hits outside it, on average.
-            outward = 0.5 * (track.spread * _trace(cloud, hit) - errors.uu - errors.vv)
+            outward = 0.5 * (track.variance_scale * _trace(cloud, hit) - errors.uu - errors.vv)
             row.u, row.v = residual.u + outward * dot(bend, state.u), residual.v + outward * dot(bend, v_axis(state))
             row.lever, row.chi2 = residual.lever, chi2_of(residual, inverse(errors))
             row.uu, row.uv, row.vv = errors
@@ -131,8 +133,8 @@ def weigh(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries) -> None:
             candidates.gains[entry] = gain if track.first <= row.knot < track.stop and track.is_fitted else -GATE
         typical = plane_gain(2.0, medium.width**4, cloud.background[track.event] * medium.spacing)
         # A wide track needs more, since any curve through a clump of noise is a wide track.
-        free_hits = max(FREE_HITS, 0.3 * medium.step / medium.spacing) * track.spread
-        candidates.costs[k] = free_hits * max(typical, 1.0) + track.count + 0.5 * (track.kinks + track.freedom)
+        free_hits = max(FREE_HITS, 0.3 * medium.step / medium.spacing) * track.variance_scale
+        candidates.costs[k] = free_hits * max(typical, 1.0) + track.count + 0.5 * (track.kink_chi2 + track.kink_penalty)
 
 
 @formula
@@ -141,11 +143,11 @@ def _trace(cloud: Cloud, hit: int) -> float:
 
 
 @kernel
-def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weights: Floats) -> None:
+def sum_hits_at_knots(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entries, weights: Floats) -> None:
     """Sum up each knot's hits, weighted by their memberships and charges, and update the tracks' densities."""
     medium, candidates = volume.medium, entries.candidates
-    for k, track in enumerate(paths.tracks):
-        knots = paths.knots[track.first : track.stop]
+    for k, track in enumerate(spirals.tracks):
+        knots = spirals.knots[track.first : track.stop]
         for knot in knots:
             clear(knot)
         charge = squares = chi2 = 1e-100
@@ -155,7 +157,7 @@ def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weigh
         track.count = 0.0
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             if weights[entry] > 1e-3:
-                knot = paths.knots[entries.rows[entry].knot]
+                knot = spirals.knots[entries.rows[entry].knot]
                 knot.count += weights[entry]
                 knot.gain += weights[entry] * candidates.gains[entry]
                 knot.charge += weights[entry] * cloud.charges[candidates.hits[entry]]
@@ -165,11 +167,13 @@ def condense(volume: Volume, cloud: Cloud, paths: Paths, entries: Entries, weigh
                 chi2 += weight * _add_hit(medium, knot, entries.rows[entry], weight)
         seen = track.length = 0.0
         for place in range(len(knots)):
-            seen += extent(knots, place) * visible_share(medium, load(knots[place].position))
-            track.length += apart(knots, place - 1) if place else 0.0
+            seen += length_at(knots, place) * visible_share(medium, load(knots[place].position))
+            track.length += chord_after(knots, place - 1) if place else 0.0
         track.density = max(track.count, 1.0) / max(seen, medium.step)
         if medium.is_thick:
-            track.spread = min(max(track.spread * 0.5 * chi2 * squares / charge**2, 1.0), LARGEST_SPREAD)
+            track.variance_scale = min(
+                max(track.variance_scale * 0.5 * chi2 * squares / charge**2, 1.0), LARGEST_SPREAD
+            )
 
 
 @formula

@@ -11,9 +11,9 @@ from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.detector.stopping import RIGIDITIES
 from trackfit.propagation.gas_motion import FITTED_POWER, energy_loss_at
 from trackfit.propagation.state import QOP
-from trackfit.tracking.gas.fitting.broken_lines import NO_FIT, smooth
+from trackfit.tracking.gas.fitting.broken_lines import NO_FIT, fit_knots
 from trackfit.tracking.gas.fitting.entries import visible_share
-from trackfit.tracking.gas.knots import Paths, best_in, extent, joined, taken
+from trackfit.tracking.gas.knots import Spirals, best_in, concatenated, copied, length_at
 
 # Prices, in chi2.
 FITTED_PRICE, LOSS_PRICE = 16.0, 7.0  # of a free rate of loss, against a listed species and against no loss
@@ -30,15 +30,15 @@ SETTLED = 0.5  # the chi2 of a fit's last move
 SURE_SIGN, VISIBLE_LOSS = 5.0, 3.0  # standard deviations of the curvature
 
 
-def identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
+def identify(volume: Volume, spirals: Spirals) -> tuple[Spirals, Floats]:
     """The tracks under their best hypotheses; and for each track, how much worse in chi2 each species fits it."""
-    _note_sources(volume, paths.tracks)
-    blocks = np.cumsum(paths.tracks["stop"] - paths.tracks["first"]) // KNOTS_PER_BLOCK
+    _note_sources(volume, spirals.tracks)
+    blocks = np.cumsum(spirals.tracks["stop"] - spirals.tracks["first"]) // KNOTS_PER_BLOCK
     parts = [
-        _identify(volume, Paths(own, paths.knots))
-        for own in np.split(paths.tracks, np.flatnonzero(np.diff(blocks)) + 1)
+        _identify(volume, Spirals(own, spirals.knots))
+        for own in np.split(spirals.tracks, np.flatnonzero(np.diff(blocks)) + 1)
     ]
-    return joined(*(best for best, _ in parts)), np.concatenate([misfits for _, misfits in parts])
+    return concatenated(*(best for best, _ in parts)), np.concatenate([misfits for _, misfits in parts])
 
 
 def _note_sources(volume: Volume, tracks: Records) -> None:
@@ -49,56 +49,56 @@ def _note_sources(volume: Volume, tracks: Records) -> None:
     tracks["source"], tracks["has_source"] = tracks["vertex"][best], (variances[best] < limit) & (variances >= limit)
 
 
-def _identify(volume: Volume, paths: Paths) -> tuple[Paths, Floats]:
-    wanted, count = _worth_trying(volume, paths), len(paths.tracks)
+def _identify(volume: Volume, spirals: Spirals) -> tuple[Spirals, Floats]:
+    wanted, count = _worth_trying(volume, spirals), len(spirals.tracks)
     # Hits in single file have a chi2 that can be trusted, so there the listed species stand unless they fit badly.
     is_deferred = np.zeros(wanted.shape, bool)
     is_deferred[:, :FIRST_LISTED] = volume.medium.has_species and not volume.medium.is_thick
-    trials, which, scores = _tried(volume, paths, wanted & ~is_deferred)
-    freedom = 2.0 * paths.tracks["count"]
-    is_poor = _least(scores - trials.tracks["freedom"], which, count) > freedom + POOR * np.sqrt(2.0 * freedom)
+    trials, which, scores = _tried(volume, spirals, wanted & ~is_deferred)
+    freedom = 2.0 * spirals.tracks["count"]
+    is_poor = _least(scores - trials.tracks["kink_penalty"], which, count) > freedom + POOR * np.sqrt(2.0 * freedom)
     if (again := wanted & is_deferred & is_poor[:, None, None]).any():
-        more, more_which, more_scores = _tried(volume, paths, again)
-        trials, which, scores = joined(trials, more), np.append(which, more_which), np.append(scores, more_scores)
+        more, more_which, more_scores = _tried(volume, spirals, again)
+        trials, which, scores = concatenated(trials, more), np.append(which, more_which), np.append(scores, more_scores)
 
     misfits = np.full((count, len(volume.species)), np.inf)
     np.minimum.at(misfits, (which, trials.tracks["species"]), scores)
     best = best_in(np.arange(count), which, scores)
-    return taken(trials, best), misfits - scores[best, None]
+    return copied(trials, best), misfits - scores[best, None]
 
 
-def _tried(volume: Volume, paths: Paths, wanted: Bools) -> tuple[Paths, Ints, Floats]:
+def _tried(volume: Volume, spirals: Spirals, wanted: Bools) -> tuple[Spirals, Ints, Floats]:
     """A fit for each wanted track, species and direction; the track that each is of; and its score."""
     which, species, reverse = np.nonzero(wanted)
-    trials = taken(paths, which, reverse == 1)
+    trials = copied(spirals, which, reverse == 1)
     tracks = trials.tracks
     counts = tracks["stop"] - tracks["first"]
     rates = np.repeat(np.where(species == FITTED, _first_rates(volume, trials), 0.0), counts)
     trials.knots["rate"] = np.where(np.repeat(tracks["species"] == species, counts), trials.knots["rate"], rates)
-    tracks["species"], tracks["has_vertex"], tracks["force"], tracks["information"] = species, False, 0.0, 0.0
-    smooth(volume, trials, FIRST_ITERATIONS)
+    tracks["species"], tracks["has_vertex"], tracks["gradient"], tracks["information"] = species, False, 0.0, 0.0
+    fit_knots(volume, trials, FIRST_ITERATIONS)
     scores, unsettled = _scores(volume, trials), tracks["last_move"]
-    limit = _least(scores + unsettled, which, len(paths.tracks))[which] + HOPELESS
+    limit = _least(scores + unsettled, which, len(spirals.tracks))[which] + HOPELESS
     hopeful = np.flatnonzero((scores < limit) & (unsettled > SETTLED))
-    rest = Paths(tracks.take(hopeful), trials.knots)
-    smooth(volume, rest, MORE_ITERATIONS)
+    rest = Spirals(tracks.take(hopeful), trials.knots)
+    fit_knots(volume, rest, MORE_ITERATIONS)
     tracks[hopeful] = rest.tracks
     # A fit that has not settled promises more than it may keep.
     return trials, which, _scores(volume, trials) + np.fmin(tracks["last_move"], NO_FIT)
 
 
-def _first_rates(volume: Volume, paths: Paths) -> Floats:
+def _first_rates(volume: Volume, spirals: Spirals) -> Floats:
     """From the curvatures at the two ends, where these differ clearly."""
-    first, last = (np.abs(paths.knots["qop"][at]) for at in (paths.tracks["first"], paths.tracks["stop"] - 1))
+    first, last = (np.abs(spirals.knots["qop"][at]) for at in (spirals.tracks["first"], spirals.tracks["stop"] - 1))
     slows = (first < CLEARLY_SLOWER * last) & (first > volume.medium.typical_qop)
     lost = np.where(slows, first, 1.0) ** -FITTED_POWER - np.where(slows, last, 1.0) ** -FITTED_POWER
-    return lost / (FITTED_POWER * np.maximum(paths.tracks["length"], volume.medium.step))
+    return lost / (FITTED_POWER * np.maximum(spirals.tracks["length"], volume.medium.step))
 
 
-def _worth_trying(volume: Volume, paths: Paths) -> Bools:
+def _worth_trying(volume: Volume, spirals: Spirals) -> Bools:
     """For each track, species and direction (as it is, or reversed): whether a fit could prefer it."""
-    tracks, signs = paths.tracks, volume.species["sign"][:, None]
-    first, last = paths.knots.take(tracks["first"]), paths.knots.take(tracks["stop"] - 1)
+    tracks, signs = spirals.tracks, volume.species["sign"][:, None]
+    first, last = spirals.knots.take(tracks["first"]), spirals.knots.take(tracks["stop"] - 1)
     qop, error = first["qop"], np.sqrt(np.maximum(tracks["covariance"][:, QOP, QOP], 0.0))
     is_sure = (np.abs(qop) > SURE_SIGN * error) & (qop * last["qop"] > 0.0)
     wanted = (np.sign(qop) * is_sure)[:, None, None] * signs * np.array([1.0, -1.0]) >= 0.0
@@ -108,14 +108,14 @@ def _worth_trying(volume: Volume, paths: Paths) -> Bools:
     # A loss too small to see cannot overrule the rule that tracks run outward, if some species can run that way.
     place = np.searchsorted(RIGIDITIES[:-1], 1.0 / np.maximum(np.maximum(np.abs(qop), np.abs(last["qop"])), 1e-9))
     losses = np.exp(volume.log_rates[:, place].T) * (tracks["length"] * np.abs(qop))[:, None]
-    rows, inward = np.arange(len(tracks)), 1 - _runs_inward(volume, paths)
+    rows, inward = np.arange(len(tracks)), 1 - _runs_inward(volume, spirals)
     is_slight = (losses < VISIBLE_LOSS * error[:, None]) & wanted[rows, FIRST_LISTED:, 1 - inward].any(axis=1)[:, None]
     is_slight[:, :FIRST_LISTED] = False
     wanted[rows, :, inward] &= ~is_slight | volume.medium.is_target
     return wanted
 
 
-def _scores(volume: Volume, trials: Paths) -> Floats:
+def _scores(volume: Volume, trials: Spirals) -> Floats:
     tracks, species = trials.tracks, trials.tracks["species"]
     first, last = trials.knots.take(tracks["first"]), trials.knots.take(tracks["stop"] - 1)
     scores = (
@@ -135,7 +135,7 @@ def _scores(volume: Volume, trials: Paths) -> Floats:
 
 
 @kernel
-def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
+def _charge_misfits(volume: Volume, trials: Spirals) -> Floats:
     """The chi2 of each track's charge against the energy that its species would lose; capped, to only break ties."""
     misfits = np.zeros(len(trials.tracks), np.float64)
     for k, track in enumerate(trials.tracks):
@@ -146,7 +146,9 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
             if share >= 0.5 and knot.count > 0.0 and size < kind.stopped_qop:
                 loss = energy_loss_at(volume, track.species, size)
                 # Hits in single file each hold the charge of one spacing, however many are missing.
-                length = share * extent(knots, place) if volume.medium.is_thick else knot.count * volume.medium.spacing
+                length = (
+                    share * length_at(knots, place) if volume.medium.is_thick else knot.count * volume.medium.spacing
+                )
                 measured, expected = measured + knot.charge, expected + loss * length
         if track.species < FIRST_LISTED:
             misfits[k] = 0.5 * LARGEST_CHARGE_MISFIT
@@ -156,15 +158,15 @@ def _charge_misfits(volume: Volume, trials: Paths) -> Floats:
     return misfits
 
 
-def _runs_inward(volume: Volume, paths: Paths) -> Bools:
+def _runs_inward(volume: Volume, spirals: Spirals) -> Bools:
     """Whether each track starts at its end further from its source; or at its lower end, if it only passes by."""
-    medium, tracks, has_source = volume.medium, paths.tracks, paths.tracks["has_source"][:, None]
+    medium, tracks, has_source = volume.medium, spirals.tracks, spirals.tracks["has_source"][:, None]
     sources = np.where(has_source, tracks["source"], medium.beam_center)
     scales = np.where(has_source | (not medium.is_target), 1.0, medium.beam_sigma)  # a target's beam is a line
     first, last = tracks["first"], tracks["stop"] - 1
-    points = paths.knots["position"][[first, (first + last) // 2, last]]
+    points = spirals.knots["position"][[first, (first + last) // 2, last]]
     start, middle, end = np.square((points - sources) / scales).sum(axis=2)
-    is_straight = np.sum(paths.knots["direction"][first] * paths.knots["direction"][last], axis=1) > 0.0
+    is_straight = np.sum(spirals.knots["direction"][first] * spirals.knots["direction"][last], axis=1) > 0.0
     is_cosmic = (middle < np.minimum(start, end)) & is_straight & (not medium.is_target)
     return np.where(is_cosmic, points[0, :, 1] < points[2, :, 1], start > end)
 

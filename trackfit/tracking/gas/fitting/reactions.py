@@ -37,7 +37,7 @@ from trackfit.propagation.state import (
     v_axis,
     widened,
 )
-from trackfit.tracking.gas.knots import OF_STATE, Paths, state_of_knot, store_state
+from trackfit.tracking.gas.knots import OF_STATE, Spirals, state_of_knot, store_state
 
 COMPATIBLE = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
 NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing
@@ -49,14 +49,14 @@ ALONE = -1
 
 
 @kernel
-def share_vertices(volume: Volume, paths: Paths) -> None:
-    """Fill in each track's vertex, its state there, and the force with which the vertex binds its first knot."""
-    tracks = paths.tracks
+def share_vertices(volume: Volume, spirals: Spirals) -> None:
+    """Fill in each track's vertex, its state there, and the constraint that the vertex puts on its first knot."""
+    tracks = spirals.tracks
     leaders, doubts = np.empty(len(tracks), np.int64), np.empty(len(tracks), np.float64)
     work, first = np.empty((2, 3, 3), np.float64), 0
     for stop in range(1, len(tracks) + 1):
         if stop == len(tracks) or tracks[stop].reaction != tracks[first].reaction:
-            _share(volume, tracks[first:stop], paths.knots, leaders[first:stop], doubts[first:stop], work)
+            _share(volume, tracks[first:stop], spirals.knots, leaders[first:stop], doubts[first:stop], work)
             first = stop
 
 
@@ -96,7 +96,7 @@ def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubt
 def _unbind(track: Record) -> None:
     track.has_vertex = False
     for i in range(OF_STATE):
-        track.force[i] = 0.0
+        track.gradient[i] = 0.0
         for j in range(OF_STATE):
             track.information[i, j] = 0.0
 
@@ -211,6 +211,6 @@ def _bind(medium: Record, track: Record, point: Vec, errors: Covariance3) -> Non
     off_u, off_v = dot(minus(point, state.position), state.u), dot(minus(point, state.position), v_axis(state))
     for i in range(OF_STATE):
         by_u, by_v, _ = weighted(Residual(rows[U, i], rows[V, i], 0.0), w)
-        track.force[i] = by_u * off_u + by_v * off_v
+        track.gradient[i] = by_u * off_u + by_v * off_v
         for j in range(OF_STATE):
             track.information[i, j] = by_u * rows[U, j] + by_v * rows[V, j]

@@ -11,10 +11,10 @@ from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
 from trackfit.engine.selection import select_freely
 from trackfit.tracking.gas.cloud import Cloud
-from trackfit.tracking.gas.fitting.broken_lines import smooth
-from trackfit.tracking.gas.fitting.entries import ENTRY, Entries, attach, condense, weigh
+from trackfit.tracking.gas.fitting.broken_lines import fit_knots
+from trackfit.tracking.gas.fitting.entries import ENTRY, Entries, find_entries, score_entries, sum_hits_at_knots
 from trackfit.tracking.gas.fitting.trimming import trim
-from trackfit.tracking.gas.knots import Paths, best_in
+from trackfit.tracking.gas.knots import Spirals, best_in
 
 FUZZY = 1.0  # the temperature at which memberships are probabilities
 SHARED, MIN_OWN = 0.1, 0.3  # a hit's membership in other tracks; the share of a track's hits that have less
@@ -27,15 +27,15 @@ class Mixture:
 
     volume: Volume
     cloud: Cloud
-    paths: Paths
+    spirals: Spirals
     entries: Entries
     weights: Floats
-    binds: bool = False  # whether tracks share vertices, for which their directions must be known
+    shares_vertices: bool = False  # whether tracks share vertices, for which their directions must be known
 
     @property
     def owners(self) -> Ints:
         """The track of each entry."""
-        return np.repeat(np.arange(len(self.paths.tracks)), np.diff(self.entries.candidates.offsets))
+        return np.repeat(np.arange(len(self.spirals.tracks)), np.diff(self.entries.candidates.offsets))
 
     def refine(self, rounds: int) -> None:
         """Always this many rounds: a test of convergence over all events would make each depend on the others."""
@@ -43,66 +43,66 @@ class Mixture:
         _refine(self, self.entries.candidates, self.weights, len(self.cloud.points), temperatures, rounds, -np.inf)
 
     def refit(self, candidates: Candidates, weights: Floats) -> None:
-        condense(self.volume, self.cloud, self.paths, self.entries, weights)
-        self.bind()
-        smooth(self.volume, self.paths, ITERATIONS)
-        weigh(self.volume, self.cloud, self.paths, self.entries)
+        sum_hits_at_knots(self.volume, self.cloud, self.spirals, self.entries, weights)
+        self.constrain_to_vertices()
+        fit_knots(self.volume, self.spirals, ITERATIONS)
+        score_entries(self.volume, self.cloud, self.spirals, self.entries)
 
-    def bind(self) -> None:
-        if self.binds:
+    def constrain_to_vertices(self) -> None:
+        if self.shares_vertices:
             from trackfit.tracking.gas.fitting.reactions import share_vertices
 
-            share_vertices(self.volume, self.paths)
+            share_vertices(self.volume, self.spirals)
 
     def select(self, refined: bool = True) -> Bools:
         """Keep the tracks that together explain the hits best, and say which they were."""
         candidates = self.entries.candidates
         if refined:
-            candidates.costs[self._echoes()] = np.inf
+            candidates.costs[self._duplicates()] = np.inf
         chosen = select_freely(candidates, len(self.cloud.points))
         kept, offsets = np.flatnonzero(chosen[self.owners]), offsets_of(np.diff(candidates.offsets)[chosen])
         candidates = Candidates(offsets, candidates.hits[kept], candidates.gains[kept], candidates.costs[chosen])
-        self.paths = Paths(self.paths.tracks[chosen], self.paths.knots)
+        self.spirals = Spirals(self.spirals.tracks[chosen], self.spirals.knots)
         self.entries, self.weights = Entries(candidates, self.entries.rows.take(kept)), np.empty(len(kept))
         assign(candidates, len(self.cloud.points), FUZZY, self.weights)
         return chosen
 
-    def _echoes(self) -> Ints:
+    def _duplicates(self) -> Ints:
         """In each event, the track that has the fewest hits to itself, if those are too few.
 
         Two tracks side by side fit any thick cloud better than one, unless its profile is exactly as stated.
         """
-        owners, events, count = self.owners, self.paths.tracks["event"], len(self.paths.tracks)
+        owners, events, count = self.owners, self.spirals.tracks["event"], len(self.spirals.tracks)
         others = np.bincount(self.entries.candidates.hits, self.weights)[self.entries.candidates.hits] - self.weights
         own = np.bincount(owners, self.weights * (others < SHARED), count)
         share = own / np.maximum(np.bincount(owners, self.weights, count), 1e-30)
         worst = best_in(np.unique(events), events, share)
         return worst[(share[worst] < MIN_OWN) & self.volume.medium.is_thick]
 
-    def trimmed(self) -> Paths:
-        trim(self.volume, self.paths)
-        smooth(self.volume, self.paths, 1)
-        return self.paths
+    def trimmed(self) -> Spirals:
+        trim(self.volume, self.spirals)
+        fit_knots(self.volume, self.spirals, 1)
+        return self.spirals
 
 
 _refine = refiner(Mixture.refit)
 
 
-def mix(volume: Volume, cloud: Cloud, paths: Paths, binds: bool = False) -> Mixture:
+def make_mixture(volume: Volume, cloud: Cloud, spirals: Spirals, shares_vertices: bool = False) -> Mixture:
     """Offer each track the hits around it, and share them out."""
-    offsets, hits, knots = attach(volume, cloud, paths)
+    offsets, hits, knots = find_entries(volume, cloud, spirals)
     rows = np.zeros(len(hits), ENTRY)
     rows["knot"] = knots
-    entries = Entries(Candidates(offsets, hits, np.zeros(len(hits)), np.zeros(len(paths.tracks))), rows)
-    weigh(volume, cloud, paths, entries)
+    entries = Entries(Candidates(offsets, hits, np.zeros(len(hits)), np.zeros(len(spirals.tracks))), rows)
+    score_entries(volume, cloud, spirals, entries)
     weights = np.zeros(len(hits))
     assign(entries.candidates, len(cloud.points), FUZZY, weights)
-    return Mixture(volume, cloud, paths, entries, weights, binds)
+    return Mixture(volume, cloud, spirals, entries, weights, shares_vertices)
 
 
-def fitted_alone(volume: Volume, cloud: Cloud, paths: Paths) -> Mixture:
+def fitted_alone(volume: Volume, cloud: Cloud, spirals: Spirals) -> Mixture:
     """Fit each candidate to all the hits that it could have, so that rivals do not weaken each other."""
-    mixture = mix(volume, cloud, paths)
+    mixture = make_mixture(volume, cloud, spirals)
     mixture.weights[:] = mixture.entries.candidates.gains > 0.0
     mixture.refine(1)
     return mixture

@@ -4,16 +4,16 @@ from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import dot, load, minus
 from trackfit.detector.gas import Volume
 from trackfit.tracking.gas.fitting.entries import visible_share
-from trackfit.tracking.gas.knots import Paths
+from trackfit.tracking.gas.knots import Spirals
 
 MIN_HITS = 0.3  # the memberships that a knot at the end of a track must have
 
 
 @kernel
-def trim(volume: Volume, paths: Paths) -> None:
+def trim(volume: Volume, spirals: Spirals) -> None:
     """Keep of each track the run of knots with the largest gain over cost, and none from before its vertex."""
-    knots, medium = paths.knots, volume.medium
-    for track in paths.tracks:
+    knots, medium = spirals.knots, volume.medium
+    for track in spirals.tracks:
         start = track.first
         if track.has_vertex and track.lead_in < 0.0:
             while start < track.stop - 2:
@@ -31,5 +31,5 @@ def trim(volume: Volume, paths: Paths) -> None:
             elif total > best and k > start and knots[k].count >= MIN_HITS:
                 first, stop, best = start, k + 1, total
         if first != track.first:  # what bound the old first knot does not apply to the new one
-            track.force[:], track.information[:] = 0.0, 0.0
+            track.gradient[:], track.information[:] = 0.0, 0.0
         track.first, track.stop = first, stop

@@ -20,7 +20,7 @@ MIN_ON_CURL = 4  # hits; any three lie on a circle
 
 
 @routine
-def curl_through(volume: Volume, points: Floats, near: Ints, seed: int, tube: float) -> tuple[State, int]:
+def helix_seed(volume: Volume, points: Floats, near: Ints, seed: int, tube: float) -> tuple[State, int]:
     """Of the helices from a hit through two others, the one that meets most near hits, and their number."""
     centre, reach = load(points[seed]), NEIGHBOUR_REACH * volume.medium.spacing
     field = field_at(volume.field, centre)
