@@ -12,7 +12,7 @@ from trackfit.clustering.breathing import global_centres
 from trackfit.clustering.cmeans import fuzzy_centres, fuzzy_objective
 from trackfit.clustering.distances import nearest_centres, total_error
 from trackfit.clustering.draws import stream_of
-from trackfit.clustering.lloyd import lloyd, spread_centres
+from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
 from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
@@ -20,7 +20,7 @@ from trackfit.shapes.labelling import NearestCentre
 
 LLOYD_ITERATIONS, FUZZY_ITERATIONS = 300, 1000
 FUZZY_TOLERANCE = 1e-8
-SPREAD_SAMPLE = 2000  # points from which the scale of a tolerance is taken
+VARIANCE_SAMPLE = 2000  # points from which the scale of a tolerance is taken
 
 
 def kmeans(
@@ -38,7 +38,7 @@ def kmeans(
 
     `method="global"` seeks the global minimum, by breathing k-means and then moves of single points.
     `method="lloyd"` descends once from `start` (k x d), or else from random points by k-means++. It stops when the
-    centres move by less than `tolerance` times the points' spread (default 0), or after `max_iterations` (300).
+    centres move by less than `tolerance` times the cloud's rms radius (default 0), or after `max_iterations` (300).
     """
     points, weights, k, start = _checked(points, weights, k, start)
     stream = stream_of(as_count("seed", seed, 0))
@@ -47,11 +47,11 @@ def kmeans(
             raise TrackfitError('tolerance and max_iterations belong to method="lloyd". Add that, or leave them out.')
         return _hard_result(points, weights, global_centres(points, weights, k, stream, start), "k-means")
     limit = LLOYD_ITERATIONS if max_iterations is None else as_count("max_iterations", max_iterations)
-    centres = spread_centres(points, weights, k, stream) if start is None else start
-    labels, turns = lloyd(points, weights, centres, limit, _least_move(points, tolerance))
+    centres = kmeans_plus_plus(points, weights, k, stream) if start is None else start
+    labels, iterations = lloyd(points, weights, centres, limit, _final_move(points, tolerance))
     objective = total_error(points, weights, centres, labels)
     labeller = NearestCentre(centres)
-    return ShapeFit(points, weights, labels, objective, "Lloyd's k-means", labeller, turns, turns < limit)
+    return ShapeFit(points, weights, labels, objective, "Lloyd's k-means", labeller, iterations, iterations < limit)
 
 
 def cmeans(
@@ -73,14 +73,16 @@ def cmeans(
     """
     points, weights, k, start = _checked(points, weights, k, start)
     m, stream = as_above("m", m, 1.0), stream_of(as_count("seed", seed, 0))
-    limit, least = as_count("max_iterations", max_iterations), _least_move(points, tolerance)
+    limit, least = as_count("max_iterations", max_iterations), _final_move(points, tolerance)
     if as_choice("method", method, ("global", "lloyd")) == "global":
         centres = global_centres(points, weights, k, stream, start)
     else:
-        centres = spread_centres(points, weights, k, stream) if start is None else start
-    moved, turns = fuzzy_centres(points, weights, centres, m, limit, least)
+        centres = kmeans_plus_plus(points, weights, k, stream) if start is None else start
+    moved, iterations = fuzzy_centres(points, weights, centres, m, limit, least)
     labeller, objective = NearestCentre(centres, True, m), fuzzy_objective(points, weights, centres, m)
-    return ShapeFit(points, weights, labeller.labels(points), objective, "c-means", labeller, turns, moved <= least)
+    return ShapeFit(
+        points, weights, labeller.labels(points), objective, "c-means", labeller, iterations, moved <= least
+    )
 
 
 def mountain(
@@ -88,8 +90,8 @@ def mountain(
 ) -> ShapeFit:
     """Mountain (subtractive) clustering: the centres are the points with the most neighbours within about `radius`.
 
-    It takes the k highest peaks, or else all that stand out. The radius defaults to a little under the points' rms
-    spread, and less for large k. Beyond 3,000 points the peaks are sought in an even sample of that size.
+    It takes the k highest peaks, or else all that stand out. The radius defaults to a little under the cloud's rms
+    radius, and less for large k. Beyond 3,000 points the peaks are sought in an even sample of that size.
     """
     points, weights, count, _ = _checked(points, weights, 1 if k is None else k, None)
     count = 0 if k is None else count
@@ -121,11 +123,11 @@ def _checked(points: Any, weights: Any, k: Any, start: Any) -> tuple[Floats, Flo
     return points, weights, k, start
 
 
-def _least_move(points: Floats, tolerance: float | None) -> float:
+def _final_move(points: Floats, tolerance: float | None) -> float:
     """The summed squared steps of the centres at which an iteration is the last."""
     if tolerance is None or as_above("tolerance", tolerance, 0.0, or_equal=True) == 0.0:
         return 0.0
-    return tolerance**2 * float(points[:: len(points) // SPREAD_SAMPLE + 1].var(axis=0).sum())
+    return tolerance**2 * float(points[:: len(points) // VARIANCE_SAMPLE + 1].var(axis=0).sum())
 
 
 def _hard_result(points: Floats, weights: Floats, centres: Floats, method: str) -> ShapeFit:

@@ -59,9 +59,7 @@ class ShapeFit(Summarised):
     @cached_property
     def memberships(self) -> Floats:
         """Points x prototypes. What a row lacks of 1 is the point's membership in the noise."""
-        if self.labeller.fuzzy:
-            return self.labeller.memberships(self.points)
-        return (self.labels[:, None] == np.arange(len(self.prototypes))).astype(float)
+        return self.labeller.memberships(self.points) if self.labeller.fuzzy else self._one_hot(self.labels)
 
     @property
     def partition_coefficient(self) -> float:
@@ -70,11 +68,8 @@ class ShapeFit(Summarised):
 
     @property
     def problems(self) -> list[str]:
-        found = [
-            f"{p.kind} {k} is redundant: the points do not need it"
-            for k, p in enumerate(self.prototypes)
-            if p.redundant
-        ]
+        redundant = [f"{prototype.kind} {k}" for k, prototype in enumerate(self.prototypes) if prototype.redundant]
+        found = [f"{name} is redundant: the points do not need it" for name in redundant]
         found += [f"a {name} that the counts ask for is out of bounds" for name in self.lacking]
         found += [] if self.prototypes else ["no shape stands out from the noise"]
         return found + ([] if self.converged else [f"not converged after {self.iterations} iterations"])
@@ -91,7 +86,7 @@ class ShapeFit(Summarised):
         """The memberships of further points."""
         if self.labeller.fuzzy:
             return self.labeller.memberships(as_points(points, self.points.shape[1]))
-        return (self.predict(points)[:, None] == np.arange(len(self.prototypes))).astype(float)
+        return self._one_hot(self.predict(points))
 
     def intersections(self, beyond: bool = False) -> Intersections:
         """Where the prototypes meet within their extents, or with `beyond` anywhere; see `trackfit.intersections`."""
@@ -119,8 +114,11 @@ class ShapeFit(Summarised):
         """Only ratios count: a point of the mean weight, among those that have any, scatters by sigma."""
         return self.weights / self.weights[self.weights > 0.0].mean()
 
+    def _one_hot(self, labels: Ints) -> Floats:
+        return (labels[:, None] == np.arange(len(self.prototypes))).astype(float)
+
     def _support(self, k: int) -> Support:
-        pulls = self.memberships[:, k] ** self.labeller.m if self.labeller.fuzzy else self.labels == k
-        weights = pulls * self._relative_weights
+        fit_weights = self.memberships[:, k] ** self.labeller.m if self.labeller.fuzzy else self.labels == k
+        weights = fit_weights * self._relative_weights
         held = np.flatnonzero(weights > 1e-12)
         return Support(self.points[held], weights[held])

@@ -9,12 +9,12 @@ import numpy as np
 
 from trackfit.clustering.distances import nearest_centres, squared_distance
 from trackfit.clustering.draws import uniform
-from trackfit.clustering.lloyd import lloyd, spread_centres
+from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel
 
-DEEPEST = 5  # centres added in a breath
-MAX_TURNS = 300
+MAX_DEPTH = 5  # centres added in a breath
+MAX_ITERATIONS = 300
 ROUGH = 1e-3  # within a breath, Lloyd stops once the squared steps sum to this share of the mean squared error
 PROGRESS = 1e-4  # the share of the objective that a breath must win to be repeated at the same depth
 SMALL_JOB = 270_000  # points x centres x coordinates below which several attempts cost next to nothing
@@ -27,30 +27,30 @@ def global_centres(points: Floats, weights: Floats, count: int, stream: Ints, st
     attempts = min(max(isqrt(SMALL_JOB // (points.size * count)), 1), MAX_ATTEMPTS)
     found = []
     for attempt in range(attempts):
-        centres = spread_centres(points, weights, count, stream) if start is None or attempt else start.copy()
+        centres = kmeans_plus_plus(points, weights, count, stream) if start is None or attempt else start.copy()
         centres = _breathe(points, weights, centres, stream)
-        labels, _ = lloyd(points, weights, centres, MAX_TURNS, 0.0)
+        labels, _ = lloyd(points, weights, centres, MAX_ITERATIONS, 0.0)
         found.append((_transfer_points(points, weights, centres, labels), attempt, centres))
     return min(found)[2]
 
 
 def _breathe(points: Floats, weights: Floats, centres: Floats, stream: Ints) -> Floats:
     count, total = len(centres), weights.sum()
-    errors, _ = _errors_and_uses(points, weights, centres)
-    lloyd(points, weights, centres, MAX_TURNS, ROUGH * errors.sum() / total)
-    errors, _ = _errors_and_uses(points, weights, centres)
+    errors, _ = _errors_and_utilities(points, weights, centres)
+    lloyd(points, weights, centres, MAX_ITERATIONS, ROUGH * errors.sum() / total)
+    errors, _ = _errors_and_utilities(points, weights, centres)
     best, lowest = centres, errors.sum()
-    depth = min(DEEPEST, count, len(points) - count) if count > 1 else 0
+    depth = min(MAX_DEPTH, count, len(points) - count) if count > 1 else 0
     tries = 1 + min(count // CENTRES_PER_RETRY, MAX_RETRIES)
     failures_left = depth * tries
     while failures_left > 0 and lowest > 0.0:
         depth = -(-failures_left // tries)
         tolerance = ROUGH * lowest / total
         centres = _breathe_in(centres, np.argsort(-errors)[:depth], np.sqrt(tolerance), stream)
-        lloyd(points, weights, centres, MAX_TURNS, tolerance)
-        centres = _breathe_out(centres, np.argsort(_errors_and_uses(points, weights, centres)[1]), count)
-        lloyd(points, weights, centres, MAX_TURNS, tolerance)
-        errors, _ = _errors_and_uses(points, weights, centres)
+        lloyd(points, weights, centres, MAX_ITERATIONS, tolerance)
+        centres = _breathe_out(centres, np.argsort(_errors_and_utilities(points, weights, centres)[1]), count)
+        lloyd(points, weights, centres, MAX_ITERATIONS, tolerance)
+        errors, _ = _errors_and_utilities(points, weights, centres)
         objective = errors.sum()
         if objective > lowest * (1.0 - PROGRESS):
             failures_left -= 1
@@ -60,25 +60,25 @@ def _breathe(points: Floats, weights: Floats, centres: Floats, stream: Ints) -> 
 
 
 @kernel
-def _errors_and_uses(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Floats]:
+def _errors_and_utilities(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Floats]:
     """For each centre, its points' squared distances, and how much they would rise without it."""
     labels, first, second = nearest_centres(points, centres)
-    errors, uses = np.zeros(len(centres), np.float64), np.zeros(len(centres), np.float64)
+    errors, utilities = np.zeros(len(centres), np.float64), np.zeros(len(centres), np.float64)
     for i in range(len(points)):
         errors[labels[i]] += weights[i] * first[i]
-        uses[labels[i]] += weights[i] * (second[i] - first[i])
-    return errors, uses
+        utilities[labels[i]] += weights[i] * (second[i] - first[i])
+    return errors, utilities
 
 
 @kernel
-def _breathe_in(centres: Floats, worst: Ints, nudge: float, stream: Ints) -> Floats:
+def _breathe_in(centres: Floats, worst: Ints, offset: float, stream: Ints) -> Floats:
     """Give each of the worst centres a twin close by."""
     grown = np.empty((len(centres) + len(worst), centres.shape[1]), np.float64)
     for axis in range(centres.shape[1]):
         for k in range(len(centres)):
             grown[k, axis] = centres[k, axis]
         for twin in range(len(worst)):
-            grown[len(centres) + twin, axis] = centres[worst[twin], axis] + nudge * (uniform(stream) - 0.5)
+            grown[len(centres) + twin, axis] = centres[worst[twin], axis] + offset * (uniform(stream) - 0.5)
     return grown
 
 
@@ -116,7 +116,7 @@ def _transfer_points(points: Floats, weights: Floats, centres: Floats, labels: I
     for i in range(len(points)):
         totals[labels[i]] += weights[i]
     objective = 0.0
-    for _ in range(MAX_TURNS):
+    for _ in range(MAX_ITERATIONS):
         nearest, first, second = nearest_centres(points, centres)
         lightest, objective, won = np.inf, 0.0, 0.0
         for total in totals:
@@ -125,19 +125,21 @@ def _transfer_points(points: Floats, weights: Floats, centres: Floats, labels: I
             old, weight = labels[i], weights[i]
             objective += weight * first[i]
             rest = totals[old] - weight
-            hopeless = nearest[i] == old and first[i] * totals[old] * (lightest + weight) < second[i] * lightest * rest
-            if hopeless or weight == 0.0 or rest <= 1e-9 * weight:
+            cannot_pay = (
+                nearest[i] == old and first[i] * totals[old] * (lightest + weight) < second[i] * lightest * rest
+            )
+            if cannot_pay or weight == 0.0 or rest <= 1e-9 * weight:
                 continue
             saving = squared_distance(points, i, centres, old) * totals[old] / rest
-            new, price = old, saving
+            new, cost = old, saving
             for k in range(len(centres)):
                 offer = squared_distance(points, i, centres, k) * totals[k] / (totals[k] + weight)
-                if k != old and offer < price:
-                    new, price = k, offer
+                if k != old and offer < cost:
+                    new, cost = k, offer
             if new != old:
                 labels[i], totals[old] = new, rest
                 totals[new] += weight
-                won += weight * (saving - price)
+                won += weight * (saving - cost)
                 for axis in range(points.shape[1]):
                     centres[old, axis] -= (points[i, axis] - centres[old, axis]) * weight / totals[old]
                     centres[new, axis] += (points[i, axis] - centres[new, axis]) * weight / totals[new]

@@ -11,7 +11,7 @@ from trackfit.core.jit.kernel import formula, kernel, routine
 
 
 @kernel
-def spread_centres(points: Floats, weights: Floats, count: int, stream: Ints) -> Floats:
+def kmeans_plus_plus(points: Floats, weights: Floats, count: int, stream: Ints) -> Floats:
     """Random starting centres, each a point that is likely to lie far from those before it (k-means++)."""
     centres = np.empty((count, points.shape[1]), np.float64)
     odds = np.empty(len(points), np.float64)
@@ -35,12 +35,12 @@ def spread_centres(points: Floats, weights: Floats, count: int, stream: Ints) ->
 
 
 @kernel
-def lloyd(points: Floats, weights: Floats, centres: Floats, most_turns: int, tolerance: float) -> tuple[Ints, int]:
+def lloyd(points: Floats, weights: Floats, centres: Floats, max_iterations: int, tolerance: float) -> tuple[Ints, int]:
     """Move the centres (k x d) in place, until their squared steps sum to at most `tolerance`.
 
-    Returns the labels of the points (n x d), which agree with the final centres, and the number of turns. A point is
-    looked at again only when the centres have moved by more than its margin, the lead of its nearest centre over the
-    next (Hamerly's bound).
+    Returns the labels of the points (n x d), which agree with the final centres, and the number of iterations.
+    A point is looked at again only when the centres have moved by more than its margin, the lead of its nearest centre
+    over the next (Hamerly's bound).
     """
     count, width = points.shape
     labels, margins = np.zeros(count, np.int64), np.zeros(count, np.float64)
@@ -49,11 +49,11 @@ def lloyd(points: Floats, weights: Floats, centres: Floats, most_turns: int, tol
     block, squares = np.empty((width, BLOCK), np.float64), np.empty((3, BLOCK), np.float64)
     chosen, nearest = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
     first, second, leads, changed = squares[0], squares[1], squares[2], np.empty(BLOCK, np.int64)
-    turn, moved = 0, np.inf
+    iteration, moved = 0, np.inf
     while True:
         cursor = 0
         while cursor < count:
-            size, cursor = _doubtful(labels, margins, drifts, cursor, chosen)
+            size, cursor = _points_to_check(labels, margins, drifts, cursor, chosen)
             load_block(points, chosen, size, block)
             two_nearest(block, size, centres, nearest, squares)
             for place in range(size):
@@ -62,21 +62,21 @@ def lloyd(points: Floats, weights: Floats, centres: Floats, most_turns: int, tol
             for place in range(size):  # list the changes without a branch, which could not be predicted
                 i = np.uint64(chosen[place])
                 margins[i], changed[n_changed] = leads[place], place
-                n_changed += np.uint64((turn == 0) | (nearest[place] != labels[i]))
+                n_changed += np.uint64((iteration == 0) | (nearest[place] != labels[i]))
             for place in changed[:n_changed]:
                 i = np.uint64(chosen[place])
-                if turn > 0:
+                if iteration > 0:
                     _tally(points, i, -weights[i], labels[i], sums, totals, sizes)
                 labels[i] = nearest[place]
                 _tally(points, i, weights[i], labels[i], sums, totals, sizes)
-        if turn == most_turns or moved <= tolerance:
-            return labels, turn
+        if iteration == max_iterations or moved <= tolerance:
+            return labels, iteration
         moved = _move_centres(points, weights, labels, sums, totals, sizes, centres, drifts)
-        turn += 1
+        iteration += 1
 
 
 @formula
-def _doubtful(labels: Ints, margins: Floats, drifts: Floats, cursor: int, chosen: Ints) -> tuple[int, int]:
+def _points_to_check(labels: Ints, margins: Floats, drifts: Floats, cursor: int, chosen: Ints) -> tuple[int, int]:
     """Shrink the margins from the cursor on, until a block is full of points with none left."""
     size = 0
     while size < BLOCK // 2 and cursor < len(labels):
@@ -113,7 +113,7 @@ def _move_centres(
     moved = longest = 0.0
     stray = -1
     for k in range(len(centres)):
-        adopts = sizes[k] == 0 and stray < 0  # one empty cluster a turn takes the worst served point
+        adopts = sizes[k] == 0 and stray < 0  # in each iteration one empty cluster takes the worst served point
         if adopts:
             worst = 0.0
             for i in range(len(points)):

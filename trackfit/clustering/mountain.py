@@ -9,7 +9,7 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel
 
 SQUASH = 1.5  # a peak lowers the potential over this many radii, which keeps the next one away
-SURE, HOPELESS = 0.5, 0.15  # potentials, as shares of the first peak's, that always and never make a centre
+ACCEPT_RATIO, REJECT_RATIO = 0.5, 0.15  # potentials, as shares of the first peak's, that always and never make a centre
 MAX_POINTS = 3000  # every pair is compared, so more points than these are represented by a sample
 
 
@@ -47,12 +47,12 @@ def _peaks(points: Floats, weights: Floats, radius: float, count: int) -> Ints:
             top = i if potentials[i] > potentials[top] else top
         height, potentials[top] = potentials[top], -np.inf
         highest = max(highest, height)
-        if height == -np.inf or (count == 0 and height < HOPELESS * highest):
+        if height == -np.inf or (count == 0 and height < REJECT_RATIO * highest):
             break
         gap = np.inf
         for peak in peaks[:found]:
             gap = min(gap, sqrt(squared_distance(points, top, points, peak)))
-        if gap == 0.0 or (count == 0 and height < SURE * highest and gap / radius + height / highest < 1.0):
+        if gap == 0.0 or (count == 0 and height < ACCEPT_RATIO * highest and gap / radius + height / highest < 1.0):
             continue  # a modest peak counts only if it stands apart
         peaks[found] = top
         found += 1
@@ -64,5 +64,5 @@ def _peaks(points: Floats, weights: Floats, radius: float, count: int) -> Ints:
 def default_radius(points: Floats, weights: Floats, count: int = 0) -> float:
     """Somewhat under the rms distance of the points from their mean, and less if many peaks must share the space."""
     offsets = points - np.average(points, axis=0, weights=weights)
-    spread = float(np.sqrt(np.average(np.sum(offsets**2, axis=1), weights=weights)))
-    return spread * min(1.0, 1.5 / max(count, 1) ** (1.0 / min(points.shape[1], 3))) * 0.8 or 1.0
+    rms = float(np.sqrt(np.average(np.sum(offsets**2, axis=1), weights=weights)))
+    return rms * min(1.0, 1.5 / max(count, 1) ** (1.0 / min(points.shape[1], 3))) * 0.8 or 1.0

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.clustering.distances import squared_distance
-from trackfit.clustering.lloyd import lloyd, spread_centres
+from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.sorting import group_by
 
 BRANCHES = 3
-LARGEST_LEAF = 20  # points
-TURNS = 2  # of k-means: a patch need only be compact
+MAX_LEAF = 20  # points
+ITERATIONS = 2  # of k-means: a patch need only be compact
 
 
 class Patches(NamedTuple):
@@ -38,7 +38,7 @@ def cut_patches(points: Floats, members: Ints, offsets: Ints, depth: int, stream
         starts[group], stops[group] = offsets[group], offsets[group + 1]
     while patch < count:
         start, size, before = starts[patch], stops[patch] - starts[patch], count
-        if size > LARGEST_LEAF and levels[patch] < depth:
+        if size > MAX_LEAF and levels[patch] < depth:
             cuts = _split(points, order[start : start + size], stream)
             for branch in range(BRANCHES):
                 if 0 < cuts[branch + 1] - cuts[branch] < size:
@@ -62,8 +62,8 @@ def _split(points: Floats, members: Ints, stream: Ints) -> Ints:
         before[place], weights[place] = members[place], 1.0
         for axis in range(points.shape[1]):
             own[place, axis] = points[members[place], axis]
-    centres = spread_centres(own, weights, BRANCHES, stream)
-    labels, _ = lloyd(own, weights, centres, TURNS, 0.0)
+    centres = kmeans_plus_plus(own, weights, BRANCHES, stream)
+    labels, _ = lloyd(own, weights, centres, ITERATIONS, 0.0)
     group_by(labels, cuts, order)
     for place in range(size):
         members[place] = before[order[place]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
-from trackfit.shapes.meeting import Intersection, Walk
+from trackfit.shapes.curve_pair import CurvePair, Intersection
 from trackfit.shapes.models.prototype import Prototype
 
 
@@ -21,7 +21,7 @@ class Intersections(list[Intersection]):
 
     @property
     def positions(self) -> Floats:
-        return np.array([meeting.position for meeting in self]).reshape(-1, self.dimensions)
+        return np.array([crossing.position for crossing in self]).reshape(-1, self.dimensions)
 
 
 def intersections(prototypes: Sequence[Prototype], beyond: bool = False) -> Intersections:
@@ -34,14 +34,14 @@ def intersections(prototypes: Sequence[Prototype], beyond: bool = False) -> Inte
         raise TrackfitError("These prototypes have different dimensions. Intersect those of one fit.")
     found = Intersections(max(dimensions, default=2))
     for pair in combinations(range(len(prototypes)), 2):
-        # Walk along the one that is a point, or else the one that turns most: it has the shorter range to search.
+        # Sample the one that is a point, or else the one that turns most: it has the shorter range to search.
         ours, theirs = sorted(pair, key=lambda k: (prototypes[k].shape.geometry.is_curve, -prototypes[k].turns))
-        walk = Walk(prototypes[ours], prototypes[theirs], beyond)
-        if relation := walk.relation():
+        curves = CurvePair(prototypes[ours], prototypes[theirs], beyond)
+        if relation := curves.relation():
             getattr(found, relation).append(pair)
             continue
-        meetings = [walk.meeting(t, pair, ours != pair[0], tangent) for t, tangent in walk.minima()]
-        meetings = [meeting for meeting in meetings if beyond or meeting.within]
-        met = [meeting for meeting in meetings if meeting.kind != "closest"]
-        found += met or sorted(meetings, key=lambda meeting: meeting.distance)[: found.dimensions == 3]
+        candidates = [curves.intersection(t, pair, ours != pair[0], tangent) for t, tangent in curves.minima()]
+        candidates = [crossing for crossing in candidates if beyond or crossing.within]
+        met = [crossing for crossing in candidates if crossing.kind != "closest"]
+        found += met or sorted(candidates, key=lambda crossing: crossing.distance)[: found.dimensions == 3]
     return found

@@ -1,39 +1,27 @@
 """The rules by which a finished fit labels any points."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from trackfit.clustering.distances import nearest_centres
 from trackfit.core.arrays import Floats, Ints
 from trackfit.shapes.direct.paper import Partition, bezdek
-from trackfit.shapes.models.measuring import columns_of, measure
+from trackfit.shapes.models.geometry import columns_of, distance_kernel
 from trackfit.shapes.models.model import ORIGIN, REDUNDANT, SIGMA, blank_model
 from trackfit.shapes.models.point import CENTRE, Point
 from trackfit.shapes.models.prototype import Prototype
-from trackfit.shapes.search.problem import Scene
+from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
-
-
-class Labeller(Protocol):
-    fuzzy: bool
-    m: float  # the power of a membership that weighs a point in a fit
-
-    @property
-    def centres(self) -> Floats | None: ...
-    def prototypes(self, points: Floats, weights: Floats, labels: Ints) -> list[Prototype]: ...
-    def labels(self, points: Floats) -> Ints: ...
-    def memberships(self, points: Floats) -> Floats: ...
 
 
 @dataclass
 class NearestCentre:
-    """For k-means and its kin, which are too quick to afford a Scene."""
+    """For k-means and its kin, which are too quick to afford a Problem."""
 
     centres: Floats
     fuzzy: bool = False
-    m: float = 1.0
+    m: float = 1.0  # the power of a membership that weighs a point in a fit
 
     def models(self) -> Floats:
         models = np.tile(blank_model(self.centres.shape[1]), (len(self.centres), 1))
@@ -55,27 +43,27 @@ class NearestCentre:
         return nearest_centres(points, self.centres)[0]
 
     def memberships(self, points: Floats) -> Floats:
-        return bezdek(measure(CENTRE)(self.models(), columns_of(points))[0], self.m).T
+        return bezdek(distance_kernel(CENTRE)(self.models(), columns_of(points))[0], self.m).T
 
 
 @dataclass
 class NearestShape:
     """The paper's rule: no noise, and no ends."""
 
-    scene: Scene
+    problem: Problem
     models: Floats
     fuzzy: bool
     m: float = 1.0
     centres = None
 
     def prototypes(self, points: Floats, weights: Floats, labels: Ints) -> list[Prototype]:
-        return [self.scene.prototype(model) for model in self.models]
+        return [self.problem.prototype(model) for model in self.models]
 
     def labels(self, points: Floats) -> Ints:
-        return Partition(self.scene.holding(points), self.models, self.m).labels()
+        return Partition(self.problem.with_points(points), self.models, self.m).labels()
 
     def memberships(self, points: Floats) -> Floats:
-        return bezdek(Partition(self.scene.holding(points), self.models, self.m).squares, self.m).T
+        return bezdek(Partition(self.problem.with_points(points), self.models, self.m).squares, self.m).T
 
 
 @dataclass
@@ -85,10 +73,13 @@ class LikeliestShape(NearestShape):
     noise: float = 1.0
 
     def labels(self, points: Floats) -> Ints:
-        return Mixture(self.scene.holding(points), self.models, self.noise).labels()
+        return Mixture(self.problem.with_points(points), self.models, self.noise).labels()
 
     def memberships(self, points: Floats) -> Floats:
-        mixture = Mixture(self.scene.holding(points), self.models, self.noise)
+        mixture = Mixture(self.problem.with_points(points), self.models, self.noise)
         memberships = np.zeros((len(points), len(self.models)))
         memberships[mixture.hits, mixture.owners] = mixture.memberships(POSTERIOR)
         return memberships
+
+
+Labeller = NearestCentre | NearestShape

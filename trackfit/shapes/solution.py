@@ -1,152 +1,205 @@
-"""From a scene to final models, under either objective and by any optimiser."""
+"""From a problem to final models, under either objective and by any optimiser."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from trackfit.core.arrays import Floats
+from trackfit.core.arrays import Floats, Ints
+from trackfit.core.errors import TrackfitError
 from trackfit.engine.memberships import HARD
 from trackfit.shapes.direct.optimisers import Optimiser, optimise
-from trackfit.shapes.direct.paper import Partition, completed, converged, shaken
-from trackfit.shapes.direct.pattern import Terms
-from trackfit.shapes.labelling import NearestCentre
+from trackfit.shapes.direct.paper import Partition, completed, with_random_restarts
+from trackfit.shapes.direct.pattern import ObjectiveForm
+from trackfit.shapes.labelling import Labeller, LikeliestShape, NearestCentre, NearestShape
 from trackfit.shapes.models.least_squares import CAREFUL, EXACT
-from trackfit.shapes.models.model import COUNT, REDUNDANT, SIGMA
+from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
+from trackfit.shapes.models.prototype import Prototype
+from trackfit.shapes.request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.search.first_patches import seed_centres
-from trackfit.shapes.search.problem import ANY_NUMBER, Scene, kinds_of
+from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import sample_seeds
-from trackfit.shapes.search.shape_mixture import LEAST_NOISE, POSTERIOR, Mixture
-from trackfit.shapes.search.sifting import find
+from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
+from trackfit.shapes.search.subsamples import find
+from trackfit.shapes.search.tuning import TUNING
 
-ANNEALING = (2.0, 1.4, POSTERIOR)  # the temperatures of a fuzzy fit
 MAX_ROUNDS = 50
-EXPLAINED = 0.95  # the share of points on the shapes that shows them to be the right ones
 NEGLIGIBLE_COUNT = 1e-3
 SIGMAS_PER_MEDIAN = 1.5  # of a Gaussian's absolute values
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitOptions:
+    """The checked arguments of `trackfit.fit`."""
+
+    requests: list[ShapeRequest]
+    sigma: float  # 0 if it is to be estimated
+    noise: bool
     fuzzy: bool
     m: float  # 1 for hard memberships
     optimiser: str | Optimiser
     seeding: str
-    start: Floats | None  # the user's models
+    start: Sequence[Prototype] | None
+    seed: int
 
 
-def solve_with_noise(scene: Scene, plan: Plan) -> Mixture:
+def solve(points: Floats, weights: Floats, options: FitOptions) -> tuple[Ints, float, Labeller, tuple[str, ...]]:
+    """The labels, the objective, the rule that gave the labels, and the shapes that the counts ask for in vain."""
+    problem = Problem(*_distinct(points, weights), options.requests, options.sigma, options.seed)
+    start = None if options.start is None else _starting_models(options.start, problem)
+    if options.noise:
+        mixture = _solve_with_noise(problem, options, start)
+        labeller: NearestShape = LikeliestShape(problem, mixture.models, options.fuzzy, noise=mixture.noise)
+        labels, objective = mixture.labels(), mixture.objective(POSTERIOR if options.fuzzy else HARD)
+    else:
+        partition = _solve_without_noise(problem, options, start)
+        labeller = NearestShape(problem, partition.models, options.fuzzy, options.m)
+        labels, objective = partition.labels(), partition.objective() * problem.mean_weight
+    lacking = tuple(problem.shapes[kind].name for kind in problem.missing(labeller.models))
+    return labels if len(labels) == len(points) else labeller.labels(points), objective, labeller, lacking
+
+
+def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Leave out points of no weight, and merge repeated ones, through which a shape would seem to pass exactly."""
+    if not weights.all():
+        points, weights = points[weights > 0.0], weights[weights > 0.0]
+    if len(np.unique(points @ np.pi ** -np.sqrt(np.arange(points.shape[1])))) == len(points):
+        return points, weights
+    distinct, places = np.unique(points, axis=0, return_inverse=True)
+    summed = np.bincount(places.ravel(), weights).astype(float)
+    return (distinct, summed) if len(distinct) < len(points) else (points, weights)
+
+
+def _starting_models(prototypes: Sequence[Prototype], problem: Problem) -> Floats:
+    if len(prototypes) == 0 or not all(isinstance(prototype, Prototype) for prototype in prototypes):
+        raise TrackfitError("start must be an earlier fit, or prototypes such as [tf.Circle((0, 0), 1)].")
+    asked = [request.shape for request in problem.requests if request.quota]
+    for prototype in prototypes:
+        if prototype.shape not in asked or prototype.dimensions != problem.dimensions:
+            raise TrackfitError(f"start holds {prototype!r}, which is not a shape asked for in these dimensions.")
+    models = np.array([prototype.model for prototype in prototypes])
+    models[:, KIND] = [asked.index(prototype.shape) for prototype in prototypes]
+    models[:, [COUNT, SPAN, REDUNDANT]] = 1.0, 1.0, 0.0
+    if problem.surplus(models).max() > 0:
+        raise TrackfitError("start holds more prototypes of a shape than its count. Raise that, or leave some out.")
+    return problem.joined(models)
+
+
+def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | None) -> Mixture:
     """Extents, widths and the noise are settled first, by likelihood; the optimiser then has the geometry to itself."""
-    mixture = find(scene, plan.seeding) if plan.start is None else _adopted(scene, plan.start)
+    mixture = find(problem, options.seeding) if start is None else _mixture_from(problem, start)
     mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
-    if scene.counted_clusters and plan.start is None and mixture.noise > (1.0 - EXPLAINED) * scene.count:
+    if problem.counted_clusters and start is None and mixture.noise > (1.0 - TUNING.explained_share) * problem.count:
         # Clusters that are not round are found in pieces; k-means may do better with the same number.
-        mixture = min(mixture, _adopted(scene, _seeded_centres(scene, plan.seeding)), key=Mixture.energy)
-    mixture = _filled(mixture)
-    mixture.rigid = True
-    if plan.optimiser == "default":
-        mixture.refine(ANNEALING if plan.fuzzy else (HARD,), MAX_ROUNDS, 1e-6, EXACT)
+        from_centres = _mixture_from(problem, _seeded_centres(problem, options.seeding))
+        mixture = min(mixture, from_centres, key=Mixture.full_objective)
+    mixture = _with_missing(mixture)
+    mixture.geometry_only = True
+    if options.optimiser == "default":
+        mixture.refine(TUNING.annealing if options.fuzzy else (HARD,), MAX_ROUNDS, 1e-6, EXACT)
     elif len(mixture.models):
-        models = optimise(scene, mixture.models, Terms(mixture.noise, plan.fuzzy, 1.0), plan.optimiser)
-        scene.enforce_bounds(models, mixture.offsets, mixture.hits, mixture.memberships(HARD))
-        mixture = Mixture(scene, models, mixture.noise)
-    refused = scene.refused(mixture.models, mixture.labels())
+        models = optimise(problem, mixture.models, ObjectiveForm(mixture.noise, options.fuzzy, 1.0), options.optimiser)
+        problem.enforce_bounds(models, mixture.offsets, mixture.hits, mixture.memberships(HARD))
+        mixture = Mixture(problem, models, mixture.noise)
+    refused = problem.refused(mixture.models, mixture.labels())
     if refused.any():  # they have kept their points from pulling at the others, and now leave them to the noise
-        mixture = Mixture(scene, mixture.models[~refused], mixture.noise)
+        mixture = Mixture(problem, mixture.models[~refused], mixture.noise)
     return mixture
 
 
-def solve_without_noise(scene: Scene, plan: Plan) -> Partition:
-    models, trusted = (plan.start, True) if plan.start is not None else _seeds_without_noise(scene, plan.seeding)
-    partition = completed(scene, models, plan.m)
-    partition.outline([not shape.geometry.winds for shape in scene.shapes])
-    if plan.optimiser == "default":
-        partition = converged(partition if trusted else shaken(partition.refine(MAX_ROUNDS, 1e-6)))
+def _solve_without_noise(problem: Problem, options: FitOptions, start: Floats | None) -> Partition:
+    models, trusted = (start, True) if start is not None else _seeds_without_noise(problem, options.seeding)
+    partition = completed(problem, models, options.m)
+    partition.set_extents([not shape.geometry.has_turns for shape in problem.shapes])
+    if options.optimiser == "default":
+        partition = partition if trusted else with_random_restarts(partition.refine(MAX_ROUNDS, 1e-6))
+        partition.refine(10 * MAX_ROUNDS, 1e-13, EXACT)
     else:
-        models = optimise(scene, partition.models, Terms(0.0, plan.fuzzy, plan.m), plan.optimiser)
-        scene.enforce_bounds(models, partition.offsets, partition.hits, partition.pulls().ravel())
-        partition = Partition(scene, models, plan.m)
+        models = optimise(problem, partition.models, ObjectiveForm(0.0, options.fuzzy, options.m), options.optimiser)
+        problem.enforce_bounds(models, partition.offsets, partition.hits, partition.fit_weights().ravel())
+        partition = Partition(problem, models, options.m)
     partition.finish()
     return partition
 
 
-def _seeded_centres(scene: Scene, seeding: str) -> Floats:
-    centres = seed_centres(seeding, scene.points, scene.weights, int(scene.quotas[0]), scene.stream)
+def _seeded_centres(problem: Problem, seeding: str) -> Floats:
+    centres = seed_centres(seeding, problem.points, problem.weights, int(problem.quotas[0]), problem.stream)
     return NearestCentre(centres).models()
 
 
-def _seeds_without_noise(scene: Scene, seeding: str) -> tuple[Floats, bool]:
-    """Models, and whether they are surely in the valley of the global minimum."""
-    counted = scene.quotas.max() < ANY_NUMBER
-    if scene.counted_clusters:
-        return _seeded_centres(scene, seeding), seeding == "kmeans"
-    mixture = find(scene, seeding)
-    models, explained = mixture.models, mixture.noise < LEAST_NOISE + (1.0 - EXPLAINED) * scene.count
+def _seeds_without_noise(problem: Problem, seeding: str) -> tuple[Floats, bool]:
+    """Models, and whether they are surely near the global minimum."""
+    counted = problem.quotas.max() < ANY_NUMBER
+    if problem.counted_clusters:
+        return _seeded_centres(problem, seeding), seeding == "kmeans"
+    mixture = find(problem, seeding)
+    models = mixture.models
     if len(models) == 0 and not counted:  # every point must belong to something
-        return scene.fitted_to(0, np.arange(scene.count))[None], False
-    if not explained:
+        return problem.fitted_to(0, np.arange(problem.count))[None], False
+    if mixture.noise >= TUNING.min_noise + (1.0 - TUNING.explained_share) * problem.count:
         models[:, REDUNDANT] = 0.0
         return models, False
-    if len(scene.missing(models)) == 0:
+    if len(problem.missing(models)) == 0:
         return models, len(models) > 1  # for one prototype, further starts cost little
-    grown = completed(scene, models, 1.0).models
+    grown = completed(problem, models, 1.0).models
     grown[~(grown[:, None] == models).all(axis=2).any(axis=1), REDUNDANT] = 1.0
     return grown, False
 
 
-def _adopted(scene: Scene, models: Floats) -> Mixture:
+def _mixture_from(problem: Problem, models: Floats) -> Mixture:
     """Give the user's prototypes the extents, widths and counts that the points near them suggest."""
-    partition = Partition(scene, models, 1.0)
+    partition = Partition(problem, models, 1.0)
     labels = partition.labels()
     for k, model in enumerate(models):
         own = np.flatnonzero(labels == k)
         squares = partition.squares[k, own]
         own = own[squares <= (2 * SIGMAS_PER_MEDIAN) ** 2 * np.median(squares)] if len(own) else own
-        scene.outline(model, partition.squares[k, own], partition.places[k, own], scene.weights[own])
-    # A guess may be far off, so sigma starts wide and narrows even where it is given.
-    for k, model in enumerate(models):
-        model[SIGMA] = max(model[SIGMA], scene.scatter(model, np.flatnonzero(labels == k)) if model[COUNT] > 1 else 0.0)
-    mixture = Mixture(scene, models, 0.25 * scene.count)
-    given = list(scene.rules)
-    scene.rules[:] = [rules._replace(sigma=0.0) for rules in given]
+        problem.set_extent(model, own, partition.squares[k, own], partition.places[k, own])
+        if model[COUNT] > 1:  # a guess may be far off, so sigma starts wide and narrows even where it is given
+            model[SIGMA] = max(model[SIGMA], problem.scatter(model, np.flatnonzero(labels == k)))
+    mixture = Mixture(problem, models, 0.25 * problem.count)
+    given = list(problem.settings)
+    problem.settings[:] = [settings._replace(sigma=0.0) for settings in given]
     for _ in range(3):  # each time the prototypes reach further points
         mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
-        mixture = Mixture(scene, mixture.models, mixture.noise)
-    scene.rules[:] = given
-    mixture.models[:, SIGMA] = scene.sigma or mixture.models[:, SIGMA]
-    mixture = Mixture(scene, mixture.models, mixture.noise)
+        mixture = Mixture(problem, mixture.models, mixture.noise)
+    problem.settings[:] = given
+    mixture.models[:, SIGMA] = problem.sigma or mixture.models[:, SIGMA]
+    mixture = Mixture(problem, mixture.models, mixture.noise)
     mixture.models[mixture.needless(), REDUNDANT] = 1.0
     return mixture
 
 
-def _filled(mixture: Mixture) -> Mixture:
+def _with_missing(mixture: Mixture) -> Mixture:
     """Add what the given counts ask for and the search found no need of, marked redundant unless it pays after all."""
-    scene = mixture.scene
-    for kind in scene.missing(mixture.models):
+    problem = mixture.problem
+    for kind in problem.missing(mixture.models):
         rest = np.flatnonzero(mixture.labels() < 0)
-        spare = scene.rules[kind].freedom.across * len(rest) - scene.n_steps[kind]
+        spare = problem.settings[kind].free.across * len(rest) - problem.n_steps[kind]
         alone = len(mixture.models) == 0
-        if spare < 1 or (spare <= scene.n_steps[kind] and not alone):
+        if spare < 1 or (spare <= problem.n_steps[kind] and not alone):
             alike = mixture.models[kinds_of(mixture.models) == kind]
-            model = alike[0].copy() if len(alike) else scene.fitted_to(kind, np.arange(scene.count))
+            model = alike[0].copy() if len(alike) else problem.fitted_to(kind, np.arange(problem.count))
             if not alone:
                 model[COUNT], model[REDUNDANT] = NEGLIGIBLE_COUNT, 1.0
-            mixture = Mixture(scene, scene.joined(mixture.models, model[None]), LEAST_NOISE if alone else mixture.noise)
+            noise = TUNING.min_noise if alone else mixture.noise
+            mixture = Mixture(problem, problem.joined(mixture.models, model[None]), noise)
             continue
-        guesses = [scene.fitted_to(kind, rest)]
-        if scene.shapes[kind].sample_size and spare > 2 * scene.n_steps[kind]:
-            guesses += list(sample_seeds(scene, kind, scene.cut(rest, depth=0), 4.0))
-        trials = [_with(mixture, guess) for guess in guesses]
-        mixture = min(trials, key=Mixture.energy)
+        guesses = [problem.fitted_to(kind, rest)]
+        if problem.shapes[kind].sample_size and spare > 2 * problem.n_steps[kind]:
+            guesses += list(sample_seeds(problem, kind, problem.cut(rest, depth=0), 4.0))
+        trials = [_with_added(mixture, guess) for guess in guesses]
+        mixture = min(trials, key=Mixture.full_objective)
     return mixture
 
 
-def _with(mixture: Mixture, model: Floats) -> Mixture:
-    scene, model[REDUNDANT] = mixture.scene, 0.0
-    models = scene.joined(mixture.models, model[None])
+def _with_added(mixture: Mixture, model: Floats) -> Mixture:
+    problem, model[REDUNDANT] = mixture.problem, 0.0
+    models = problem.joined(mixture.models, model[None])
     newcomer = kinds_of(models).searchsorted(kinds_of(model[None])[0], side="right") - 1
-    trial = Mixture(scene, models, max(mixture.noise - model[COUNT], LEAST_NOISE))
+    trial = Mixture(problem, models, max(mixture.noise - model[COUNT], TUNING.min_noise))
     trial.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
     # The only prototype is not redundant, however little the points favour it, so long as it holds most of them.
-    needed = len(models) == 1 and trial.noise < 0.5 * scene.count
-    trial.models[newcomer, REDUNDANT] = trial.energy() > mixture.energy() and not needed
+    needed = len(models) == 1 and trial.noise < 0.5 * problem.count
+    trial.models[newcomer, REDUNDANT] = trial.full_objective() > mixture.full_objective() and not needed
     return trial

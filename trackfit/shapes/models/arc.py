@@ -11,21 +11,10 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.angles import fast_atan2
 from trackfit.core.maths.vectors import Vec, across, dot, minus, rejected, scaled, shifted, unit
+from trackfit.shapes.models.frame import from_frame, hypotenuse, move_curve, position, rigid_slopes, set_frame, to_frame
+from trackfit.shapes.models.geometry import Geometry
 from trackfit.shapes.models.least_squares import least_squares
-from trackfit.shapes.models.model import (
-    FIRST,
-    FIRST_SCALAR_STEP,
-    LAST,
-    SCALARS,
-    from_frame,
-    hypotenuse,
-    move_curve,
-    position,
-    rigid_slopes,
-    set_frame,
-    to_frame,
-)
-from trackfit.shapes.models.shape import Geometry
+from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, SCALARS
 
 CURVATURE, BEND = SCALARS, FIRST_SCALAR_STEP  # the scalar, and the step that changes it
 

@@ -11,7 +11,7 @@ from trackfit.shapes.models.prototype import Prototype, Support
 
 Bounds = Mapping[str, tuple[Any, Any]]  # low and high: numbers, or for a vector also one for each component
 # These describe a prototype's points, which no fit can move: bounds on them only decide whether it is accepted.
-ACCEPTANCE = ("length", "turns", "sigma", "n_points")
+ACCEPTANCE_BOUNDS = ("length", "turns", "sigma", "n_points")
 INSIDE = 1e-9  # of the prototype's size: the fit aims this far within its bounds, so that rounding leaves it there
 
 

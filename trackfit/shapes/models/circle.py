@@ -6,23 +6,11 @@ from numpy.typing import ArrayLike
 from trackfit.core.arrays import Floats
 from trackfit.core.maths.vectors import Vec, across, cross, unit
 from trackfit.shapes.models.arc import ARC, BEND, CURVATURE
+from trackfit.shapes.models.frame import SHIFT_V, SHIFT_W, TURN_U, TURN_V, TURN_W, framed_model, from_frame, in_space
+from trackfit.shapes.models.helical_start import circle_centres
 from trackfit.shapes.models.line import principal_axes
-from trackfit.shapes.models.model import (
-    FIRST,
-    LAST,
-    SHIFT_V,
-    SHIFT_W,
-    TURN_U,
-    TURN_V,
-    TURN_W,
-    W,
-    framed_model,
-    from_frame,
-    in_space,
-)
-from trackfit.shapes.models.prototype import Prototype, checked_length, checked_vector
-from trackfit.shapes.models.shape import Shape
-from trackfit.shapes.models.winding import circle_centres
+from trackfit.shapes.models.model import FIRST, LAST, W
+from trackfit.shapes.models.prototype import Prototype, Shape, checked_length, checked_vector
 
 FLATTEST = 1e-100  # the curvature that stands for 0, so that a straight arc has a huge radius and no NaN
 

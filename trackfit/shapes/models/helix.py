@@ -8,30 +8,18 @@ from numpy.typing import ArrayLike
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.shapes.models.circle import CIRCLE
-from trackfit.shapes.models.coil import COIL, RADIUS, RADIUS_STEP, RISE, RISE_STEP, profile
-from trackfit.shapes.models.model import (
-    FIRST,
-    LAST,
-    SHIFT_U,
-    SHIFT_V,
-    SHIFT_W,
-    TURN_U,
-    TURN_V,
-    W,
-    framed_model,
-    from_frame,
-    in_space,
-)
-from trackfit.shapes.models.prototype import Prototype, checked_length, checked_vector
-from trackfit.shapes.models.shape import Shape
-from trackfit.shapes.models.winding import wind
+from trackfit.shapes.models.frame import SHIFT_U, SHIFT_V, SHIFT_W, TURN_U, TURN_V, framed_model, from_frame, in_space
+from trackfit.shapes.models.helical import HELICAL, RADIUS, RADIUS_STEP, RISE, RISE_STEP, profile
+from trackfit.shapes.models.helical_start import helical_starts
+from trackfit.shapes.models.model import FIRST, LAST, W
+from trackfit.shapes.models.prototype import Prototype, Shape, checked_length, checked_vector
 
 
-class Coil(Prototype):
+class HelicalCurve(Prototype):
     """What helices and spirals share. Each runs anticlockwise about its `axis`, from its `start`.
 
     `center` is the point of the axis level with the start, and `pitch` the advance along the axis in a turn there:
-    positive for a right-handed coil.
+    positive for a right-handed curve.
     """
 
     def _begin(self, center: ArrayLike, start: ArrayLike, axis: ArrayLike, pitch: float, turns: float) -> None:
@@ -76,8 +64,8 @@ class Coil(Prototype):
         return float(self.model[LAST] - self.model[FIRST]) / (2 * np.pi)
 
 
-class Helix(Coil):
-    """A helix's `center`, unit `axis`, `radius`, `pitch` and `start`; see `Coil`."""
+class Helix(HelicalCurve):
+    """A helix's `center`, unit `axis`, `radius`, `pitch` and `start`; see `HelicalCurve`."""
 
     PARAMETERS = ("center", "axis", "radius", "pitch", "start")
 
@@ -94,5 +82,5 @@ class Helix(Coil):
 STEPS = {3: (SHIFT_U, SHIFT_V, SHIFT_W, TURN_U, TURN_V, RADIUS_STEP, RISE_STEP)}
 LIMITS = {"radius": (RADIUS_STEP, float)}
 HELIX = Helix.shape = Shape(
-    "helix", COIL, Helix, STEPS.get, partial(wind, widens=False), grows_from=CIRCLE, limits=LIMITS
+    "helix", HELICAL, Helix, STEPS.get, partial(helical_starts, widens=False), grows_from=CIRCLE, limits=LIMITS
 )

@@ -1,6 +1,7 @@
 """The weighted geometric fit of any curve, by damped Gauss-Newton steps (Levenberg and Marquardt)."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,26 +9,27 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel, routine, variant
 from trackfit.core.maths.cholesky import cholesky, solve_factored
-from trackfit.shapes.models.model import FIRST_SCALAR_STEP, N_STEPS, RESIDUAL, STEP_TO_SLOT, WIDTH, copy_row, move_curve
-from trackfit.shapes.models.shape import Freedom
+from trackfit.shapes.models.frame import move_curve
+from trackfit.shapes.models.geometry import FreeParameters, Geometry
+from trackfit.shapes.models.model import FIRST_SCALAR_STEP, N_STEPS, RESIDUAL, STEP_TO_SLOT, WIDTH, copy_row
 
-LEAST_DAMPING, FIRST_DAMPING, RETRY_DAMPING, MAX_DAMPING = 1e-12, 1e-6, 1e-5, 1e8
+MIN_DAMPING, FIRST_DAMPING, RETRY_DAMPING, MAX_DAMPING = 1e-12, 1e-6, 1e-5, 1e8
 ROUNDING = 1e-10  # a sum of squares cannot show a smaller relative change, so such steps are taken on trust
-PINNED = 1e12  # the stiffness, relative to the data's, that holds a scalar at its bound
+PINNED = 1e12  # the weight, relative to the data's, that holds a scalar at its bound
 
 Linearise = Callable[[Floats, Floats, int, Floats], None]
 
 
-class Effort(NamedTuple):
-    most_steps: int
-    tolerance: float  # stop when a step promises less than this share of the sum of squares
+class StopRule(NamedTuple):
+    max_steps: int
+    tolerance: float  # stop when a step is expected to gain less than this share of the sum of squares
 
 
-QUICK, CAREFUL, EXACT = Effort(2, 3e-3), Effort(12, 1e-4), Effort(200, 1e-24)
+QUICK, CAREFUL, EXACT = StopRule(2, 3e-3), StopRule(12, 1e-4), StopRule(200, 1e-24)
 
 
 class Workspace(NamedTuple):
-    """Room for a fit to work in."""
+    """The arrays that a fit works in."""
 
     rows: Floats
     sums: Floats  # of products of the free steps' slopes, and of the residuals in the row after them
@@ -41,15 +43,8 @@ class Workspace(NamedTuple):
 @kernel
 def make_workspace() -> Workspace:
     size = N_STEPS + 1
-    return Workspace(
-        np.zeros((3, size), np.float64),
-        np.zeros((size, size), np.float64),
-        np.zeros((size, size), np.float64),
-        np.zeros((size, size), np.float64),
-        np.zeros(size, np.float64),
-        np.zeros(size, np.float64),
-        np.zeros(WIDTH, np.float64),
-    )
+    matrices, vectors = np.zeros((4, size, size), np.float64), np.zeros((3, WIDTH), np.float64)
+    return Workspace(matrices[0], matrices[1], matrices[2], matrices[3], vectors[0], vectors[1], vectors[2])
 
 
 def least_squares(linearise: Linearise) -> Callable[..., None]:
@@ -61,40 +56,63 @@ def least_squares(linearise: Linearise) -> Callable[..., None]:
         columns: Floats,
         members: Ints,
         weights: Floats,
-        freedom: Freedom,
-        effort: Effort,
+        free: FreeParameters,
+        stop_rule: StopRule,
         workspace: Workspace,
     ) -> None:
         """Fit the model to the points members[j], each with weights[j]. The result is never worse than the start."""
-        size, sums, picked = len(freedom.steps), workspace.sums, workspace.rows[2]
-        lowest, damping, promised = np.inf, FIRST_DAMPING, np.inf
-        obey_limits(model, freedom)
+        size, sums, picked = len(free.steps), workspace.sums, workspace.rows[2]
+        lowest, damping, expected_fall = np.inf, FIRST_DAMPING, np.inf
+        obey_limits(model, free)
         copy_row(model[:WIDTH], workspace.best_model)
-        for turn in range(effort.most_steps + 1):
+        for iteration in range(stop_rule.max_steps + 1):
             for row in range(size + 1):
                 for column in range(row + 1):
                     sums[row, column] = 0.0
             for j in range(len(members)):
                 if weights[j] > 0.0:
                     linearise(model, columns, members[j], workspace.rows)
-                    for direction in range(freedom.across):
-                        _add_products(workspace.rows[direction], weights[j], freedom.steps, picked, sums)
-            if sums[size, size] <= lowest or promised < ROUNDING * lowest:
-                lowest, damping = sums[size, size], max(0.1 * damping, LEAST_DAMPING)
+                    for direction in range(free.across):
+                        _add_products(workspace.rows[direction], weights[j], free.steps, picked, sums)
+            if sums[size, size] <= lowest or expected_fall < ROUNDING * lowest:
+                lowest, damping = sums[size, size], max(0.1 * damping, MIN_DAMPING)
                 copy_row(model[:WIDTH], workspace.best_model)
                 for row in range(size + 1):
                     copy_row(sums[row], workspace.best_sums[row])
             else:
                 damping = max(10.0 * damping, RETRY_DAMPING)
                 copy_row(workspace.best_model, model)
-            if turn == effort.most_steps or damping > MAX_DAMPING or lowest == np.inf:
+            if iteration == stop_rule.max_steps or damping > MAX_DAMPING or lowest == np.inf:
                 return
-            promised = _find_step(model, freedom, damping, workspace)
-            if not promised > effort.tolerance * lowest:
+            expected_fall = _find_step(model, free, damping, workspace)
+            if not expected_fall > stop_rule.tolerance * lowest:
                 return
             move_curve(model, workspace.step)
 
     return refit
+
+
+@cache
+def fit_kernel(geometry: Geometry) -> Callable[..., None]:
+    refit = geometry.refit
+
+    @variant(kernel, geometry.project)
+    def fit_each(
+        models: Floats,
+        columns: Floats,
+        offsets: Ints,
+        members: Ints,
+        weights: Floats,
+        free: FreeParameters,
+        stop_rule: StopRule,
+    ) -> None:
+        """Fit model k, in place, to the members and weights at offsets[k]:offsets[k + 1]."""
+        workspace = make_workspace()
+        for k in range(len(models)):
+            start, stop = offsets[k], offsets[k + 1]
+            refit(models[k], columns, members[start:stop], weights[start:stop], free, stop_rule, workspace)
+
+    return fit_each
 
 
 @routine
@@ -123,23 +141,18 @@ def _add_products(row: Floats, weight: float, steps: Ints, picked: Floats, sums:
 
 
 @routine
-def _find_step(model: Floats, freedom: Freedom, damping: float, workspace: Workspace) -> float:
-    """Solve the normal equations, holding at its bound any scalar that would pass it. Returns the promised fall."""
-    steps, sums, factor, solution, step = (
-        freedom.steps,
-        workspace.best_sums,
-        workspace.factor,
-        workspace.solution,
-        workspace.step,
-    )
+def _find_step(model: Floats, free: FreeParameters, damping: float, workspace: Workspace) -> float:
+    """Solve the normal equations, holding at its bound any scalar that would pass it. Returns the expected fall."""
+    steps, sums, factor = free.steps, workspace.best_sums, workspace.factor
+    solution, step = workspace.solution, workspace.step
     size, pinned = len(steps), 0
     for _ in range(size):
         for row in range(size):
             for column in range(row):
                 factor[row, column] = sums[row, column]
-            stiffness = PINNED * sums[row, row] if pinned >> row & 1 else 0.0
-            factor[row, row] = sums[row, row] * (1.0 + damping) + stiffness if sums[row, row] > 0.0 else 1.0
-            solution[row] = sums[size, row] + (stiffness * step[steps[row]] if stiffness > 0.0 else 0.0)
+            constraint = PINNED * sums[row, row] if pinned >> row & 1 else 0.0
+            factor[row, row] = sums[row, row] * (1.0 + damping) + constraint if sums[row, row] > 0.0 else 1.0
+            solution[row] = sums[size, row] + (constraint * step[steps[row]] if constraint > 0.0 else 0.0)
         if not cholesky(factor, size):
             return 0.0
         solve_factored(factor, size, solution)
@@ -150,28 +163,28 @@ def _find_step(model: Floats, freedom: Freedom, damping: float, workspace: Works
             step[steps[row]] = solution[row]
             if steps[row] >= FIRST_SCALAR_STEP:
                 scalar = model[steps[row] + STEP_TO_SLOT]
-                allowed = _limited(scalar + solution[row], scalar, freedom, steps[row])
+                allowed = _limited(scalar + solution[row], scalar, free, steps[row])
                 if allowed != scalar + solution[row]:
                     step[steps[row]], pinned = allowed - scalar, pinned | 1 << row
         if pinned == before:
             break
-    promised = 0.0
+    expected_fall = 0.0
     for row in range(size):
-        promised += step[steps[row]] * sums[size, row]
-    return promised
+        expected_fall += step[steps[row]] * sums[size, row]
+    return expected_fall
 
 
 @routine
-def _limited(value: float, side: float, freedom: Freedom, step: int) -> float:
+def _limited(value: float, side: float, free: FreeParameters, step: int) -> float:
     """The nearest value whose size is within the limits. One that may not be 0 stays on its side of it."""
-    low, high = freedom.lows[step], freedom.highs[step]
+    low, high = free.lows[step], free.highs[step]
     if low == 0.0:
         return min(max(value, -high), high)
     return min(max(value, low), high) if side >= 0.0 else min(max(value, -high), -low)
 
 
 @routine
-def obey_limits(model: Floats, freedom: Freedom) -> None:
-    for step in freedom.steps:
+def obey_limits(model: Floats, free: FreeParameters) -> None:
+    for step in free.steps:
         if step >= FIRST_SCALAR_STEP:
-            model[step + STEP_TO_SLOT] = _limited(model[step + STEP_TO_SLOT], model[step + STEP_TO_SLOT], freedom, step)
+            model[step + STEP_TO_SLOT] = _limited(model[step + STEP_TO_SLOT], model[step + STEP_TO_SLOT], free, step)

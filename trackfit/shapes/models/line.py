@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from trackfit.core.arrays import Floats
 from trackfit.core.maths.vectors import Vec, across, cross, unit
 from trackfit.shapes.models.arc import ARC
-from trackfit.shapes.models.model import FIRST, LAST, SHIFT_V, SHIFT_W, TURN_V, TURN_W, U, framed_model, in_space
-from trackfit.shapes.models.prototype import Prototype, checked_vector
-from trackfit.shapes.models.shape import Shape
+from trackfit.shapes.models.frame import SHIFT_V, SHIFT_W, TURN_V, TURN_W, framed_model, in_space
+from trackfit.shapes.models.model import FIRST, LAST, U
+from trackfit.shapes.models.prototype import Prototype, Shape, checked_vector
 
 
 class Line(Prototype):
@@ -37,7 +37,7 @@ def _model_along(point: Floats, direction: Floats) -> Floats:
 
 
 def principal_axes(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The weighted mean, and unit vectors in rows from the widest spread to the narrowest."""
+    """The weighted mean, and unit vectors in rows from the largest variance to the smallest."""
     mean = weights @ points / weights.sum()
     return mean, np.linalg.eigh((points - mean).T * weights @ (points - mean))[1].T[::-1]
 

@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.shapes.models.least_squares import Effort, Workspace
+from trackfit.shapes.models.geometry import FreeParameters, Geometry
+from trackfit.shapes.models.least_squares import StopRule, Workspace
 from trackfit.shapes.models.model import ORIGIN, blank_model
-from trackfit.shapes.models.prototype import Prototype, checked_vector
-from trackfit.shapes.models.shape import Freedom, Geometry, Shape
+from trackfit.shapes.models.prototype import Prototype, Shape, checked_vector
 
 
 class Point(Prototype):
@@ -55,12 +55,12 @@ def refit(
     columns: Floats,
     members: Ints,
     weights: Floats,
-    freedom: Freedom,
-    effort: Effort,
+    free: FreeParameters,
+    stop_rule: StopRule,
     workspace: Workspace,
 ) -> None:
     """The weighted mean."""
-    for axis in freedom.steps:
+    for axis in free.steps:
         total = moment = 0.0
         for j in range(len(members)):
             total += weights[j]

@@ -1,6 +1,7 @@
 """A prototype as users see it: named parameters, their covariance, and an extent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,13 +10,35 @@ from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
-from trackfit.shapes.models.measuring import columns_of, measure
+from trackfit.shapes.models.geometry import Geometry, columns_of, distance_kernel
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT, SIGMA
-from trackfit.shapes.models.shape import Shape
 
-NUDGE = 1e-5  # of the prototype's size: the step of numerical derivatives
-HOPELESS = 1e50  # times its size: an error this large means that a prototype is not determined
-SAMPLES = 64  # points along a line or an arc, and along each turn of a coil, for drawing it
+DELTA = 1e-5  # of the prototype's size: the step of numerical derivatives
+MAX_ERROR = 1e50  # times its size: an error this large means that a prototype is not determined
+SAMPLES = 64  # points along a line or an arc, and along each turn of a helix, for drawing it
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What the search needs to know about one kind of prototype."""
+
+    name: str
+    geometry: Geometry
+    prototype: "type[Prototype]"  # the class of results
+    steps: Callable[[int], tuple[int, ...] | None]  # those free in so many dimensions; None where it does not exist
+    start: Callable[[Floats, Floats], list[Floats]]  # (points, weights): rough models of them all, to be refitted
+    sample_size: int = 0  # if not 0, proposals pass through this many random points of a patch
+    grows_from: "Shape | None" = None  # else they `start` from patches, and from the points of this simpler shape
+    # Positive parameters whose bounds the compiled fit keeps: the step, and the size of its scalar for a given value.
+    limits: Mapping[str, tuple[int, Callable[[float], Any]]] = field(default_factory=dict)
+
+    def min_points(self, dimensions: int) -> int:
+        """The number of points that determine one prototype."""
+        return -(-len(self.steps(dimensions) or ()) // (dimensions - self.geometry.is_curve))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as the `shape` of the class, so that results can pass between processes."""
+        return getattr, (self.prototype, "shape")
 
 
 class Support(NamedTuple):
@@ -124,7 +147,7 @@ class Prototype:
         points = np.atleast_2d(np.asarray(points, float))
         if points.ndim != 2 or points.shape[1] != self.dimensions:
             raise TrackfitError(f"This {self.kind} needs an n x {self.dimensions} array, not shape {points.shape}.")
-        squares, places = measure(self.shape.geometry)(self.model[None].copy(), columns_of(points))
+        squares, places = distance_kernel(self.shape.geometry)(self.model[None].copy(), columns_of(points))
         return np.sqrt(squares[0]), places[0]
 
     def distance(self, points: ArrayLike) -> Floats:
@@ -132,8 +155,8 @@ class Prototype:
 
     def tangent(self, t: ArrayLike) -> Floats:
         """Unit vectors toward rising t; zero for a point."""
-        nudge = NUDGE * (self.model[LAST] - self.model[FIRST] or 1.0) / max(self.turns, 1.0)
-        chord = self.at(np.add(t, nudge)) - self.at(np.subtract(t, nudge))
+        delta = DELTA * (self.model[LAST] - self.model[FIRST] or 1.0) / max(self.turns, 1.0)
+        chord = self.at(np.add(t, delta)) - self.at(np.subtract(t, delta))
         return chord / np.maximum(np.linalg.norm(chord, axis=-1, keepdims=True), 1e-300)
 
     def position_covariance(self, t: float) -> Floats:
@@ -153,8 +176,8 @@ class Prototype:
         """Mixtures of the free steps, a row each, that move the prototype independently and by about one unit."""
         places = np.linspace(*self.extent, SAMPLES)
         design = self._design(places, np.full(SAMPLES, 1.0 / SAMPLES))
-        axes, strengths, _ = np.linalg.svd(design, full_matrices=False)
-        return (axes / np.maximum(strengths, 1e-4 * strengths[0])).T @ self.step_sizes()
+        axes, singular_values, _ = np.linalg.svd(design, full_matrices=False)
+        return (axes / np.maximum(singular_values, 1e-4 * singular_values[0])).T @ self.step_sizes()
 
     def moved(self, step: Floats) -> Self:
         model = self.model.copy()
@@ -163,7 +186,7 @@ class Prototype:
 
     def _slopes(self, quantity: Callable[["Prototype"], Floats]) -> Floats:
         """The change of a quantity with each free step."""
-        return np.array([quantity(ahead) - quantity(behind) for ahead, behind in self._nudged]) / (2 * NUDGE)
+        return np.array([quantity(ahead) - quantity(behind) for ahead, behind in self._varied]) / (2 * DELTA)
 
     def _design(self, places: Floats, weights: Floats) -> Floats:
         """How each free step, a row each, moves these places across the prototype."""
@@ -172,14 +195,14 @@ class Prototype:
         return (slopes * np.sqrt(weights)[:, None]).reshape(len(slopes), -1)
 
     @cached_property
-    def _nudged(self) -> list[tuple["Prototype", "Prototype"]]:
-        return [(self.moved(NUDGE * step), self.moved(-NUDGE * step)) for step in self.step_sizes()]
+    def _varied(self) -> list[tuple["Prototype", "Prototype"]]:
+        return [(self.moved(DELTA * step), self.moved(-DELTA * step)) for step in self.step_sizes()]
 
     @cached_property
     def _step_covariance(self) -> Floats | None:
         """From the points' residuals alone, so a fit that starts from an earlier one counts nothing twice."""
         if self.support is None:  # a guess is taken as exact
-            return np.zeros((len(self._nudged),) * 2)
+            return np.zeros((len(self._varied),) * 2)
         points, weights = self.support()
         if len(points) == 0 or not np.isfinite(self.sigma):
             return None
@@ -187,11 +210,11 @@ class Prototype:
         scales = np.linalg.norm(design, axis=1)
         if design.shape[1] < len(design) or not scales.all():
             return None
-        axes, strengths, _ = np.linalg.svd(design / scales[:, None], full_matrices=False)
-        if strengths[-1] < 1e-9:
+        axes, singular_values, _ = np.linalg.svd(design / scales[:, None], full_matrices=False)
+        if singular_values[-1] < 1e-9:
             return None
-        root = self.sigma * axes / strengths / scales[:, None]
-        return root @ root.T if np.abs(root).max() < HOPELESS else None
+        root = self.sigma * axes / singular_values / scales[:, None]
+        return root @ root.T if np.abs(root).max() < MAX_ERROR else None
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=8):

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from trackfit.core.errors import TrackfitError, suggest
-from trackfit.shapes.models.shape import Shape
+from trackfit.shapes.models.prototype import Shape
 
 # The file NAME.py in this folder defines the shape as NAME in capitals. It is loaded when the shape is first asked for.
 NAMES = (

@@ -7,25 +7,25 @@ from numpy.typing import ArrayLike
 
 from trackfit.shapes.models import helix
 from trackfit.shapes.models.circle import CIRCLE
-from trackfit.shapes.models.coil import (
-    COIL,
+from trackfit.shapes.models.frame import SHIFT_U, SHIFT_V
+from trackfit.shapes.models.helical import (
     GROWTH,
     GROWTH_STEP,
+    HELICAL,
     RADIUS_STEP,
     SAG_STEP,
     TAPER,
     TAPER_STEP,
+    curve_point,
     profile,
-    station,
 )
-from trackfit.shapes.models.model import FIRST, LAST, SHIFT_U, SHIFT_V
-from trackfit.shapes.models.prototype import checked_vector
-from trackfit.shapes.models.shape import Shape
-from trackfit.shapes.models.winding import wind
+from trackfit.shapes.models.helical_start import helical_starts
+from trackfit.shapes.models.model import FIRST, LAST
+from trackfit.shapes.models.prototype import Shape, checked_vector
 
 
-class Spiral(helix.Coil):
-    """A spiral starts at its wide end, with `radius`, and winds inward to `end_radius`; see also `Coil`.
+class Spiral(helix.HelicalCurve):
+    """A spiral starts at its wide end, with `radius`, and winds inward to `end_radius`; see also `HelicalCurve`.
 
     `growth` is the radius's change per turn at the start, and so negative. Each turn multiplies it by exp(`taper`):
     the taper is 0 for Archimedes' spiral, and growth / radius for a logarithmic one. In space the pitch changes in
@@ -59,7 +59,7 @@ class Spiral(helix.Coil):
 
     @property
     def growth(self) -> float:
-        return -2 * np.pi * abs(float(station(self.model, float(self._start_angle)).widening))
+        return -2 * np.pi * abs(float(curve_point(self.model, float(self._start_angle)).widening))
 
     @property
     def taper(self) -> float:
@@ -67,16 +67,16 @@ class Spiral(helix.Coil):
 
     @property
     def pitch(self) -> float:
-        return 2 * np.pi * float(station(self.model, float(self._start_angle)).climb)
+        return 2 * np.pi * float(curve_point(self.model, float(self._start_angle)).climb)
 
     @property
     def end_pitch(self) -> float:
-        return 2 * np.pi * float(station(self.model, self.model[LAST if self._forward else FIRST]).climb)
+        return 2 * np.pi * float(curve_point(self.model, self.model[LAST if self._forward else FIRST]).climb)
 
     @property
     def length(self) -> float:
         nodes, weights = np.polynomial.legendre.leggauss(32)
-        stations = [station(self.model, t) for t in np.interp(nodes, (-1, 1), self.extent)]
+        stations = [curve_point(self.model, t) for t in np.interp(nodes, (-1, 1), self.extent)]
         speeds = np.linalg.norm([(here.radius, here.widening, here.climb) for here in stations], axis=1)
         return float(weights @ speeds) * np.pi * self.turns
 
@@ -85,4 +85,6 @@ STEPS = {
     2: (SHIFT_U, SHIFT_V, RADIUS_STEP, GROWTH_STEP, TAPER_STEP),
     3: (*helix.STEPS[3], GROWTH_STEP, TAPER_STEP, SAG_STEP),
 }
-SPIRAL = Spiral.shape = Shape("spiral", COIL, Spiral, STEPS.get, partial(wind, widens=True), grows_from=CIRCLE)
+SPIRAL = Spiral.shape = Shape(
+    "spiral", HELICAL, Spiral, STEPS.get, partial(helical_starts, widens=True), grows_from=CIRCLE
+)

@@ -1,6 +1,6 @@
 """How densely a prototype scatters points around itself, and the extent and width that the points suggest.
 
-A prototype spreads COUNT points evenly along its SPAN, each off by a Gaussian of width SIGMA. Noise is uniform in a
+A prototype places COUNT points evenly along its SPAN, each off by a Gaussian of width SIGMA. Noise is uniform in a
 box. Densities are in points per box, so that of the noise is the number of noise points.
 """
 
@@ -13,25 +13,22 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
+from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
-from trackfit.shapes.models.shape import Freedom, Geometry
+from trackfit.shapes.search.tuning import TUNING
 
-LARGEST_LOG = 500.0  # of a density, which in many dimensions could overflow
-FAINT = 0.15  # a point that gains less than this cannot be the end of a prototype
-POOLED_FREEDOM = 10.0  # the width that prototypes share weighs as much as this many of a prototype's own residuals
-SLENDER = 10.0  # a curve spans at least this many sigmas; anything stubbier is a blob
-UNEVEN = 0.75  # real points bunch, so in placing its ends a curve pays only this share for an empty stretch
+MAX_LOG = 500.0  # of a density, which in many dimensions could overflow
 GAIN, LOW, HIGH, LOW_T, HIGH_T = range(5)  # of a bin along a curve: its points' gain, and the outermost of them
 
 
-class Rules(NamedTuple):
+class ShapeSettings(NamedTuple):
     """What is fixed while the prototypes of one shape are fitted."""
 
-    freedom: Freedom
+    free: FreeParameters
     log_volume: float  # of the box
     size: float  # the side of a cube of that volume
     sigma: float  # if given, else 0
-    least_sigma: float
+    min_sigma: float
     pooled_sigma: float  # that of the prototypes found so far, or 0
 
 
@@ -56,10 +53,10 @@ def make_nearby(room: int) -> Nearby:
 
 
 @formula
-def log_peak(model: Floats, rules: Rules) -> float:
+def log_peak(model: Floats, settings: ShapeSettings) -> float:
     """The log of the density on the prototype itself."""
-    across = 0.5 * rules.freedom.across * log(2 * pi * model[SIGMA] ** 2)
-    return min(log(model[COUNT] / model[SPAN]) + rules.log_volume - across, LARGEST_LOG)
+    across = 0.5 * settings.free.across * log(2 * pi * model[SIGMA] ** 2)
+    return min(log(model[COUNT] / model[SPAN]) + settings.log_volume - across, MAX_LOG)
 
 
 @formula
@@ -75,7 +72,7 @@ def span_of(length: float, count: float, sigma: float) -> float:
 
 
 @formula
-def price(n_steps: Any, size: float, sigma: Any, count: Any) -> Any:
+def parameter_cost(n_steps: Any, size: float, sigma: Any, count: Any) -> Any:
     """The cost of a prototype's parameters: the log of how many like it, with any two ends, fit in the box."""
     return n_steps * np.log(1.0 + size / sigma) + 2.0 * np.log(1.0 + count)
 
@@ -94,13 +91,13 @@ def _best_stretch(near: Nearby, count: int, rate: float, period: float, model: F
         place = (near.lengths[j] - least) * per_length
         b = int(place) if 0.0 <= place < n_bins else 0  # a fit that broke down gives NaN
         bins[b, GAIN] += near.shares[j]
-        if near.ratios[j] > FAINT and near.shares[j] > 0.0:
+        if near.ratios[j] > TUNING.min_end_ratio and near.shares[j] > 0.0:
             if near.lengths[j] < bins[b, LOW]:
                 bins[b, LOW], bins[b, LOW_T] = near.lengths[j], near.places[j]
             if near.lengths[j] > bins[b, HIGH]:
                 bins[b, HIGH], bins[b, HIGH_T] = near.lengths[j], near.places[j]
 
-    # A stretch is worth the balance of gains and expected points after its last bin, less that before its first.
+    # The gain of a stretch is the balance of gains and expected points after its last bin, less that before its first.
     # On a closed curve it may instead be all that is left around the widest hole.
     gained, lowest, highest, best, best_hole = 0.0, np.inf, -np.inf, -np.inf, -np.inf
     low_bin = high_bin = first = last = hole_start = hole_end = -1
@@ -129,20 +126,22 @@ def _best_stretch(near: Nearby, count: int, rate: float, period: float, model: F
 
 
 @cache
-def describer(geometry: Geometry) -> Callable[[Floats, Rules, Floats, Nearby, int], float]:
+def em_step_routine(geometry: Geometry) -> Callable[..., float]:
     period, is_curve = geometry.period, geometry.is_curve
 
     @variant(routine, geometry.project)
-    def describe(model: Floats, rules: Rules, weights: Floats, near: Nearby, count: int) -> float:
+    def em_step(model: Floats, settings: ShapeSettings, weights: Floats, near: Nearby, count: int) -> float:
         """One step of expectation-maximisation for all but the geometry. Leaves the points' shares.
 
         Returns the log-likelihood that the prototype adds, or -inf if it has too few points to exist.
         """
-        peak, sigma, rate = log_peak(model, rules), model[SIGMA], model[COUNT] / model[SPAN]
+        peak, sigma, rate = log_peak(model, settings), model[SIGMA], model[COUNT] / model[SPAN]
         for j in range(count):
             near.ratios[j] = exp(peak - near.squares[j] * (0.5 / sigma**2)) / near.backgrounds[j]
             near.shares[j] = weights[near.members[j]] * log(1.0 + near.ratios[j])
-        low, high = _best_stretch(near, count, UNEVEN * rate, period(model), model) if is_curve else (0.0, 0.0)
+        low, high = (
+            _best_stretch(near, count, TUNING.gap_cost_share * rate, period(model), model) if is_curve else (0.0, 0.0)
+        )
         gained = held = scatter = heavy = 0.0
         for j in range(count):
             inside = low <= near.lengths[j] <= high
@@ -152,16 +151,16 @@ def describer(geometry: Geometry) -> Callable[[Floats, Rules, Floats, Nearby, in
             heavy += near.shares[j] * weights[near.members[j]]
             scatter += near.shares[j] * near.squares[j]
         measurements = held * held / max(heavy, held, 1e-300)  # a heavy point is still only one
-        spare = rules.freedom.across * measurements - len(rules.freedom.steps)
+        spare = settings.free.across * measurements - len(settings.free.steps)
         if spare < 0.5:
             return -np.inf
         scatter *= measurements / held
-        if rules.sigma == 0.0:
-            trust = POOLED_FREEDOM if rules.pooled_sigma > 0.0 else 0.0
-            model[SIGMA] = max(sqrt((scatter + trust * rules.pooled_sigma**2) / (spare + trust)), rules.least_sigma)
+        if settings.sigma == 0.0:
+            trust = TUNING.pooled_weight if settings.pooled_sigma > 0.0 else 0.0
+            model[SIGMA] = max(sqrt((scatter + trust * settings.pooled_sigma**2) / (spare + trust)), settings.min_sigma)
         model[COUNT] = held
         if is_curve:
             model[SPAN] = min(span_of(high - low, held, model[SIGMA]), period(model) or np.inf)
         return gained - rate * model[SPAN]
 
-    return describe
+    return em_step

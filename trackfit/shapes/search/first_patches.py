@@ -5,15 +5,15 @@ import numpy as np
 from trackfit.clustering.breathing import global_centres
 from trackfit.clustering.cmeans import fuzzy_centres
 from trackfit.clustering.distances import nearest_centres
-from trackfit.clustering.lloyd import spread_centres
+from trackfit.clustering.lloyd import kmeans_plus_plus
 from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Floats, Ints, offsets_of
-from trackfit.shapes.search.problem import ANY_NUMBER, Scene
+from trackfit.shapes.request import ANY_NUMBER
+from trackfit.shapes.search.problem import Problem
+from trackfit.shapes.search.tuning import TUNING
 
 SEEDINGS = ("kmeans", "cmeans", "mountain")
-PATCHES_PER_CURVE, USUAL_PATCHES = 2, 8
-FUZZY_TURNS = 30
 
 
 def seed_centres(seeding: str, points: Floats, weights: Floats, count: int, stream: Ints) -> Floats:
@@ -22,17 +22,18 @@ def seed_centres(seeding: str, points: Floats, weights: Floats, count: int, stre
         return global_centres(points, weights, count, stream)
     if seeding == "mountain":
         return points[mountain_peaks(points, weights, default_radius(points, weights, count), count)]
-    centres = spread_centres(points, weights, count, stream)
-    fuzzy_centres(points, weights, centres, 2.0, FUZZY_TURNS, 0.0)
+    centres = kmeans_plus_plus(points, weights, count, stream)
+    fuzzy_centres(points, weights, centres, 2.0, TUNING.cmeans_iterations, 0.0)
     return centres
 
 
-def first_patches(scene: Scene, seeding: str) -> Patches:
+def first_patches(problem: Problem, seeding: str) -> Patches:
     """The whole cloud, its clusters by the chosen method, and their parts by k-means."""
     if seeding == "kmeans":
-        return scene.patches
-    wanted = scene.quotas * np.where(scene.curved, PATCHES_PER_CURVE, 1)
-    count = min(int(wanted.sum()) if wanted.max() < ANY_NUMBER else USUAL_PATCHES, scene.count)
-    labels = nearest_centres(scene.points, seed_centres(seeding, scene.points, scene.weights, count, scene.stream))[0]
-    parts = scene.cut(labels.argsort(kind="stable"), offsets=offsets_of(np.bincount(labels)))
-    return Patches(parts.order, np.append(0, parts.starts), np.append(scene.count, parts.stops), parts.leaves + 1)
+        return problem.patches
+    counts = problem.quotas * np.where(problem.curved, TUNING.patches_per_curve, 1)
+    count = min(int(counts.sum()) if counts.max() < ANY_NUMBER else TUNING.usual_patches, problem.count)
+    centres = seed_centres(seeding, problem.points, problem.weights, count, problem.stream)
+    labels = nearest_centres(problem.points, centres)[0]
+    parts = problem.cut(labels.argsort(kind="stable"), offsets=offsets_of(np.bincount(labels)))
+    return Patches(parts.order, np.append(0, parts.starts), np.append(problem.count, parts.stops), parts.leaves + 1)

@@ -1,8 +1,7 @@
 """One problem: the points, the shapes to look for, and what is known about them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,86 +9,80 @@ import numpy as np
 from trackfit.clustering.draws import stream_of
 from trackfit.clustering.patches import Patches, cut_patches
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.shapes.models.bounds import ACCEPTANCE, Bounds, fit_within, slack
-from trackfit.shapes.models.least_squares import EXACT, Effort
-from trackfit.shapes.models.measuring import columns_of, measure, solve
+from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS, fit_within, slack
+from trackfit.shapes.models.geometry import columns_of, distance_kernel, free_parameters
+from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, blank_model
-from trackfit.shapes.models.prototype import Prototype, Support
-from trackfit.shapes.models.shape import Shape, freedom_of
-from trackfit.shapes.search.density import SLENDER, Rules, price, span_of
-from trackfit.shapes.search.point_cloud import Cloud, cloud_of, least_sigma_of, log_volume_of
+from trackfit.shapes.models.prototype import Prototype, Shape, Support
+from trackfit.shapes.request import ANY_NUMBER, ShapeRequest
+from trackfit.shapes.search.density import ShapeSettings, parameter_cost, span_of
+from trackfit.shapes.search.point_index import PointIndex, index_of, log_volume_of, min_sigma_of
+from trackfit.shapes.search.tuning import TUNING
 
-ANY_NUMBER = 2**40  # the quota of a shape whose count is to be found
 ALL_DEPTHS = 100
-THIN = 100.0  # sigmas in a span: a curve this thin is surely one curve, and not a crowd of them
-FROM_ROUGH = Effort(40, 1e-4)
+FROM_ROUGH = StopRule(40, 1e-4)
 
 
-@dataclass(frozen=True)
-class Wanted:
-    shape: Shape
-    quota: int
-    bounds: Bounds
-
-
-class Scene:
-    """Models are kept in one array, sorted by kind: the place of their shape in `wanted`.
+class Problem:
+    """Models are kept in one array, sorted by kind: the place of their shape in `requests`.
 
     Shapes that only serve to seed others are added there with a quota of 0. Weights are scaled to a mean of 1.
     """
 
-    def __init__(self, points: Floats, weights: Floats, wanted: Sequence[Wanted], sigma: float, seed: int) -> None:
+    def __init__(self, points: Floats, weights: Floats, requests: list[ShapeRequest], sigma: float, seed: int) -> None:
         self.points, self.mean_weight, self.sigma = points, float(weights.mean()), sigma
         self.weights, self.columns, self.stream = weights / self.mean_weight, columns_of(points), stream_of(seed)
         self.count, self.dimensions = points.shape
         self.width = len(blank_model(self.dimensions))
-        self.wanted = list(wanted)
-        for want in wanted:
-            if want.shape.grows_from and want.shape.grows_from not in [other.shape for other in self.wanted]:
-                self.wanted.append(Wanted(want.shape.grows_from, 0, {}))
-        self.shapes = [want.shape for want in self.wanted]
-        self.quotas = np.array([want.quota for want in self.wanted])
+        self.requests = list(requests)
+        for request in requests:
+            if request.shape.grows_from and request.shape.grows_from not in [other.shape for other in self.requests]:
+                self.requests.append(ShapeRequest(request.shape.grows_from, 0, {}))
+        self.shapes = [request.shape for request in self.requests]
+        self.quotas = np.array([request.quota for request in self.requests])
         self.curved = np.array([shape.geometry.is_curve for shape in self.shapes])
         # A given number of round clusters could never match the noise in a thin box that their points fill.
         self.counted_clusters = not self.curved.any() and self.quotas.max() < ANY_NUMBER
-        self.log_volume, self.least_sigma = (
-            log_volume_of(points, self.counted_clusters),
-            sigma or least_sigma_of(points),
-        )
+        self.log_volume = log_volume_of(points, self.counted_clusters)
+        self.min_sigma = sigma or min_sigma_of(points)
         self.size = float(np.exp(self.log_volume / self.dimensions))
-        self.rules = [self._rules_for(want) for want in self.wanted]
-        self.loose_bounds = [  # those that the compiled fit does not know about
-            {name: pair for name, pair in want.bounds.items() if name not in (*want.shape.limits, *ACCEPTANCE)}
-            for want in self.wanted
+        self.settings = [self._settings_for(request) for request in self.requests]
+        self.slow_bounds = [  # those that the compiled fit does not know about
+            {
+                name: pair
+                for name, pair in request.bounds.items()
+                if name not in (*request.shape.limits, *ACCEPTANCE_BOUNDS)
+            }
+            for request in self.requests
         ]
         self.random = np.random.default_rng(seed)
-        self.n_steps = np.array([len(rules.freedom.steps) for rules in self.rules])
+        self.n_steps = np.array([len(settings.free.steps) for settings in self.settings])
 
-    def _rules_for(self, want: Wanted) -> Rules:
+    def _settings_for(self, request: ShapeRequest) -> ShapeSettings:
         limits = {}
-        for name, (step, size_of) in want.shape.limits.items():
-            low, high = want.bounds.get(name, (-np.inf, np.inf))
+        for name, (step, size_of) in request.shape.limits.items():
+            low, high = request.bounds.get(name, (-np.inf, np.inf))
             sizes = size_of(max(float(low), 0.0)), size_of(float(high))
             limits[step] = min(sizes), max(sizes)
-        across = self.dimensions - want.shape.geometry.is_curve
-        freedom = freedom_of(want.shape.steps(self.dimensions) or (), across, limits)
-        return Rules(freedom, self.log_volume, self.size, self.sigma, self.least_sigma, 0.0)
+        across = self.dimensions - request.shape.geometry.is_curve
+        free = free_parameters(request.shape.steps(self.dimensions) or (), across, limits)
+        return ShapeSettings(free, self.log_volume, self.size, self.sigma, self.min_sigma, 0.0)
 
     @cached_property
     def patches(self) -> Patches:
         return self.cut(np.arange(self.count))
 
     @cached_property
-    def cloud(self) -> Cloud:
-        return cloud_of(self.points, self.weights, self.patches)
+    def index(self) -> PointIndex:
+        return index_of(self.points, self.weights, self.patches)
 
-    def holding(self, points: Floats, weights: Floats | None = None) -> "Scene":
+    def with_points(self, points: Floats, weights: Floats | None = None) -> "Problem":
         """The same shapes and noise, over other points."""
         other = copy(self)
         other.points, other.columns, other.count = points, columns_of(points), len(points)
         other.weights = np.ones(len(points)) if weights is None else weights / weights.mean()
-        other.stream, other.rules = self.stream.copy(), list(self.rules)
-        for name in ("patches", "cloud"):
+        other.stream, other.settings = self.stream.copy(), list(self.settings)
+        for name in ("patches", "index"):
             vars(other).pop(name, None)
         return other
 
@@ -102,35 +95,36 @@ class Scene:
         return self.shapes[int(model[KIND])].prototype.from_model(model, self.dimensions)
 
     def obeys_bounds(self, model: Floats) -> bool:
-        return bool((slack(self.prototype(model), self.loose_bounds[int(model[KIND])]) >= 0.0).all())
+        return bool((slack(self.prototype(model), self.slow_bounds[int(model[KIND])]) >= 0.0).all())
 
     def refused(self, models: Floats, labels: Ints) -> Bools:
         """Which models break a bound on their extent, their width or the number of their points."""
         refused = np.zeros(len(models), bool)
         for k, kind in enumerate(kinds_of(models)):
-            if bounds := {name: pair for name, pair in self.wanted[kind].bounds.items() if name in ACCEPTANCE}:
+            if bounds := {name: pair for name, pair in self.requests[kind].bounds.items() if name in ACCEPTANCE_BOUNDS}:
                 prototype = self.prototype(models[k])
                 prototype.n_points = int(np.sum(labels == k))
                 refused[k] = (slack(prototype, bounds) < 0.0).any()
         return refused
 
-    def runs(self, models: Floats) -> Iterator[tuple[Shape, Rules, int, int]]:
+    def runs(self, models: Floats) -> Iterator[tuple[Shape, ShapeSettings, int, int]]:
         """Each shape that is present, with where its models start and stop."""
         cuts = models[:, KIND].searchsorted(np.arange(len(self.shapes) + 1)).tolist()
-        for shape, rules, start, stop in zip(self.shapes, self.rules, cuts, cuts[1:], strict=False):
+        for shape, settings, start, stop in zip(self.shapes, self.settings, cuts, cuts[1:], strict=False):
             if stop > start:
-                yield shape, rules, start, stop
+                yield shape, settings, start, stop
 
     def joined(self, *parts: Floats) -> Floats:
         models = np.concatenate([np.empty((0, self.width)), *parts])
         return models[models[:, KIND].argsort(kind="stable")]
 
-    def prices(self, models: Floats) -> Floats:
-        return price(self.n_steps[kinds_of(models)], self.size, models[:, SIGMA], models[:, COUNT])
+    def parameter_costs(self, models: Floats) -> Floats:
+        return parameter_cost(self.n_steps[kinds_of(models)], self.size, models[:, SIGMA], models[:, COUNT])
 
-    def stubby(self, models: Floats) -> Bools:
+    def is_blob(self, models: Floats) -> Bools:
         """Which curves have so wide a scatter that they are blobs."""
-        return self.curved[kinds_of(models)] & (models[:, SPAN] < (0.0 if self.sigma else SLENDER) * models[:, SIGMA])
+        min_aspect = 0.0 if self.sigma else TUNING.min_aspect
+        return self.curved[kinds_of(models)] & (models[:, SPAN] < min_aspect * models[:, SIGMA])
 
     def surplus(self, models: Floats) -> Ints:
         """By how many the models exceed each kind's quota."""
@@ -144,31 +138,33 @@ class Scene:
     def typical_sigma(self, models: Floats) -> float:
         """The median width, by points. Thin curves count most, since a wide one may be several."""
         models = models[models[:, SIGMA].argsort()]
-        slender = np.minimum(models[:, SPAN] / (THIN * models[:, SIGMA]), 1.0)
-        held = (models[:, COUNT] * np.where(self.curved[kinds_of(models)], slender**2, 1.0)).cumsum()
+        thinness = np.minimum(models[:, SPAN] / (TUNING.thin_aspect * models[:, SIGMA]), 1.0)
+        held = (models[:, COUNT] * np.where(self.curved[kinds_of(models)], thinness**2, 1.0)).cumsum()
         return float(models[held.searchsorted(0.5 * held[-1]), SIGMA]) if len(models) > 1 else 0.0
 
     def pool_sigmas(self, models: Floats) -> None:
-        """Let curves lean toward the width of the curves found, and clusters toward that of the clusters."""
+        """Set the sigma that new curves are drawn toward, from the curves found; and likewise for clusters."""
         for is_curve in set(self.curved):
             sigma = self.typical_sigma(models[self.curved[kinds_of(models)] == is_curve])
             for kind in np.flatnonzero(self.curved == is_curve):
-                self.rules[kind] = self.rules[kind]._replace(pooled_sigma=sigma)
+                self.settings[kind] = self.settings[kind]._replace(pooled_sigma=sigma)
 
-    def refit(self, models: Floats, offsets: Ints, hits: Ints, weights: Floats, effort: Effort) -> None:
+    def refit(self, models: Floats, offsets: Ints, hits: Ints, weights: Floats, stop_rule: StopRule) -> None:
         """Fit each model's geometry to its weighted entries, in place."""
-        for shape, rules, start, stop in self.runs(models):
+        for shape, settings, start, stop in self.runs(models):
             own = offsets[start : stop + 1]
-            solve(shape.geometry)(models[start:stop], self.columns, own, hits, weights, rules.freedom, effort)
-        if effort is EXACT:
+            fit_kernel(shape.geometry)(models[start:stop], self.columns, own, hits, weights, settings.free, stop_rule)
+        if stop_rule is EXACT:
             self.enforce_bounds(models, offsets, hits, weights)
 
     def enforce_bounds(self, models: Floats, offsets: Ints, hits: Ints, weights: Floats) -> None:
         for k, kind in enumerate(kinds_of(models)):
-            if self.loose_bounds[kind] and not self.obeys_bounds(models[k]):
+            if self.slow_bounds[kind] and not self.obeys_bounds(models[k]):
                 own = slice(offsets[k], offsets[k + 1])
                 support = Support(self.points[hits[own]], weights[own])
-                bounds = {name: pair for name, pair in self.wanted[kind].bounds.items() if name not in ACCEPTANCE}
+                bounds = {
+                    name: pair for name, pair in self.requests[kind].bounds.items() if name not in ACCEPTANCE_BOUNDS
+                }
                 models[k] = fit_within(self.prototype(models[k]), support, bounds).model
 
     def fitted_to(self, kind: int, members: Ints) -> Floats:
@@ -180,25 +176,26 @@ class Scene:
         if shape.geometry.is_curve:
             runs = np.arange(len(starts) + 1) * size, np.tile(members, len(starts)), np.tile(weights, len(starts))
             self.refit(models, *runs, FROM_ROUGH)
-        squares, places = measure(shape.geometry)(models, self.columns.take(members, axis=1))
+        squares, places = distance_kernel(shape.geometry)(models, self.columns.take(members, axis=1))
         for model, own_squares, own_places in zip(models, squares, places, strict=True):
-            self.outline(model, own_squares, own_places, weights)
-        # A longer coil comes closer to any points, so the best is the one that leaves them the least room.
-        rooms = (squares @ weights) ** (0.5 * (self.dimensions - 1)) * models[:, SPAN] ** shape.geometry.winds
+            self.set_extent(model, members, own_squares, own_places)
+        # A longer helix comes closer to any points, so the best is the one that leaves them the least room.
+        rooms = (squares @ weights) ** (0.5 * (self.dimensions - 1)) * models[:, SPAN] ** shape.geometry.has_turns
         return models[np.nan_to_num(rooms, nan=np.inf).argmin() if len(models) > 1 else 0]
 
     def scatter(self, model: Floats, members: Ints) -> float:
         """The rms distance of some points from a model, in each direction across it."""
         kind = int(model[KIND])
-        squares = measure(self.shapes[kind].geometry)(model[None], self.columns.take(members, axis=1))[0]
-        return float(np.sqrt(squares.mean() / self.rules[kind].freedom.across))
+        squares = distance_kernel(self.shapes[kind].geometry)(model[None], self.columns.take(members, axis=1))[0]
+        return float(np.sqrt(squares.mean() / self.settings[kind].free.across))
 
-    def outline(self, model: Floats, squares: Floats, places: Floats, weights: Floats) -> None:
+    def set_extent(self, model: Floats, members: Ints, squares: Floats, places: Floats) -> None:
         """Set a model's extent, width and count so that it holds all of these points."""
-        geometry, freedom = self.shapes[int(model[KIND])].geometry, self.rules[int(model[KIND])].freedom
+        geometry, free = self.shapes[int(model[KIND])].geometry, self.settings[int(model[KIND])].free
+        weights = self.weights[members]
         model[COUNT], model[SPAN] = max(weights.sum(), 1e-3), 1.0
-        spare = max(freedom.across * model[COUNT] - len(freedom.steps), 0.5 * model[COUNT])
-        model[SIGMA] = self.sigma or max(np.sqrt(weights @ squares / spare), self.least_sigma)
+        spare = max(free.across * model[COUNT] - len(free.steps), 0.5 * model[COUNT])
+        model[SIGMA] = self.sigma or max(np.sqrt(weights @ squares / spare), self.min_sigma)
         if geometry.is_curve and len(places):
             model[FIRST], model[LAST] = _shortest_extent(places, geometry.period(model))
             length = geometry.length(model, model[LAST]) - geometry.length(model, model[FIRST])

@@ -4,73 +4,65 @@ import numpy as np
 
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Floats, Ints
-from trackfit.shapes.models.least_squares import QUICK, Effort
+from trackfit.shapes.models.least_squares import QUICK, StopRule
 from trackfit.shapes.models.model import KIND, SIGMA, SPAN
-from trackfit.shapes.search.growing import Background, grower
-from trackfit.shapes.search.problem import Scene, kinds_of
-from trackfit.shapes.search.sampling import sampler
+from trackfit.shapes.search.growing import Background, growth_kernel
+from trackfit.shapes.search.problem import Problem, kinds_of
+from trackfit.shapes.search.sampling import seed_kernel
 from trackfit.shapes.search.shape_mixture import Mixture
+from trackfit.shapes.search.tuning import TUNING
 
-TRIALS = 0.3  # lines tried for each point of a patch
-TRIALS_PER_SAMPLE_POINT = 4.0  # each further point in a sample multiplies that
-FEW_POINTS = 300  # fewer are searched as thoroughly as this many
-MAX_COILS = 12  # seeds a pass, from patches and again from arcs
-WINDING = Effort(5, 1e-3)  # coils are far from linear in their parameters
-KEPT = 0.5  # of its price: a candidate worth less is not offered for selection
+HELICAL_STEPS = StopRule(5, 1e-3)  # helices and spirals are far from linear in their parameters
 
 
 def propose(
-    scene: Scene, patches: Patches, known: Mixture | None, free: float, rivals: Floats, effort: float = 1.0
+    problem: Problem, patches: Patches, known: Mixture | None, unassigned: float, rivals: Floats, trials: float = 1.0
 ) -> list[Floats]:
     """Grown candidates of every kind. Seeds that repeat a known prototype are skipped."""
     grown: dict[int, Floats] = {}
-    for kind in sorted(range(len(scene.shapes)), key=lambda kind: scene.shapes[kind].grows_from is not None):
-        shape, rules = scene.shapes[kind], scene.rules[kind]
+    for kind in sorted(range(len(problem.shapes)), key=lambda kind: problem.shapes[kind].grows_from is not None):
+        shape, settings = problem.shapes[kind], problem.settings[kind]
         if shape.sample_size:
-            seeds = sample_seeds(scene, kind, patches, effort)
+            seeds = sample_seeds(problem, kind, patches, trials)
         else:
-            parents = grown[scene.shapes.index(shape.grows_from)] if shape.grows_from else None
+            parents = grown[problem.shapes.index(shape.grows_from)] if shape.grows_from else None
             if parents is not None and known is not None:
-                parents = np.concatenate([known.models[scene.curved[kinds_of(known.models)]], parents])
-            seeds = _start_seeds(scene, kind, patches, parents, free)
-        taken = (
-            np.zeros(scene.count)
-            if known is None
-            else known.highest(*kinds_of(known.models).searchsorted([kind, kind + 1]))
-        )
-        background = Background(free, rivals, taken)
-        worths = grower(shape.geometry)(
-            seeds, rules, scene.cloud, background, WINDING if shape.geometry.winds else QUICK
-        )
-        order = (-worths).argsort()
-        kept = seeds[order[(worths > KEPT * scene.prices(seeds))[order]]]
-        grown[kind] = kept[[scene.obeys_bounds(model) for model in kept]] if scene.loose_bounds[kind] else kept
-    return [models for kind, models in grown.items() if scene.quotas[kind] > 0]
+                parents = np.concatenate([known.models[problem.curved[kinds_of(known.models)]], parents])
+            seeds = _start_seeds(problem, kind, patches, parents, unassigned)
+        taken = np.zeros(problem.count) if known is None else known.highest(kind)
+        stop_rule = HELICAL_STEPS if shape.geometry.has_turns else QUICK
+        background = Background(unassigned, rivals, taken)
+        gains = growth_kernel(shape.geometry)(seeds, settings, problem.index, background, stop_rule)
+        order = (-gains).argsort()
+        kept = seeds[order[(gains > TUNING.min_candidate_gain * problem.parameter_costs(seeds))[order]]]
+        grown[kind] = kept[[problem.obeys_bounds(model) for model in kept]] if problem.slow_bounds[kind] else kept
+    return [models for kind, models in grown.items() if problem.quotas[kind] > 0]
 
 
-def sample_seeds(scene: Scene, kind: int, patches: Patches, effort: float) -> Floats:
-    shape = scene.shapes[kind]
-    effort *= TRIALS * TRIALS_PER_SAMPLE_POINT ** (shape.sample_size - 2) * max(FEW_POINTS / scene.count, 1.0)
-    settings = scene.rules[kind], shape.sample_size, effort, scene.width, scene.stream
-    seeds, scores = sampler(shape.geometry)(scene.columns, patches, *settings)
+def sample_seeds(problem: Problem, kind: int, patches: Patches, trials: float) -> Floats:
+    shape = problem.shapes[kind]
+    boost = max(TUNING.small_cloud / problem.count, 1.0)
+    trials *= TUNING.trials_per_point * TUNING.trials_factor ** (shape.sample_size - 2) * boost
+    arguments = problem.settings[kind], shape.sample_size, trials, problem.stream
+    seeds, scores = seed_kernel(shape.geometry)(problem.columns, patches, *arguments)
     seeds[:, KIND] = kind
     return seeds[(-scores).argsort()]
 
 
-def _start_seeds(scene: Scene, kind: int, patches: Patches, parents: Floats | None, noise: float) -> Floats:
+def _start_seeds(problem: Problem, kind: int, patches: Patches, parents: Floats | None, noise: float) -> Floats:
     """Models fitted to whole patches, and to the points of simpler shapes."""
     groups: list[Ints] = [patches.order[start:stop] for start, stop in zip(patches.starts, patches.stops, strict=True)]
     if parents is None:
         groups.reverse()  # small ones first, so that two clusters are not taken for one
     else:
-        most = MAX_COILS + scene.count // 500
-        arcs = Mixture(scene, scene.joined(parents[:most]), noise)
+        most = TUNING.max_helical_seeds + problem.count // 500
+        arcs = Mixture(problem, problem.joined(parents[:most]), noise)
         clear = arcs.densities > noise
         groups = groups[:most] + [arcs.hits[(arcs.owners == k) & clear] for k in range(len(arcs.models))]
-    across, n_steps = scene.rules[kind].freedom.across, scene.n_steps[kind]
-    seeds = scene.joined(*[scene.fitted_to(kind, group)[None] for group in groups if across * len(group) > n_steps])
+    across, n_steps = problem.settings[kind].free.across, problem.n_steps[kind]
+    seeds = problem.joined(*[problem.fitted_to(kind, group)[None] for group in groups if across * len(group) > n_steps])
     seeds = seeds[np.isfinite(seeds).all(axis=1)]
     if parents is None:
         return seeds
-    seeds = seeds[~scene.stubby(seeds)]
-    return seeds[(seeds[:, SIGMA] if not scene.sigma else -seeds[:, SPAN]).argsort()]
+    seeds = seeds[~problem.is_blob(seeds)]
+    return seeds[(seeds[:, SIGMA] if not problem.sigma else -seeds[:, SPAN]).argsort()]

@@ -3,8 +3,9 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats
-from trackfit.shapes.models.coil import GROWTH, RADIUS, RISE
-from trackfit.shapes.models.model import FIRST, LAST, framed_model, in_space
+from trackfit.shapes.models.frame import framed_model, in_space
+from trackfit.shapes.models.helical import GROWTH, RADIUS, RISE
+from trackfit.shapes.models.model import FIRST, LAST
 
 N_AXES = 48
 MAX_POINTS = 400
@@ -24,11 +25,13 @@ TRIAL_AXES = np.vstack([np.eye(3), _hemisphere(N_AXES)])
 def circle_centres(places: np.ndarray, weights: Floats) -> np.ndarray:
     """The centres of algebraic circle fits to rows of complex numbers whose weighted mean is 0."""
     squares = np.abs(places) ** 2
-    spread, skew, pull = squares @ weights, places**2 @ weights, (squares * places) @ weights
-    return (spread * pull - skew * pull.conj()) / np.maximum(spread**2 - np.abs(skew) ** 2, 1e-14 * spread**2 + 1e-300)
+    variance, skew, moment = squares @ weights, places**2 @ weights, (squares * places) @ weights
+    return (variance * moment - skew * moment.conj()) / np.maximum(
+        variance**2 - np.abs(skew) ** 2, 1e-14 * variance**2 + 1e-300
+    )
 
 
-def wind(points: Floats, weights: Floats, widens: bool) -> list[Floats]:
+def helical_starts(points: Floats, weights: Floats, widens: bool) -> list[Floats]:
     """Look along many axes, order the points by azimuth, height or radius, and keep each order's best unwinding."""
     stride = -(-len(points) // MAX_POINTS)
     flat, points, weights = points.shape[1] == 2, in_space(points[::stride]), weights[::stride] + 1e-300

@@ -1,0 +1,54 @@
+"""The shapes that a fit is asked for: how many of each, and within which bounds."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trackfit.core.errors import TrackfitError, suggest
+from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS, Bounds
+from trackfit.shapes.models.prototype import Shape
+from trackfit.shapes.models.registry import shape_named
+
+ANY_NUMBER = 2**40  # the quota of a shape whose count is to be found
+
+
+class ShapeRequest(NamedTuple):
+    shape: Shape
+    quota: int
+    bounds: Bounds
+
+
+def requests_of(counts: Mapping[str, int], bounds: Mapping[str, Any], dimensions: int) -> list[ShapeRequest]:
+    """`bounds` is keyed by parameter, for all shapes that have it, or by a shape's name."""
+    requests, unused, choices = [], set(bounds), set[str]()
+    for name, count in counts.items():
+        shape = shape_named(name)
+        if shape.steps(dimensions) is None:
+            sizes = " or ".join(str(size) for size in (2, 3) if shape.steps(size))
+            raise TrackfitError(f"A {name} needs points in {sizes} dimensions, not {dimensions}. Give a row to each.")
+        known = shape.prototype.from_model(np.zeros(0), dimensions).PARAMETERS + ACCEPTANCE_BOUNDS
+        own = {key: value for key, value in bounds.items() if key in known and not isinstance(value, Mapping)}
+        unused, choices = unused - set(own), choices | set(known)
+        if isinstance(bounds.get(name), Mapping):
+            own, unused = own | dict(bounds[name]), unused - {name}
+        requests.append(ShapeRequest(shape, count, {key: _interval(name, key, own[key], known) for key in own}))
+    for key in unused:
+        raise TrackfitError(f'bounds: "{key}" is no parameter of these shapes. {suggest(str(key), sorted(choices))}')
+    if not any(counts.values()):
+        raise TrackfitError("Every count is 0. Ask for at least one shape.")
+    return [request for request in requests if request.quota]
+
+
+def _interval(shape: str, name: str, pair: Any, known: tuple[str, ...]) -> tuple[Any, Any]:
+    if name not in known:
+        raise TrackfitError(f'bounds: a {shape} has no parameter "{name}". {suggest(str(name), known)}')
+    try:
+        low, high = pair
+        low = np.asarray(-np.inf if low is None else low, float)
+        high = np.asarray(np.inf if high is None else high, float)
+        if np.all(low <= high) and (name != "radius" or (low.ndim == high.ndim == 0 < high)):
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise TrackfitError(f"bounds: {name} needs (low, high), in that order and within its range, not {pair!r}.")

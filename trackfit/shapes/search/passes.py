@@ -1,0 +1,112 @@
+"""The default optimiser: propose, grow, select and refine, again and again on the points that are left."""
+
+import numpy as np
+
+from trackfit.clustering.patches import Patches
+from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
+from trackfit.shapes.models.model import COUNT, SIGMA
+from trackfit.shapes.search.moves import polish
+from trackfit.shapes.search.problem import Problem, kinds_of
+from trackfit.shapes.search.proposing import propose
+from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
+from trackfit.shapes.search.tuning import TUNING
+
+
+def search(problem: Problem, patches: Patches) -> Mixture:
+    """The mixture of lowest objective that is found, starting from these patches."""
+    empty = Mixture(problem, problem.joined(), float(problem.count))
+    found = propose(problem, patches, empty, float(problem.count), empty.totals)
+    # Begin strictly, with thin curves only, for a wide one would hide those under it; and with room to spare,
+    # for with given counts one wrong choice would keep a right one out.
+    pool = problem.joined(*found)
+    widest = TUNING.strict_width * problem.typical_sigma(pool[problem.curved[kinds_of(pool)]]) or np.inf
+    best = polish(_improve(problem, empty, found, problem.quotas + TUNING.spare_prototypes, widest))
+    if _is_complete(best) and not problem.surplus(best.models).any():
+        return best
+    if problem.surplus(best.models).max() > 0:
+        found.append(best.models)
+        trial = choose(problem, best.models, best.noise, problem.quotas)
+        best = polish(_improve(problem, trial, found, problem.quotas, np.inf))
+    elif not _thinner(problem, problem.joined(*found), widest).all():
+        trial = choose(problem, problem.joined(best.models, *found), best.noise, problem.quotas)
+        if trial.full_objective() < best.full_objective() - TUNING.min_pass_gain:
+            best = polish(_improve(problem, trial, found, problem.quotas, np.inf))
+    return choose(problem, best.models, best.noise, problem.quotas) if problem.surplus(best.models).max() > 0 else best
+
+
+def _is_clean(mixture: Mixture) -> bool:
+    """Whether too few points are left to hide another prototype."""
+    return mixture.noise < 1.0 + mixture.problem.n_steps.min()
+
+
+def _is_complete(mixture: Mixture) -> bool:
+    """Whether the given counts are met, by prototypes of one width that explain every point."""
+    problem, models = mixture.problem, mixture.models
+    if len(models) != problem.quotas.sum() or not _is_clean(mixture):
+        return False
+    return bool(models[:, SIGMA].max() < TUNING.strict_width * models[:, SIGMA].min())
+
+
+def _thinner(problem: Problem, models: Floats, widest: float) -> Bools:
+    return ~problem.curved[kinds_of(models)] | (models[:, SIGMA] <= widest)
+
+
+def _improve(problem: Problem, best: Mixture, found: list[Floats], quotas: Ints, widest: float) -> Mixture:
+    """Choose among the candidates found, and add to them, until that no longer helps."""
+    lowest, failures = best.full_objective(), 0
+    min_gain = TUNING.min_pass_gain + TUNING.min_pass_gain_per_point * problem.count
+    for _ in range(TUNING.max_passes):
+        pool = problem.joined(best.models, *found)
+        trial = choose(problem, pool[_thinner(problem, pool, widest)], best.noise, quotas)
+        objective = trial.full_objective()
+        failures = 0 if objective < lowest - min_gain else failures + 1
+        if objective < lowest:
+            best, lowest = trial, objective
+        if _is_complete(best) or failures >= (1 if _is_clean(best) else TUNING.max_idle_passes):
+            break
+        problem.pool_sigmas(best.models)
+        labels, clean = best.labels(), _is_clean(best)
+        if not clean:
+            found += _from_noise(best, labels)
+        if len(best.models) and (clean or failures > 0):
+            found += _from_weak_prototypes(best, labels)
+        if len(best.models) and (clean or (failures == 0) != (len(problem.missing(best.models)) > 0)):
+            found += _from_each_prototype(best, labels)
+    return best
+
+
+def _from_noise(best: Mixture, labels: Ints) -> list[Floats]:
+    problem = best.problem
+    return propose(problem, problem.cut(np.flatnonzero(labels < 0)), None, best.noise, best.totals, TUNING.later_trials)
+
+
+def _from_each_prototype(best: Mixture, labels: Ints) -> list[Floats]:
+    """Better prototypes among the points of each old one."""
+    problem, members = best.problem, labels.argsort(kind="stable")[np.sum(labels < 0) :]
+    patches = problem.cut(members, depth=1, offsets=offsets_of(np.bincount(labels[members])))
+    return propose(problem, patches, best, float(problem.count), np.zeros(problem.count), 1.0 / TUNING.later_trials)
+
+
+def _from_weak_prototypes(best: Mixture, labels: Ints) -> list[Floats]:
+    """The pieces of a shape that was missed hide it. Set some weaker prototypes aside, and it stands out."""
+    problem = best.problem
+    strengths = best.net_gains() / best.models[:, COUNT] * problem.random.uniform(0.5, 1.5, len(best.models))
+    strong = strengths > np.sort(strengths)[int(TUNING.weak_share * len(strengths))]
+    rest, kept = np.flatnonzero(~np.append(strong, False)[labels]), best.densities * strong[best.owners]
+    rivals = np.bincount(best.hits, kept, problem.count).astype(float)
+    return propose(problem, problem.cut(rest, depth=1), None, float(len(rest)), rivals, TUNING.later_trials)
+
+
+def choose(problem: Problem, models: Floats, noise: float, quotas: Ints) -> Mixture:
+    """Select among the candidates, refine those chosen, and drop any that then do not pay."""
+    pool = Mixture(problem, models, max(noise, TUNING.min_noise_share * problem.count))
+    pool.estimate_noise(pool.highest(), 4)
+    noise, pool.noise = pool.noise, max(pool.noise, TUNING.min_noise_share * problem.count)
+    chosen = Mixture(problem, pool.selected(quotas), noise)
+    while True:
+        chosen.refine((POSTERIOR,), TUNING.refinement_steps, 0.25 * TUNING.min_pass_gain)
+        needless = np.concatenate([np.flatnonzero(problem.is_blob(chosen.models)), chosen.needless()])
+        if len(needless) == 0:
+            return chosen
+        weakest = needless[: (len(needless) + 1) // 2]  # the others may pay once these are gone
+        chosen = Mixture(problem, np.delete(chosen.models, weakest, axis=0), chosen.noise)

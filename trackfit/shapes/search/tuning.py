@@ -1,0 +1,72 @@
+"""The tuned constants of the search for shapes.
+
+None is derived. They were set by trial on the scenes and labelled sets of benchmarks/shapes.py, and each group says
+what it trades off. Gains and costs are in units of log-likelihood.
+"""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    # The model. These trade false shapes in noise against faint true ones.
+    min_box_side: float = 0.25  # of the box's longest side, since one straight line does not show where noise can be
+    box_margin: float = 10.0  # the box is wider by this over the number of points, since few points understate it
+    min_noise: float = 0.5  # points; clean data do not prove that noise is impossible
+    min_aspect: float = 10.0  # a curve spans at least this many sigmas; anything shorter is a blob
+    thin_aspect: float = 100.0  # a curve that spans this many sigmas is surely one curve and not several
+    pooled_weight: float = 10.0  # the sigma that prototypes share counts as this many of a prototype's own residuals
+    min_end_ratio: float = 0.15  # a curve cannot end at a point where its density is below this share of the others'
+    gap_cost_share: float = 0.75  # real points bunch, so in placing its ends a curve pays only this share for a gap
+
+    # Seeds. More trials find fainter shapes, and take longer in proportion.
+    patches_per_curve: int = 2  # first patches that c-means or mountain clustering cuts for each curve asked for
+    usual_patches: int = 8  # and their number if the counts are to be found
+    cmeans_iterations: int = 30
+    trials_per_point: float = 0.3  # lines tried for each point of a patch
+    trials_factor: float = 4.0  # each further point that a shape needs multiplies the trials by this
+    later_trials: float = 2.0  # and so do the passes after the first
+    small_cloud: int = 300  # fewer points get as many trials as this many
+    max_scored_points: int = 256  # of a patch, on which a trial curve is scored
+    widest_band: float = 0.25  # half the width of the widest band in which they are counted, in patch radii
+    n_bands: int = 6  # each is half as wide as the one before
+    band_sigmas: float = 2.0  # half a band's width, in the seed's sigmas
+    min_seed_score: float = 2.0
+    max_helical_seeds: int = 12  # in a pass, from patches and again from arcs
+
+    # Growth. Looser limits carry a seed further, but waste time on false seeds and let it swallow its neighbours.
+    min_new_share: float = 0.25  # a seed is grown only if earlier ones leave this share of its gain
+    max_growth_steps: int = 100
+    min_growth_gain: float = 0.5  # a step that gains less has stalled
+    gap_density_share: float = 0.5  # a stalled seed takes one step at this share of its density, to cross a gap
+    growth_reach: float = 1.5  # points are sought this many spans past each end
+    refinement_reach: float = 0.4  # and this many once a prototype has been selected
+    search_depth: float = 3.5  # and sideways until the log of the density lies this far below the background's
+    max_widening: float = 2.0  # a curve's sigma may grow to this many times its seed's
+    min_seed_gain: float = 0.4  # a seed that gains less than this share of its cost after two steps is given up
+    min_candidate_gain: float = 0.5  # and one that ends below this share is not offered for selection
+
+    # Passes and moves. More of them mend more wrong choices, and each is judged on the whole cloud.
+    max_passes: int = 20
+    max_idle_passes: int = 2  # in a row that may gain nothing
+    min_pass_gain: float = 2.0
+    min_pass_gain_per_point: float = 1e-3  # is added, since in a large cloud chance offers small gains without end
+    strict_width: float = 1.7  # the first passes take curves of up to this many times the typical sigma
+    spare_prototypes: int = 8  # and this many of each shape beyond the given counts
+    weak_share: float = 0.55  # of the prototypes, whose points a pass searches afresh
+    min_noise_share: float = 0.05  # selection assumes this much noise, so that single points do not earn a shape
+    refinement_steps: int = 10  # after each selection
+    split_width: float = 1.3  # a curve of this many times the typical sigma may be two that nearly coincide
+    max_simpler_scatter: float = 1.25  # a simpler shape is tried if it leaves at most this many times the scatter
+    count_penalty: float = 0.75  # a move pays this share of a prototype's cost for each one too many or too few
+    max_splits: int = 3
+    max_moves: int = 12  # of each kind
+    annealing: tuple[float, ...] = (2.0, 1.4, 1.0)  # the temperatures of a fuzzy fit
+    explained_share: float = 0.95  # shapes that hold this share of the points need no random restarts
+
+    # Large clouds. Smaller samples are quicker, and show fewer of the faint shapes at once.
+    first_sample: int = 2500  # points
+    sample_growth: int = 6  # each sample is this many times the one before
+    min_sample_points: int = 80  # a prototype is kept if it holds this many points of a sample
+
+
+TUNING = Tuning()
