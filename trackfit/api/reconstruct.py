@@ -30,7 +30,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike
 from trackfit.io.events.memory import as_hit_table, source_without_z
 from trackfit.tracking.layers.layer_tracking import track_in_layers
-from trackfit.tracking.track_records import Tracked, track_columns
+from trackfit.tracking.result_tables import Tracked, noise_labels, result_tables
 from trackfit.vertexing.vertex_finding import vertex_tables
 
 Tables = dict[str, Table]
@@ -164,8 +164,7 @@ def _guarded(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Ta
             raise
         nothing = Table(hits.events, np.zeros(2, np.int64), {name: hits[name][:0] for name in hits.columns})
         tables = _tables(nothing, detector, fuzzy, vertices)
-        count = hits.offsets[-1]
-        tables["labels"] = _hit_table(hits, np.full(count, -1), np.full((count, 3), np.nan), np.full(count, np.nan))
+        tables["labels"] = noise_labels(hits)
         tables["events"].columns.update(n_hits=hits.counts, problem=np.array([str(error) or "out of memory"]))
         return tables
 
@@ -173,28 +172,14 @@ def _guarded(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Ta
 def _tables(hits: Table, detector: Detector, fuzzy: bool, vertices: bool) -> Tables:
     groups = Groups(hits) if "label" in hits else None
     tracked = _track(hits, detector, fuzzy, groups.places if groups else None)
-    labels = tracked.labels
+    tables = result_tables(hits, tracked, fuzzy)
+    events = tables["events"]
+    events.columns["problem"] = problems_of(events["n_hits"], events["n_outside"])
     if groups:
-        tracked.rows["track_id"], labels = groups.ids, groups.ids_of(labels, hits)
-    tracks = Table(hits.events, tracked.offsets, track_columns(tracked.rows) | tracked.extra)
-    counts = hits.counts
-    events = {"n_hits": counts, "n_outside": tracked.outside, "n_tracks": tracks.counts}
-    tables = {
-        "events": Table(
-            hits.events, np.arange(len(hits) + 1), events | {"problem": problems_of(counts, tracked.outside)}
-        ),
-        "labels": _hit_table(hits, labels, tracked.residuals, tracked.chi2),
-        "tracks": tracks,
-    }
-    if vertices:
-        tables |= vertex_tables(tracked.rows, tracks, detector)
-    if tracked.memberships is not None:
-        links = tracked.memberships
-        hit_ids = hits["hit_id"][links["hit"] + np.repeat(hits.offsets[:-1], links.counts)]
-        track_ids = groups.ids_of(links["track_id"], links) if groups else links["track_id"]
-        columns = {"hit_id": hit_ids, "track_id": track_ids, "weight": links["weight"]}
-        tables["memberships"] = Table(hits.events, links.offsets, columns)
-    return tables
+        tracked.rows["track_id"] = groups.ids
+        for table in (tables[name] for name in ("labels", "memberships") if name in tables):
+            table.columns["track_id"] = groups.ids_of(table["track_id"], table)
+    return tables | vertex_tables(tracked.rows, tables["tracks"], detector) if vertices else tables
 
 
 def _track(hits: Table, detector: Detector, fuzzy: bool, labels: Ints | None) -> Tracked:
@@ -203,11 +188,3 @@ def _track(hits: Table, detector: Detector, fuzzy: bool, labels: Ints | None) ->
 
         return track_in_gas(hits, detector, fuzzy, labels)
     return track_in_layers(hits, detector, fuzzy, labels)
-
-
-def _hit_table(hits: Table, labels: Ints, residuals: Any, chi2: Any) -> Table:
-    with np.errstate(over="ignore"):  # a fit that diverged is flagged in its own row
-        x, y, z = residuals.T.astype(np.float32, order="C")  # seven digits are plenty for a residual
-        chi2 = chi2.astype(np.float32)
-    columns = {"residual_x": x, "residual_y": y, "residual_z": z, "chi2": chi2}
-    return Table(hits.events, hits.offsets, {"hit_id": hits["hit_id"], "track_id": labels} | columns)

@@ -10,7 +10,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.detector.loading import build_detector
-from trackfit.tracking.layers.layer_tracking import find_labels, fit_links
+from trackfit.tracking.layers.layer_tracking import find_labels, fit_labels
 from trackfit.tracking.measurements import locate
 from trackfit.tracking.track_records import SOUND
 
@@ -31,11 +31,11 @@ def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Dete
         for _ in range(FITS_PER_SEARCH):
             detector = build_detector(keys)
             located = locate(hits, detector.geometry)
-            rows, offsets, links, _link_offsets, _outside = fit_links(hits, located, labels, detector, fuzzy=False)
+            rows, _, links, *_ = fit_labels(hits, located, labels, detector, fuzzy=False)
             good = (rows["status"] == SOUND) & (rows["ndf"] >= min(np.median(rows["ndf"]) if len(rows) else 0, 7))
             if good.sum() < MIN_TRACKS:
                 return detector
-            row_of = links["track"] + np.repeat(offsets[:-1], hits.counts)
+            row_of = links["track"]
             used = np.flatnonzero((links["track"] != NOISE) & (links["weight"] > 0.5))
             used = used[good[row_of[used]]]
             _rescale(keys, detector, located["layer"][used], links[used], rows["qop"][row_of[used]], keep_resolutions)

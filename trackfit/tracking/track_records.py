@@ -1,22 +1,19 @@
 """The row that every track has, whichever finder or outside program it came from."""
 
 from math import copysign, nan, sqrt
-from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.arrays import Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import where
 from trackfit.core.maths.vectors import Vec, load, scaled, store
-from trackfit.core.table import Table
 from trackfit.propagation.perigee import move_to_perigee, perigee_jacobian, perigee_parameters
 from trackfit.propagation.state import Matrix5, State, in_standard_frame, state_at, store_matrix5, transformed
 
 SOUND, TOO_FEW_HITS, NOT_CONVERGED, POOR_FIT, BAD_COVARIANCE = range(5)
 REASONS = np.array(["", "too few hits", "not converged", "poor fit", "bad covariance"])
 POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
-SMALLEST_MEMBERSHIP = 1e-3  # of a hit, that is reported
 SMALLEST_QOP = 1e-6  # a straight track in a field is given 1 PeV, so that its momentum keeps its direction
 
 TRACK = np.dtype(
@@ -79,16 +76,3 @@ def track_columns(rows: Records) -> dict[str, np.ndarray]:
     columns = {name: rows[name] for name in TRACK.names or ()}
     status = columns.pop("status")
     return columns | {"is_valid": status == SOUND, "reason": REASONS[status]}
-
-
-class Tracked(NamedTuple):
-    """What a tracker returns for a run of events."""
-
-    rows: Records  # TRACK
-    offsets: Ints  # of the rows, by event
-    labels: Ints  # for each hit: the place of its track in its event, or NOISE
-    residuals: Floats  # for each hit, n x 3: the hit minus its track; NaN for noise
-    chi2: Floats  # for each hit
-    outside: Ints  # for each event: how many hits lie in no sensitive part of the detector
-    memberships: Table | None  # if fuzzy: hit (its place in the event), track_id and weight
-    extra: dict[str, np.ndarray]  # further columns of the tracks

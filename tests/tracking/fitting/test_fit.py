@@ -9,6 +9,7 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.layers.layer_tracking import find_labels, track_in_layers
 from trackfit.tracking.measurements import locate
+from trackfit.tracking.result_tables import result_tables
 
 
 def some_of(table, places):
@@ -25,13 +26,17 @@ def test_a_track_does_not_depend_on_those_that_share_its_vector(name):
     table = crowded_event(detector)
     labels = find_labels(locate(table, detector.geometry), table.offsets, detector)
     together = track_in_layers(table, detector, False, labels)
+    residuals = result_tables(table, together, False)["labels"]
     assert len(set(together.rows["n_hits"])) > 3
     for k, row in enumerate(together.rows):
         own = np.flatnonzero(labels == k)[::-1]
-        alone = track_in_layers(some_of(table, own), detector, False, np.zeros(len(own), np.int64))
+        hits = some_of(table, own)
+        alone = track_in_layers(hits, detector, False, np.zeros(len(own), np.int64))
+        own_residuals = result_tables(hits, alone, False)["labels"]
         alone.rows["track_id"] = k
         assert alone.rows[0].tobytes() == row.tobytes()
-        np.testing.assert_array_equal(alone.residuals, together.residuals[own])
+        for name in ("residual_x", "residual_y", "residual_z"):
+            np.testing.assert_array_equal(own_residuals[name], residuals[name][own])
 
 
 @pytest.mark.parametrize("name", ["generic", "velo"])

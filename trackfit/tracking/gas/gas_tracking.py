@@ -1,7 +1,5 @@
 """Tracking in a detector with gas, for a run of events."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of
@@ -15,21 +13,12 @@ from trackfit.tracking.gas.cloud import make_cloud
 from trackfit.tracking.gas.finding.gas_finder import find
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
 from trackfit.tracking.gas.links import LINK, links_of
-from trackfit.tracking.gas.track_rows import extra_columns, track_rows
+from trackfit.tracking.gas.track_rows import gas_columns, track_rows
 from trackfit.tracking.measurements import locate
-from trackfit.tracking.track_records import SMALLEST_MEMBERSHIP, TRACK, Tracked
+from trackfit.tracking.result_tables import LINK_FIELDS, Tracked
+from trackfit.tracking.track_records import TRACK
 
 MIN_IN_GAS = 3  # a given group with fewer hits there, and some on layers, is fitted as a track in layers
-
-
-class Part(NamedTuple):
-    """Some of the tracks of a run. Their links refer to their places here."""
-
-    rows: Records
-    events: Ints
-    ranks: Ints  # the order of the tracks in their event, among those of all parts
-    links: Records
-    extra: dict[str, np.ndarray]
 
 
 def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None) -> Tracked:
@@ -37,7 +26,7 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
 
     Tracks are found in the gas, and followed from there into any layers. The layers' other hits are then tracked alone.
     """
-    events, points = table.owners, np.column_stack([table[axis] for axis in "xyz"])
+    points = np.column_stack([table[axis] for axis in "xyz"])
     gas, has_sensors = detector.gas, detector.geometry.layers["is_sensitive"].any()
     assert gas is not None
     hits = locate(table, detector.geometry) if len(detector.geometry.layers) else None
@@ -49,37 +38,31 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
     if hits is not None:
         hits["layer"][~on_layer] = NO_LAYER
 
-    parts = [_in_gas(table, detector, fuzzy, labels, events, points, in_gas, hits)]
-    if has_sensors:
-        parts.append(_in_layers(table, detector, fuzzy, labels, events, on_layer, parts[0]))
-    tracked = _merged(table, parts, fuzzy)
-    tracked.outside[:] = np.bincount(events[~is_near & ~on_layer], minlength=len(table))
-    return tracked
+    tracked = _from_gas(table, detector, fuzzy, labels, points, in_gas, hits)
+    tracked.event_columns["n_outside"] = np.bincount(table.owners[~is_near & ~on_layer], minlength=len(table))
+    if not has_sensors:
+        return tracked
+    is_free = on_layer if labels is None else on_layer & (labels != NOISE)
+    is_free[tracked.links["hit"][(tracked.links["weight"] > 0.0) | (labels is not None)]] = False
+    return _merged(tracked, _from_layers(table, detector, fuzzy, labels, np.flatnonzero(is_free)))
 
 
-def _in_gas(
-    table: Table,
-    detector: Detector,
-    fuzzy: bool,
-    labels: Ints | None,
-    events: Ints,
-    points: Floats,
-    in_gas: Bools,
-    hits: Records | None,
-) -> Part:
+def _from_gas(
+    table: Table, detector: Detector, fuzzy: bool, labels: Ints | None, points: Floats, in_gas: Bools, hits: Records
+) -> Tracked:
+    """The tracks that have hits in the gas. `hits` are all hits as located on the layers, or None if there are none."""
     volume, gas = detector.volume, detector.gas
     assert gas is not None
-    clouds, n_clouds = events, len(table)
+    clouds, n_clouds, track_labels = table.owners, len(table), np.zeros(1, np.int64)
     if labels is not None:
-        clouds, track_events, ranks = _groups_in_gas(labels, events, in_gas)
-        in_gas, n_clouds = in_gas & (clouds != NOISE), len(ranks)
+        clouds, track_events, track_labels = _groups_in_gas(labels, table.owners, in_gas)
+        in_gas, n_clouds = in_gas & (clouds != NOISE), len(track_labels)
     places = np.flatnonzero(in_gas)
     charges = table["charge"][places] if "charge" in table else np.zeros(len(places))
     cloud, order = make_cloud(volume, clouds[places], n_clouds, points[places], _variances(table, gas, places), charges)
     if labels is None:
         mixture, misfits = find(volume, cloud)
-        track_events = mixture.spirals.tracks["event"].copy()
-        ranks = np.arange(len(track_events))
+        track_events = mixture.spirals.tracks["event"]
     else:
         from trackfit.tracking.gas.finding.given_groups import fit_groups
 
@@ -91,8 +74,10 @@ def _in_gas(
     mixture.constrain_to_vertices()
     links = np.concatenate([links_of(mixture, places[order]), layer_links], dtype=LINK)
     rows = track_rows(volume, mixture.spirals, points, links, fuzzy)
+    rows["track_id"] = track_labels
     names = [species.name for species in gas.hypotheses(detector.particles.mass)]
-    return Part(rows, track_events, ranks, links, extra_columns(volume, names, mixture.spirals, rows, misfits))
+    offsets = np.searchsorted(track_events, np.arange(len(table) + 1))
+    return Tracked(rows, offsets, links, gas_columns(volume, names, mixture.spirals, rows, misfits), {})
 
 
 def _groups_in_gas(labels: Ints, events: Ints, in_gas: Bools) -> tuple[Ints, Ints, Ints]:
@@ -142,67 +127,36 @@ def _join_layers(mixture: Mixture, detector: Detector, hits: Records, offsets: I
 
         links = find_layer_hits(mixture.volume, geometry, mixture.spirals, hits, offsets)
     fit_with_layers(mixture, geometry, hits, links)
+    mixture.share_hits()
     return links
 
 
-def _in_layers(
-    table: Table, detector: Detector, fuzzy: bool, labels: Ints | None, events: Ints, on_layer: Bools, gas: Part
-) -> Part:
-    """The tracks in the hits on layers that the tracks from the gas have left."""
+def _from_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None, places: Ints) -> Tracked:
+    """The tracks among the hits in these rows, which lie on layers and which no track from the gas has taken."""
     from trackfit.tracking.layers.layer_tracking import track_in_layers
 
-    is_free, own_labels = on_layer.copy(), None
-    is_free[gas.links["hit"][gas.links["is_best"] | (labels is not None)]] = False
+    events, own_labels, track_labels = table.owners[places], None, np.zeros(1, np.int64)
     if labels is not None:
-        is_free &= labels != NOISE
-    places = np.flatnonzero(is_free)
-    offsets = offsets_of(np.bincount(events[places], minlength=len(table)))
-    if labels is not None:
-        groups, group_events, group_labels = _numbered(events[places], labels[places])
-        own_labels = groups - np.searchsorted(group_events, events[places])
+        groups, group_events, track_labels = _numbered(events, labels[places])
+        own_labels = groups - np.searchsorted(group_events, events)
+    offsets = offsets_of(np.bincount(events, minlength=len(table)))
     rest = Table(table.events, offsets, {name: column[places] for name, column in table.columns.items()})
     tracked = track_in_layers(rest, detector, fuzzy, own_labels)
-
-    links = np.zeros(len(places), LINK)
-    links["hit"], links["track"] = places, tracked.labels + tracked.offsets[events[places]]
-    links["is_best"], links["miss"], links["chi2"] = True, tracked.residuals, tracked.chi2
-    links = links[tracked.labels != NOISE]
-    if (shares := tracked.memberships) is not None:
-        more = np.zeros(shares.offsets[-1], LINK)
-        more["hit"] = places[shares["hit"] + np.repeat(offsets[:-1], shares.counts)]
-        more["track"] = shares["track_id"] + np.repeat(tracked.offsets[:-1], shares.counts)
-        more["weight"] = shares["weight"]
-        links = np.concatenate([links, more], dtype=LINK)
-    ranks = len(gas.rows) + np.arange(len(tracked.rows)) if labels is None else group_labels
-    extra = {name: np.full(len(ranks), "" if name == "species" else np.nan) for name in gas.extra}
-    return Part(tracked.rows, np.repeat(np.arange(len(table)), np.diff(tracked.offsets)), ranks, links, extra)
+    tracked.rows["track_id"], tracked.links["hit"] = track_labels, places[tracked.links["hit"]]
+    return tracked._replace(links=tracked.links[tracked.links["track"] != NOISE])
 
 
-def _merged(table: Table, parts: list[Part], fuzzy: bool) -> Tracked:
-    events = np.concatenate([part.events for part in parts])
-    order = np.lexsort((np.concatenate([part.ranks for part in parts]), events))
-    offsets = offsets_of(np.bincount(events, minlength=len(table)))
-    rows, ids = np.concatenate([part.rows for part in parts], dtype=TRACK)[order], np.empty(len(order), np.int64)
-    rows["track_id"] = ids[order] = Table(table.events, offsets, {}).places
-    extra = {name: np.concatenate([part.extra[name] for part in parts])[order] for name in parts[0].extra}
-
-    count = table.offsets[-1]
-    labels, residuals, chi2 = np.full(count, NOISE), np.full((count, 3), np.nan), np.full(count, np.nan)
-    shared, first = [], 0
-    for part in parts:
-        links, best = part.links, np.flatnonzero(part.links["is_best"])
-        hits = links["hit"][best]
-        labels[hits], chi2[hits] = ids[first + links["track"][best]], links["chi2"][best]
-        residuals[hits] = links["miss"][best]
-        if fuzzy:
-            kept = links[links["weight"] >= SMALLEST_MEMBERSHIP]
-            shared.append((kept["hit"], ids[first + kept["track"]], kept["weight"]))
-        first += len(part.rows)
-    memberships = _memberships(table, *map(np.concatenate, zip(*shared, strict=True))) if fuzzy else None
-    return Tracked(rows, offsets, labels, residuals, chi2, np.zeros(len(table), np.int64), memberships, extra)
-
-
-def _memberships(table: Table, hits: Ints, track_ids: Ints, weights: Floats) -> Table:
-    order = np.lexsort((track_ids, hits))
-    columns = {"hit": table.places[hits[order]], "track_id": track_ids[order], "weight": weights[order]}
-    return Table(table.events, np.searchsorted(hits[order], table.offsets), columns)
+def _merged(gas: Tracked, layers: Tracked) -> Tracked:
+    """The tracks of both. In an event they are sorted by track_id, which is the given label or else 0."""
+    events = np.concatenate([np.repeat(np.arange(len(o) - 1), np.diff(o)) for o in (gas.offsets, layers.offsets)])
+    rows = np.concatenate([gas.rows, layers.rows], dtype=TRACK)
+    order = np.lexsort((rows["track_id"], events))
+    links = np.concatenate([gas.links, np.zeros(len(layers.links), LINK)], dtype=LINK)
+    links[LINK_FIELDS][len(gas.links) :] = layers.links[LINK_FIELDS]
+    links["track"][len(gas.links) :] += len(gas.rows)
+    links["track"] = np.argsort(order)[links["track"]]
+    columns = {
+        name: np.append(column, np.full(len(layers.rows), "" if column.dtype.kind == "U" else np.nan))[order]
+        for name, column in gas.more_columns.items()
+    }
+    return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, gas.event_columns)

@@ -1,11 +1,10 @@
-"""Which hit belongs to which track in the end, and how well."""
+"""The links between hits and fitted tracks in gas, from which the result tables are made."""
 
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import store
-from trackfit.engine.memberships import HARD, assign
 from trackfit.tracking.gas.fitting.entries import Entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
 from trackfit.tracking.gas.knots import Spirals, in_space, state_of_knot
@@ -16,7 +15,6 @@ LINK = np.dtype(
         ("track", "i8"),
         ("knot", "i8"),
         ("weight", "f8"),
-        ("is_best", "?"),  # the hit's label is this track
         ("lever", "f8"),
         ("miss", "f8", 3),
         ("chi2", "f8"),
@@ -27,10 +25,8 @@ LINK = np.dtype(
 
 def links_of(mixture: Mixture, places: Ints) -> Records:
     """A link for each entry. `places` are the rows of the cloud's hits."""
-    candidates, best = mixture.entries.candidates, np.empty(len(mixture.weights))
-    assign(candidates, len(places), HARD, best)
-    links = np.empty(len(best), LINK)
-    links["hit"], links["weight"], links["is_best"] = places[candidates.hits], mixture.weights, best > 0.0
+    links = np.empty(len(mixture.weights), LINK)
+    links["hit"], links["weight"] = places[mixture.entries.candidates.hits], mixture.weights
     _fill(mixture.spirals, mixture.entries, links)
     return links
 

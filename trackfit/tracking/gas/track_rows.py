@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Record, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, store
 from trackfit.detector import stopping
@@ -25,6 +25,7 @@ from trackfit.propagation.state import (
     v_axis,
 )
 from trackfit.tracking.gas.knots import OF_STATE, RATE, Spirals, chord_after, knots_of, state_of_knot
+from trackfit.tracking.result_tables import best_links
 from trackfit.tracking.track_records import (
     NOT_CONVERGED,
     POOR_CHI2_PER_NDF,
@@ -43,24 +44,26 @@ LARGEST_LAST_MOVE = 25.0  # chi2
 def track_rows(volume: Volume, spirals: Spirals, points: Floats, links: Records, fuzzy: bool) -> Records:
     """The TRACK rows. `points` are the positions of the links' hits."""
     rows = np.zeros(len(spirals.tracks), TRACK)
-    _count(points, links, fuzzy, rows)
+    _sum_links(points, links, best_links(links, len(points)), fuzzy, rows)
     _describe(volume, spirals, rows)
     return rows
 
 
 @kernel
-def _count(points: Floats, links: Records, fuzzy: bool, rows: Records) -> None:
+def _sum_links(points: Floats, links: Records, best: Ints, fuzzy: bool, rows: Records) -> None:
+    """Add up each track's hits, chi2 and measurements, and find its first and last hit."""
     ends = np.empty((len(rows), 2), np.float64)
     for k in range(len(rows)):
         ends[k, 0], ends[k, 1] = inf, -inf
-    for link in links:
-        row, weight = rows[link.track], link.weight if fuzzy else 1.0 * link.is_best
-        row.chi2, row.ndf, row.n_hits = row.chi2 + weight * link.chi2, row.ndf + 2.0 * weight, row.n_hits + link.is_best
+    for place, link in enumerate(links):
+        is_best = best[link.hit] == place
+        row, weight = rows[link.track], link.weight if fuzzy else 1.0 * is_best
+        row.chi2, row.ndf, row.n_hits = row.chi2 + weight * link.chi2, row.ndf + 2.0 * weight, row.n_hits + is_best
         rank = link.knot + 0.5 * link.lever / (abs(link.lever) + 1.0)  # by knot, and then by lever
-        if link.is_best and rank < ends[link.track, 0]:
+        if is_best and rank < ends[link.track, 0]:
             ends[link.track, 0] = rank
             store(row.first_hit, load(points[link.hit]))
-        if link.is_best and rank > ends[link.track, 1]:
+        if is_best and rank > ends[link.track, 1]:
             ends[link.track, 1] = rank
             store(row.last_hit, load(points[link.hit]))
 
@@ -162,7 +165,7 @@ def _measured_loss(spirals: Spirals, rigidity: Floats) -> tuple[Floats, Floats]:
     return loss, np.sqrt(tracks["covariance"][:, RATE, RATE]) * per_rate
 
 
-def extra_columns(
+def gas_columns(
     volume: Volume, names: list[str], spirals: Spirals, rows: Records, misfits: Floats
 ) -> dict[str, np.ndarray]:
     """What only gas measures. `names` are those of the compiled species; a fitted rate of loss gives no energy."""

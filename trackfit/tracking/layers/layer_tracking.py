@@ -1,12 +1,11 @@
 """Tracking in layers for a run of events: locate the hits, find the tracks, and fit them."""
 
 from functools import lru_cache
-from math import nan
 from threading import Lock
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.arrays import Ints, Records, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.table import Table
@@ -19,12 +18,12 @@ from trackfit.tracking.fitting.refit import LINK, fit_events
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.measurements import locate
-from trackfit.tracking.track_records import SMALLEST_MEMBERSHIP, TRACK, Tracked
+from trackfit.tracking.result_tables import Tracked
+from trackfit.tracking.track_records import TRACK
 
 HARD_SCHEDULE = np.array([HARD])
 FUZZY_SCHEDULE = np.array([1.5, 1.0])
-NEIGHBOURS = 3  # of each hit on a track that may share in it
-NEIGHBOUR_SIGMAS = 10.0
+NEIGHBOURS, NEIGHBOUR_SIGMAS = 3, 10.0  # so many hits, within this distance of a track's own, may share in that track
 
 _PLANNING = Lock()
 
@@ -51,11 +50,7 @@ def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints 
         labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:
         _require_fittable(table, hits, labels)
-    rows, offsets, links, link_offsets, outside = fit_links(table, hits, labels, detector, fuzzy)
-    labels, residuals, chi2 = np.empty(len(hits), np.int64), np.empty((len(hits), 3)), np.empty(len(hits))
-    _unlink(links, link_offsets, table.offsets, rows, offsets, labels, residuals, chi2)
-    memberships = _memberships(table, links, link_offsets) if fuzzy else None
-    return Tracked(rows, offsets, labels, residuals, chi2, outside, memberships, {})
+    return fit_labels(table, hits, labels, detector, fuzzy)
 
 
 def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:
@@ -67,10 +62,8 @@ def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = 
     return labels
 
 
-def fit_links(
-    table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool
-) -> tuple[Records, Ints, Records, Ints, Ints]:
-    """The tracks' rows and their offsets, the LINK rows and theirs, and each event's count of hits on no layer."""
+def fit_labels(table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool) -> Tracked:
+    """Fit the tracks that the labels describe. Unless `fuzzy`, there is one link for each hit, in the hits' order."""
     links, counts, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
     _link(hits, table.offsets, labels, links, counts, outside)
     link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
@@ -78,7 +71,8 @@ def fit_links(
         (links, link_offsets), schedule = _with_neighbours(table, hits, links), FUZZY_SCHEDULE
     rows = np.empty(offsets[-1], TRACK)
     fit_events(detector.geometry, hits, table.offsets, links, link_offsets, rows, offsets, schedule)
-    return rows, offsets, links, link_offsets, outside
+    _number_through_run(links, link_offsets, table.offsets, offsets)
+    return Tracked(rows, offsets, links, {}, {"n_outside": outside})
 
 
 def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:
@@ -107,38 +101,12 @@ def _link(hits: Records, offsets: Ints, labels: Ints, links: Records, counts: In
 
 
 @kernel
-def _unlink(
-    links: Records,
-    link_offsets: Ints,
-    hit_offsets: Ints,
-    rows: Records,
-    row_offsets: Ints,
-    labels: Ints,
-    residuals: Floats,
-    chi2: Floats,
-) -> None:
-    """Give each hit to the track in which it has the largest membership, unless it is more likely noise.
-
-    The links stand in the order of their hits.
-    """
-    for number in range(len(hit_offsets) - 1):
-        own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
-        for k in range(len(own_rows)):
-            own_rows[k].track_id, own_rows[k].n_hits = k, 0
-        place, stop = link_offsets[number], link_offsets[number + 1]
-        for index in range(hit_offsets[number], hit_offsets[number + 1]):
-            best, total = place, 0.0
-            while place < stop and links[place].hit == index - hit_offsets[number]:
-                best, total = place if links[place].weight > links[best].weight else best, total + links[place].weight
-                place += 1
-            if total > 0.0 and links[best].weight > 1.0 - total:
-                link = links[best]
-                labels[index], chi2[index] = link.track, link.chi2
-                residuals[index, 0], residuals[index, 1], residuals[index, 2] = link.miss[0], link.miss[1], link.miss[2]
-                own_rows[link.track].n_hits += 1
-            else:
-                labels[index] = NOISE
-                residuals[index, 0] = residuals[index, 1] = residuals[index, 2] = chi2[index] = nan
+def _number_through_run(links: Records, link_offsets: Ints, hit_offsets: Ints, row_offsets: Ints) -> None:
+    """The fit numbers hits and tracks within their event, and the result tables within the run."""
+    for event in range(len(hit_offsets) - 1):
+        for link in links[link_offsets[event] : link_offsets[event + 1]]:
+            link.hit += hit_offsets[event]
+            link.track += row_offsets[event] if link.track != NOISE else 0
 
 
 def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Records, Ints]:
@@ -156,10 +124,3 @@ def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Recor
     extended = links[members]
     extended["track"], extended["weight"] = tracks, extended["track"] == tracks
     return extended, np.searchsorted(members, table.offsets)
-
-
-def _memberships(table: Table, links: Records, link_offsets: Ints) -> Table:
-    kept = np.flatnonzero(links["weight"] >= SMALLEST_MEMBERSHIP)
-    hits, tracks = (links[name][kept].astype(np.int64) for name in ("hit", "track"))
-    columns = {"hit": hits, "track_id": tracks, "weight": links["weight"][kept]}
-    return Table(table.events, np.searchsorted(kept, link_offsets), columns)

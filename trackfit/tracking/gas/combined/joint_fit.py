@@ -47,7 +47,6 @@ def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: 
     _measure(geometry, spirals, hits, links)
     fit_knots(volume, spirals, 1)
     _measure(geometry, spirals, hits, links)
-    links["is_best"] = links["weight"] > 0.0
     score_entries(volume, mixture.cloud, spirals, mixture.entries)
 
 

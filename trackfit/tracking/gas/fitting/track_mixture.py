@@ -42,6 +42,10 @@ class Mixture:
         temperatures = np.full(1, FUZZY)
         _refine(self, self.entries.candidates, self.weights, len(self.cloud.points), temperatures, rounds, -np.inf)
 
+    def share_hits(self) -> None:
+        """Set the memberships from the entries' gains."""
+        assign(self.entries.candidates, len(self.cloud.points), FUZZY, self.weights)
+
     def refit(self, candidates: Candidates, weights: Floats) -> None:
         sum_hits_at_knots(self.volume, self.cloud, self.spirals, self.entries, weights)
         self.constrain_to_vertices()
@@ -64,7 +68,7 @@ class Mixture:
         candidates = Candidates(offsets, candidates.hits[kept], candidates.gains[kept], candidates.costs[chosen])
         self.spirals = Spirals(self.spirals.tracks[chosen], self.spirals.knots)
         self.entries, self.weights = Entries(candidates, self.entries.rows.take(kept)), np.empty(len(kept))
-        assign(candidates, len(self.cloud.points), FUZZY, self.weights)
+        self.share_hits()
         return chosen
 
     def _duplicates(self) -> Ints:
@@ -95,9 +99,9 @@ def make_mixture(volume: Volume, cloud: Cloud, spirals: Spirals, shares_vertices
     rows["knot"] = knots
     entries = Entries(Candidates(offsets, hits, np.zeros(len(hits)), np.zeros(len(spirals.tracks))), rows)
     score_entries(volume, cloud, spirals, entries)
-    weights = np.zeros(len(hits))
-    assign(entries.candidates, len(cloud.points), FUZZY, weights)
-    return Mixture(volume, cloud, spirals, entries, weights, shares_vertices)
+    mixture = Mixture(volume, cloud, spirals, entries, np.zeros(len(hits)), shares_vertices)
+    mixture.share_hits()
+    return mixture
 
 
 def fitted_alone(volume: Volume, cloud: Cloud, spirals: Spirals) -> Mixture:
