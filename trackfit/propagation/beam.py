@@ -1,10 +1,15 @@
 """What the beam and the list of expected particles say about a track."""
 
+from math import inf
+
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus
-from trackfit.propagation.helix import Helix, moved
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry
+from trackfit.propagation.helix import Helix, helix_of, moved
+from trackfit.propagation.state import State
 
 
 @formula
@@ -31,6 +36,14 @@ def path_to_beam(setup: Record, helix: Helix) -> float:
         if not any_of(is_rough):
             break
     return min(max(path, -2.0 * setup.extent), 2.0 * setup.extent)
+
+
+@formula
+def path_limit_to_beam(geometry: Geometry, state: State) -> float:
+    """How far a reversed state may be followed: to the beam, if there is one."""
+    if not geometry.setup.has_beam:
+        return inf
+    return path_to_beam(geometry.setup, helix_of(state, field_at(geometry.field, state.position)))
 
 
 @formula

@@ -7,10 +7,9 @@ from trackfit.core.arrays import Floats, Record
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, keep, largest, not_, where
 from trackfit.core.maths.vectors import Vec, dot
-from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, normal_at
 from trackfit.propagation.beam import path_to_beam
-from trackfit.propagation.helix import curvature, helix_of, path_to_point
+from trackfit.propagation.helix import curvature, path_to_point
 from trackfit.propagation.kalman import (
     Covariance2,
     Step,
@@ -22,9 +21,10 @@ from trackfit.propagation.kalman import (
     track_errors,
     updated,
 )
-from trackfit.propagation.navigation import NO_LAYER, next_layer_on
-from trackfit.propagation.state import Matrix5, State, chained, diagonal, scatterer_moved, transformed
-from trackfit.propagation.transport import BACKWARD, GRAZING, cross_material, transport_on
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.propagator import PropagatedTrack, cross_layer, helix_ahead, step_to_next_layer
+from trackfit.propagation.state import Matrix5, State, chained, diagonal, scatterer_moved
+from trackfit.propagation.transport import BACKWARD, GRAZING
 from trackfit.tracking.fitting.bundle import Bundle, Hit, entry_at, hit_at
 from trackfit.tracking.fitting.starting_state import Estimate
 
@@ -51,122 +51,115 @@ class Tally(NamedTuple):
 class Leg(NamedTuple):
     """The way to the next hit or, if `to_beam`, from the first hit to the beam."""
 
-    origin: int  # layers
-    target: int
+    layer: int
     position: Vec
-    is_open: bool  # whether other layers can lie on the way
+    may_cross_layers: bool  # False between two hits on one layer
 
 
 @formula
-def filter_inward(geometry: Geometry, bundle: Bundle, start: Estimate, nodes: Floats) -> tuple[Estimate, Tally]:
-    """The tracks reach their first hits together, so the shorter ones wait at the start until their turn comes."""
-    longest, estimate, last = largest(bundle.length), start, bundle.length - 1
+def filter_inward(geometry: Geometry, bundle: Bundle, seed: Estimate, nodes: Floats) -> tuple[Estimate, Tally]:
+    """Filter each track from its last hit to the beam, and leave a node at each hit.
+
+    The tracks reach their first hits together, so the shorter ones wait at their seeds until their turn comes.
+    """
+    longest, estimate, last = largest(bundle.length), seed, bundle.length - 1
     tally, support_ahead = broadcast((Tally(0.0, 0.0, 0), False), last)
-    hit, field = hit_at(bundle, bundle.first + last), field_at(geometry.field, start.state.position)
-    origin, start_field = hit.layer, field
+    hit = hit_at(bundle, bundle.first + last)
     for place in range(longest - 1, -2, -1):
         to_beam, is_under_way = place < 0, place <= last
         target = where(to_beam, NO_LAYER, hit.layer)
-        enters = (place == last) | (target != origin)
-        leg = Leg(origin, target, hit.position, (place < last) & (enters | (target == NO_LAYER)))
-        estimate, field, jacobian, n_holes = _travel(geometry, estimate, field, leg, to_beam)
+        enters = (place == last) | (target != estimate.track.layer)
+        leg = Leg(target, hit.position, (place < last) & (enters | (target == NO_LAYER)))
+        estimate, jacobian, n_holes = _propagate(geometry, estimate, leg, to_beam)
         if to_beam:
             break
         following = hit_at(bundle, entry_at(bundle, max(place - 1, 0)))
         leaves = (place == 0) | (hit.layer != following.layer)
         estimate, lever, support_ahead = _enter_sensor(geometry, estimate, hit, support_ahead | enters, enters)
-        estimate, chi2 = _measure(estimate, field, hit, jacobian, nodes[place])
+        estimate, chi2 = _update(estimate, hit, jacobian, nodes[place])
         if any_of(support_ahead & leaves):
-            layer = geometry.layers[max(hit.layer, 0)]
-            estimate = _cross(layer, estimate, geometry.setup.mass, 1.0 * (support_ahead & leaves), lever)
+            estimate = _cross_material(geometry, estimate, 1.0 * (support_ahead & leaves), lever)
         support_ahead &= is_under_way & not_(leaves)
 
         counted = Tally(tally.chi2 + chi2, tally.n_measured + 2.0 * hit.weight, tally.n_holes + n_holes)
-        estimate, field, tally = where(is_under_way, (estimate, field, counted), (start, start_field, tally))
-        origin, hit = hit.layer, following
+        estimate, tally = where(is_under_way, (estimate, counted), (seed, tally))
+        hit = following
     return estimate, tally
 
 
 @formula
-def _travel(
-    geometry: Geometry, estimate: Estimate, field: Vec, leg: Leg, to_beam: bool
-) -> tuple[Estimate, Vec, Matrix5, int]:
-    """Cross the layers on the way. Returns the estimate and the field at the end, the Jacobian, and the holes."""
-    setup, current, is_open = geometry.setup, leg.origin, leg.is_open
-    whole, n_holes, moves = broadcast((diagonal(1.0, 1.0, 1.0, 1.0, 1.0), 0, True), current)
+def _propagate(geometry: Geometry, estimate: Estimate, leg: Leg, to_beam: bool) -> tuple[Estimate, Matrix5, int]:
+    """Go to the destination through the layers on the way. Also returns the Jacobian and the number of holes."""
+    jacobian, n_holes, moves = broadcast((diagonal(1.0, 1.0, 1.0, 1.0, 1.0), 0, True), leg.layer)
     for steps in range(2 * len(geometry.layers) + 2):
-        state, covariance, qop_squared = estimate
-        helix = helix_of(state, field)
+        helix = helix_ahead(estimate.track)
         if to_beam:
-            path = where(moves & setup.has_beam, max(path_to_beam(setup, helix), 0.0), 0.0)
+            path = where(moves & geometry.setup.has_beam, max(path_to_beam(geometry.setup, helix), 0.0), 0.0)
         else:
             path = where(moves, path_to_point(helix, leg.position), 0.0)
-        between, nearer, limit = broadcast(NO_LAYER, path), path, where(is_open, path, 0.0)
-        if any_of(limit > 0.0):
-            between, nearer = next_layer_on(
-                geometry.layers, geometry.stack_starts, state, helix, current, limit, 0.0, leg.target
-            )
-        moves = between != NO_LAYER
-
-        state, jacobian = transport_on(geometry.field, state, field, helix, where(moves, nearer, path))
-        field, covariance = field_at(geometry.field, state.position), transformed(jacobian, covariance)
-        whole = chained(jacobian, whole) if steps else jacobian
-        is_known = covariance.qop.qop < (KNOWN_QOP * state.qop) ** 2
-        estimate = Estimate(state, covariance, where(is_known, state.qop**2, qop_squared))
+        limit = where(leg.may_cross_layers, path, 0.0)
+        step = step_to_next_layer(geometry, estimate.track, helix, limit, 0.0, leg.layer, path)
+        track, moves = step.track, step.meets_layer
+        jacobian = chained(step.jacobian, jacobian) if steps else step.jacobian
+        is_known = track.covariance.qop.qop < (KNOWN_QOP * track.state.qop) ** 2
+        estimate = Estimate(track, where(is_known, track.state.qop**2, estimate.qop_squared))
         if not any_of(moves):
             break
-        current = where(moves, between, current)
-        layer = geometry.layers[max(current, 0)]
-        estimate = _cross(layer, estimate, setup.mass, 1.0 * moves, _to_support(layer, state, broadcast(0.0, path)))
+        layer = geometry.layers[max(track.layer, 0)]
+        lever = _path_to_support(layer, track.state, broadcast(0.0, path))
+        estimate = _cross_material(geometry, estimate, 1.0 * moves, lever)
         n_holes += moves & layer.is_sensitive
-    return estimate, field, whole, n_holes
+    (state, covariance, field, _), qop_squared = estimate
+    return Estimate(PropagatedTrack(state, covariance, field, leg.layer), qop_squared), jacobian, n_holes
 
 
 @formula
 def _enter_sensor(
     geometry: Geometry, estimate: Estimate, hit: Hit, support_ahead: bool, is_first: bool
 ) -> tuple[Estimate, float, bool]:
-    """A layer's material comes once, before or after its hits; each further hit adds that of its sensor.
+    """Cross the material that comes before a hit. Also returns the path to the support, and whether that is ahead.
 
-    Also returns the path to the layer's support, and whether that is still to be crossed.
+    A layer's support and first sensor are crossed once, before or after its hits. Each further hit adds a sensor.
     """
     is_on_layer = hit.layer != NO_LAYER
     if not any_of(is_on_layer):
         return estimate, broadcast(0.0, hit.height), is_on_layer
     layer = geometry.layers[max(hit.layer, 0)]
-    lever = _to_support(layer, estimate.state, hit.height)
+    lever = _path_to_support(layer, estimate.track.state, hit.height)
     is_behind = support_ahead & (lever <= 0.0)
     share = where(is_on_layer, where(is_first, 0.0, layer.second_share * hit.weight) + is_behind, 0.0)
-    estimate = _cross(layer, estimate, geometry.setup.mass, share, where(share >= 1.0, lever, 0.0))
+    estimate = _cross_material(geometry, estimate, share, where(share >= 1.0, lever, 0.0))
     return estimate, lever, is_on_layer & support_ahead & not_(is_behind)
 
 
 @formula
-def _to_support(layer: Record, state: State, height: float) -> float:
+def _path_to_support(layer: Record, state: State, height: float) -> float:
     """The signed path from a point at some height above a layer to the layer's support."""
     rise = layer.support_height - height
     if not any_of(abs(rise) < inf):
         return broadcast(0.0, rise)
-    climb = dot(normal_at(layer, state.position), state.direction)
-    return where(abs(rise) < inf, rise * climb / max(climb * climb, GRAZING**2), 0.0)
+    incidence = dot(normal_at(layer, state.position), state.direction)
+    return where(abs(rise) < inf, rise * incidence / max(incidence * incidence, GRAZING**2), 0.0)
 
 
 @formula
-def _cross(layer: Record, estimate: Estimate, mass: float, share: float, lever: float) -> Estimate:
-    """A share of a layer's material, which lies `lever` mm further along the track."""
-    state, before, qop_squared = estimate
-    state, after = cross_material(layer, state, before, mass, qop_squared, BACKWARD, share)
-    return Estimate(state, scatterer_moved(after, after.slope_u.slope_u - before.slope_u.slope_u, lever), qop_squared)
+def _cross_material(geometry: Geometry, estimate: Estimate, share: float, lever: float) -> Estimate:
+    """Cross a share of the current layer's material, which lies `lever` mm further along the track."""
+    track, qop_squared = estimate
+    track, var_scattering = cross_layer(geometry, track, geometry.setup.mass, qop_squared, BACKWARD, share)
+    covariance = scatterer_moved(track.covariance, var_scattering, lever)
+    return Estimate(PropagatedTrack(track.state, covariance, track.field, track.layer), qop_squared)
 
 
 @formula
-def _measure(estimate: Estimate, field: Vec, hit: Hit, jacobian: Matrix5, node: Floats) -> tuple[Estimate, float]:
+def _update(estimate: Estimate, hit: Hit, jacobian: Matrix5, node: Floats) -> tuple[Estimate, float]:
     """Take in a hit, fill in its node, and also return its chi2. A membership below 1 widens the hit's errors."""
-    state, covariance, qop_squared = estimate
+    (state, covariance, field, layer), qop_squared = estimate
     residual = residual_of(state, curvature(state, field), hit.position)
     errors, widening = hit_errors(state, hit.errors), 1.0 / max(hit.weight, LEAST_WEIGHT)
     weight = inverse(summed(track_errors(covariance, residual.lever), errors, widening))
     frame = State(hit.position, state.direction, state.u, state.qop)
-    state, covariance, step = updated(state, covariance, residual, weight)
-    keep(node, Node(jacobian, step, summed(errors, errors, -widening), frame, hit.layer))
-    return Estimate(state, covariance, qop_squared), where(hit.weight > LEAST_WEIGHT, chi2_of(residual, weight), 0.0)
+    state, covariance, update = updated(state, covariance, residual, weight)
+    keep(node, Node(jacobian, update, summed(errors, errors, -widening), frame, hit.layer))
+    chi2 = where(hit.weight > LEAST_WEIGHT, chi2_of(residual, weight), 0.0)
+    return Estimate(PropagatedTrack(state, covariance, field, layer), qop_squared), chi2

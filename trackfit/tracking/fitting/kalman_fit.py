@@ -8,9 +8,9 @@ from math import inf, sqrt
 from trackfit.core.arrays import Floats, Record
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, not_, where
-from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import scattering_qop_squared
+from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import State, reversed_covariance, reversed_state
 from trackfit.tracking.fitting.bundle import Bundle
 from trackfit.tracking.fitting.kalman_filter import filter_inward
@@ -32,21 +32,26 @@ def fit_bundle(geometry: Geometry, bundle: Bundle, nodes: Floats, row: Record) -
     """Fill in each track's row, and leave its nodes for the smoother. Returns chi2 and the degrees of freedom."""
     start, has_momentum, enough_hits = start_of(geometry, bundle, row)
     for _ in range(MAX_ITERATIONS):
-        (end, covariance, _qop_squared), tally = filter_inward(geometry, bundle, start, nodes)
+        filtered, tally = filter_inward(geometry, bundle, start, nodes)
+        end, covariance, field, _layer = filtered.track
         # The three-hit momentum is nearly always close enough for the material and for the linearisation.
         tolerance = 0.1 * abs(end.qop) + 2.0 * sqrt(covariance.qop.qop)
-        is_rough = has_momentum & not_(abs(end.qop - start.state.qop) <= tolerance)
+        is_rough = has_momentum & not_(abs(end.qop - start.track.state.qop) <= tolerance)
         if not any_of(is_rough):
             break
-        state = State(start.state.position, start.state.direction, start.state.u, end.qop)
         qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop, covariance.qop.qop)
-        start = where(is_rough, Estimate(state, start.covariance, qop_squared), start)
+        start = where(is_rough, Estimate(_with_qop(start.track, end.qop), qop_squared), start)
 
     ndf = tally.n_measured - where(has_momentum, 5.0, 4.0)
     status = where(tally.chi2 > POOR_CHI2_PER_NDF * (ndf + 2.0), POOR_FIT, where(is_rough, NOT_CONVERGED, SOUND))
     status = where(abs(tally.chi2 + covariance.u.u + covariance.v.v) < inf, status, NOT_CONVERGED)
     row.status, row.ndf = where(enough_hits, (status, ndf), (TOO_FEW_HITS, max(ndf, 0.0)))
     row.chi2, row.n_holes = tally.chi2, tally.n_holes
-    field = field_at(geometry.field, end.position)
     describe_track(row, reversed_state(end), reversed_covariance(covariance), field, has_momentum)
     return tally.chi2, ndf
+
+
+@formula
+def _with_qop(track: PropagatedTrack, qop: float) -> PropagatedTrack:
+    (position, direction, u, _), covariance, field, layer = track
+    return PropagatedTrack(State(position, direction, u, qop), covariance, field, layer)

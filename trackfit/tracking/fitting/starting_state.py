@@ -14,7 +14,8 @@ from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import hit_errors, summed
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.propagation.state import Matrix5, State, diagonal, reversed_state, state_at
+from trackfit.propagation.propagator import PropagatedTrack, start_track
+from trackfit.propagation.state import State, diagonal, reversed_state, state_at
 from trackfit.propagation.transport import slant
 from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, position_at, weight_at
 from trackfit.tracking.three_points import arc_through
@@ -31,9 +32,8 @@ TURNING_BACK = 0.5  # a track has made half a turn when the squared distance fro
 class Estimate(NamedTuple):
     """What the filter knows of a track."""
 
-    state: State
-    covariance: Matrix5
-    qop_squared: float  # for the material
+    track: PropagatedTrack
+    qop_squared: float  # at which the material acts
 
 
 @routine
@@ -64,10 +64,12 @@ def start_of(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[Estimate,
     var_slope_u, var_slope_v = _vague(rough.slope_u.slope_u) + wander, _vague(rough.slope_v.slope_v) + wander
     covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
 
-    start = Estimate(reversed_state(state), covariance, qop_squared), has_momentum, has_middle | not_(has_momentum)
+    start = reversed_state(state), covariance, qop_squared, has_momentum, has_middle | not_(has_momentum)
     anywhere = State(last.position, Vec(-1.0, 0.0, 0.0), Vec(0.0, -1.0, 0.0), 0.0)
-    unknown = Estimate(anywhere, diagonal(blur, blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0), norm(field) > 0.0, False
-    return where(norm(span) <= DISTINCT, unknown, start)
+    unknown = anywhere, diagonal(blur, blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
+    state, covariance, qop_squared, has_momentum, has_enough_hits = where(norm(span) <= DISTINCT, unknown, start)
+    layer = hit_at(bundle, bundle.first + bundle.length - 1).layer
+    return Estimate(start_track(geometry, state, covariance, layer), qop_squared), has_momentum, has_enough_hits
 
 
 @formula

@@ -9,12 +9,12 @@ from trackfit.core.jit.kernel import kernel, routine
 from trackfit.core.maths.vectors import load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.propagation.beam import path_to_beam
-from trackfit.propagation.helix import curvature, helix_of
+from trackfit.propagation.beam import path_limit_to_beam
+from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, hit_errors, inverse, residual_of, weighted
-from trackfit.propagation.navigation import NO_LAYER, next_layer
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.propagator import EDGE_SLACK, NO_COVARIANCE, helix_ahead, start_track, step_to_next_layer
 from trackfit.propagation.state import State, reversed_state
-from trackfit.propagation.transport import transport
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
@@ -22,7 +22,7 @@ from trackfit.tracking.gas.knots import KNOT, Spirals, add_measurement, clear, i
 from trackfit.tracking.measurements import covariance_of
 
 ROUNDS = 3
-SLACK = 0.003  # of the detector's length_at, by which a track may miss a layer's edge
+PAST_LAST_LAYER = 1.0  # mm to a track's final knot, so that the last layer's material is crossed
 OUTLIER_CHI2 = 40.0  # that leaving a hit out must save
 
 
@@ -36,7 +36,7 @@ def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: 
     mixture.entries.rows["knot"] += (firsts - tracks["first"])[mixture.owners]
     tracks["first"], tracks["stop"], mixture.spirals = firsts, firsts + counts, spirals
     has_hits = np.bincount(links["track"], minlength=len(tracks)) > 0
-    _lay_knots(geometry, spirals, room, bool(volume.medium.is_target), has_hits)
+    _add_layer_knots(geometry, spirals, room, bool(volume.medium.is_target), has_hits)
     links["weight"] = 1.0
     _match(spirals, hits, links)
     for _ in range(ROUNDS):
@@ -58,36 +58,33 @@ def _drop_worst(links: Records) -> None:
 
 
 @kernel
-def _lay_knots(geometry: Geometry, spirals: Spirals, room: int, is_target: bool, has_hits: np.ndarray) -> None:
+def _add_layer_knots(geometry: Geometry, spirals: Spirals, room: int, is_target: bool, has_hits: np.ndarray) -> None:
+    """Extend each track back to the beam, and onward if it has hits on layers."""
     for k, track in enumerate(spirals.tracks):
         if not is_target:
             start = reversed_state(state_of_knot(spirals.knots[track.first]))
-            limit = inf
-            if geometry.setup.has_beam:
-                limit = path_to_beam(geometry.setup, helix_of(start, field_at(geometry.field, start.position)))
-            track.first -= _walk(geometry, start, limit, spirals.knots, track.first, -1, room)
+            limit = path_limit_to_beam(geometry, start)
+            track.first -= _extend(geometry, start, limit, spirals.knots, track.first, -1, room)
         if has_hits[k]:
             end = state_of_knot(spirals.knots[track.stop - 1])
-            track.stop += _walk(geometry, end, inf, spirals.knots, track.stop - 1, 1, room)
+            track.stop += _extend(geometry, end, inf, spirals.knots, track.stop - 1, 1, room)
 
 
 @routine
-def _walk(geometry: Geometry, state: State, limit: float, knots: Records, origin: int, sense: int, room: int) -> int:
+def _extend(geometry: Geometry, state: State, limit: float, knots: Records, origin: int, sense: int, room: int) -> int:
     """Write a knot for each layer ahead, and one beyond them all, after or before `origin`. Returns their number."""
-    layer, count = NO_LAYER, 0
-    while count < room:
-        layer, path = next_layer(geometry, state, layer, limit, SLACK * geometry.setup.extent)
-        is_last = layer == NO_LAYER or count == room - 1
-        if is_last and count == 0:
-            break
-        state, _ = transport(geometry.field, state, 1.0 if is_last else path)
-        limit, count = limit - path, count + 1
-        knot = knots[origin + sense * count]
-        store_state(knot, state if sense > 0 else reversed_state(state))
-        knot.on_layer, knot.layer, knot.rate = not is_last, layer, knots[origin].rate
-        if is_last:
-            break
-    return count
+    track, slack = start_track(geometry, state, NO_COVARIANCE, NO_LAYER), EDGE_SLACK * geometry.setup.extent
+    for count in range(1, room + 1):
+        limit = limit if count < room else 0.0
+        step = step_to_next_layer(geometry, track, helix_ahead(track), limit, slack, NO_LAYER, PAST_LAST_LAYER)
+        if count == 1 and not step.meets_layer:
+            return 0
+        track, limit, knot = step.track, limit - step.path, knots[origin + sense * count]
+        store_state(knot, track.state if sense > 0 else reversed_state(track.state))
+        knot.on_layer, knot.layer, knot.rate = step.meets_layer, track.layer, knots[origin].rate
+        if not step.meets_layer:
+            return count
+    return room
 
 
 @kernel

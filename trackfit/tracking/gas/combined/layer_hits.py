@@ -8,13 +8,11 @@ from trackfit.core.arrays import Ints, Records
 from trackfit.core.jit.kernel import formula, long_kernel
 from trackfit.core.jit.lanes import SINGLE_LANES, broadcast, lane_numbers
 from trackfit.core.maths.vectors import load, minus, shifted
-from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.propagation.beam import path_to_beam
-from trackfit.propagation.helix import helix_of
+from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_covariance, reversed_state
 from trackfit.propagation.transport import BACKWARD, FORWARD
@@ -82,10 +80,9 @@ def _follow_ends(
 @formula
 def _follow_end(event: Event, state: State, covariance: Matrix5, sense: float) -> None:
     """Add the hits beyond one end to the only trail, if they pay. So few tracks come here that one lane will do."""
-    setup, trail, limit = event.geometry.setup, event.trails[0], inf
+    setup, trail = event.geometry.setup, event.trails[0]
     state = State(minus(state.position, load(setup.origin)), state.direction, state.u, state.qop)
-    if sense == BACKWARD and setup.has_beam:
-        limit = path_to_beam(setup, helix_of(state, field_at(event.geometry.field, state.position)))
+    limit = path_limit_to_beam(event.geometry, state) if sense == BACKWARD else inf
     before, trail.total = trail.count, 0.0
     walk, first_lane = Walk(sense, SCATTERING, END_COST, inf, False), lane_numbers(SINGLE_LANES) == 0
     start = broadcast((0, NO_LAYER, state, covariance, limit, HOPELESS), first_lane)
