@@ -114,7 +114,7 @@ class VertexFit:
     @property
     def momentum_covariances(self) -> Any:
         """3 x 3 for each track. NaN for a track that is straight, or came with no covariance."""
-        response, errors = self.links["response"], np.repeat(self.vertices["covariance"], self.given.table.counts, 0)
+        response, errors = self.links["by_position"], np.repeat(self.vertices["covariance"], self.given.table.counts, 0)
         covariances = self.links["own_covariance"] + response @ errors @ response.transpose(0, 2, 1)
         covariances[self._is_bare | (self.given.rows["charge"] == 0)] = np.nan
         return self._each_track(covariances)

@@ -25,8 +25,9 @@ from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, build_detector
 from trackfit.vertexing.fitting.adaptive_fit import fit_each
-from trackfit.vertexing.fitting.impacts import measure_impacts, rays_of
-from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA, Vertexing, find_all, region_of, table_of, v0_table
+from trackfit.vertexing.fitting.beam_spot import beam_spot_of
+from trackfit.vertexing.fitting.impacts import linearise_all, measure_impacts
+from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA, Vertexing, find_all, table_of, v0_table
 from trackfit.vertexing.vertex_records import NO_VERTEX, VERTEX
 
 BeamLike = dict[str, Any]
@@ -53,10 +54,10 @@ def fit_vertex(
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
     if beam is True and described.beam is None:
         raise TrackfitError('beam=True needs a detector with a beam. Or give beam={"center": ..., "sigma": ...}.')
-    region, compiled = region_of(described.beam if beam else None), described.geometry.field
+    beam_spot, compiled = beam_spot_of(described.beam if beam else None), described.geometry.field
 
     def fit(part: Table) -> tuple[Records, Records, Floats]:
-        return fit_each(part["rows"], part.offsets, compiled, region[0], assumed, sigma is None, bool(robust))
+        return fit_each(part["rows"], part.offsets, compiled, beam_spot[0], assumed, sigma is None, bool(robust))
 
     parts = run_threaded(fit, split_events(given.table), workers)
     return VertexFit(given, *(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
@@ -161,8 +162,8 @@ def impact_parameters(
     memberships = native(vertex.links["membership"]) if is_own else np.zeros(len(given.rows))
     vertices = _as_vertices(vertex, len(table))
     parents = np.where(np.isnan(vertices["x"]), NO_VERTEX, np.arange(len(table))).repeat(table.counts)
-    rays = rays_of(given.rows, compiled, _sigma(given, sigma))
-    impacts = measure_impacts(rays, compiled, vertices, parents, memberships)
+    linearised = linearise_all(given.rows, compiled, _sigma(given, sigma))
+    impacts = measure_impacts(linearised, compiled, vertices, parents, memberships)
     result = table_of(table.events, table.offsets, impacts)
     del result.columns["primary_id"]
     return _nested_like(given, result.to_awkward())
@@ -195,10 +196,10 @@ def _find(
         raise TrackfitError('The search always uses the beam. Leave beam out, or give {"center": ..., "sigma": ...}.')
     given = as_tracks(tracks)
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
-    region, compiled = region_of(described.beam), described.geometry.field
+    beam_spot, compiled = beam_spot_of(described.beam), described.geometry.field
 
     def find(part: Table) -> tuple[Table, Vertexing]:
-        return part, find_all(part["rows"], part.offsets, compiled, region, assumed)
+        return part, find_all(part["rows"], part.offsets, compiled, beam_spot, assumed)
 
     return given, run_threaded(find, split_events(given.table), workers)
 

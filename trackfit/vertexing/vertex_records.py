@@ -11,7 +11,7 @@ from trackfit.core.maths.vectors import Vec
 
 PRIMARY, SECONDARY, V0 = range(3)
 KINDS = np.array(["primary", "secondary", "v0"])
-FITTED, TOO_FEW_TRACKS, PARALLEL, UNSETTLED, NO_COMMON_POINT = range(5)
+FITTED, TOO_FEW_TRACKS, PARALLEL, NOT_CONVERGED, NO_COMMON_POINT = range(5)
 REASONS = np.array(["", "too few tracks", "parallel tracks", "not converged", "tracks do not meet"])
 NO_VERTEX = -1
 
@@ -20,13 +20,13 @@ def _numbers(names: str, form: str = "f8") -> list[Any]:
     return [(name, form) for name in names.split()]
 
 
-_PLACE = _numbers("x y z sigma_x sigma_y sigma_z chi2")
+_POSITION = _numbers("x y z sigma_x sigma_y sigma_z chi2")
 _FLIGHT = _numbers("flight sigma_flight flight_significance pointing_angle pointing_chi2")
 
 VERTEX = np.dtype(
     [
         *_numbers("vertex_id kind", "i8"),
-        *_PLACE,
+        *_POSITION,
         ("ndf", "f8"),
         *_numbers("n_tracks parent_id charge", "i8"),
         *_numbers("sum_pt2 mass"),
@@ -34,8 +34,8 @@ VERTEX = np.dtype(
         ("covariance", "f8", (3, 3)),
         # The rest is for kernels only.
         *_numbers("status first_link n_links", "i8"),
-        ("level", "f8"),  # the coordinate along the luminous region's long axis
-        ("strength", "f8"),  # the sum of memberships
+        ("along_beam", "f8"),  # the position along the beam
+        ("weight_sum", "f8"),  # of its tracks' memberships: the expected number of tracks
     ]
 )
 LINK = np.dtype(
@@ -46,7 +46,7 @@ LINK = np.dtype(
         # The rest is for kernels only.
         ("size", "f8"),  # of the momentum; 1 where it is not measured
         ("own_covariance", "f8", (3, 3)),  # of the momentum, for a vertex that is known exactly
-        ("response", "f8", (3, 3)),  # the derivative of the momentum (rows) by the vertex's position
+        ("by_position", "f8", (3, 3)),  # the derivative of the momentum (rows) by the vertex's position
     ]
 )
 SPECIES = np.array(["unknown", "k0s", "lambda", "antilambda", "photon"])
@@ -54,7 +54,7 @@ DECAY = np.dtype(
     [
         *_numbers("vertex_id parent_id positive_id negative_id species", "i8"),
         *_numbers("mass sigma_mass"),
-        *_PLACE,
+        *_POSITION,
         *_FLIGHT,
         ("momentum", "f8", 3),
         *_numbers("pt armenteros_alpha armenteros_qt"),
@@ -62,32 +62,22 @@ DECAY = np.dtype(
         ("hypotheses", "f8", (len(SPECIES) - 1, 2)),  # the mass and its error as each named species
     ]
 )
-KINK = np.dtype([*_numbers("mother_id daughter_id", "i8"), *_PLACE, *_numbers("angle qt")])
+KINK = np.dtype([*_numbers("mother_id daughter_id", "i8"), *_POSITION, *_numbers("angle qt")])
 IMPACT = np.dtype(
     [("primary_id", "i8"), *_numbers("impact_xy impact_z sigma_impact_xy sigma_impact_z impact_3d impact_chi2")]
 )
-_HIDDEN = {
-    "status",
-    "first_link",
-    "n_links",
-    "level",
-    "strength",
-    "size",
-    "own_covariance",
-    "response",
-    "hypotheses",
-    "is_v0",
-}
+_HIDDEN = {"status", "first_link", "n_links", "along_beam", "weight_sum"}  # of a VERTEX
+_HIDDEN |= {"size", "own_covariance", "by_position", "hypotheses", "is_v0"}  # of a LINK and a DECAY
 _MASS_COLUMNS = [(f"mass_{name}", f"sigma_mass_{name}") for name in SPECIES[1:]]
 _WORDS = {"kind": KINDS, "species": SPECIES}
 
 
 class Found(NamedTuple):
-    """A finder's answer. Event e has vertices[offsets[e]:offsets[e + 1]], each with its stretch of `tracks`."""
+    """A finder's result. Event e has vertices[offsets[e]:offsets[e + 1]], and each vertex a range of the links."""
 
     offsets: Ints
     vertices: Records
-    tracks: Ints  # places among the rows of all events
+    indices: Ints  # for each link, its track among those of all events
     memberships: Floats
 
 
@@ -98,17 +88,17 @@ def add_vertex(found: Found, event: int, vertex: Record) -> None:
 
 
 @formula
-def place_of(vertex: Record) -> Vec:
+def position_of(vertex: Record) -> Vec:
     return Vec(vertex.x, vertex.y, vertex.z)
 
 
 @formula
-def put(vertex: Record, point: Vec) -> None:
+def set_position(vertex: Record, point: Vec) -> None:
     vertex.x, vertex.y, vertex.z = point
 
 
 @formula
-def copy_place(row: Record, vertex: Record) -> None:
+def copy_position(row: Record, vertex: Record) -> None:
     row.x, row.y, row.z, row.chi2 = vertex.x, vertex.y, vertex.z, vertex.chi2
     row.sigma_x, row.sigma_y, row.sigma_z = vertex.sigma_x, vertex.sigma_y, vertex.sigma_z
 

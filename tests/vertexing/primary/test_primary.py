@@ -8,7 +8,7 @@ from vertexing.toys import BEAM, assert_unit_pulls, follow, measured, momenta, s
 
 import trackfit as tf
 from trackfit.engine.objective import TAIL_FREEDOM
-from trackfit.vertexing.primary.vertex_mixture import odds_of
+from trackfit.vertexing.primary.multi_vertex_fit import odds_of
 
 
 def collisions(rng, vertices, n_tracks, field=2.0, direction=None):

@@ -6,7 +6,7 @@ from trackfit.core.arrays import Floats
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.vectors import Vec, cross, dot, load, store
 
-FLATTEST = 1e-12  # the ratio of smallest to largest eigenvalue below which rounding decides an inverse
+MIN_EIGENVALUE_RATIO = 1e-12  # of the smallest to the largest; below it, rounding errors decide the inverse
 
 
 class Covariance3(NamedTuple):
@@ -32,13 +32,13 @@ def times(e: Covariance3, a: Vec) -> Vec:
 
 
 @formula
-def upright(diagonal: Vec) -> Covariance3:
+def diagonal3(diagonal: Vec) -> Covariance3:
     return Covariance3(diagonal.x, diagonal.y, diagonal.z, 0.0, 0.0, 0.0)
 
 
 @formula
 def along(e: Covariance3, a: Vec) -> float:
-    """aᵀ e a"""
+    """aᵀ e a, which for a covariance and a unit vector is the variance in that direction."""
     return dot(a, times(e, a))
 
 
@@ -55,8 +55,7 @@ def added(a: Covariance3, b: Covariance3) -> Covariance3:
 
 
 @formula
-def volume(e: Covariance3) -> float:
-    """The determinant."""
+def determinant3(e: Covariance3) -> float:
     x, y, z = rows_of(e)
     return dot(x, cross(y, z))
 
@@ -65,7 +64,7 @@ def volume(e: Covariance3) -> float:
 def is_invertible(e: Covariance3) -> bool:
     trace = e.xx + e.yy + e.zz
     minors = e.xx * e.yy + e.xx * e.zz + e.yy * e.zz - e.xy**2 - e.xz**2 - e.yz**2
-    return minors > FLATTEST * trace**2 and volume(e) > FLATTEST * trace * minors
+    return minors > MIN_EIGENVALUE_RATIO * trace**2 and determinant3(e) > MIN_EIGENVALUE_RATIO * trace * minors
 
 
 @formula

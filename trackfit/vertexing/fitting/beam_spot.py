@@ -1,5 +1,6 @@
-"""The luminous region, from which an event's primary vertices come, and where each track would have started in it."""
+"""The beam spot, from which an event's primary vertices come, and where in it each track would have started."""
 
+from functools import lru_cache
 from math import inf, sqrt
 
 import numpy as np
@@ -7,83 +8,97 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
 from trackfit.core.jit.lanes import where
-from trackfit.core.maths.covariance3 import Covariance3, along, upright
-from trackfit.core.maths.vectors import Vec, dot, load, minus
+from trackfit.core.maths.covariance3 import Covariance3, along, diagonal3
+from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus
+from trackfit.detector.description import Beam
 from trackfit.detector.field import Field
-from trackfit.vertexing.fitting.linearised_tracks import Sums, aim, lever_to, minimum, start_ray, with_ray
+from trackfit.detector.geometry import SMALLEST_BEAM_SIGMA
+from trackfit.vertexing.fitting.linearised_tracks import (
+    NormalSums,
+    lever_to,
+    linearise,
+    minimum,
+    relinearise,
+    with_track,
+)
 
-WIDE_OPEN = 1e4  # mm: the size of a region about which nothing is known
-SETTLED = 1.0  # mm along a track, over which its errors hardly change
-LARGEST_REGION_CHI2 = 25.0  # a track further out than this is not prompt
+UNKNOWN_SIZE = 1e4  # mm: the size of a beam spot about which nothing is known
+SHORT_PATH = 1.0  # mm along a track, over which its errors hardly change
+MAX_PROMPT_CHI2 = 25.0  # a track with a larger chi2 to the beam spot is not prompt
 # A described beam is doubted in an event of at least this many tracks, if less than this share of them comes from it.
-MIN_TO_DOUBT, SMALLEST_PROMPT_SHARE = 10, 0.25
+MIN_TO_DOUBT, MIN_PROMPT_SHARE = 10, 0.25
 DESCRIBED, INFERRED, UNKNOWN, DOUBTED = range(4)
 
-REGION = np.dtype(
+BEAM_SPOT = np.dtype(
     [
         ("center", "f8", 3),
         ("sigma", "f8", 3),
-        ("axis", "f8", 3),  # the coordinate axis along which it is longest
-        ("source", "i8"),  # only a DESCRIBED region constrains the final fit
+        ("axis", "f8", 3),  # the direction of the beam: the coordinate axis along which the spot is longest
+        ("source", "i8"),  # only a DESCRIBED beam spot constrains the final fit
     ]
 )
 
 
-def region_row(center: Floats, sigma: Floats, source: int) -> Records:
-    """An array of one REGION."""
-    return np.array([(center, sigma, np.eye(3)[np.argmax(sigma)], source)], REGION)
+@lru_cache(maxsize=32)
+def beam_spot_of(beam: Beam | None) -> Records:
+    """An array of one BEAM_SPOT, for a detector's beam."""
+    center, sigma = (beam.center, np.maximum(beam.sigma, SMALLEST_BEAM_SIGMA)) if beam else (ZERO, [UNKNOWN_SIZE] * 3)
+    return np.array([(center, sigma, np.eye(3)[np.argmax(sigma)], DESCRIBED if beam else UNKNOWN)], BEAM_SPOT)
 
 
 @formula
-def spot_of(region: Record) -> Covariance3:
-    """The region's covariance."""
-    sigma = load(region.sigma)
-    return upright(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
+def beam_covariance(beam_spot: Record) -> Covariance3:
+    sigma = load(beam_spot.sigma)
+    return diagonal3(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
 
 
 @formula
-def region_sums(region: Record, point: Vec) -> Sums:
-    """The region's own chi2, around a point."""
-    offset, sigma = minus(load(region.center), point), load(region.sigma)
+def beam_sums(beam_spot: Record, point: Vec) -> NormalSums:
+    """The beam spot as a constraint in a fit around a point."""
+    offset, sigma = minus(load(beam_spot.center), point), load(beam_spot.sigma)
     weight = Vec(1.0 / sigma.x**2, 1.0 / sigma.y**2, 1.0 / sigma.z**2)
-    force = Vec(weight.x * offset.x, weight.y * offset.y, weight.z * offset.z)
-    return Sums(upright(weight), force, dot(force, offset))
+    gradient = Vec(weight.x * offset.x, weight.y * offset.y, weight.z * offset.z)
+    return NormalSums(diagonal3(weight), gradient, dot(gradient, offset))
 
 
 @long_kernel
-def trace_back(
-    rows: Records, offsets: Ints, field: Field, regions: Records, sigma: float, events: Ints, rays: Records
+def linearise_at_beam(
+    rows: Records, offsets: Ints, field: Field, beam_spots: Records, sigma: float, events: Ints, tracks: Records
 ) -> None:
-    """Fill in these events' rays, each at its likeliest origin in the region. Doubt a region that few come from."""
+    """Linearise these events' tracks at their likeliest origins in the beam spot. Doubt a spot that few come from."""
     for event in events:
-        region, n_usable, n_prompt = regions[event], 0, 0
-        for track in range(offsets[event], offsets[event + 1]):
-            ray = rays[track]
-            start_ray(ray, rows[track], field, sigma)
-            ray.region_chi2 = inf
-            if not ray.is_usable:
+        beam_spot, n_usable, n_prompt = beam_spots[event], 0, 0
+        for index in range(offsets[event], offsets[event + 1]):
+            track = tracks[index]
+            linearise(track, rows[index], field, sigma)
+            track.beam_chi2 = inf
+            if not track.is_usable:
                 continue
-            point = load(ray.position)
+            point = load(track.position)
             for _ in range(6):
-                aimed_at = point
-                point, covariance, chi2 = minimum(with_ray(region_sums(region, point), ray, point, 1.0), point)
-                if abs(lever_to(ray, point) - lever_to(ray, aimed_at)) < SETTLED:
+                previous = point
+                point, covariance, chi2 = minimum(with_track(beam_sums(beam_spot, point), track, point, 1.0), point)
+                if abs(lever_to(track, point) - lever_to(track, previous)) < SHORT_PATH:
                     break
-                aim(ray, field, point, 0.0)
-            axis = load(region.axis)
-            ray.level, ray.sigma_level, ray.region_chi2 = dot(point, axis), sqrt(along(covariance, axis)), chi2
-            ray.origin_path = lever_to(ray, point)
+                relinearise(track, field, point, 0.0)
+            axis = load(beam_spot.axis)
+            track.along_beam, track.sigma_along_beam, track.beam_chi2 = (
+                dot(point, axis),
+                sqrt(along(covariance, axis)),
+                chi2,
+            )
+            track.origin_path = lever_to(track, point)
             n_usable += 1
-            n_prompt += chi2 < LARGEST_REGION_CHI2
-        if region.source == DESCRIBED and n_usable >= MIN_TO_DOUBT and n_prompt < SMALLEST_PROMPT_SHARE * n_usable:
-            region.source = DOUBTED
+            n_prompt += chi2 < MAX_PROMPT_CHI2
+        if beam_spot.source == DESCRIBED and n_usable >= MIN_TO_DOUBT and n_prompt < MIN_PROMPT_SHARE * n_usable:
+            beam_spot.source = DOUBTED
 
 
 @routine
-def neighbours(vertices: Records, level: float, each_side: int) -> tuple[int, int]:
-    """The stretch of vertices, or other rows, which are sorted by level, around a level."""
-    low, high = 0, len(vertices)
+def neighbours(positions: Floats, position: float, each_side: int) -> tuple[int, int]:
+    """The range of sorted positions that has up to so many on each side of a position."""
+    low, high = 0, len(positions)
     while low < high:
         middle = (low + high) >> 1
-        low, high = where(vertices[middle].level <= level, (middle + 1, high), (low, middle))
-    return max(low - each_side, 0), min(low + each_side, len(vertices))
+        low, high = where(positions[middle] <= position, (middle + 1, high), (low, middle))
+    return max(low - each_side, 0), min(low + each_side, len(positions))

@@ -17,11 +17,14 @@ from trackfit.propagation.state import load_matrix5
 FARTHEST = 1e7  # mm
 TANGENT_GAP = 0.1  # mm; circles that overlap by less have nearly parallel tangents, whose own crossing says nothing
 MAX_TURNS = 2  # between a vertex and the point at which a track is given
-SMALLEST_PITCH = 5.0  # mm; the turns of a flatter helix cannot be told apart
-TURN_COST, GOOD_ENOUGH = 3.0, 15.0
+MIN_PITCH = 5.0  # mm; the turns of a flatter helix cannot be told apart
+TURN_COST = 3.0  # in log likelihood, for each half turn from where a track is given
+GOOD_COST = 15.0  # below which no further turns are tried; an approach beyond a first hit costs this much
 
 
-class Meeting(NamedTuple):
+class Approach(NamedTuple):
+    """Where two tracks pass each other closest, and the paths along them to there."""
+
     point: Vec
     chi2: float  # of the gap between the tracks
     variance: float  # of that gap
@@ -30,7 +33,7 @@ class Meeting(NamedTuple):
     path_b: float
 
 
-class Width(NamedTuple):
+class OffsetVariances(NamedTuple):
     """The variances of a track's two offsets, as polynomials in the path."""
 
     u: Vec
@@ -38,19 +41,19 @@ class Width(NamedTuple):
 
 
 @formula
-def width_of(ray: Record) -> Width:
-    c, grows = load_matrix5(ray.covariance), where(ray.assumed_sigma > 0.0, 0.0, 1.0)
-    return Width(
+def offset_variances(track: Record) -> OffsetVariances:
+    c, grows = load_matrix5(track.covariance), where(track.assumed_sigma > 0.0, 0.0, 1.0)
+    return OffsetVariances(
         Vec(c.u.u, grows * 2.0 * c.u.slope_u, grows * c.slope_u.slope_u),
         Vec(c.v.v, grows * 2.0 * c.v.slope_v, grows * c.slope_v.slope_v),
     )
 
 
 @formula
-def _variance(width: Width, path: float) -> float:
+def _variance(errors: OffsetVariances, path: float) -> float:
     """The larger of the two."""
     powers = Vec(1.0, path, path * path)
-    return max(dot(width.u, powers), dot(width.v, powers))
+    return max(dot(errors.u, powers), dot(errors.v, powers))
 
 
 @formula
@@ -91,8 +94,10 @@ def _tangent(helix: Helix, path: float) -> tuple[Vec, Vec]:
 
 
 @formula
-def meeting_near(a: Helix, b: Helix, path_a: float, path_b: float, width_a: Width, width_b: Width) -> Meeting:
-    """The closest approach of the two tangents after these paths. Its point lies nearer to the sharper track."""
+def approach_near(
+    a: Helix, b: Helix, path_a: float, path_b: float, errors_a: OffsetVariances, errors_b: OffsetVariances
+) -> Approach:
+    """The closest approach of the two tangents after these paths. Its point lies nearer to the more precise track."""
     (start_a, ahead_a), (start_b, ahead_b) = _tangent(a, path_a), _tangent(b, path_b)
     offset, cosine = minus(start_b, start_a), dot(ahead_a, ahead_b)
     along_a, along_b = dot(offset, ahead_a), dot(offset, ahead_b)
@@ -101,20 +106,20 @@ def meeting_near(a: Helix, b: Helix, path_a: float, path_b: float, width_a: Widt
     slide_b = slide_a * cosine - along_b
     on_a = shifted(start_a, ahead_a, slide_a)
     gap = minus(shifted(start_b, ahead_b, slide_b), on_a)
-    # A tangent leaves its track, so a long slide proves nothing.
+    # A tangent departs from its track, so a long way along it counts as a wider gap.
     sag = 0.25 * (abs(a.rate) * a.sine * slide_a**2 + abs(b.rate) * b.sine * slide_b**2)
     path_a, path_b = path_a + slide_a, path_b + slide_b
-    own = _variance(width_a, path_a)
-    variance = own + _variance(width_b, path_b)
+    own = _variance(errors_a, path_a)
+    variance = own + _variance(errors_b, path_b)
     chi2 = (dot(gap, gap) + sag * sag) / variance
-    return Meeting(shifted(on_a, gap, own / variance), chi2, variance, sine_squared, path_a, path_b)
+    return Approach(shifted(on_a, gap, own / variance), chi2, variance, sine_squared, path_a, path_b)
 
 
 @formula
 def _period(helix: Helix) -> float:
     """The path of one turn, or 0 if turns cannot be told apart."""
     rate = abs(helix.rate)
-    return where((rate > 0.0) & (rate * SMALLEST_PITCH < 2 * pi * abs(helix.cosine)), 2 * pi / rate, 0.0)
+    return where((rate > 0.0) & (rate * MIN_PITCH < 2 * pi * abs(helix.cosine)), 2 * pi / rate, 0.0)
 
 
 @routine
@@ -127,9 +132,9 @@ def path_with_turns(helix: Helix, point: Vec) -> float:
 
 
 @routine
-def best_meeting(ray_a: Record, ray_b: Record, a: Helix, b: Helix, limit_a: float, limit_b: float) -> Meeting:
-    """The likeliest place at which two tracks meet. The limits are the paths to their first hits."""
-    best, least = Meeting(a.origin, inf, inf, 1.0, 0.0, 0.0), inf
+def closest_approach(track_a: Record, track_b: Record, a: Helix, b: Helix, limit_a: float, limit_b: float) -> Approach:
+    """The likeliest point at which two tracks meet. The limits are the paths to their first hits."""
+    best, least = Approach(a.origin, inf, inf, 1.0, 0.0, 0.0), inf
     for turns in range(2 * MAX_TURNS + 1):
         turns_a = (turns + 1) // 2 * (-1 if turns % 2 else 1)  # 0, -1, 1, -2, 2
         for side in (1.0, -1.0, 0.0):  # the last is for tracks whose projections coincide or vanish
@@ -141,13 +146,13 @@ def best_meeting(ray_a: Record, ray_b: Record, a: Helix, b: Helix, limit_a: floa
             path_a += turns_a * _period(a)
             if side != 0.0:
                 path_b = path_with_turns(b, moved(a, path_a).position)
-            meeting = meeting_near(a, b, path_a, path_b, width_of(ray_a), width_of(ray_b))
-            cost = misfit(meeting.chi2) + 0.5 * log1p(abs(meeting.path_a) + abs(meeting.path_b))
+            approach = approach_near(a, b, path_a, path_b, offset_variances(track_a), offset_variances(track_b))
+            cost = misfit(approach.chi2) + 0.5 * log1p(abs(approach.path_a) + abs(approach.path_b))
             cost += TURN_COST * (abs(path_a * a.rate) + abs(path_b * b.rate)) / pi
-            cost += GOOD_ENOUGH * (meeting.path_a > limit_a or meeting.path_b > limit_b)
+            cost += GOOD_COST * (approach.path_a > limit_a or approach.path_b > limit_b)
             if cost < least:
-                best, least = meeting, cost
-        if least < GOOD_ENOUGH or _period(a) == 0.0:
+                best, least = approach, cost
+        if least < GOOD_COST or _period(a) == 0.0:
             break
     return best
 

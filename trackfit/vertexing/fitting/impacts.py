@@ -25,43 +25,52 @@ from trackfit.propagation.kalman import (
 from trackfit.propagation.perigee import SMALLEST_SINE
 from trackfit.propagation.state import in_standard_frame, load_matrix5, v_axis
 from trackfit.vertexing.fitting.beam_spot import neighbours
-from trackfit.vertexing.fitting.linearised_tracks import RAY, chi2_at, follow, ray_state, start_ray
-from trackfit.vertexing.vertex_records import IMPACT, NO_VERTEX, VERTEX, place_of
+from trackfit.vertexing.fitting.linearised_tracks import (
+    LINEARISED_TRACK,
+    chi2_at,
+    linearise,
+    propagate_near,
+    track_state,
+)
+from trackfit.vertexing.vertex_records import IMPACT, NO_VERTEX, VERTEX, position_of
 
 NEAREST = 6  # vertices that are tried on each side of a track
-MAX_APPROACHES = 4
+MAX_ITERATIONS = 4
 ON_AXIS = 1e-3  # the sine of an angle to the z axis below which there is no closest approach to it
 
 
 @formula
-def _abreast(ray: Record, point: Vec) -> Vec:
+def _at_perigee(track: Record, point: Vec) -> Vec:
     """The point, moved along z to where the track's tangent passes it in the xy plane."""
-    offset, direction = minus(point, load(ray.position)), load(ray.direction)
+    offset, direction = minus(point, load(track.position)), load(track.direction)
     sine_squared = direction.x**2 + direction.y**2
     path = (offset.x * direction.x + offset.y * direction.y) / sine_squared
-    return Vec(point.x, point.y, where(sine_squared > ON_AXIS**2, ray.position[2] + path * direction.z, point.z))
+    return Vec(point.x, point.y, where(sine_squared > ON_AXIS**2, track.position[2] + path * direction.z, point.z))
 
 
 @formula
 def _without_track(
     miss: Residual, own: Covariance2, shared: Covariance2, membership: float
 ) -> tuple[Residual, Covariance2]:
-    """Without a track of errors C and weight w, the vertex's errors P grow by w P (C - w P)⁻¹ P. So does the miss."""
+    """Remove a track from its vertex, which gives the unbiased residual and the vertex's errors without it.
+
+    With track errors C and weight w, the vertex's errors P grow by w P (C - w P)⁻¹ P, and the residual grows alike.
+    """
     rest = summed(own, shared, -membership)
-    has_pulled = (membership > 0.0) & (rest.uu > 0.0) & (determinant(rest) > 1e-9 * determinant(own))
+    is_in_fit = (membership > 0.0) & (rest.uu > 0.0) & (determinant(rest) > 1e-9 * determinant(own))
     weight, column_u, column_v = inverse(rest), Residual(shared.uu, shared.uv, 0.0), Residual(shared.uv, shared.vv, 0.0)
     growth_u, growth_v = weighted(weighted(column_u, weight), shared), weighted(weighted(column_v, weight), shared)
     grown = summed(shared, Covariance2(growth_u.u, growth_u.v, growth_v.v), membership)
-    return where(has_pulled, (weighted(weighted(miss, weight), own), grown), (miss, shared))
+    return where(is_in_fit, (weighted(weighted(miss, weight), own), grown), (miss, shared))
 
 
 @formula
-def _measure(row: Record, ray: Record, vertex: Record, membership: float, has_vertex: bool) -> None:
-    point, abreast = place_of(vertex), _abreast(ray, place_of(vertex))
-    state, covariance = in_standard_frame(ray_state(ray), load_matrix5(ray.covariance))
-    near, sine = residual_of(state, load(ray.bend), abreast), max(v_axis(state).z, SMALLEST_SINE)
+def _measure(row: Record, track: Record, vertex: Record, membership: float, has_vertex: bool) -> None:
+    point, perigee = position_of(vertex), _at_perigee(track, position_of(vertex))
+    state, covariance = in_standard_frame(track_state(track), load_matrix5(track.covariance))
+    near, sine = residual_of(state, load(track.bend), perigee), max(v_axis(state).z, SMALLEST_SINE)
     own, shared = track_errors(covariance, near.lever), hit_errors(state, load_covariance3(vertex.covariance))
-    miss, shared = _without_track(Residual(near.u, near.v + (point.z - abreast.z) * sine, 0.0), own, shared, membership)
+    miss, shared = _without_track(Residual(near.u, near.v + (point.z - perigee.z) * sine, 0.0), own, shared, membership)
     miss, errors = where(
         has_vertex, (miss, summed(own, shared, 1.0)), (Residual(nan, nan, 0.0), Covariance2(nan, nan, nan))
     )
@@ -72,38 +81,37 @@ def _measure(row: Record, ray: Record, vertex: Record, membership: float, has_ve
 
 
 @kernel
-def measure_impacts(rays: Records, field: Field, vertices: Records, parents: Ints, memberships: Floats) -> Records:
-    """Move each ray to its parent, a place in the vertices or -1, and return its IMPACT row.
-
-    The pull that a track had on its parent, with its membership, is undone first.
-    """
-    impacts, vertices = np.empty(len(rays), IMPACT), vertices if len(vertices) else np.zeros(1, VERTEX)
-    for track in range(len(rays)):
-        for _ in range(MAX_APPROACHES if rays[track].is_usable and parents[track] != NO_VERTEX else 0):
-            if not follow(rays[track], field, _abreast(rays[track], place_of(vertices[parents[track]])), 0.0):
+def measure_impacts(tracks: Records, field: Field, vertices: Records, parents: Ints, memberships: Floats) -> Records:
+    """Propagate each track to its parent (an index into the vertices, or -1), and return its IMPACT row."""
+    impacts, vertices = np.empty(len(tracks), IMPACT), vertices if len(vertices) else np.zeros(1, VERTEX)
+    for index in range(len(tracks)):
+        for _ in range(MAX_ITERATIONS if tracks[index].is_usable and parents[index] != NO_VERTEX else 0):
+            if not propagate_near(
+                tracks[index], field, _at_perigee(tracks[index], position_of(vertices[parents[index]])), 0.0
+            ):
                 break
-    for first in range(0, len(rays), DOUBLE_LANES):
-        tracks = min(first + lane_numbers(DOUBLE_LANES), len(rays) - 1)
-        ray, parent = rays[tracks], parents[tracks]
-        has_vertex = ray.is_usable & (parent != NO_VERTEX)
-        _measure(impacts[tracks], ray, vertices[max(parent, 0)], memberships[tracks], has_vertex)
+    for first in range(0, len(tracks), DOUBLE_LANES):
+        indices = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
+        track, parent = tracks[indices], parents[indices]
+        has_vertex = track.is_usable & (parent != NO_VERTEX)
+        _measure(impacts[indices], track, vertices[max(parent, 0)], memberships[indices], has_vertex)
     return impacts
 
 
 @formula
-def nearest_vertex(ray: Record, primaries: Records) -> tuple[int, float]:
-    """The place of the vertex that a track passes best, among vertices sorted by level, and its chi2."""
-    start, stop = neighbours(primaries, ray.level, NEAREST)
+def nearest_vertex(track: Record, primaries: Records) -> tuple[int, float]:
+    """The index of the vertex that a track passes closest, among those sorted along the beam, and its chi2."""
+    start, stop = neighbours(primaries.along_beam, track.along_beam, NEAREST)
     nearest, least = start, inf
     for k in range(start, stop):
-        chi2 = chi2_at(ray, place_of(primaries[k]))
+        chi2 = chi2_at(track, position_of(primaries[k]))
         nearest, least = where(chi2 < least, (k, chi2), (nearest, least))
     return nearest, least
 
 
 @kernel
-def rays_of(rows: Records, field: Field, sigma: float) -> Records:
-    rays = np.empty(len(rows), RAY)
-    for track in range(len(rows)):
-        start_ray(rays[track], rows[track], field, sigma)
-    return rays
+def linearise_all(rows: Records, field: Field, sigma: float) -> Records:
+    tracks = np.empty(len(rows), LINEARISED_TRACK)
+    for index in range(len(rows)):
+        linearise(tracks[index], rows[index], field, sigma)
+    return tracks

@@ -1,4 +1,4 @@
-"""A track as a measurement of a point near it.
+"""A linearised track: a track as a measurement of a point near it.
 
 The track's direction and momentum at a vertex are free, so all that it says about the vertex is in its two offsets
 there. Least squares over those is the full fit of position and momenta (Billoir's), with the momenta eliminated.
@@ -11,7 +11,7 @@ import numpy as np
 
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.covariance3 import Covariance3, added, along, inverted, plus_outer, times, upright
+from trackfit.core.maths.covariance3 import Covariance3, added, along, diagonal3, inverted, plus_outer, times
 from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, scaled, shifted, store
 from trackfit.detector.field import Field, field_at
 from trackfit.propagation.helix import Helix, curvature, helix_of, path_to_point
@@ -20,24 +20,24 @@ from trackfit.propagation.state import Matrix5, State, diagonal, load_matrix5, s
 from trackfit.propagation.transport import transport
 from trackfit.tracking.track_records import SOUND, state_of
 
-LARGEST_TURN = 1e-3  # rad; up to here a parabola stands for the helix
-LONGEST_LEVER_IN_MAP = 5.0
-MAX_MOVES = 8
+MAX_TURN = 1e-3  # rad; up to here a parabola stands for the helix
+MAX_LEVER_IN_MAP = 5.0  # mm; in a field map the parabola is trusted no further
+MAX_PROPAGATIONS = 8
 ASSUMED_SLOPE, ASSUMED_RESOLUTION = 3e-3, 0.01  # errors of direction and relative momentum, lacking a covariance
 
-RAY = np.dtype(
+LINEARISED_TRACK = np.dtype(
     [
         ("position", "f8", 3),
         ("direction", "f8", 3),
-        ("first", "f8", 3),  # two axes across the track, along which offsets are independent and in standard deviations
-        ("second", "f8", 3),
+        ("first_axis", "f8", 3),  # two axes across the track, scaled so that offsets along them are independent pulls
+        ("second_axis", "f8", 3),
         ("first_bend", "f8"),  # the curvature vector's components along them
         ("second_bend", "f8"),
         ("determinant", "f8"),  # of the offsets' covariance
-        ("level", "f8"),  # where along the luminous region's long axis the track would have started, and the error
-        ("sigma_level", "f8"),
-        ("origin_path", "f8"),  # from `position` to that place; not kept up when the ray moves
-        ("region_chi2", "f8"),
+        ("along_beam", "f8"),  # the position along the beam at which the track would have started
+        ("sigma_along_beam", "f8"),
+        ("origin_path", "f8"),  # from `position` to that origin; not updated when the track is propagated
+        ("beam_chi2", "f8"),  # to the beam spot
         ("is_usable", "?"),
         ("charge", "i8"),
         ("assumed_sigma", "f8"),  # 0 for a track that came with a covariance
@@ -50,151 +50,151 @@ RAY = np.dtype(
 )
 
 
-class Sums(NamedTuple):
-    """chi2 as a parabola around a point: chi2 - 2 force . step + stepᵀ information step."""
+class NormalSums(NamedTuple):
+    """The normal equations of a fit around a point. After a step, chi2 changes by stepᵀ (I step - 2 gradient)."""
 
-    information: Covariance3
-    force: Vec
+    information: Covariance3  # I
+    gradient: Vec  # of the log likelihood, -chi2 / 2
     chi2: float
 
 
 @formula
-def no_sums() -> Sums:
-    return Sums(upright(Vec(0.0, 0.0, 0.0)), Vec(0.0, 0.0, 0.0), 0.0)
+def no_sums() -> NormalSums:
+    return NormalSums(diagonal3(Vec(0.0, 0.0, 0.0)), Vec(0.0, 0.0, 0.0), 0.0)
 
 
 @formula
-def joined(a: Sums, b: Sums) -> Sums:
-    return Sums(added(a.information, b.information), shifted(a.force, b.force, 1.0), a.chi2 + b.chi2)
+def joined(a: NormalSums, b: NormalSums) -> NormalSums:
+    return NormalSums(added(a.information, b.information), shifted(a.gradient, b.gradient, 1.0), a.chi2 + b.chi2)
 
 
 @routine
-def start_ray(ray: Record, row: Record, field: Field, sigma: float) -> None:
-    """From a TRACK row. A track with no covariance is given the error `sigma` all along its path."""
-    ray.charge = row.charge
-    ray.assumed_sigma = sigma if isnan(row.state_covariance[0, 0]) else 0.0
-    place_ray(ray, field, state_of(row), load_matrix5(row.state_covariance))
-    _standardise(ray, 0.0)
-    is_finite = isfinite(norm(load(ray.position)) + norm(load(ray.second)) + ray.qop + ray.determinant)
-    ray.is_usable = row.status == SOUND and is_finite and ray.determinant > 0.0
+def linearise(track: Record, row: Record, field: Field, sigma: float) -> None:
+    """Linearise a TRACK row where it is given. A track with no covariance has the error `sigma` all along."""
+    track.charge = row.charge
+    track.assumed_sigma = sigma if isnan(row.state_covariance[0, 0]) else 0.0
+    set_state(track, field, state_of(row), load_matrix5(row.state_covariance))
+    _set_axes(track, 0.0)
+    is_finite = isfinite(norm(load(track.position)) + norm(load(track.second_axis)) + track.qop + track.determinant)
+    track.is_usable = row.status == SOUND and is_finite and track.determinant > 0.0
 
 
 @routine
-def place_ray(ray: Record, field: Field, state: State, covariance: Matrix5) -> None:
-    if ray.assumed_sigma > 0.0:
-        offset, slope = ray.assumed_sigma**2, ASSUMED_SLOPE**2
+def set_state(track: Record, field: Field, state: State, covariance: Matrix5) -> None:
+    if track.assumed_sigma > 0.0:
+        offset, slope = track.assumed_sigma**2, ASSUMED_SLOPE**2
         covariance = diagonal(offset, offset, slope, slope, (ASSUMED_RESOLUTION * state.qop) ** 2)
-    store(ray.position, state.position)
-    store(ray.direction, state.direction)
-    store(ray.u, state.u)
-    store(ray.bend, curvature(state, field_at(field, state.position)))
-    store_matrix5(ray.covariance, covariance)
-    ray.qop = state.qop
+    store(track.position, state.position)
+    store(track.direction, state.direction)
+    store(track.u, state.u)
+    store(track.bend, curvature(state, field_at(field, state.position)))
+    store_matrix5(track.covariance, covariance)
+    track.qop = state.qop
 
 
 @formula
-def ray_state(ray: Record) -> State:
-    return State(load(ray.position), load(ray.direction), load(ray.u), ray.qop)
+def track_state(track: Record) -> State:
+    return State(load(track.position), load(track.direction), load(track.u), track.qop)
 
 
 @formula
-def ray_helix(ray: Record, field: Field) -> Helix:
-    return helix_of(ray_state(ray), field_at(field, load(ray.position)))
+def track_helix(track: Record, field: Field) -> Helix:
+    return helix_of(track_state(track), field_at(field, load(track.position)))
 
 
 @formula
-def lever_to(ray: Record, point: Vec) -> float:
-    return dot(minus(point, load(ray.position)), load(ray.direction))
+def lever_to(track: Record, point: Vec) -> float:
+    return dot(minus(point, load(track.position)), load(track.direction))
 
 
 @formula
-def aim(ray: Record, field: Field, point: Vec, path: float) -> None:
-    """Follow the track for `path`, then on to where it passes a point, and take its errors there."""
-    follow(ray, field, point, path)
-    _standardise(ray, lever_to(ray, point))
+def relinearise(track: Record, field: Field, point: Vec, path: float) -> None:
+    """Propagate the track by `path`, then on to where it passes a point, and take its errors there."""
+    propagate_near(track, field, point, path)
+    _set_axes(track, lever_to(track, point))
 
 
 @formula
-def follow(ray: Record, field: Field, point: Vec, path: float) -> bool:
-    """`aim` without the errors. False if the ray can stay where it is, since its parabola reaches the point."""
-    is_far = not _is_short(ray, field, max(abs(path), abs(lever_to(ray, point))))
+def propagate_near(track: Record, field: Field, point: Vec, path: float) -> bool:
+    """`relinearise` without the errors. False if the track stays, since its parabola reaches the point."""
+    is_far = not _is_short(track, field, max(abs(path), abs(lever_to(track, point))))
     if is_far:
-        _approach(ray, field, point, path)
+        _propagate_to(track, field, point, path)
     return is_far
 
 
 @routine
-def _approach(ray: Record, field: Field, point: Vec, path: float) -> None:
-    for _ in range(MAX_MOVES):
+def _propagate_to(track: Record, field: Field, point: Vec, path: float) -> None:
+    for _ in range(MAX_PROPAGATIONS):
         if path == 0.0:
-            if _is_short(ray, field, lever_to(ray, point)):
+            if _is_short(track, field, lever_to(track, point)):
                 break
-            path = path_to_point(ray_helix(ray, field), point)
-            if _is_short(ray, field, path) or not isfinite(path):
+            path = path_to_point(track_helix(track, field), point)
+            if _is_short(track, field, path) or not isfinite(path):
                 break
-        move(ray, field, path)
+        propagate(track, field, path)
         path = 0.0
 
 
 @routine
-def move(ray: Record, field: Field, path: float) -> None:
-    state, jacobian = transport(field, ray_state(ray), path)
-    place_ray(ray, field, state, transformed(jacobian, load_matrix5(ray.covariance)))
+def propagate(track: Record, field: Field, path: float) -> None:
+    state, jacobian = transport(field, track_state(track), path)
+    set_state(track, field, state, transformed(jacobian, load_matrix5(track.covariance)))
 
 
 @formula
-def _is_short(ray: Record, field: Field, path: float) -> bool:
-    if ray.assumed_sigma > 0.0 or field.grid.is_map:
-        # Assumed errors must not grow along the lever, and a map may hold a field that is not felt here.
-        longest = 1e-6 * ray.assumed_sigma if ray.assumed_sigma > 0.0 else LONGEST_LEVER_IN_MAP
+def _is_short(track: Record, field: Field, path: float) -> bool:
+    if track.assumed_sigma > 0.0 or field.grid.is_map:
+        # Assumed errors must not grow along the lever, and in a map the field may differ a short way on.
+        longest = 1e-6 * track.assumed_sigma if track.assumed_sigma > 0.0 else MAX_LEVER_IN_MAP
         if abs(path) > longest:
             return False
-    return path * path * dot(load(ray.bend), load(ray.bend)) <= LARGEST_TURN**2
+    return path * path * dot(load(track.bend), load(track.bend)) <= MAX_TURN**2
 
 
 @routine
-def _standardise(ray: Record, lever: float) -> None:
-    state, errors = ray_state(ray), track_errors(load_matrix5(ray.covariance), lever)
-    ray.determinant = determinant(errors)
+def _set_axes(track: Record, lever: float) -> None:
+    state, errors = track_state(track), track_errors(load_matrix5(track.covariance), lever)
+    track.determinant = determinant(errors)
     first = scaled(state.u, 1.0 / sqrt(errors.uu))
-    second = scaled(shifted(v_axis(state), state.u, -errors.uv / errors.uu), sqrt(errors.uu / ray.determinant))
-    store(ray.first, first)
-    store(ray.second, second)
-    ray.first_bend, ray.second_bend = dot(first, load(ray.bend)), dot(second, load(ray.bend))
+    second = scaled(shifted(v_axis(state), state.u, -errors.uv / errors.uu), sqrt(errors.uu / track.determinant))
+    store(track.first_axis, first)
+    store(track.second_axis, second)
+    track.first_bend, track.second_bend = dot(first, load(track.bend)), dot(second, load(track.bend))
 
 
 @formula
-def pulls(ray: Record, point: Vec) -> tuple[float, float, float]:
+def pulls_at(track: Record, point: Vec) -> tuple[float, float, float]:
     """The point's two offsets from the track in standard deviations, and how far ahead it lies."""
-    offset = minus(point, load(ray.position))
-    lever = dot(offset, load(ray.direction))
+    offset = minus(point, load(track.position))
+    lever = dot(offset, load(track.direction))
     sag = 0.5 * lever * lever
-    first, second = dot(offset, load(ray.first)), dot(offset, load(ray.second))
-    return first - sag * ray.first_bend, second - sag * ray.second_bend, lever
+    first, second = dot(offset, load(track.first_axis)), dot(offset, load(track.second_axis))
+    return first - sag * track.first_bend, second - sag * track.second_bend, lever
 
 
 @formula
-def chi2_at(ray: Record, point: Vec) -> float:
-    first, second, _ = pulls(ray, point)
+def chi2_at(track: Record, point: Vec) -> float:
+    first, second, _ = pulls_at(track, point)
     return first * first + second * second
 
 
 @formula
-def with_ray(sums: Sums, ray: Record, point: Vec, weight: float) -> Sums:
+def with_track(sums: NormalSums, track: Record, point: Vec, weight: float) -> NormalSums:
     """The sums around a point, with one more track."""
-    first, second, lever = pulls(ray, point)
-    a = shifted(load(ray.first), load(ray.direction), -lever * ray.first_bend)
-    b = shifted(load(ray.second), load(ray.direction), -lever * ray.second_bend)
-    return Sums(
+    first, second, lever = pulls_at(track, point)
+    a = shifted(load(track.first_axis), load(track.direction), -lever * track.first_bend)
+    b = shifted(load(track.second_axis), load(track.direction), -lever * track.second_bend)
+    return NormalSums(
         plus_outer(plus_outer(sums.information, a, weight), b, weight),
-        shifted(shifted(sums.force, a, -weight * first), b, -weight * second),
+        shifted(shifted(sums.gradient, a, -weight * first), b, -weight * second),
         sums.chi2 + weight * (first * first + second * second),
     )
 
 
 @routine
-def minimum(sums: Sums, point: Vec) -> tuple[Vec, Covariance3, float]:
+def minimum(sums: NormalSums, point: Vec) -> tuple[Vec, Covariance3, float]:
     """The best point, its covariance and its chi2."""
     covariance = inverted(sums.information)
-    best = shifted(point, times(covariance, sums.force), 1.0)
-    return best, covariance, sums.chi2 - along(covariance, sums.force)
+    best = shifted(point, times(covariance, sums.gradient), 1.0)
+    return best, covariance, sums.chi2 - along(covariance, sums.gradient)

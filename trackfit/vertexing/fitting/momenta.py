@@ -10,61 +10,61 @@ from trackfit.core.maths.vectors import Vec, dot, load, scaled, shifted, store, 
 from trackfit.propagation.kalman import Covariance2, chi2_of, inverse, residual_of, track_errors, updated
 from trackfit.propagation.state import load_matrix5, v_axis
 from trackfit.tracking.track_records import SMALLEST_QOP
-from trackfit.vertexing.fitting.linearised_tracks import chi2_at, lever_to, ray_state
-from trackfit.vertexing.vertex_records import PRIMARY, place_of
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at, lever_to, track_state
+from trackfit.vertexing.vertex_records import PRIMARY, position_of
 
-STRAY = 0.05  # a track of less membership is not forced through the vertex
-
-
-@formula
-def _size_of(ray: Record, qop: float) -> float:
-    return abs(ray.charge) / max(abs(qop), SMALLEST_QOP) if ray.charge != 0 else 1.0
+MIN_MEMBERSHIP = 0.05  # a track of less membership is not forced through the vertex
 
 
 @formula
-def take_momentum(link: Record, ray: Record, vertex: Record) -> None:
+def _size_of(track: Record, qop: float) -> float:
+    return abs(track.charge) / max(abs(qop), SMALLEST_QOP) if track.charge != 0 else 1.0
+
+
+@formula
+def take_momentum(link: Record, track: Record, vertex: Record) -> None:
     """Fill in only a LINK's chi2, direction and size, as the track has them without the vertex."""
-    link.chi2, link.size = chi2_at(ray, place_of(vertex)), _size_of(ray, ray.qop)
-    store(link.direction, shifted(load(ray.direction), load(ray.bend), lever_to(ray, place_of(vertex))))
+    link.chi2, link.size = chi2_at(track, position_of(vertex)), _size_of(track, track.qop)
+    store(link.direction, shifted(load(track.direction), load(track.bend), lever_to(track, position_of(vertex))))
 
 
 @routine
-def refit_momentum(link: Record, ray: Record, vertex: Record, membership: float) -> None:
-    """Fill in a LINK from a ray that is aimed at the vertex, which acts as one more hit of the track."""
-    state, covariance, bend = ray_state(ray), load_matrix5(ray.covariance), load(ray.bend)
-    residual = residual_of(state, bend, place_of(vertex))
+def refit_momentum(link: Record, track: Record, vertex: Record, membership: float) -> None:
+    """Fill in a LINK from a track that is linearised at the vertex, which acts as one more of its hits."""
+    state, covariance, bend = track_state(track), load_matrix5(track.covariance), load(track.bend)
+    residual = residual_of(state, bend, position_of(vertex))
     weight = inverse(track_errors(covariance, residual.lever))
     link.vertex_id, link.membership, link.chi2 = vertex.vertex_id, membership, chi2_of(residual, weight)
     refitted, c, step = updated(
-        state, covariance, residual, where(membership < STRAY, Covariance2(0.0, 0.0, 0.0), weight)
+        state, covariance, residual, where(membership < MIN_MEMBERSHIP, Covariance2(0.0, 0.0, 0.0), weight)
     )
-    direction, size = unit(shifted(refitted.direction, bend, residual.lever)), _size_of(ray, refitted.qop)
+    direction, size = unit(shifted(refitted.direction, bend, residual.lever)), _size_of(track, refitted.qop)
     store(link.direction, direction)
     link.size = size
     link.px = link.py = link.pz = link.sigma_px = link.sigma_py = link.sigma_pz = nan
-    if ray.charge == 0 and vertex.kind == PRIMARY:
-        return  # only a decay has a use for the errors of a bare direction
+    if track.charge == 0 and vertex.kind == PRIMARY:
+        return  # the errors of a direction alone are needed only for the pointing of a decay
 
     # The two slopes and q/p make the momentum; `change` is the derivative of one of its components by them.
-    u, v, per_qop = state.u, v_axis(state), -size * size / ray.charge if ray.charge != 0 else 0.0
+    u, v, per_qop = state.u, v_axis(state), -size * size / track.charge if track.charge != 0 else 0.0
     errors = Covariance3(
         c.slope_u.slope_u, c.slope_v.slope_v, c.qop.qop, c.slope_u.slope_v, c.slope_u.qop, c.slope_v.qop
     )
     gain_u, gain_v = step.gain_u, step.gain_v
     for row in range(3):
         change = Vec(size * u[row], size * v[row], per_qop * direction[row])
-        response = scaled(u, dot(change, Vec(gain_u.slope_u, gain_u.slope_v, gain_u.qop)))
-        response = shifted(response, v, dot(change, Vec(gain_v.slope_u, gain_v.slope_v, gain_v.qop)))
-        store(link.response[row], shifted(response, direction, size * bend[row]))
-        spread = times(errors, change)
-        own = shifted(shifted(scaled(u, size * spread.x), v, size * spread.y), direction, per_qop * spread.z)
+        by_position = scaled(u, dot(change, Vec(gain_u.slope_u, gain_u.slope_v, gain_u.qop)))
+        by_position = shifted(by_position, v, dot(change, Vec(gain_v.slope_u, gain_v.slope_v, gain_v.qop)))
+        store(link.by_position[row], shifted(by_position, direction, size * bend[row]))
+        covaried = times(errors, change)
+        own = shifted(shifted(scaled(u, size * covaried.x), v, size * covaried.y), direction, per_qop * covaried.z)
         store(link.own_covariance[row], own)
-    if ray.charge != 0:
+    if track.charge != 0:
         errors, own = load_covariance3(vertex.covariance), link.own_covariance
         link.px, link.py, link.pz = momentum_of(link)
-        link.sigma_px = sqrt(abs(own[0, 0] + along(errors, load(link.response[0]))))
-        link.sigma_py = sqrt(abs(own[1, 1] + along(errors, load(link.response[1]))))
-        link.sigma_pz = sqrt(abs(own[2, 2] + along(errors, load(link.response[2]))))
+        link.sigma_px = sqrt(abs(own[0, 0] + along(errors, load(link.by_position[0]))))
+        link.sigma_py = sqrt(abs(own[1, 1] + along(errors, load(link.by_position[1]))))
+        link.sigma_pz = sqrt(abs(own[2, 2] + along(errors, load(link.by_position[2]))))
 
 
 @formula
@@ -88,9 +88,9 @@ def propagated(link: Record, gradient: Vec, variance: float, by_vertex: Vec) -> 
     The momenta are correlated only through the vertex. So the whole variance is the sum of their own parts, and that
     which the vertex's covariance gives to the summed gradient `by_vertex`.
     """
-    by_vertex = shifted(by_vertex, load(link.response[0]), gradient.x)
-    by_vertex = shifted(by_vertex, load(link.response[1]), gradient.y)
-    by_vertex = shifted(by_vertex, load(link.response[2]), gradient.z)
+    by_vertex = shifted(by_vertex, load(link.by_position[0]), gradient.x)
+    by_vertex = shifted(by_vertex, load(link.by_position[1]), gradient.y)
+    by_vertex = shifted(by_vertex, load(link.by_position[2]), gradient.z)
     return variance + along(load_covariance3(link.own_covariance), gradient), by_vertex
 
 

@@ -5,21 +5,16 @@ from math import atan2, cos, inf, sqrt
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import where
-from trackfit.core.maths.covariance3 import Covariance3, added, along, load_covariance3, plus_outer, upright
+from trackfit.core.maths.covariance3 import Covariance3, added, along, diagonal3, load_covariance3, plus_outer
 from trackfit.core.maths.vectors import Vec, across, cross, dot, load, minus, norm, scaled, store
 from trackfit.core.units import ELECTRON_MASS, K0S_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
-from trackfit.vertexing.fitting.beam_spot import neighbours, region_sums, spot_of
-from trackfit.vertexing.fitting.linearised_tracks import Sums, minimum
+from trackfit.vertexing.fitting.beam_spot import beam_covariance, beam_sums, neighbours
+from trackfit.vertexing.fitting.linearised_tracks import NormalSums, minimum
 from trackfit.vertexing.fitting.momenta import invariant_mass, momentum_of, propagated, total_momentum
-from trackfit.vertexing.vertex_records import NO_VERTEX, V0, copy_place, place_of
+from trackfit.vertexing.secondary.secondary_settings import SETTINGS
+from trackfit.vertexing.vertex_records import NO_VERTEX, V0, copy_position, position_of
 
-PARENTS = 6  # primary vertices that are tried on each side of where a flight path passes the luminous region
-POINTING_CHI2 = 20.0  # of two degrees of freedom, below which a decay points back to its parent
-WIDEST_V0_ANGLE = 1.0  # rad, between its flight and its momentum
-SIGNIFICANT_FLIGHT = 3.0
-SPECIES_PULL = 4.0  # standard deviations within which a mass names a species
-SMALLEST_MASS_ERROR = 1e-3
-# For each named species in columns.SPECIES: its mass, and those of its positive and negative daughters.
+# For each named species in SPECIES, in order: its mass, and those of its positive and negative daughters.
 HYPOTHESES = (
     (K0S_MASS, PION_MASS, PION_MASS),
     (LAMBDA_MASS, PROTON_MASS, PION_MASS),
@@ -37,34 +32,34 @@ def _heading(links: Records) -> tuple[Vec, float]:
 
 
 @formula
-def _origin_in_region(vertex: Record, heading: Vec, region: Record) -> Vec:
-    """Where the line of flight passes the luminous region."""
-    sums, errors = region_sums(region, place_of(vertex)), load_covariance3(vertex.covariance)
+def _origin_in_beam(vertex: Record, heading: Vec, beam_spot: Record) -> Vec:
+    """Where the line of flight passes the beam spot."""
+    sums, errors = beam_sums(beam_spot, position_of(vertex)), load_covariance3(vertex.covariance)
     weight = 1.0 / (along(errors, across(heading)) + 1e-6)
-    line = plus_outer(upright(Vec(weight, weight, weight)), heading, -weight)
-    return minimum(Sums(added(sums.information, line), sums.force, sums.chi2), place_of(vertex))[0]
+    line = plus_outer(diagonal3(Vec(weight, weight, weight)), heading, -weight)
+    return minimum(NormalSums(added(sums.information, line), sums.gradient, sums.chi2), position_of(vertex))[0]
 
 
 @routine
-def describe_flight(vertex: Record, links: Records, primaries: Records, region: Record) -> None:
+def describe_flight(vertex: Record, links: Records, primaries: Records, beam_spot: Record) -> None:
     """Choose the parent that the tracks' total momentum points back to best, and measure the flight from it.
 
-    In an event with no primary vertex, the luminous region stands in for one.
+    In an event with no primary vertex, the beam spot stands in for one.
     """
-    point, (heading, _) = place_of(vertex), _heading(links)
+    point, (heading, _) = position_of(vertex), _heading(links)
     origin, start, stop, parent, least = point, 0, len(primaries), NO_VERTEX, inf
-    if not 0 < len(primaries) <= 2 * PARENTS:
-        origin = _origin_in_region(vertex, heading, region)
-        start, stop = neighbours(primaries, dot(origin, load(region.axis)), PARENTS)
+    if not 0 < len(primaries) <= 2 * SETTINGS.n_parents:
+        origin = _origin_in_beam(vertex, heading, beam_spot)
+        start, stop = neighbours(primaries.along_beam, dot(origin, load(beam_spot.axis)), SETTINGS.n_parents)
     for k in range(start, stop):
-        flight = minus(point, place_of(primaries[k]))
+        flight = minus(point, position_of(primaries[k]))
         miss_squared = dot(flight, flight) - max(dot(flight, heading), 0.0) ** 2
         parent, least = where(miss_squared < least, (k, miss_squared), (parent, least))
 
-    flight = minus(point, origin if parent == NO_VERTEX else place_of(primaries[parent]))
+    flight = minus(point, origin if parent == NO_VERTEX else position_of(primaries[parent]))
     vertex.parent_id, vertex.flight = parent, max(norm(flight), 1e-12)
     if parent == NO_VERTEX:
-        vertex.sigma_flight = _free_error(vertex, heading, spot_of(region))
+        vertex.sigma_flight = _flight_error_from_beam(vertex, heading, beam_covariance(beam_spot))
     else:
         both = added(load_covariance3(primaries[parent].covariance), load_covariance3(vertex.covariance))
         vertex.sigma_flight = sqrt(along(both, flight)) / vertex.flight
@@ -73,13 +68,16 @@ def describe_flight(vertex: Record, links: Records, primaries: Records, region: 
 
 
 @routine
-def measure_pointing(vertex: Record, links: Records, primaries: Records, region: Record) -> None:
+def measure_pointing(vertex: Record, links: Records, primaries: Records, beam_spot: Record) -> None:
     """Fill in the pointing chi2 of a vertex whose flight is described, from links that are refitted."""
-    origin, errors = load(region.center), spot_of(region)
+    origin, errors = load(beam_spot.center), beam_covariance(beam_spot)
     if vertex.parent_id != NO_VERTEX:
-        origin, errors = place_of(primaries[vertex.parent_id]), load_covariance3(primaries[vertex.parent_id].covariance)
+        origin, errors = (
+            position_of(primaries[vertex.parent_id]),
+            load_covariance3(primaries[vertex.parent_id].covariance),
+        )
     heading, size = _heading(links)
-    flight, lever = minus(place_of(vertex), origin), vertex.flight * cos(vertex.pointing_angle) / size
+    flight, lever = minus(position_of(vertex), origin), vertex.flight * cos(vertex.pointing_angle) / size
     u, vertex.pointing_chi2 = across(heading), 0.0
     for axis in (u, cross(heading, u)):
         variance, by_vertex = along(errors, axis), axis
@@ -90,29 +88,31 @@ def measure_pointing(vertex: Record, links: Records, primaries: Records, region:
 
 
 @formula
-def _free_error(vertex: Record, heading: Vec, region_errors: Covariance3) -> float:
-    """The error of a flight that starts wherever the flight path passes the luminous region."""
-    weight = heading.x**2 / region_errors.xx + heading.y**2 / region_errors.yy + heading.z**2 / region_errors.zz
+def _flight_error_from_beam(vertex: Record, heading: Vec, beam_errors: Covariance3) -> float:
+    """The error of a flight that starts wherever the flight path passes the beam spot."""
+    weight = heading.x**2 / beam_errors.xx + heading.y**2 / beam_errors.yy + heading.z**2 / beam_errors.zz
     return sqrt(along(load_covariance3(vertex.covariance), heading) + 1.0 / weight)
 
 
 @formula
 def flies_ahead(vertex: Record) -> bool:
-    return vertex.pointing_angle < WIDEST_V0_ANGLE or vertex.flight_significance < SIGNIFICANT_FLIGHT
+    return (
+        vertex.pointing_angle < SETTINGS.max_v0_angle or vertex.flight_significance < SETTINGS.min_flight_significance
+    )
 
 
 @formula
 def is_v0(vertex: Record, charge_a: int, charge_b: int) -> bool:
     """Two opposite charges whose total momentum points back to their parent."""
-    return charge_a == -charge_b != 0 and vertex.pointing_chi2 <= POINTING_CHI2 and flies_ahead(vertex)
+    return charge_a == -charge_b != 0 and vertex.pointing_chi2 <= SETTINGS.pointing_chi2 and flies_ahead(vertex)
 
 
 @routine
 def describe_v0(row: Record, vertex: Record, links: Records, positive: int, masses: Floats) -> None:
-    """Fill in a DECAY row. `positive` is that daughter's place among the two links, and `masses` is room for two."""
+    """Fill in a DECAY row. `positive` is that daughter's index in the two links; `masses` is workspace for two."""
     row.vertex_id, row.parent_id, row.is_v0 = vertex.vertex_id, vertex.parent_id, vertex.kind == V0
     row.positive_id, row.negative_id = links[positive].track_id, links[1 - positive].track_id
-    copy_place(row, vertex)
+    copy_position(row, vertex)
     row.flight, row.sigma_flight = vertex.flight, vertex.sigma_flight
     row.flight_significance = vertex.flight_significance
     row.pointing_angle, row.pointing_chi2 = vertex.pointing_angle, vertex.pointing_chi2
@@ -123,12 +123,12 @@ def describe_v0(row: Record, vertex: Record, links: Records, positive: int, mass
     row.armenteros_alpha = 2.0 * dot(plus, total) / dot(total, total) - 1.0
     row.armenteros_qt = norm(cross(plus, total)) / norm(total)
 
-    row.species, least = 0, SPECIES_PULL
+    row.species, least = 0, SETTINGS.species_pull
     for k in range(len(HYPOTHESES)):
         nominal, masses[positive], masses[1 - positive] = HYPOTHESES[k]
         mass, error = invariant_mass(vertex, links, masses)
         row.hypotheses[k, 0], row.hypotheses[k, 1] = mass, error
-        pull = abs(mass - nominal) / max(error, SMALLEST_MASS_ERROR)
+        pull = abs(mass - nominal) / max(error, SETTINGS.min_mass_error)
         if pull < least:
             row.species, least = k + 1, pull
     best = max(row.species - 1, 0)  # an unknown pair is taken for two pions

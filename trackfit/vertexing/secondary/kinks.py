@@ -13,53 +13,55 @@ from trackfit.detector.field import Field
 from trackfit.propagation.helix import moved
 from trackfit.propagation.state import Vector5, corrected, diagonal, load_matrix5, v_axis
 from trackfit.vertexing.fitting.beam_spot import neighbours
-from trackfit.vertexing.fitting.closest_approach import best_meeting, path_to_hit, path_with_turns
-from trackfit.vertexing.fitting.linearised_tracks import RAY, follow, move, place_ray, ray_helix, ray_state
-from trackfit.vertexing.fitting.point_fit import ROUGH, settle
-from trackfit.vertexing.vertex_records import FITTED, KINK, VERTEX, copy_place, place_of, put
+from trackfit.vertexing.fitting.closest_approach import closest_approach, path_to_hit, path_with_turns
+from trackfit.vertexing.fitting.linearised_tracks import (
+    LINEARISED_TRACK,
+    propagate,
+    propagate_near,
+    set_state,
+    track_helix,
+    track_state,
+)
+from trackfit.vertexing.fitting.position_fit import MEDIUM, fit_position
+from trackfit.vertexing.secondary.secondary_settings import SETTINGS
+from trackfit.vertexing.vertex_records import FITTED, KINK, VERTEX, copy_position, position_of, set_position
 
-MAX_MOTHERS, MAX_FITS = 2048, 16  # for each daughter, from the outermost that may be its mother
-KINK_CHI2 = 9.0
-SIGNIFICANT_ANGLE = 5.0  # standard deviations; a smaller kink is scattering, in a track that was found in two pieces
-SMALLEST_STRAIGHT_ANGLE = 0.03  # rad; with no momentum measured, scattering may be far above its typical size
-SLACK = 3.0  # mm by which a kink may lie before the mother's last hit, or after the daughter's first
-INWARD = 0.8  # a daughter starts no nearer to the axis than this share of where the mother ends
-LEEWAY = 8.0  # standard deviations at a track's start that its tip may be off
-END_SLOPE_FACTOR = 4.0  # of the variance of a direction at a track's end, over that at its start
 NONE = -1
 
-# A mother at its last hit, or a daughter at its first. Depth is the distance from the luminous region's centre.
-TIP = np.dtype(
+# An endpoint is a mother at its last hit, or a daughter at its first.
+ENDPOINT = np.dtype(
     [
         ("point", "f8", 3),
-        ("depth", "f8"),
+        ("distance", "f8"),  # from the centre of the beam spot
         ("direction", "f8", 3),
-        ("level", "f8"),  # by which tips are sorted: the distance from the luminous region's axis
-        ("offset", "f8"),
+        ("radius", "f8"),  # from the axis of the beam; mothers are sorted by it
+        ("offset", "f8"),  # by how much its point and its direction may be off
         ("angle", "f8"),
         ("bend", "f8"),
         ("charge", "f8"),
-        ("track", "i8"),
+        ("track_index", "i8"),
     ]
 )
 
 
 @formula
-def _describe_tips(
-    tips: Records, rows: Records, rays: Records, tracks: Ints, n_daughters: int, field: Field, region: Record
+def _describe_endpoints(
+    endpoints: Records, rows: Records, tracks: Records, indices: Ints, n_daughters: int, field: Field, beam_spot: Record
 ) -> None:
-    for first in range(0, len(tracks), DOUBLE_LANES):
-        places = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
-        tip, ray, row = tips[places], rays[tracks[places]], rows[tracks[places]]
-        hit, helix = where(places < n_daughters, load(row.first_hit), load(row.last_hit)), ray_helix(ray, field)
-        path, errors = path_with_turns(helix, hit), load_matrix5(ray.covariance)
+    for first in range(0, len(indices), DOUBLE_LANES):
+        places = min(first + lane_numbers(DOUBLE_LANES), len(indices) - 1)
+        end, track, row = endpoints[places], tracks[indices[places]], rows[indices[places]]
+        hit, helix = where(places < n_daughters, load(row.first_hit), load(row.last_hit)), track_helix(track, field)
+        path, errors = path_with_turns(helix, hit), load_matrix5(track.covariance)
         there = moved(helix, path)
-        store(tip.point, hit)
-        store(tip.direction, there.direction)
-        tip.depth, tip.level = _place(hit, region)
-        tip.offset = LEEWAY * sqrt(min(errors.u.u, errors.v.v))  # by how much its point and its direction may be off
-        tip.angle = LEEWAY * sqrt(errors.slope_u.slope_u) + 3.0 * norm(minus(hit, there.position)) / max(abs(path), 1.0)
-        tip.bend, tip.charge, tip.track = norm(load(ray.bend)), ray.charge, tracks[places]
+        store(end.point, hit)
+        store(end.direction, there.direction)
+        end.distance, end.radius = _distance_and_radius(hit, beam_spot)
+        end.offset = SETTINGS.endpoint_sigmas * sqrt(min(errors.u.u, errors.v.v))
+        end.angle = SETTINGS.endpoint_sigmas * sqrt(errors.slope_u.slope_u) + 3.0 * norm(
+            minus(hit, there.position)
+        ) / max(abs(path), 1.0)
+        end.bend, end.charge, end.track_index = norm(load(track.bend)), track.charge, indices[places]
 
 
 @formula
@@ -67,60 +69,74 @@ def _may_join(end: Record, start: Record) -> bool:
     """The daughter starts not far ahead of the mother's end, and their tangents roughly cross between the two."""
     offset, before, after = minus(load(start.point), load(end.point)), load(end.direction), load(start.direction)
     gap, normal = norm(offset), cross(before, after)
-    is_ahead = (min(dot(offset, before), dot(offset, after)) > 0.0) & (gap <= end.depth) & (end.depth < start.depth)
-    is_alike = (end.charge == start.charge) & (end.track != start.track)
-    leeway = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap * gap * max(end.bend, start.bend)
-    leeway *= norm(normal)
-    between = min(dot(cross(before, offset), normal), dot(cross(offset, after), normal)) + SLACK * dot(normal, normal)
-    return is_ahead & is_alike & (abs(dot(offset, normal)) < leeway) & (between > -leeway)
+    is_ahead = (
+        (min(dot(offset, before), dot(offset, after)) > 0.0) & (gap <= end.distance) & (end.distance < start.distance)
+    )
+    is_alike = (end.charge == start.charge) & (end.track_index != start.track_index)
+    margin = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap * gap * max(end.bend, start.bend)
+    margin *= norm(normal)
+    between = min(dot(cross(before, offset), normal), dot(cross(offset, after), normal)) + SETTINGS.kink_slack * dot(
+        normal, normal
+    )
+    return is_ahead & is_alike & (abs(dot(offset, normal)) < margin) & (between > -margin)
 
 
 @formula
-def _move_to_end(ray: Record, hit: Vec, field: Field) -> None:
-    """Put a ray at its track's last hit, by way of a bend that takes up the scattering on the way there."""
-    start, path = load_matrix5(ray.covariance), path_with_turns(ray_helix(ray, field), hit)
-    move(ray, field, path)
-    follow(ray, field, hit, 0.0)
-    state = ray_state(ray)
+def _move_to_end(track: Record, hit: Vec, field: Field) -> None:
+    """Move a track to its last hit, with a bend that accounts for the scattering on the way there."""
+    start, path = load_matrix5(track.covariance), path_with_turns(track_helix(track, field), hit)
+    propagate(track, field, path)
+    propagate_near(track, field, hit, 0.0)
+    state = track_state(track)
     offset = minus(hit, state.position)
     u, v = dot(offset, state.u), dot(offset, v_axis(state))
     per_path = 1.5 / max(abs(path), 1.0)  # the mean slope at the end of a random walk in angle, per offset
     state = corrected(state, Vector5(u, v, u * per_path, v * per_path, 0.0))
-    slope = END_SLOPE_FACTOR * max(start.slope_u.slope_u, start.slope_v.slope_v) + (u * u + v * v) * per_path**2 / 4
+    slope = (
+        SETTINGS.end_slope_factor * max(start.slope_u.slope_u, start.slope_v.slope_v)
+        + (u * u + v * v) * per_path**2 / 4
+    )
     width = max(start.u.u, start.v.v) + slope * (0.1 * path) ** 2
-    place_ray(ray, field, state, diagonal(width, width, slope, slope, start.qop.qop))
+    set_state(track, field, state, diagonal(width, width, slope, slope, start.qop.qop))
 
 
 @formula
-def _fit_pair(vertex: Record, pair: Records, end: Vec, start: Vec, field: Field, region: Record, ones: Floats) -> bool:
-    """Fit the rays of a mother and a daughter, and tell whether they meet between their tips."""
+def _fit_pair(
+    vertex: Record, pair: Records, end: Vec, start: Vec, field: Field, beam_spot: Record, ones: Floats
+) -> bool:
+    """Fit a vertex to a mother and a daughter, and tell whether it lies between their endpoints."""
     _move_to_end(pair[0], end, field)
-    a, b, gap = ray_helix(pair[0], field), ray_helix(pair[1], field), norm(minus(start, end))
-    meeting = best_meeting(pair[0], pair[1], a, b, 1.5 * gap, path_to_hit(b, start) + SLACK)
-    if not meeting.chi2 < 2.0 * KINK_CHI2:
+    a, b, gap = track_helix(pair[0], field), track_helix(pair[1], field), norm(minus(start, end))
+    approach = closest_approach(pair[0], pair[1], a, b, 1.5 * gap, path_to_hit(b, start) + SETTINGS.kink_slack)
+    if not approach.chi2 < 2.0 * SETTINGS.kink_chi2:
         return False
-    put(vertex, meeting.point)
-    follow(pair[0], field, meeting.point, meeting.path_a)
-    follow(pair[1], field, meeting.point, meeting.path_b)
-    settle(vertex, pair, ones, field, region, False, ROUGH)
-    point, slack = place_of(vertex), SLACK + 2.0 * norm(Vec(vertex.sigma_x, vertex.sigma_y, vertex.sigma_z))
-    room = min(dot(minus(point, end), load(pair[0].direction)), dot(minus(start, point), load(pair[1].direction)))
-    return vertex.status == FITTED and room > -min(slack, gap)
+    set_position(vertex, approach.point)
+    propagate_near(pair[0], field, approach.point, approach.path_a)
+    propagate_near(pair[1], field, approach.point, approach.path_b)
+    fit_position(vertex, pair, ones, field, beam_spot, False, MEDIUM)
+    point, slack = (
+        position_of(vertex),
+        SETTINGS.kink_slack + 2.0 * norm(Vec(vertex.sigma_x, vertex.sigma_y, vertex.sigma_z)),
+    )
+    clearance = min(dot(minus(point, end), load(pair[0].direction)), dot(minus(start, point), load(pair[1].direction)))
+    return vertex.status == FITTED and clearance > -min(slack, gap)
 
 
 @formula
 def _angle(pair: Records) -> tuple[float, float]:
-    """Between two rays, and the smallest that would be a kink."""
+    """The angle between two tracks, and the smallest that would be a kink."""
     before, after = load(pair[0].direction), load(pair[1].direction)
     variance = load_matrix5(pair[0].covariance).slope_u.slope_u + load_matrix5(pair[1].covariance).slope_u.slope_u
-    smallest = max(SIGNIFICANT_ANGLE * sqrt(variance), SMALLEST_STRAIGHT_ANGLE if pair[0].charge == 0 else 0.0)
+    smallest = max(
+        SETTINGS.min_kink_significance * sqrt(variance), SETTINGS.min_straight_kink if pair[0].charge == 0 else 0.0
+    )
     return atan2(norm(cross(before, after)), dot(before, after)), smallest
 
 
 @formula
 def _describe_kink(kink: Record, vertex: Record, pair: Records, mother: Record, daughter: Record) -> None:
     kink.mother_id, kink.daughter_id, kink.angle = mother.track_id, daughter.track_id, _angle(pair)[0]
-    copy_place(kink, vertex)
+    copy_position(kink, vertex)
     sine = norm(cross(load(pair[0].direction), load(pair[1].direction)))
     kink.qt = sine * abs(daughter.charge / daughter.qop) if daughter.charge != 0 else nan
 
@@ -128,71 +144,83 @@ def _describe_kink(kink: Record, vertex: Record, pair: Records, mother: Record, 
 @formula
 def _list_mothers(ends: Records, start: Record, mothers: Ints) -> int:
     """List the ends that a daughter may join, the outermost first, and return their number."""
-    stop, count = neighbours(ends, start.level / INWARD, 0)[0], 0
-    for last in range(stop - 1, max(stop - MAX_MOTHERS, 0) - 1, -DOUBLE_LANES):
-        if count >= MAX_FITS:
+    stop, count = neighbours(ends.radius, start.radius / SETTINGS.min_radius_ratio, 0)[0], 0
+    for last in range(stop - 1, max(stop - SETTINGS.max_mothers, 0) - 1, -DOUBLE_LANES):
+        if count >= SETTINGS.max_kink_fits:
             break
         places = last - lane_numbers(DOUBLE_LANES)
         for lane in each((places >= 0) & _may_join(ends[max(places, 0)], start)):
             mothers[count] = last - lane
             count += 1
-    return min(count, MAX_FITS)
+    return min(count, SETTINGS.max_kink_fits)
 
 
 @formula
-def _place(hit: Vec, region: Record) -> tuple[float, float]:
-    """A hit's depth and level."""
-    offset = minus(hit, load(region.center))
-    return norm(offset), norm(rejected(offset, load(region.axis)))
+def _distance_and_radius(hit: Vec, beam_spot: Record) -> tuple[float, float]:
+    """A hit's distance from the centre of the beam spot, and from its axis."""
+    offset = minus(hit, load(beam_spot.center))
+    return norm(offset), norm(rejected(offset, load(beam_spot.axis)))
 
 
 @formula
 def _list_tracks(
-    rows: Records, rays: Records, shares: Floats, region: Record, tracks: Ints, levels: Floats
+    rows: Records, tracks: Records, weights: Floats, beam_spot: Record, indices: Ints, radii: Floats
 ) -> tuple[int, int]:
     """List the daughters, then the tracks that end before one of those starts. Returns where each list ends."""
-    n_daughters, deepest, outermost = 0, 0.0, 0.0
-    for track in range(len(rays)):
-        if rays[track].is_usable and shares[track] == 0.0 and not isnan(rows[track].first_hit[0]):
-            depth, level = _place(load(rows[track].first_hit), region)
-            tracks[n_daughters], deepest, outermost = track, max(deepest, depth), max(outermost, level)
+    n_daughters, farthest, outermost = 0, 0.0, 0.0
+    for index in range(len(tracks)):
+        if tracks[index].is_usable and weights[index] == 0.0 and not isnan(rows[index].first_hit[0]):
+            distance, radius = _distance_and_radius(load(rows[index].first_hit), beam_spot)
+            indices[n_daughters], farthest, outermost = index, max(farthest, distance), max(outermost, radius)
             n_daughters += 1
     count = n_daughters
-    for track in range(len(rays)):
-        (depth, levels[track]), tracks[count] = _place(load(rows[track].last_hit), region), track
-        count += rays[track].is_usable & (depth < deepest) & (INWARD * levels[track] <= outermost)
+    for index in range(len(tracks)):
+        (distance, radii[index]), indices[count] = _distance_and_radius(load(rows[index].last_hit), beam_spot), index
+        count += (
+            tracks[index].is_usable & (distance < farthest) & (SETTINGS.min_radius_ratio * radii[index] <= outermost)
+        )
     return n_daughters, count
 
 
 @long_kernel
 def find_kinks(
-    all_rows: Records, all_rays: Records, offsets: Ints, field: Field, regions: Records, shares: Floats
+    all_rows: Records, all_tracks: Records, offsets: Ints, field: Field, beam_spots: Records, weights: Floats
 ) -> tuple[Records, Ints]:
-    """The kinks of all events, and their offsets. A daughter has no membership (`shares`) in a primary vertex."""
-    room, count = 2 * len(all_rows) + 1, 0
-    kinks, kink_offsets, tips = np.empty(room, KINK), np.zeros(len(offsets), np.int64), np.empty(room, TIP)
-    levels, tracks, kink_of = np.empty(room, np.float64), np.empty(room, np.int64), np.empty(room, np.int64)
-    mothers, pair, ones = np.empty(MAX_FITS + DOUBLE_LANES, np.int64), np.empty(2, RAY), np.empty(2, np.float64)
+    """The kinks of all events, and their offsets. A daughter has no weight in a primary vertex."""
+    capacity, count = 2 * len(all_rows) + 1, 0
+    kinks, kink_offsets, endpoints = (
+        np.empty(capacity, KINK),
+        np.zeros(len(offsets), np.int64),
+        np.empty(capacity, ENDPOINT),
+    )
+    radii, indices, kink_of = np.empty(capacity, np.float64), np.empty(capacity, np.int64), np.empty(capacity, np.int64)
+    mothers, pair, ones = (
+        np.empty(SETTINGS.max_kink_fits + DOUBLE_LANES, np.int64),
+        np.empty(2, LINEARISED_TRACK),
+        np.empty(2, np.float64),
+    )
     vertex, ones[0], ones[1] = np.empty(1, VERTEX)[0], 1.0, 1.0
-    for event in range(len(regions)):
-        first, stop, region = offsets[event], offsets[event + 1], regions[event]
-        rows, rays, kink_offsets[event + 1] = all_rows[first:stop], all_rays[first:stop], count
-        n_daughters, n_tips = _list_tracks(rows, rays, shares[first:stop], region, tracks, levels)
-        if n_tips == n_daughters:
+    for event in range(len(beam_spots)):
+        first, stop, beam_spot = offsets[event], offsets[event + 1], beam_spots[event]
+        rows, tracks, kink_offsets[event + 1] = all_rows[first:stop], all_tracks[first:stop], count
+        n_daughters, n_endpoints = _list_tracks(rows, tracks, weights[first:stop], beam_spot, indices, radii)
+        if n_endpoints == n_daughters:
             continue
-        sort_by_buckets(tracks[n_daughters:n_tips], levels)
-        _describe_tips(tips, rows, rays, tracks[:n_tips], n_daughters, field, region)
-        ends = tips[n_daughters:n_tips]
+        sort_by_buckets(indices[n_daughters:n_endpoints], radii)
+        _describe_endpoints(endpoints, rows, tracks, indices[:n_endpoints], n_daughters, field, beam_spot)
+        ends = endpoints[n_daughters:n_endpoints]
         for place in range(len(ends)):
             kink_of[place] = NONE
-        for start in tips[:n_daughters]:
-            best, least = NONE, KINK_CHI2
+        for start in endpoints[:n_daughters]:
+            best, least = NONE, SETTINGS.kink_chi2
             for place in mothers[: _list_mothers(ends, start, mothers)]:
-                pair[0], pair[1] = rays[ends[place].track], rays[start.track]
-                if _fit_pair(vertex, pair, load(ends[place].point), load(start.point), field, region, ones):
+                pair[0], pair[1] = tracks[ends[place].track_index], tracks[start.track_index]
+                if _fit_pair(vertex, pair, load(ends[place].point), load(start.point), field, beam_spot, ones):
                     angle, smallest = _angle(pair)
                     if vertex.chi2 < least and angle > smallest:
-                        _describe_kink(kinks[count], vertex, pair, rows[ends[place].track], rows[start.track])
+                        _describe_kink(
+                            kinks[count], vertex, pair, rows[ends[place].track_index], rows[start.track_index]
+                        )
                         best, least = place, vertex.chi2
             if best != NONE and kink_of[best] == NONE:
                 kink_of[best] = count

@@ -1,7 +1,7 @@
-"""Move a described beam sideways, in each event whose tracks clearly come from beside it.
+"""Fit the position of the beam across its axis, and move a described beam that the tracks contradict.
 
 Seen along the beam, prompt tracks are lines through one point, however many collisions there are. That point is fitted
-robustly. It replaces the described centre only if it is neither a fluctuation, a chance meeting nor a decay.
+robustly. It replaces the described centre only if it is neither a fluctuation, a chance crossing nor a decay.
 """
 
 from math import exp, log, pi, sqrt
@@ -22,17 +22,17 @@ from trackfit.core.jit.lanes import (
     room_for,
     sum_of_lanes,
 )
-from trackfit.core.maths.covariance3 import Covariance3, added, along, inverted, plus_outer, times, upright
+from trackfit.core.maths.covariance3 import Covariance3, added, along, diagonal3, inverted, plus_outer, times
 from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus, norm, rejected, scaled, shifted, store, unit
-from trackfit.vertexing.background import DISPLACED_SPREAD
-from trackfit.vertexing.fitting.beam_spot import INFERRED, spot_of
-from trackfit.vertexing.fitting.linearised_tracks import no_sums, pulls
+from trackfit.vertexing.displaced_background import DISPLACED_MISS
+from trackfit.vertexing.fitting.beam_spot import INFERRED, beam_covariance
+from trackfit.vertexing.fitting.linearised_tracks import no_sums, pulls_at
 
 FIRST_BLUR, COOLING, ROUNDS = 10.0, 0.45, 12  # mm added to every track's error, and its factor from round to round
 AGREEING_CHI2 = 9.0  # beyond which a track has next to no weight
 SIGNIFICANT_CHI2 = 12.0  # of the shift: a right beam exceeds it in one event of 400
 MIN_TRACKS = 4
-SMALLEST_GAIN = 4.0  # in log likelihood, of the new centre over the described one
+MIN_GAIN = 4.0  # in log likelihood, of the new centre over the described one
 MAX_OUTWARD = 0.7  # the mean cosine between tracks and shift, above which they are a decay's products
 
 
@@ -51,26 +51,26 @@ LINE_ROWS = room_for(LINE)
 
 
 @formula
-def _project(rays: Records, region: Record, lines: Floats) -> int:
+def _project(tracks: Records, beam_spot: Record, lines: Floats) -> int:
     """Queue the tracks as lines, and return their number."""
-    axis, center, count = load(region.axis), load(region.center), 0
-    for start in range(0, len(rays), DOUBLE_LANES):
+    axis, center, count = load(beam_spot.axis), load(beam_spot.center), 0
+    for start in range(0, len(tracks), DOUBLE_LANES):
         places = start + lane_numbers(DOUBLE_LANES)
-        ray = rays[min(places, len(rays) - 1)]
-        # The blend of the track's two offsets that does not change along the axis.
-        first, second, across = load(ray.first), load(ray.second), rejected(load(ray.direction), axis)
+        track = tracks[min(places, len(tracks) - 1)]
+        # This combination of the two offsets does not depend on the position along the beam.
+        first, second, across = load(track.first_axis), load(track.second_axis), rejected(load(track.direction), axis)
         of_first, of_second = dot(second, axis), -dot(first, axis)
         normal = shifted(scaled(first, of_first), second, of_second)
-        first_pull, second_pull, _ = pulls(ray, shifted(rejected(center, axis), axis, ray.level))
+        first_pull, second_pull, _ = pulls_at(track, shifted(rejected(center, axis), axis, track.along_beam))
         length = norm(normal)
         line = Line(
             unit(normal),
             unit(across),
             (of_first * first_pull + of_second * second_pull) / length,
-            dot(load(ray.bend), unit(normal)) / dot(across, across),
+            dot(load(track.bend), unit(normal)) / dot(across, across),
             (of_first**2 + of_second**2) / length**2,
         )
-        count = push(lines, count, (places < len(rays)) & ray.is_usable & (length > 0.0), line)
+        count = push(lines, count, (places < len(tracks)) & track.is_usable & (length > 0.0), line)
     return count
 
 
@@ -86,57 +86,57 @@ def _miss(line: Line, shift: Vec) -> float:
 
 
 @formula
-def _fit_shift(lines: Floats, count: int, spot: Covariance3) -> tuple[Vec, Covariance3]:
+def _fit_shift(lines: Floats, count: int, size: Covariance3) -> tuple[Vec, Covariance3]:
     """The shift that most tracks agree on, and its covariance. Blurring them at first finds a far one too."""
-    loose = upright(scaled(Vec(1.0, 1.0, 1.0), 0.1 / FIRST_BLUR**2))  # for the directions that no track measures
+    loose = diagonal3(scaled(Vec(1.0, 1.0, 1.0), 0.1 / FIRST_BLUR**2))  # for the directions that no track measures
     shift, covariance, blur = Vec(0.0, 0.0, 0.0), loose, FIRST_BLUR
     for _ in range(ROUNDS):
-        information, force = broadcast(no_sums()[:2], lane_numbers(DOUBLE_LANES))
+        information, gradient = broadcast(no_sums()[:2], lane_numbers(DOUBLE_LANES))
         for start in range(0, count, DOUBLE_LANES):
             line, is_filled = _lines_at(lines, start, count)
             miss, variance = _miss(line, shift), line.variance + blur**2
-            chi2 = miss**2 / (variance + along(spot, line.normal))
+            chi2 = miss**2 / (variance + along(size, line.normal))
             weight = is_filled / (variance * (1.0 + (chi2 / AGREEING_CHI2) ** 2) ** 2)
             information = plus_outer(information, line.normal, weight)
-            force = shifted(force, line.normal, -weight * miss)
+            gradient = shifted(gradient, line.normal, -weight * miss)
         covariance = inverted(added(loose, sum_of_lanes(information)))
-        step = times(covariance, minus(sum_of_lanes(force), times(loose, shift)))
+        step = times(covariance, minus(sum_of_lanes(gradient), times(loose, shift)))
         shift, blur = shifted(shift, step, 1.0), COOLING * blur
     return shift, covariance
 
 
 @formula
-def _is_beam(lines: Floats, count: int, spot: Covariance3, shift: Vec) -> bool:
+def _is_beam(lines: Floats, count: int, size: Covariance3, shift: Vec) -> bool:
     """Whether most tracks come from the shifted centre, fit it better than the described one, and leave it all ways."""
     n_agreeing, outward, gain = 0, 0.0, 0.0
     for start in range(0, count, DOUBLE_LANES):
         vector, is_filled = _lines_at(lines, start, count)
         for lane in each(is_filled):
             line = lane_of(vector, lane)
-            variance = line.variance + along(spot, line.normal)
+            variance = line.variance + along(size, line.normal)
             before, after = line.miss**2 / variance, _miss(line, shift) ** 2 / variance
-            displaced = sqrt(2 * variance / pi) * DISPLACED_SPREAD / (DISPLACED_SPREAD**2 + line.miss**2)  # Cauchy's
+            displaced = sqrt(2 * variance / pi) * DISPLACED_MISS / (DISPLACED_MISS**2 + line.miss**2)  # Cauchy's
             gain += log((exp(-0.5 * after) + displaced) / (exp(-0.5 * before) + displaced))
             if after < AGREEING_CHI2:
                 n_agreeing, outward = n_agreeing + 1, outward + dot(line.heading, unit(shift))
     is_shared = n_agreeing - 2 > 0.5 * (count - 2)  # any two lines cross, so they do not count
-    return is_shared and gain > SMALLEST_GAIN and outward < MAX_OUTWARD * n_agreeing
+    return is_shared and gain > MIN_GAIN and outward < MAX_OUTWARD * n_agreeing
 
 
 @kernel
-def recentre(rays: Records, offsets: Ints, regions: Records) -> None:
-    """Shift each region that its event's tracks contradict. It then counts as INFERRED."""
-    lines = np.empty((LINE_ROWS, len(rays) + DOUBLE_LANES), np.float64)
-    for event in range(len(regions)):
-        region = regions[event]
-        count = _project(rays[offsets[event] : offsets[event + 1]], region, lines)
+def recentre(tracks: Records, offsets: Ints, beam_spots: Records) -> None:
+    """Shift each beam spot that its event's tracks contradict. It then counts as INFERRED."""
+    lines = np.empty((LINE_ROWS, len(tracks) + DOUBLE_LANES), np.float64)
+    for event in range(len(beam_spots)):
+        beam_spot = beam_spots[event]
+        count = _project(tracks[offsets[event] : offsets[event + 1]], beam_spot, lines)
         if count < MIN_TRACKS:
             continue
-        sigma, axis, spot = load(region.sigma), load(region.axis), spot_of(region)
-        shift, covariance = _fit_shift(lines, count, spot)
-        errors = added(covariance, spot)  # all tracks may come from one collision, anywhere in the spot
-        if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, count, spot, shift):
+        sigma, axis, size = load(beam_spot.sigma), load(beam_spot.axis), beam_covariance(beam_spot)
+        shift, covariance = _fit_shift(lines, count, size)
+        errors = added(covariance, size)  # all tracks may come from one collision, anywhere in the spot
+        if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, count, size, shift):
             widths = rejected(Vec(sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)), axis)
-            store(region.center, shifted(load(region.center), shift, 1.0))
-            store(region.sigma, shifted(widths, axis, dot(sigma, axis)))
-            region.source = INFERRED
+            store(beam_spot.center, shifted(load(beam_spot.center), shift, 1.0))
+            store(beam_spot.sigma, shifted(widths, axis, dot(sigma, axis)))
+            beam_spot.source = INFERRED

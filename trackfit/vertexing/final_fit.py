@@ -12,9 +12,9 @@ from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.fitting.impacts import nearest_vertex
-from trackfit.vertexing.fitting.linearised_tracks import RAY, chi2_at
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED_TRACK, chi2_at
 from trackfit.vertexing.fitting.momenta import invariant_mass, refit_momentum
-from trackfit.vertexing.fitting.point_fit import HASTY, ROUGH, settle
+from trackfit.vertexing.fitting.position_fit import COARSE, MEDIUM, fit_position
 from trackfit.vertexing.secondary.decays import describe_flight, describe_v0, is_v0, measure_pointing
 from trackfit.vertexing.vertex_records import (
     DECAY,
@@ -26,15 +26,15 @@ from trackfit.vertexing.vertex_records import (
     V0,
     VERTEX,
     Found,
-    place_of,
+    position_of,
 )
 
-# With no beam to go by, a vertex of this many tracks whose total momentum is this far off its flight is a collision.
-MIN_OF_COLLISION, WIDEST_DECAY_ANGLE = 4, 0.3
+# With no beam described, a vertex of this many tracks is primary if its momentum is this far (rad) off its flight.
+MIN_COLLISION_TRACKS, MAX_DECAY_ANGLE = 4, 0.3
 
 
 class Assembled(NamedTuple):
-    """Rows, each kind with its offsets per event."""
+    """The VERTEX, LINK and DECAY rows of a run of events, each with its offsets per event."""
 
     vertices: Records
     vertex_offsets: Ints
@@ -45,17 +45,19 @@ class Assembled(NamedTuple):
 
 
 @formula
-def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, region: Record) -> None:
+def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, beam_spot: Record) -> None:
     """A primary vertex stays even if its tracks are parallel, since decays already refer to it."""
-    is_constrained = vertex.kind == PRIMARY and region.source == DESCRIBED  # and so nearly linear
-    settle(vertex, members, weights, field, region, is_constrained, HASTY if is_constrained else ROUGH)
+    is_constrained = (
+        vertex.kind == PRIMARY and beam_spot.source == DESCRIBED
+    )  # the constraint makes the fit nearly linear
+    fit_position(vertex, members, weights, field, beam_spot, is_constrained, COARSE if is_constrained else MEDIUM)
     if vertex.status == PARALLEL and vertex.kind == PRIMARY:
-        settle(vertex, members, weights, field, region, True, ROUGH)
-    if vertex.status == PARALLEL:  # it keeps the place and the covariance with which it was found
+        fit_position(vertex, members, weights, field, beam_spot, True, MEDIUM)
+    if vertex.status == PARALLEL:  # it keeps the position and the covariance that the finder gave it
         errors, vertex.chi2, vertex.ndf = load_covariance3(vertex.covariance), 0.0, 0.0
         vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)
         for k in range(len(members)):
-            vertex.chi2 += weights[k] * chi2_at(members[k], place_of(vertex))
+            vertex.chi2 += weights[k] * chi2_at(members[k], position_of(vertex))
             vertex.ndf += 2.0 * weights[k]
 
 
@@ -73,21 +75,21 @@ def _count_tracks(vertex: Record, links: Records, members: Records, pions: Float
 
 @formula
 def _refit_links(
-    vertex: Record, links: Records, members: Records, weights: Floats, rows: Records, tracks: Ints
+    vertex: Record, links: Records, members: Records, weights: Floats, rows: Records, indices: Ints
 ) -> None:
     for k in range(len(links)):
         refit_momentum(links[k], members[k], vertex, weights[k])
-        links[k].track_id = rows[tracks[k]].track_id
+        links[k].track_id = rows[indices[k]].track_id
 
 
 @formula
-def _classify(vertex: Record, links: Records, members: Records, primaries: Records, region: Record) -> None:
+def _classify(vertex: Record, links: Records, members: Records, primaries: Records, beam_spot: Record) -> None:
     """Describe the flight of a displaced vertex, which may show it to be a V0, or a collision after all."""
     if vertex.kind != PRIMARY:
-        describe_flight(vertex, links, primaries, region)
-        measure_pointing(vertex, links, primaries, region)
-        has_no_parent = vertex.pointing_angle > WIDEST_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
-        if has_no_parent and region.source != DESCRIBED and len(links) >= MIN_OF_COLLISION:
+        describe_flight(vertex, links, primaries, beam_spot)
+        measure_pointing(vertex, links, primaries, beam_spot)
+        has_no_parent = vertex.pointing_angle > MAX_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
+        if has_no_parent and beam_spot.source != DESCRIBED and len(links) >= MIN_COLLISION_TRACKS:
             vertex.kind = PRIMARY
         elif len(links) == 2 and is_v0(vertex, members[0].charge, members[1].charge):
             vertex.kind = V0
@@ -97,32 +99,34 @@ def _classify(vertex: Record, links: Records, members: Records, primaries: Recor
 
 
 @formula
-def _adopt(vertex: Record, first: int, tracks: Ints, weights: Floats, parents: Ints, shares: Floats) -> None:
-    """Make a collision the parent of its tracks, and a decay's parent that of its products.
+def _set_parents(
+    vertex: Record, first: int, indices: Ints, weights: Floats, parents: Ints, parent_weights: Floats
+) -> None:
+    """Make a primary vertex the parent of its tracks, and a decay's parent that of its daughters.
 
-    `first` is the place of the event's first vertex.
+    `first` is the index of the event's first vertex.
     """
-    for k in range(len(tracks)):
-        if vertex.kind == PRIMARY and weights[k] > shares[tracks[k]]:
-            parents[tracks[k]], shares[tracks[k]] = first + vertex.vertex_id, weights[k]
+    for k in range(len(indices)):
+        if vertex.kind == PRIMARY and weights[k] > parent_weights[indices[k]]:
+            parents[indices[k]], parent_weights[indices[k]] = first + vertex.vertex_id, weights[k]
         elif vertex.parent_id != NO_VERTEX:
-            parents[tracks[k]] = first + vertex.parent_id
+            parents[indices[k]] = first + vertex.parent_id
 
 
 @formula
-def _adopt_the_rest(rays: Records, primaries: Records, first: int, parents: Ints) -> None:
-    for track in range(len(rays) if len(primaries) else 0):
-        if parents[track] == NO_VERTEX and rays[track].is_usable:
-            parents[track] = first + nearest_vertex(rays[track], primaries)[0]
+def _set_nearest_parents(tracks: Records, primaries: Records, first: int, parents: Ints) -> None:
+    for index in range(len(tracks) if len(primaries) else 0):
+        if parents[index] == NO_VERTEX and tracks[index].is_usable:
+            parents[index] = first + nearest_vertex(tracks[index], primaries)[0]
 
 
 @subkernel
-def _room_for(primaries: Found, secondaries: Found, n_events: int) -> tuple[Assembled, int]:
-    """Also returns the most tracks that a vertex has."""
-    n_links, most = 0, 0
+def _allocate(primaries: Found, secondaries: Found, n_events: int) -> tuple[Assembled, int]:
+    """Allocate the result. Also returns the largest number of tracks in one vertex."""
+    n_links, max_size = 0, 0
     for found in (primaries, secondaries):
         for vertex in found.vertices[: found.offsets[n_events]]:
-            n_links, most = n_links + vertex.n_links, max(most, vertex.n_links)
+            n_links, max_size = n_links + vertex.n_links, max(max_size, vertex.n_links)
     return Assembled(
         np.empty(primaries.offsets[n_events] + secondaries.offsets[n_events], VERTEX),
         np.zeros(n_events + 1, np.int64),
@@ -130,51 +134,61 @@ def _room_for(primaries: Found, secondaries: Found, n_events: int) -> tuple[Asse
         np.zeros(n_events + 1, np.int64),
         np.empty(secondaries.offsets[n_events], DECAY),
         np.zeros(n_events + 1, np.int64),
-    ), most
+    ), max_size
 
 
 @long_kernel
 def assemble(
-    rows: Records, rays: Records, offsets: Ints, field: Field, regions: Records, primaries: Found, secondaries: Found
+    rows: Records,
+    tracks: Records,
+    offsets: Ints,
+    field: Field,
+    beam_spots: Records,
+    primaries: Found,
+    secondaries: Found,
 ) -> tuple[Assembled, Ints, Floats]:
-    """Also returns each track's parent, as a place in the vertices or -1, and its membership in that.
+    """Fit and describe all vertices. Also returns each track's parent (an index, or -1) and its membership in it.
 
-    That is its own primary vertex, or that of its decay, or else the one that it passes best.
+    The parent is the track's own primary vertex, or that of its decay, or else the one that it passes closest.
     """
-    out, most = _room_for(primaries, secondaries, len(regions))
-    parents, shares = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float64)
-    all_members, pions, masses = np.empty(most, RAY), np.empty(most, np.float64), np.empty(2, np.float64)
-    for k in range(most):
+    out, max_size = _allocate(primaries, secondaries, len(beam_spots))
+    parents, parent_weights = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float64)
+    all_members, pions, masses = (
+        np.empty(max_size, LINEARISED_TRACK),
+        np.empty(max_size, np.float64),
+        np.empty(2, np.float64),
+    )
+    for k in range(max_size):
         pions[k] = PION_MASS
-    for track in range(len(rows)):
-        parents[track] = NO_VERTEX
+    for index in range(len(rows)):
+        parents[index] = NO_VERTEX
     n_vertices, n_links, n_decays = 0, 0, 0
-    for event in range(len(regions)):
-        region, first = regions[event], n_vertices
-        collisions = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
+    for event in range(len(beam_spots)):
+        beam_spot, first = beam_spots[event], n_vertices
+        event_primaries = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
         for found in (primaries, secondaries):
             for place in range(found.offsets[event], found.offsets[event + 1]):
                 out.vertices[n_vertices] = found.vertices[place]
                 vertex = out.vertices[n_vertices]
                 start, size = vertex.first_link, vertex.n_links
-                tracks, weights = found.tracks[start : start + size], found.memberships[start : start + size]
+                indices, weights = found.indices[start : start + size], found.memberships[start : start + size]
                 members, links = all_members[:size], out.links[n_links : n_links + size]
                 for k in range(size):
-                    members[k] = rays[tracks[k]]
-                _final_fit(vertex, members, weights, field, region)
+                    members[k] = tracks[indices[k]]
+                _final_fit(vertex, members, weights, field, beam_spot)
                 if vertex.status != FITTED and vertex.kind != PRIMARY:
                     continue
                 vertex.vertex_id, vertex.first_link = n_vertices - first, n_links
-                _refit_links(vertex, links, members, weights, rows, tracks)
+                _refit_links(vertex, links, members, weights, rows, indices)
                 _count_tracks(vertex, links, members, pions)
-                _classify(vertex, links, members, collisions, region)
+                _classify(vertex, links, members, event_primaries, beam_spot)
                 if vertex.kind != PRIMARY and size == 2 and members[0].charge == -members[1].charge != 0:
                     describe_v0(out.decays[n_decays], vertex, links, 0 if members[0].charge > 0 else 1, masses)
                     n_decays += 1
-                _adopt(vertex, first, tracks, weights, parents, shares)
+                _set_parents(vertex, first, indices, weights, parents, parent_weights)
                 n_vertices, n_links = n_vertices + 1, n_links + size
         start, stop = offsets[event], offsets[event + 1]
-        _adopt_the_rest(rays[start:stop], collisions, first, parents[start:stop])
+        _set_nearest_parents(tracks[start:stop], event_primaries, first, parents[start:stop])
         out.vertex_offsets[event + 1], out.link_offsets[event + 1] = n_vertices, n_links
         out.decay_offsets[event + 1] = n_decays
-    return out, parents, shares
+    return out, parents, parent_weights

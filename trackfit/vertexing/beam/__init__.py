@@ -1,0 +1,1 @@
+"""Estimating the beam spot from tracks."""

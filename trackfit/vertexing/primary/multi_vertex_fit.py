@@ -1,0 +1,136 @@
+"""The multi-vertex fit: all of an event's primary vertices at once, sharing the tracks among them.
+
+A vertex that expects n tracks gives a track the odds n p(track | vertex) / background, whose log is the engine's gain.
+With Student's t those odds are a ratio of polynomials, so memberships need no exponential. A vertex costs n, as in any
+Poisson likelihood, plus the log of how much smaller its error ellipsoid is than its share of the beam spot.
+"""
+
+from math import log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.jit.kernel import formula, kernel, routine
+from trackfit.core.jit.lanes import any_of, broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
+from trackfit.core.maths.covariance3 import determinant3, load_covariance3, store_covariance3
+from trackfit.core.maths.vectors import dot, load
+from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER, tail_weight
+from trackfit.engine.refinement import refiner
+from trackfit.vertexing.fitting.beam_spot import beam_sums
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at, joined, minimum, no_sums, with_track
+from trackfit.vertexing.primary.primary_settings import SETTINGS
+from trackfit.vertexing.primary.track_blocks import BLOCK, TrackBlocks, block_at, blocks_near
+from trackfit.vertexing.vertex_records import position_of, set_position
+
+
+class Mixture(NamedTuple):
+    """One event's vertices, and the tracks that they share."""
+
+    blocks: TrackBlocks
+    beam_spot: Records  # of length one
+    vertices: Records
+    peak_odds: Floats  # per slot: the odds from a vertex that expects one track and lies right on this one
+
+
+class Assignment(NamedTuple):
+    """The odds of tracks for vertices. Vertex k has the entries offsets[k]:offsets[k + 1], one per block in reach."""
+
+    offsets: Ints
+    blocks: Ints
+    odds: Floats  # a vector for each entry, from BLOCK * entry on; memberships are laid out alike
+    costs: Floats
+    totals: Floats  # per slot: the sum of its odds, with the background's 1
+
+
+@formula
+def odds_of(peak: float, chi2: float) -> float:
+    return where(chi2 < SETTINGS.odds_chi2, peak / (1.0 + chi2 / TAIL_FREEDOM) ** TAIL_POWER, 0.0)
+
+
+@formula
+def odds_from(vertex: Record, mixture: Mixture, first: int) -> float:
+    """The odds that the tracks of a block come from a vertex."""
+    chi2 = chi2_at(block_at(mixture.blocks, first), position_of(vertex))
+    return odds_of(vertex.weight_sum * lanes_at(mixture.peak_odds, first), chi2)
+
+
+@routine
+def cost_of(beam_spot: Record, vertex: Record, n_vertices: int) -> float:
+    sigma, covariance = load(beam_spot.sigma), load_covariance3(vertex.covariance)
+    volume_ratio = (sigma.x * sigma.y * sigma.z) / sqrt(determinant3(covariance))
+    position_cost = log(volume_ratio / n_vertices) + 0.5 * beam_sums(beam_spot, position_of(vertex)).chi2
+    return SETTINGS.vertex_cost + max(position_cost, 0.0) + vertex.weight_sum
+
+
+@routine
+def _refit(mixture: Mixture, assignment: Assignment, weights: Floats) -> None:
+    beam_spot, count = mixture.beam_spot[0], len(assignment.costs)
+    for k in range(count):
+        vertex, point = mixture.vertices[k], position_of(mixture.vertices[k])
+        sums, weight_sum = broadcast((no_sums(), 1e-10), lane_numbers(BLOCK))
+        for entry in range(assignment.offsets[k], assignment.offsets[k + 1]):
+            block, weight = block_at(mixture.blocks, assignment.blocks[entry]), lanes_at(weights, BLOCK * entry)
+            sums = with_track(sums, block, point, weight * tail_weight(chi2_at(block, point)))
+            weight_sum += weight
+        point, covariance, _ = minimum(joined(beam_sums(beam_spot, point), sum_of_lanes(sums)), point)
+        set_position(vertex, point)
+        store_covariance3(vertex.covariance, covariance)
+        vertex.along_beam, vertex.weight_sum = dot(point, load(beam_spot.axis)), sum_of_lanes(weight_sum)
+    for k in range(count):
+        assignment.costs[k] = cost_of(beam_spot, mixture.vertices[k], count)
+        for entry in range(assignment.offsets[k], assignment.offsets[k + 1]):
+            put_lanes(assignment.odds, BLOCK * entry, odds_from(mixture.vertices[k], mixture, assignment.blocks[entry]))
+
+
+@routine
+def _update_weights(assignment: Assignment, n_slots: int, _: float, weights: Floats) -> float:
+    """Fill in the memberships and return the objective. Seeds start so close that annealing would gain nothing."""
+    totals, n_entries = assignment.totals, assignment.offsets[len(assignment.costs)]
+    for first in range(0, n_slots, BLOCK):
+        put_lanes(totals, first, 1.0)
+    for entry in range(n_entries):
+        first = assignment.blocks[entry]
+        put_lanes(totals, first, lanes_at(totals, first) + lanes_at(assignment.odds, BLOCK * entry))
+    for entry in range(n_entries):
+        put_lanes(
+            weights,
+            BLOCK * entry,
+            lanes_at(assignment.odds, BLOCK * entry) / lanes_at(totals, assignment.blocks[entry]),
+        )
+    gain, cost = broadcast(0.0, lane_numbers(BLOCK)), 0.0
+    for first in range(0, n_slots, BLOCK):
+        gain += log(lanes_at(totals, first))
+    for k in range(len(assignment.costs)):
+        cost += assignment.costs[k]
+    return cost - sum_of_lanes(gain)
+
+
+refine = refiner(_refit, _update_weights)
+
+
+@kernel
+def assign_tracks(mixture: Mixture) -> tuple[Assignment, Floats]:
+    """The odds of the tracks within each vertex's reach, and their memberships."""
+    bins, count, n_slots, capacity = mixture.blocks.bins, len(mixture.vertices), len(mixture.blocks.indices), 0
+    for vertex in mixture.vertices:
+        start, stop = blocks_near(bins, vertex.along_beam)
+        capacity += stop - start
+    assignment = Assignment(
+        np.zeros(count + 1, np.int64),
+        np.empty(capacity, np.int64),
+        np.empty(BLOCK * capacity, np.float64),
+        np.zeros(count, np.float64),
+        np.empty(n_slots, np.float64),
+    )
+    weights, size = np.empty(BLOCK * capacity, np.float64), 0
+    for k in range(count):
+        start, stop = blocks_near(bins, mixture.vertices[k].along_beam)
+        for place in range(start, stop):
+            odds = odds_from(mixture.vertices[k], mixture, bins.blocks[place])
+            assignment.blocks[size] = bins.blocks[place]
+            put_lanes(assignment.odds, BLOCK * size, odds)
+            size += any_of(odds > 0.0)
+        assignment.offsets[k + 1] = size
+    _update_weights(assignment, n_slots, 1.0, weights)
+    return assignment, weights

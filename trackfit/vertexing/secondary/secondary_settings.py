@@ -1,0 +1,66 @@
+"""The tuned constants of the finders of secondary vertices, V0s and kinks. Lengths are in mm and angles in rad.
+
+The four prior costs are set so that about nine decays in ten are real in simulated proton collisions. The other cuts
+trade lost decays against false ones, and the limits on work bound the time where most tracks meet by chance.
+"""
+
+from typing import NamedTuple
+
+
+class SecondarySettings(NamedTuple):
+    # Which tracks count as displaced
+    loose_chi2: float = 4.0  # above which a decay may take a primary vertex's track, as a short-lived K0S needs
+    max_uncrowded: int = 250  # tracks in an event, up to which such short decays can stand out from chance
+    soft_chi2: float = 20.0  # to a primary vertex, below which a track of unknown momentum is taken to be soft
+
+    # Pairs
+    pair_chi2: float = 11.0  # of one degree of freedom, above which two tracks do not meet
+    before_perigee: float = 10.0  # how far a vertex may lie before a track's perigee
+    after_first_hit: float = 2.0  # and how far after its first hit
+    crossing_slack: float = 20.0  # between where two tracks cross in projection and where they meet in space
+    max_partners: int = 256  # the next displaced tracks along the beam with which each is paired
+    max_approaches: int = 64  # that are kept for one track
+
+    # Candidates of more tracks
+    joining_chi2: float = 12.0  # by which a further track may raise the vertex's chi2
+    same_point_chi2: float = 9.0  # of the distance between two approaches that may be one vertex
+    min_pair_gain: float = -8.0  # a pair with a lower net gain is not grown, as further tracks would hardly save it
+    further_track_loss: float = 2.0  # how much less a further track is expected to gain than the better of the pair
+    large_vertex: int = 6  # a candidate of so many tracks is not built again from each of its pairs
+    fits_per_track: int = 24  # a limit on the work, on average over the displaced tracks
+    entries_per_track: int = 16  # a like limit on the candidates that hold a track
+    trials_per_fit: int = 8  # trials of a further track that take about as long as one fit
+
+    # The likelihood of a decay; costs and the bonus are logs of prior odds
+    decay_cost: float = 0.7
+    track_cost: float = 1.0  # for each daughter
+    like_charges_cost: float = 1.5  # for a pair of the same charge
+    v0_bonus: float = 3.5  # for a neutral pair that points back to its parent
+    decay_density_share: float = 0.15  # of `decay_density`, which is overstated to avoid false primary vertices
+    min_opening_angle: float = 0.05  # from the line of flight, within which the density of daughters stops rising
+    forward_sine: float = 0.2  # of the angle to the beam within which particles are denser and decays narrower
+    min_pointing_error: float = 1e-4  # keeps the gain from pointing finite
+    min_without_pointing: int = 4  # so many tracks make a vertex whichever way they fly
+    min_extent: float = 100.0  # over which tracks are taken to spread where there is no primary vertex
+
+    # Flight and V0s
+    n_parents: int = 6  # primary vertices that are tried on each side along the beam
+    min_flight_significance: float = 3.0  # standard deviations between a decay and its parent
+    pointing_chi2: float = 20.0  # of two degrees of freedom, below which a decay points back to its parent
+    max_v0_angle: float = 1.0  # between a V0's flight and its momentum
+    species_pull: float = 4.0  # standard deviations within which a mass names a species
+    min_mass_error: float = 1e-3  # GeV, in that pull
+
+    # Kinks
+    max_mothers: int = 2048  # that are tested for each daughter, from the outermost inward
+    max_kink_fits: int = 16  # of those that are fitted
+    kink_chi2: float = 9.0  # of one degree of freedom
+    min_kink_significance: float = 5.0  # of the angle; a smaller one is scattering in a track found in two pieces
+    min_straight_kink: float = 0.03  # with no momentum measured, scattering may be far above its typical size
+    kink_slack: float = 3.0  # by which a kink may lie before the mother's last hit, or after the daughter's first
+    min_radius_ratio: float = 0.8  # of the daughter's first hit to the mother's last, about the beam
+    endpoint_sigmas: float = 8.0  # errors at a track's start by which its endpoint may be off
+    end_slope_factor: float = 4.0  # the variance of a direction at a track's end, over that at its start
+
+
+SETTINGS = SecondarySettings()
