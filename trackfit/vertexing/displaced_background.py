@@ -19,9 +19,9 @@ NEIGHBOURS = 3  # primary vertices on each side of a track whose decay products 
 
 
 @routine
-def uniform_density(track: Record, beam_spot: Record, n_tracks: int) -> float:
+def uniform_density(track: Record, beam: Record, n_tracks: int) -> float:
     """The density that displaced tracks would have if they were spread evenly over the beam spot."""
-    size = added(beam_covariance(beam_spot), diagonal3(Vec(DISPLACED_MISS**2, DISPLACED_MISS**2, DISPLACED_MISS**2)))
+    size = added(beam_covariance(beam), diagonal3(Vec(DISPLACED_MISS**2, DISPLACED_MISS**2, DISPLACED_MISS**2)))
     first, second = load(track.first_axis), load(track.second_axis)
     area_ratio = (1.0 + along(size, first)) * (1.0 + along(size, second)) - dot(first, times(size, second)) ** 2
     return DISPLACED_SHARE * n_tracks / (2 * pi * sqrt(max(area_ratio, 1.0) * track.determinant))

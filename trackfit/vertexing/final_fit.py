@@ -12,7 +12,7 @@ from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.fitting.impacts import nearest_vertex
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED_TRACK, chi2_at
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at
 from trackfit.vertexing.fitting.momenta import invariant_mass, refit_momentum
 from trackfit.vertexing.fitting.position_fit import COARSE, MEDIUM, fit_position
 from trackfit.vertexing.secondary.decays import describe_flight, describe_v0, is_v0, measure_pointing
@@ -45,14 +45,12 @@ class Assembled(NamedTuple):
 
 
 @formula
-def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, beam_spot: Record) -> None:
+def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, beam: Record) -> None:
     """A primary vertex stays even if its tracks are parallel, since decays already refer to it."""
-    is_constrained = (
-        vertex.kind == PRIMARY and beam_spot.source == DESCRIBED
-    )  # the constraint makes the fit nearly linear
-    fit_position(vertex, members, weights, field, beam_spot, is_constrained, COARSE if is_constrained else MEDIUM)
+    is_constrained = vertex.kind == PRIMARY and beam.source == DESCRIBED  # which makes the fit nearly linear
+    fit_position(vertex, members, weights, field, beam, is_constrained, COARSE if is_constrained else MEDIUM)
     if vertex.status == PARALLEL and vertex.kind == PRIMARY:
-        fit_position(vertex, members, weights, field, beam_spot, True, MEDIUM)
+        fit_position(vertex, members, weights, field, beam, True, MEDIUM)
     if vertex.status == PARALLEL:  # it keeps the position and the covariance that the finder gave it
         errors, vertex.chi2, vertex.ndf = load_covariance3(vertex.covariance), 0.0, 0.0
         vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)
@@ -74,22 +72,13 @@ def _count_tracks(vertex: Record, links: Records, members: Records, pions: Float
 
 
 @formula
-def _refit_links(
-    vertex: Record, links: Records, members: Records, weights: Floats, rows: Records, indices: Ints
-) -> None:
-    for k in range(len(links)):
-        refit_momentum(links[k], members[k], vertex, weights[k])
-        links[k].track_id = rows[indices[k]].track_id
-
-
-@formula
-def _classify(vertex: Record, links: Records, members: Records, primaries: Records, beam_spot: Record) -> None:
+def _classify(vertex: Record, links: Records, members: Records, primaries: Records, beam: Record) -> None:
     """Describe the flight of a displaced vertex, which may show it to be a V0, or a collision after all."""
     if vertex.kind != PRIMARY:
-        describe_flight(vertex, links, primaries, beam_spot)
-        measure_pointing(vertex, links, primaries, beam_spot)
+        describe_flight(vertex, links, primaries, beam)
+        measure_pointing(vertex, links, primaries, beam)
         has_no_parent = vertex.pointing_angle > MAX_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
-        if has_no_parent and beam_spot.source != DESCRIBED and len(links) >= MIN_COLLISION_TRACKS:
+        if has_no_parent and beam.source != DESCRIBED and len(links) >= MIN_COLLISION_TRACKS:
             vertex.kind = PRIMARY
         elif len(links) == 2 and is_v0(vertex, members[0].charge, members[1].charge):
             vertex.kind = V0
@@ -100,15 +89,15 @@ def _classify(vertex: Record, links: Records, members: Records, primaries: Recor
 
 @formula
 def _set_parents(
-    vertex: Record, first: int, indices: Ints, weights: Floats, parents: Ints, parent_weights: Floats
+    vertex: Record, first: int, indices: Ints, weights: Floats, parents: Ints, best_weights: Floats
 ) -> None:
     """Make a primary vertex the parent of its tracks, and a decay's parent that of its daughters.
 
     `first` is the index of the event's first vertex.
     """
     for k in range(len(indices)):
-        if vertex.kind == PRIMARY and weights[k] > parent_weights[indices[k]]:
-            parents[indices[k]], parent_weights[indices[k]] = first + vertex.vertex_id, weights[k]
+        if vertex.kind == PRIMARY and weights[k] > best_weights[indices[k]]:
+            parents[indices[k]], best_weights[indices[k]] = first + vertex.vertex_id, weights[k]
         elif vertex.parent_id != NO_VERTEX:
             parents[indices[k]] = first + vertex.parent_id
 
@@ -123,10 +112,10 @@ def _set_nearest_parents(tracks: Records, primaries: Records, first: int, parent
 @subkernel
 def _allocate(primaries: Found, secondaries: Found, n_events: int) -> tuple[Assembled, int]:
     """Allocate the result. Also returns the largest number of tracks in one vertex."""
-    n_links, max_size = 0, 0
+    n_links, longest = 0, 0
     for found in (primaries, secondaries):
         for vertex in found.vertices[: found.offsets[n_events]]:
-            n_links, max_size = n_links + vertex.n_links, max(max_size, vertex.n_links)
+            n_links, longest = n_links + vertex.n_links, max(longest, vertex.n_links)
     return Assembled(
         np.empty(primaries.offsets[n_events] + secondaries.offsets[n_events], VERTEX),
         np.zeros(n_events + 1, np.int64),
@@ -134,37 +123,27 @@ def _allocate(primaries: Found, secondaries: Found, n_events: int) -> tuple[Asse
         np.zeros(n_events + 1, np.int64),
         np.empty(secondaries.offsets[n_events], DECAY),
         np.zeros(n_events + 1, np.int64),
-    ), max_size
+    ), longest
 
 
 @long_kernel
 def assemble(
-    rows: Records,
-    tracks: Records,
-    offsets: Ints,
-    field: Field,
-    beam_spots: Records,
-    primaries: Found,
-    secondaries: Found,
+    rows: Records, tracks: Records, offsets: Ints, field: Field, beams: Records, primaries: Found, secondaries: Found
 ) -> tuple[Assembled, Ints, Floats]:
     """Fit and describe all vertices. Also returns each track's parent (an index, or -1) and its membership in it.
 
     The parent is the track's own primary vertex, or that of its decay, or else the one that it passes closest.
     """
-    out, max_size = _allocate(primaries, secondaries, len(beam_spots))
-    parents, parent_weights = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float64)
-    all_members, pions, masses = (
-        np.empty(max_size, LINEARISED_TRACK),
-        np.empty(max_size, np.float64),
-        np.empty(2, np.float64),
-    )
-    for k in range(max_size):
+    out, longest = _allocate(primaries, secondaries, len(beams))
+    parents, best_weights = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float64)
+    all_members, pions, masses = np.empty(longest, LINEARISED), np.empty(longest, np.float64), np.empty(2, np.float64)
+    for k in range(longest):
         pions[k] = PION_MASS
     for index in range(len(rows)):
         parents[index] = NO_VERTEX
     n_vertices, n_links, n_decays = 0, 0, 0
-    for event in range(len(beam_spots)):
-        beam_spot, first = beam_spots[event], n_vertices
+    for event in range(len(beams)):
+        beam, first = beams[event], n_vertices
         event_primaries = out.vertices[first : first + primaries.offsets[event + 1] - primaries.offsets[event]]
         for found in (primaries, secondaries):
             for place in range(found.offsets[event], found.offsets[event + 1]):
@@ -175,20 +154,22 @@ def assemble(
                 members, links = all_members[:size], out.links[n_links : n_links + size]
                 for k in range(size):
                     members[k] = tracks[indices[k]]
-                _final_fit(vertex, members, weights, field, beam_spot)
+                _final_fit(vertex, members, weights, field, beam)
                 if vertex.status != FITTED and vertex.kind != PRIMARY:
                     continue
                 vertex.vertex_id, vertex.first_link = n_vertices - first, n_links
-                _refit_links(vertex, links, members, weights, rows, indices)
+                for k in range(size):
+                    refit_momentum(links[k], members[k], vertex, weights[k])
+                    links[k].track_id = rows[indices[k]].track_id
                 _count_tracks(vertex, links, members, pions)
-                _classify(vertex, links, members, event_primaries, beam_spot)
+                _classify(vertex, links, members, event_primaries, beam)
                 if vertex.kind != PRIMARY and size == 2 and members[0].charge == -members[1].charge != 0:
                     describe_v0(out.decays[n_decays], vertex, links, 0 if members[0].charge > 0 else 1, masses)
                     n_decays += 1
-                _set_parents(vertex, first, indices, weights, parents, parent_weights)
+                _set_parents(vertex, first, indices, weights, parents, best_weights)
                 n_vertices, n_links = n_vertices + 1, n_links + size
         start, stop = offsets[event], offsets[event + 1]
         _set_nearest_parents(tracks[start:stop], event_primaries, first, parents[start:stop])
         out.vertex_offsets[event + 1], out.link_offsets[event + 1] = n_vertices, n_links
         out.decay_offsets[event + 1] = n_decays
-    return out, parents, parent_weights
+    return out, parents, best_weights

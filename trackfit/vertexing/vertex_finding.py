@@ -13,7 +13,7 @@ from trackfit.vertexing.beam.transverse_fit import recentre
 from trackfit.vertexing.final_fit import Assembled, assemble
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, INFERRED, beam_spot_of, linearise_at_beam
 from trackfit.vertexing.fitting.impacts import measure_impacts
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED_TRACK
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED
 from trackfit.vertexing.primary.primary_finder import find_primaries
 from trackfit.vertexing.secondary.kinks import find_kinks
 from trackfit.vertexing.secondary.secondary_finder import find_secondaries
@@ -30,42 +30,42 @@ class Vertexing(NamedTuple):
 
 
 def _beam_and_primaries(
-    rows: Records, offsets: Ints, field: Field, beam_spot: Records, sigma: float
+    rows: Records, offsets: Ints, field: Field, beam: Records, sigma: float
 ) -> tuple[Records, Records, Found]:
     """Each event's beam spot, its tracks linearised there, and its primary vertices.
 
     A described beam spot is replaced by one from the event's tracks only if they then make a primary vertex.
     """
-    beam_spots, tracks = beam_spot.repeat(len(offsets) - 1), np.empty(len(rows), LINEARISED_TRACK)
-    sources, is_described = beam_spots["source"], beam_spot["source"][0] == DESCRIBED
+    beams, tracks = beam.repeat(len(offsets) - 1), np.empty(len(rows), LINEARISED)
+    sources, is_described = beams["source"], beam["source"][0] == DESCRIBED
 
     def relinearise_events(events: Ints) -> None:
-        linearise_at_beam(rows, offsets, field, beam_spots, sigma, events, tracks)
+        linearise_at_beam(rows, offsets, field, beams, sigma, events, tracks)
 
     if is_described:
-        relinearise_events(np.arange(len(beam_spots)))
-        recentre(tracks, offsets, beam_spots)
+        relinearise_events(np.arange(len(beams)))
+        recentre(tracks, offsets, beams)
     changed = np.flatnonzero(sources != DESCRIBED)
     if len(changed):
-        infer_beam_spots(rows, offsets, field, beam_spots, sigma)
+        infer_beam_spots(rows, offsets, field, beams, sigma)
         relinearise_events(changed[sources[changed] != DESCRIBED])
-    primaries = find_primaries(tracks, offsets, beam_spots)
+    primaries = find_primaries(tracks, offsets, beams)
     if is_described and len(changed):
         empty = np.flatnonzero((sources == INFERRED) & (np.diff(primaries.offsets) == 0))
         if len(empty):
-            beam_spots[empty] = beam_spot
+            beams[empty] = beam
             relinearise_events(empty)
             sources[empty] = DESCRIBED  # linearising has marked it as doubted again
-            primaries = find_primaries(tracks, offsets, beam_spots)
-    return beam_spots, tracks, primaries
+            primaries = find_primaries(tracks, offsets, beams)
+    return beams, tracks, primaries
 
 
-def find_all(rows: Records, offsets: Ints, field: Field, beam_spot: Records, sigma: float = ASSUMED_SIGMA) -> Vertexing:
+def find_all(rows: Records, offsets: Ints, field: Field, beam: Records, sigma: float = ASSUMED_SIGMA) -> Vertexing:
     """Vertices of every kind, impact parameters and kinks, from TRACK rows."""
-    beam_spots, tracks, primaries = _beam_and_primaries(rows, offsets, field, beam_spot, sigma)
-    secondaries = find_secondaries(rows, tracks, offsets, field, beam_spots, primaries)
-    assembled, parents, weights = assemble(rows, tracks, offsets, field, beam_spots, primaries, secondaries)
-    kinks = find_kinks(rows, tracks, offsets, field, beam_spots, weights)
+    beams, tracks, primaries = _beam_and_primaries(rows, offsets, field, beam, sigma)
+    secondaries = find_secondaries(rows, tracks, offsets, field, beams, primaries)
+    assembled, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
+    kinks = find_kinks(rows, tracks, offsets, field, beams, weights)
     return Vertexing(assembled, measure_impacts(tracks, field, assembled.vertices, parents, weights), *kinks)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
-from trackfit.core.jit.kernel import formula
+from trackfit.core.jit.kernel import formula, subkernel
 from trackfit.core.maths.vectors import Vec
 
 PRIMARY, SECONDARY, V0 = range(3)
@@ -79,6 +79,12 @@ class Found(NamedTuple):
     vertices: Records
     indices: Ints  # for each link, its track among those of all events
     memberships: Floats
+
+
+@subkernel
+def allocate_found(n_events: int, max_vertices: int, max_links: int) -> Found:
+    offsets, vertices = np.zeros(n_events + 1, np.int64), np.empty(max_vertices, VERTEX)
+    return Found(offsets, vertices, np.empty(max_links, np.int64), np.empty(max_links, np.float64))
 
 
 @formula

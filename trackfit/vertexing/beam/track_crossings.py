@@ -11,7 +11,7 @@ from trackfit.core.maths.vectors import dot, load, norm, rejected, store
 from trackfit.detector.field import Field
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, DOUBTED, INFERRED
 from trackfit.vertexing.fitting.closest_approach import closest_approach, path_to_hit
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED_TRACK, linearise, track_helix
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, linearise, track_helix
 
 MAX_PAIRS, ENOUGH_CROSSINGS, MIN_CROSSINGS = 4000, 200, 3
 CROSSING_CHI2 = 4.0
@@ -41,17 +41,17 @@ def _list_crossings(rows: Records, field: Field, sigma: float, tracks: Records, 
 
 
 @kernel
-def infer_beam_spots(rows: Records, offsets: Ints, field: Field, beam_spots: Records, sigma: float) -> None:
+def infer_beam_spots(rows: Records, offsets: Ints, field: Field, beams: Records, sigma: float) -> None:
     """Replace each beam spot that is unknown or in doubt, where enough tracks cross."""
-    points, tracks = np.empty((4, ENOUGH_CROSSINGS), np.float64), np.empty(2, LINEARISED_TRACK)  # x, y, z and the error
+    points, tracks = np.empty((4, ENOUGH_CROSSINGS), np.float64), np.empty(2, LINEARISED)  # x, y, z and the error
     order, center, size = np.empty(ENOUGH_CROSSINGS, np.int64), np.empty(3, np.float64), np.empty(3, np.float64)
-    for event in range(len(beam_spots)):
-        beam_spot = beam_spots[event]
-        if beam_spot.source in (DESCRIBED, INFERRED):
+    for event in range(len(beams)):
+        beam = beams[event]
+        if beam.source in (DESCRIBED, INFERRED):
             continue
         count = _list_crossings(rows[offsets[event] : offsets[event + 1]], field, sigma, tracks, points, order)
-        is_doubted = beam_spot.source == DOUBTED
-        beam_spot.source = DESCRIBED if is_doubted else beam_spot.source
+        is_doubted = beam.source == DOUBTED
+        beam.source = DESCRIBED if is_doubted else beam.source
         if count < MIN_CROSSINGS:
             continue
         sort_indices(order, count, points[3])
@@ -65,12 +65,10 @@ def infer_beam_spots(rows: Records, offsets: Ints, field: Field, beam_spots: Rec
             size[axis] = MARGIN * max(half_width, error)
             longest = axis if size[axis] > size[longest] else longest
         width = sqrt(dot(load(size), load(size)) - size[longest] ** 2)
-        if is_doubted and width > MAX_WIDENING * (
-            small_error + norm(rejected(load(beam_spot.sigma), load(beam_spot.axis)))
-        ):
+        if is_doubted and width > MAX_WIDENING * (small_error + norm(rejected(load(beam.sigma), load(beam.axis)))):
             continue  # the tracks come from scattered decays, and not from a beam that has moved
-        store(beam_spot.center, load(center))
-        store(beam_spot.sigma, load(size))
+        store(beam.center, load(center))
+        store(beam.sigma, load(size))
         for axis in range(3):
-            beam_spot.axis[axis] = 1.0 if axis == longest else 0.0
-        beam_spot.source = INFERRED
+            beam.axis[axis] = 1.0 if axis == longest else 0.0
+        beam.source = INFERRED

@@ -51,9 +51,9 @@ LINE_ROWS = room_for(LINE)
 
 
 @formula
-def _project(tracks: Records, beam_spot: Record, lines: Floats) -> int:
+def _project(tracks: Records, beam: Record, lines: Floats) -> int:
     """Queue the tracks as lines, and return their number."""
-    axis, center, count = load(beam_spot.axis), load(beam_spot.center), 0
+    axis, center, count = load(beam.axis), load(beam.center), 0
     for start in range(0, len(tracks), DOUBLE_LANES):
         places = start + lane_numbers(DOUBLE_LANES)
         track = tracks[min(places, len(tracks) - 1)]
@@ -124,19 +124,19 @@ def _is_beam(lines: Floats, count: int, size: Covariance3, shift: Vec) -> bool:
 
 
 @kernel
-def recentre(tracks: Records, offsets: Ints, beam_spots: Records) -> None:
+def recentre(tracks: Records, offsets: Ints, beams: Records) -> None:
     """Shift each beam spot that its event's tracks contradict. It then counts as INFERRED."""
     lines = np.empty((LINE_ROWS, len(tracks) + DOUBLE_LANES), np.float64)
-    for event in range(len(beam_spots)):
-        beam_spot = beam_spots[event]
-        count = _project(tracks[offsets[event] : offsets[event + 1]], beam_spot, lines)
+    for event in range(len(beams)):
+        beam = beams[event]
+        count = _project(tracks[offsets[event] : offsets[event + 1]], beam, lines)
         if count < MIN_TRACKS:
             continue
-        sigma, axis, size = load(beam_spot.sigma), load(beam_spot.axis), beam_covariance(beam_spot)
+        sigma, axis, size = load(beam.sigma), load(beam.axis), beam_covariance(beam)
         shift, covariance = _fit_shift(lines, count, size)
         errors = added(covariance, size)  # all tracks may come from one collision, anywhere in the spot
         if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, count, size, shift):
             widths = rejected(Vec(sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)), axis)
-            store(beam_spot.center, shifted(load(beam_spot.center), shift, 1.0))
-            store(beam_spot.sigma, shifted(widths, axis, dot(sigma, axis)))
-            beam_spot.source = INFERRED
+            store(beam.center, shifted(load(beam.center), shift, 1.0))
+            store(beam.sigma, shifted(widths, axis, dot(sigma, axis)))
+            beam.source = INFERRED

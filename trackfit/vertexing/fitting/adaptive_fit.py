@@ -14,7 +14,7 @@ from trackfit.engine.objective import Candidates, tail_weight
 from trackfit.engine.refinement import refiner
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.fitting.closest_approach import closest_approach, path_to_hit, path_with_turns
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED_TRACK, chi2_at, linearise, relinearise, track_helix
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at, linearise, relinearise, track_helix
 from trackfit.vertexing.fitting.momenta import invariant_mass, refit_momentum
 from trackfit.vertexing.fitting.position_fit import EXACT, MEDIUM, fit_position
 from trackfit.vertexing.vertex_records import (
@@ -42,25 +42,16 @@ class Problem(NamedTuple):
     vertex: Record
     tracks: Records
     field: Field
-    beam_spot: Record
+    beam: Record
     scale: float  # of chi2, where the tracks' errors are only known relative to each other
 
 
 @routine
 def _refit(problem: Problem, prototype: Candidates, weights: Floats) -> None:
-    fit_position(
-        problem.vertex,
-        problem.tracks,
-        weights,
-        problem.field,
-        problem.beam_spot,
-        problem.beam_spot.source == DESCRIBED,
-        MEDIUM,
-    )
-    for k in range(len(problem.tracks)):
-        prototype.gains[k] = 0.5 * (
-            OUTLIER_CHI2 - chi2_at(problem.tracks[k], position_of(problem.vertex)) / problem.scale
-        )
+    vertex, tracks, field, beam, scale = problem
+    fit_position(vertex, tracks, weights, field, beam, beam.source == DESCRIBED, MEDIUM)
+    for k in range(len(tracks)):
+        prototype.gains[k] = 0.5 * (OUTLIER_CHI2 - chi2_at(tracks[k], position_of(vertex)) / scale)
 
 
 _refine = refiner(_refit)
@@ -103,21 +94,21 @@ def _chi2_scale(median_chi2: float, count: int, sigma: float) -> float:
 @formula
 def _finish(problem: Problem, weights: Floats, sigma: float, fits_sigma: bool, robust: bool) -> float:
     """Fit with the final weights, or with all tracks if no two agree. Returns the error of those without one."""
-    vertex, tracks, field, beam_spot, _ = problem
+    vertex, tracks, field, beam, _ = problem
     for weight in weights:
         vertex.n_tracks += weight >= 0.5
-    have_met, constrained = vertex.n_tracks >= 2, beam_spot.source == DESCRIBED
+    have_met, constrained = vertex.n_tracks >= 2, beam.source == DESCRIBED
     if not have_met:
         vertex.n_tracks = len(tracks)
         for k in range(len(tracks)):
             weights[k] = 1.0
-    fit_position(vertex, tracks, weights, field, beam_spot, constrained, EXACT)
+    fit_position(vertex, tracks, weights, field, beam, constrained, EXACT)
     if fits_sigma and vertex.status == FITTED:
         sigma = max(sigma * sqrt(vertex.chi2 / max(vertex.ndf, 1.0)), MIN_SCATTER)
         for track in tracks:
             track.assumed_sigma = sigma
             track.covariance[0, 0] = track.covariance[1, 1] = sigma**2
-        fit_position(vertex, tracks, weights, field, beam_spot, constrained, EXACT)
+        fit_position(vertex, tracks, weights, field, beam, constrained, EXACT)
     elif vertex.status == FITTED and robust and (not have_met or (len(tracks) == 2 and vertex.chi2 > PAIR_CHI2)):
         vertex.status = NO_COMMON_POINT
     return sigma
@@ -125,28 +116,24 @@ def _finish(problem: Problem, weights: Floats, sigma: float, fits_sigma: bool, r
 
 @kernel
 def fit_each(
-    rows: Records, offsets: Ints, field: Field, beam_spot: Record, sigma: float, estimate: bool, robust: bool
+    rows: Records, offsets: Ints, field: Field, beam: Record, sigma: float, estimate: bool, robust: bool
 ) -> tuple[Records, Records, Floats]:
     """A vertex for each event, a link for each track, and each event's error for tracks without a covariance.
 
     That error is `sigma`, or with `estimate` their scatter about the vertex. An unusable track's link has size 0.
     """
     vertices, links = np.zeros(len(offsets) - 1, VERTEX), np.zeros(len(rows), LINK)
-    scatters, max_size = np.zeros(len(vertices), np.float64), MAX_TESTED
+    scatters, longest = np.zeros(len(vertices), np.float64), MAX_TESTED
     for event in range(len(vertices)):
-        max_size = max(max_size, offsets[event + 1] - offsets[event])
-    all_tracks, trial, indices = (
-        np.empty(max_size, LINEARISED_TRACK),
-        np.empty(1, LINEARISED_TRACK),
-        np.empty(max_size, np.int64),
-    )
+        longest = max(longest, offsets[event + 1] - offsets[event])
+    all_tracks, trial, indices = (np.empty(longest, LINEARISED), np.empty(1, LINEARISED), np.empty(longest, np.int64))
     limits, all_weights, order = (
-        np.empty(max_size, np.float64),
-        np.empty(max_size, np.float64),
-        np.empty(max_size, np.int64),
+        np.empty(longest, np.float64),
+        np.empty(longest, np.float64),
+        np.empty(longest, np.int64),
     )
     prototype = Candidates(
-        np.zeros(2, np.int64), np.empty(max_size, np.int64), np.empty(max_size, np.float64), np.zeros(1, np.float64)
+        np.zeros(2, np.int64), np.empty(longest, np.int64), np.empty(longest, np.float64), np.zeros(1, np.float64)
     )
     for event in range(len(vertices)):
         vertex, count, fits_sigma = vertices[event], 0, estimate
@@ -169,7 +156,7 @@ def fit_each(
         for k in range(count):
             relinearise(tracks[k], field, start, path_with_turns(track_helix(tracks[k], field), start))
             weights[k] = tail_weight(chi2_at(tracks[k], start) / scale) if is_fuzzy else 1.0
-        problem = Problem(vertex, tracks, field, beam_spot, scale)
+        problem = Problem(vertex, tracks, field, beam, scale)
         if is_fuzzy:
             _refine(problem, prototype, weights, count, TEMPERATURES, MAX_ROUNDS, TOLERANCE)
         scatters[event] = _finish(problem, weights, sigma, fits_sigma, robust)

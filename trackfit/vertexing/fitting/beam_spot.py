@@ -40,22 +40,23 @@ BEAM_SPOT = np.dtype(
 
 
 @lru_cache(maxsize=32)
-def beam_spot_of(beam: Beam | None) -> Records:
+def beam_spot_of(described: Beam | None) -> Records:
     """An array of one BEAM_SPOT, for a detector's beam."""
-    center, sigma = (beam.center, np.maximum(beam.sigma, SMALLEST_BEAM_SIGMA)) if beam else (ZERO, [UNKNOWN_SIZE] * 3)
-    return np.array([(center, sigma, np.eye(3)[np.argmax(sigma)], DESCRIBED if beam else UNKNOWN)], BEAM_SPOT)
+    center = described.center if described else ZERO
+    sigma = np.maximum(described.sigma, SMALLEST_BEAM_SIGMA) if described else np.full(3, UNKNOWN_SIZE)
+    return np.array([(center, sigma, np.eye(3)[np.argmax(sigma)], DESCRIBED if described else UNKNOWN)], BEAM_SPOT)
 
 
 @formula
-def beam_covariance(beam_spot: Record) -> Covariance3:
-    sigma = load(beam_spot.sigma)
+def beam_covariance(beam: Record) -> Covariance3:
+    sigma = load(beam.sigma)
     return diagonal3(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
 
 
 @formula
-def beam_sums(beam_spot: Record, point: Vec) -> NormalSums:
+def beam_sums(beam: Record, point: Vec) -> NormalSums:
     """The beam spot as a constraint in a fit around a point."""
-    offset, sigma = minus(load(beam_spot.center), point), load(beam_spot.sigma)
+    offset, sigma = minus(load(beam.center), point), load(beam.sigma)
     weight = Vec(1.0 / sigma.x**2, 1.0 / sigma.y**2, 1.0 / sigma.z**2)
     gradient = Vec(weight.x * offset.x, weight.y * offset.y, weight.z * offset.z)
     return NormalSums(diagonal3(weight), gradient, dot(gradient, offset))
@@ -63,11 +64,11 @@ def beam_sums(beam_spot: Record, point: Vec) -> NormalSums:
 
 @long_kernel
 def linearise_at_beam(
-    rows: Records, offsets: Ints, field: Field, beam_spots: Records, sigma: float, events: Ints, tracks: Records
+    rows: Records, offsets: Ints, field: Field, beams: Records, sigma: float, events: Ints, tracks: Records
 ) -> None:
     """Linearise these events' tracks at their likeliest origins in the beam spot. Doubt a spot that few come from."""
     for event in events:
-        beam_spot, n_usable, n_prompt = beam_spots[event], 0, 0
+        beam, n_usable, n_prompt = beams[event], 0, 0
         for index in range(offsets[event], offsets[event + 1]):
             track = tracks[index]
             linearise(track, rows[index], field, sigma)
@@ -77,21 +78,16 @@ def linearise_at_beam(
             point = load(track.position)
             for _ in range(6):
                 previous = point
-                point, covariance, chi2 = minimum(with_track(beam_sums(beam_spot, point), track, point, 1.0), point)
+                point, covariance, chi2 = minimum(with_track(beam_sums(beam, point), track, point, 1.0), point)
                 if abs(lever_to(track, point) - lever_to(track, previous)) < SHORT_PATH:
                     break
                 relinearise(track, field, point, 0.0)
-            axis = load(beam_spot.axis)
-            track.along_beam, track.sigma_along_beam, track.beam_chi2 = (
-                dot(point, axis),
-                sqrt(along(covariance, axis)),
-                chi2,
-            )
-            track.origin_path = lever_to(track, point)
+            axis, track.beam_chi2, track.origin_path = load(beam.axis), chi2, lever_to(track, point)
+            track.along_beam, track.sigma_along_beam = dot(point, axis), sqrt(along(covariance, axis))
             n_usable += 1
             n_prompt += chi2 < MAX_PROMPT_CHI2
-        if beam_spot.source == DESCRIBED and n_usable >= MIN_TO_DOUBT and n_prompt < MIN_PROMPT_SHARE * n_usable:
-            beam_spot.source = DOUBTED
+        if beam.source == DESCRIBED and n_usable >= MIN_TO_DOUBT and n_prompt < MIN_PROMPT_SHARE * n_usable:
+            beam.source = DOUBTED
 
 
 @routine

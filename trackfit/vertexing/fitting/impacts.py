@@ -25,13 +25,7 @@ from trackfit.propagation.kalman import (
 from trackfit.propagation.perigee import SMALLEST_SINE
 from trackfit.propagation.state import in_standard_frame, load_matrix5, v_axis
 from trackfit.vertexing.fitting.beam_spot import neighbours
-from trackfit.vertexing.fitting.linearised_tracks import (
-    LINEARISED_TRACK,
-    chi2_at,
-    linearise,
-    propagate_near,
-    track_state,
-)
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at, linearise, propagate_near, track_state
 from trackfit.vertexing.vertex_records import IMPACT, NO_VERTEX, VERTEX, position_of
 
 NEAREST = 6  # vertices that are tried on each side of a track
@@ -85,16 +79,14 @@ def measure_impacts(tracks: Records, field: Field, vertices: Records, parents: I
     """Propagate each track to its parent (an index into the vertices, or -1), and return its IMPACT row."""
     impacts, vertices = np.empty(len(tracks), IMPACT), vertices if len(vertices) else np.zeros(1, VERTEX)
     for index in range(len(tracks)):
-        for _ in range(MAX_ITERATIONS if tracks[index].is_usable and parents[index] != NO_VERTEX else 0):
-            if not propagate_near(
-                tracks[index], field, _at_perigee(tracks[index], position_of(vertices[parents[index]])), 0.0
-            ):
+        track, parent = tracks[index], parents[index]
+        for _ in range(MAX_ITERATIONS if track.is_usable and parent != NO_VERTEX else 0):
+            if not propagate_near(track, field, _at_perigee(track, position_of(vertices[parent])), 0.0):
                 break
     for first in range(0, len(tracks), DOUBLE_LANES):
-        indices = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
-        track, parent = tracks[indices], parents[indices]
-        has_vertex = track.is_usable & (parent != NO_VERTEX)
-        _measure(impacts[indices], track, vertices[max(parent, 0)], memberships[indices], has_vertex)
+        block = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
+        has_vertex = tracks[block].is_usable & (parents[block] != NO_VERTEX)
+        _measure(impacts[block], tracks[block], vertices[max(parents[block], 0)], memberships[block], has_vertex)
     return impacts
 
 
@@ -111,7 +103,7 @@ def nearest_vertex(track: Record, primaries: Records) -> tuple[int, float]:
 
 @kernel
 def linearise_all(rows: Records, field: Field, sigma: float) -> Records:
-    tracks = np.empty(len(rows), LINEARISED_TRACK)
+    tracks = np.empty(len(rows), LINEARISED)
     for index in range(len(rows)):
         linearise(tracks[index], rows[index], field, sigma)
     return tracks

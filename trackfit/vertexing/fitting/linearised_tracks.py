@@ -25,7 +25,7 @@ MAX_LEVER_IN_MAP = 5.0  # mm; in a field map the parabola is trusted no further
 MAX_PROPAGATIONS = 8
 ASSUMED_SLOPE, ASSUMED_RESOLUTION = 3e-3, 0.01  # errors of direction and relative momentum, lacking a covariance
 
-LINEARISED_TRACK = np.dtype(
+LINEARISED = np.dtype(
     [
         ("position", "f8", 3),
         ("direction", "f8", 3),

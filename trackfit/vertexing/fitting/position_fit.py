@@ -17,18 +17,12 @@ COARSE, MEDIUM, EXACT = 2.0, 0.05, 1e-10  # tolerances: a fit ends with a step t
 
 @routine
 def fit_position(
-    vertex: Record,
-    tracks: Records,
-    weights: Floats,
-    field: Field,
-    beam_spot: Record,
-    constrained: bool,
-    tolerance: float,
+    vertex: Record, tracks: Records, weights: Floats, field: Field, beam: Record, constrained: bool, tolerance: float
 ) -> None:
     """Iterate from the vertex's present position to the least chi2, and fill in its errors, chi2 and status."""
     point, step_chi2 = position_of(vertex), 0.0
     for _ in range(MAX_STEPS):
-        sums, weight_sum = beam_sums(beam_spot, point) if constrained else no_sums(), 0.0
+        sums, weight_sum = beam_sums(beam, point) if constrained else no_sums(), 0.0
         for k in range(len(tracks)):
             relinearise(tracks[k], field, point, 0.0)
             sums = with_track(sums, tracks[k], point, weights[k])

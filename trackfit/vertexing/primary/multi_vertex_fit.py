@@ -28,7 +28,7 @@ class Mixture(NamedTuple):
     """One event's vertices, and the tracks that they share."""
 
     blocks: TrackBlocks
-    beam_spot: Records  # of length one
+    beam: Records  # of length one
     vertices: Records
     peak_odds: Floats  # per slot: the odds from a vertex that expects one track and lies right on this one
 
@@ -56,16 +56,16 @@ def odds_from(vertex: Record, mixture: Mixture, first: int) -> float:
 
 
 @routine
-def cost_of(beam_spot: Record, vertex: Record, n_vertices: int) -> float:
-    sigma, covariance = load(beam_spot.sigma), load_covariance3(vertex.covariance)
+def cost_of(beam: Record, vertex: Record, n_vertices: int) -> float:
+    sigma, covariance = load(beam.sigma), load_covariance3(vertex.covariance)
     volume_ratio = (sigma.x * sigma.y * sigma.z) / sqrt(determinant3(covariance))
-    position_cost = log(volume_ratio / n_vertices) + 0.5 * beam_sums(beam_spot, position_of(vertex)).chi2
+    position_cost = log(volume_ratio / n_vertices) + 0.5 * beam_sums(beam, position_of(vertex)).chi2
     return SETTINGS.vertex_cost + max(position_cost, 0.0) + vertex.weight_sum
 
 
 @routine
 def _refit(mixture: Mixture, assignment: Assignment, weights: Floats) -> None:
-    beam_spot, count = mixture.beam_spot[0], len(assignment.costs)
+    beam, count = mixture.beam[0], len(assignment.costs)
     for k in range(count):
         vertex, point = mixture.vertices[k], position_of(mixture.vertices[k])
         sums, weight_sum = broadcast((no_sums(), 1e-10), lane_numbers(BLOCK))
@@ -73,12 +73,12 @@ def _refit(mixture: Mixture, assignment: Assignment, weights: Floats) -> None:
             block, weight = block_at(mixture.blocks, assignment.blocks[entry]), lanes_at(weights, BLOCK * entry)
             sums = with_track(sums, block, point, weight * tail_weight(chi2_at(block, point)))
             weight_sum += weight
-        point, covariance, _ = minimum(joined(beam_sums(beam_spot, point), sum_of_lanes(sums)), point)
+        point, covariance, _ = minimum(joined(beam_sums(beam, point), sum_of_lanes(sums)), point)
         set_position(vertex, point)
         store_covariance3(vertex.covariance, covariance)
-        vertex.along_beam, vertex.weight_sum = dot(point, load(beam_spot.axis)), sum_of_lanes(weight_sum)
+        vertex.along_beam, vertex.weight_sum = dot(point, load(beam.axis)), sum_of_lanes(weight_sum)
     for k in range(count):
-        assignment.costs[k] = cost_of(beam_spot, mixture.vertices[k], count)
+        assignment.costs[k] = cost_of(beam, mixture.vertices[k], count)
         for entry in range(assignment.offsets[k], assignment.offsets[k + 1]):
             put_lanes(assignment.odds, BLOCK * entry, odds_from(mixture.vertices[k], mixture, assignment.blocks[entry]))
 

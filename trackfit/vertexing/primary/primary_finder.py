@@ -20,7 +20,7 @@ from trackfit.vertexing.primary.primary_settings import SETTINGS
 from trackfit.vertexing.primary.pruning import KEPT, REMOVED, prune
 from trackfit.vertexing.primary.track_blocks import BLOCK, block_at, is_filled, make_blocks
 from trackfit.vertexing.primary.vertex_seeds import count_precise, find_seeds
-from trackfit.vertexing.vertex_records import PRIMARY, VERTEX, Found, add_vertex, position_of
+from trackfit.vertexing.vertex_records import PRIMARY, VERTEX, Found, add_vertex, allocate_found, position_of
 
 NO_ANNEALING = np.ones(1)
 LINKS_PER_TRACK = int(1.0 / SETTINGS.min_membership)  # at most, since a track's memberships sum to 1 or less
@@ -45,13 +45,10 @@ def _set_peak_odds(mixture: Mixture, tracks: Records) -> None:
     """Weigh each track against its background, which includes the decays of the collisions that are known so far."""
     blocks, vertices = mixture.blocks, mixture.vertices
     for first in range(0, len(blocks.indices), BLOCK):
-        block, ends = (
-            block_at(blocks, first),
-            (tracks[blocks.indices[first]], tracks[blocks.indices[first + BLOCK - 1]]),
-        )
-        start, _ = neighbours(vertices.along_beam, min(ends[0].along_beam, ends[1].along_beam), NEIGHBOURS)
-        _, stop = neighbours(vertices.along_beam, max(ends[0].along_beam, ends[1].along_beam), NEIGHBOURS)
-        density = uniform_density(block, mixture.beam_spot[0], len(tracks)) + others_decay_density(
+        block, head, tail = block_at(blocks, first), blocks.indices[first], blocks.indices[first + BLOCK - 1]
+        start, _ = neighbours(vertices.along_beam, min(tracks[head].along_beam, tracks[tail].along_beam), NEIGHBOURS)
+        _, stop = neighbours(vertices.along_beam, max(tracks[head].along_beam, tracks[tail].along_beam), NEIGHBOURS)
+        density = uniform_density(block, mixture.beam[0], len(tracks)) + others_decay_density(
             block, vertices[start:stop]
         )
         peak = 1.0 / (2 * pi * sqrt(block.determinant) * density)
@@ -77,13 +74,7 @@ def _needs_no_beam(tracks: Records, vertex: Record, found: Found) -> bool:
 
 @formula
 def _link(
-    mixture: Mixture,
-    assignment: Assignment,
-    weights: Floats,
-    sums: Floats,
-    found: Found,
-    first_track: int,
-    n_links: int,
+    mixture: Mixture, assignment: Assignment, weights: Floats, sums: Floats, found: Found, offset: int, n_links: int
 ) -> int:
     """Append to `found` each vertex's tracks that are more likely prompt than not, and return the number of links."""
     vertices = mixture.vertices
@@ -100,10 +91,9 @@ def _link(
         vertices[k].kind, vertices[k].first_link = PRIMARY, n_links
         for entry in range(assignment.offsets[k], assignment.offsets[k + 1]):
             first = assignment.blocks[entry]
-            for lane in each(
-                (lanes_at(sums, first) > 0.5) & (lanes_at(weights, BLOCK * entry) > SETTINGS.min_membership)
-            ):
-                found.indices[n_links] = first_track + mixture.blocks.indices[first + lane]
+            is_prompt = lanes_at(sums, first) > 0.5
+            for lane in each(is_prompt & (lanes_at(weights, BLOCK * entry) > SETTINGS.min_membership)):
+                found.indices[n_links] = offset + mixture.blocks.indices[first + lane]
                 found.memberships[n_links] = weights[BLOCK * entry + lane]
                 n_links += 1
         vertices[k].n_links = n_links - vertices[k].first_link
@@ -120,45 +110,31 @@ def _list_prompt(tracks: Records, prompt: Ints, sigmas: Floats) -> int:
     return count
 
 
-@formula
-def _report(mixture: Mixture, all_tracks: Records, found: Found, event: int) -> None:
-    for vertex in mixture.vertices:
-        if vertex.n_links >= 2 and (
-            mixture.beam_spot[0].source == DESCRIBED or _needs_no_beam(all_tracks, vertex, found)
-        ):
-            add_vertex(found, event, vertex)
-
-
 @long_kernel
-def find_primaries(all_tracks: Records, offsets: Ints, beam_spots: Records) -> Found:
+def find_primaries(all_tracks: Records, offsets: Ints, beams: Records) -> Found:
     """Each event's primary vertices, sorted along the beam."""
-    capacity, max_size, n_links = LINKS_PER_TRACK * len(all_tracks), BLOCK, 0
-    found = Found(
-        np.zeros(len(offsets), np.int64),
-        np.empty(len(all_tracks), VERTEX),
-        np.empty(capacity, np.int64),
-        np.empty(capacity, np.float64),
-    )
-    for event in range(len(beam_spots)):
-        max_size = max(max_size, offsets[event + 1] - offsets[event] + BLOCK)
-    vertices, spare = np.empty(max_size, VERTEX), np.empty(max_size, VERTEX)
-    prompt, order, outcomes = np.empty(max_size, np.int64), np.empty(max_size, np.int64), np.empty(max_size, np.int64)
-    peak_odds, scratch = np.empty(max_size, np.float64), np.empty(max_size, np.float64)
-    for event in range(len(beam_spots)):
-        tracks, beam_spot = all_tracks[offsets[event] : offsets[event + 1]], beam_spots[event : event + 1]
+    found = allocate_found(len(beams), len(all_tracks), LINKS_PER_TRACK * len(all_tracks))
+    longest, n_links = BLOCK, 0
+    for event in range(len(beams)):
+        longest = max(longest, offsets[event + 1] - offsets[event] + BLOCK)
+    vertices, spare = np.empty(longest, VERTEX), np.empty(longest, VERTEX)
+    prompt, order, outcomes = np.empty(longest, np.int64), np.empty(longest, np.int64), np.empty(longest, np.int64)
+    peak_odds, scratch = np.empty(longest, np.float64), np.empty(longest, np.float64)
+    for event in range(len(beams)):
+        tracks, beam = all_tracks[offsets[event] : offsets[event + 1]], beams[event : event + 1]
         n_prompt, found.offsets[event + 1] = _list_prompt(tracks, prompt, scratch), found.offsets[event]
-        if n_prompt < 2 or beam_spot[0].source == UNKNOWN:
+        if n_prompt < 2 or beam[0].source == UNKNOWN:
             continue
         sort_by_buckets(prompt[:n_prompt], scratch)
-        n_precise = count_precise(prompt[:n_prompt], scratch, beam_spot[0])
+        n_precise = count_precise(prompt[:n_prompt], scratch, beam[0])
         blocks = make_blocks(tracks, prompt[:n_precise])
-        count = find_seeds(tracks, blocks, beam_spot[0], scratch, vertices)
-        _set_peak_odds(Mixture(blocks, beam_spot, vertices[:0], peak_odds), tracks)
+        count = find_seeds(tracks, blocks, beam[0], scratch, vertices)
+        _set_peak_odds(Mixture(blocks, beam, vertices[:0], peak_odds), tracks)
         for k in range(count):
             outcomes[k] = KEPT
         for iteration in range(SETTINGS.max_passes):
             count = _keep_sorted(vertices, spare, outcomes[:count], order, scratch)
-            mixture = Mixture(blocks, beam_spot, vertices[:count], peak_odds)
+            mixture = Mixture(blocks, beam, vertices[:count], peak_odds)
             assignment, weights = assign_tracks(mixture)
             if iteration == 0:
                 _sum_weights(mixture.vertices, assignment, weights)
@@ -168,9 +144,11 @@ def find_primaries(all_tracks: Records, offsets: Ints, beam_spots: Records) -> F
             if iteration == SETTINGS.max_passes - 1 or not prune(mixture, assignment, outcomes, spare[0], scratch):
                 break
         if n_precise < n_prompt:  # the imprecise tracks, which were set aside, get their memberships too
-            mixture = Mixture(make_blocks(tracks, prompt[:n_prompt]), beam_spot, vertices[:count], peak_odds)
+            mixture = Mixture(make_blocks(tracks, prompt[:n_prompt]), beam, vertices[:count], peak_odds)
             _set_peak_odds(mixture, tracks)
             assignment, weights = assign_tracks(mixture)
         n_links = _link(mixture, assignment, weights, scratch, found, offsets[event], n_links)
-        _report(mixture, all_tracks, found, event)
+        for vertex in mixture.vertices:
+            if vertex.n_links >= 2 and (beam[0].source == DESCRIBED or _needs_no_beam(all_tracks, vertex, found)):
+                add_vertex(found, event, vertex)
     return found

@@ -75,7 +75,7 @@ def prune(mixture: Mixture, assignment: Assignment, outcomes: Ints, merged: Reco
 
     `merged` and `lost` are workspace: one vertex, and a number per slot.
     """
-    vertices, beam_spot, count, pruned = mixture.vertices, mixture.beam_spot[0], len(mixture.vertices), False
+    vertices, beam, count, pruned = mixture.vertices, mixture.beam[0], len(mixture.vertices), False
     for first in range(0, len(assignment.totals), BLOCK):
         put_lanes(lost, first, 0.0)
     for k in range(count):
@@ -91,10 +91,10 @@ def prune(mixture: Mixture, assignment: Assignment, outcomes: Ints, merged: Reco
         )
         if other != k:
             _merge(vertices[k], vertices[other], merged)
-            merge_saving = assignment.costs[k] + assignment.costs[other] - cost_of(beam_spot, merged, count)
+            merge_saving = assignment.costs[k] + assignment.costs[other] - cost_of(beam, merged, count)
             merge_saving -= _merging_loss(mixture, assignment, k, other, merged, lost)
             if merge_saving > max(saving, 0.0):
-                saving, merged.along_beam = merge_saving, dot(position_of(merged), load(beam_spot.axis))
+                saving, merged.along_beam = merge_saving, dot(position_of(merged), load(beam.axis))
                 vertices[other] = merged
         if saving > 0.0:
             outcomes[other], outcomes[k], pruned = CHANGED, REMOVED, True

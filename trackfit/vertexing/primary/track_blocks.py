@@ -20,7 +20,7 @@ BLOCK = DOUBLE_LANES  # tracks in a block
 
 
 class Block(NamedTuple):
-    """The fields of a LINEARISED_TRACK that measure a point. `chi2_at` and `with_track` take either."""
+    """The fields of a LINEARISED track that measure a point. `chi2_at` and `with_track` take either."""
 
     position: Vec
     direction: Vec

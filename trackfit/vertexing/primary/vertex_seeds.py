@@ -15,14 +15,12 @@ from trackfit.vertexing.vertex_records import set_position
 
 
 @formula
-def count_precise(prompt: Ints, sigmas: Floats, beam_spot: Record) -> int:
+def count_precise(prompt: Ints, sigmas: Floats, beam: Record) -> int:
     """How many of the tracks, sorted by their errors along the beam, are precise enough to tell vertices apart.
 
     The others would reach several vertices each, and cost the most time for next to no information.
     """
-    spacing = (
-        2.0 * sqrt(pi) * dot(load(beam_spot.sigma), load(beam_spot.axis)) * SETTINGS.tracks_per_collision / len(prompt)
-    )
+    spacing = 2.0 * sqrt(pi) * dot(load(beam.sigma), load(beam.axis)) * SETTINGS.tracks_per_collision / len(prompt)
     count = len(prompt)
     while (
         count > max(len(prompt) // 2, SETTINGS.tracks_per_collision)
@@ -33,13 +31,13 @@ def count_precise(prompt: Ints, sigmas: Floats, beam_spot: Record) -> int:
 
 
 @formula
-def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam_spot: Record, best: Floats) -> Vec:
+def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam: Record, best: Floats) -> Vec:
     """Where a track most likely started. In a beam spot wider than its errors, that takes a second track to tell."""
     track = tracks[blocks.indices[seed]]
-    origin, sigma = load(track.position), load(beam_spot.sigma)
-    sums = with_track(beam_sums(beam_spot, origin), track, origin, 1.0)
+    origin, sigma = load(track.position), load(beam.sigma)
+    sums = with_track(beam_sums(beam, origin), track, origin, 1.0)
     point, _, own_chi2 = minimum(sums, origin)
-    if dot(sigma, sigma) - dot(sigma, load(beam_spot.axis)) ** 2 < 4.0 * sqrt(track.determinant):
+    if dot(sigma, sigma) - dot(sigma, load(beam.axis)) ** 2 < 4.0 * sqrt(track.determinant):
         return point
     start, stop = blocks_near(blocks.bins, track.along_beam)
     least = inf
@@ -53,12 +51,12 @@ def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam_spot: Reco
 
 
 @formula
-def _grow(point: Vec, blocks: TrackBlocks, beam_spot: Record, best: Floats) -> tuple[Vec, float]:
+def _grow(point: Vec, blocks: TrackBlocks, beam: Record, best: Floats) -> tuple[Vec, float]:
     """Fit a point to the tracks that it explains better than earlier seeds. Also returns the fall in their chi2."""
     total = 0.0
     for _ in range(SETTINGS.seed_rounds):
         sums, n_won, won = broadcast((no_sums(), 0.0, 0.0), lane_numbers(BLOCK))
-        start, stop = blocks_near(blocks.bins, dot(point, load(beam_spot.axis)))
+        start, stop = blocks_near(blocks.bins, dot(point, load(beam.axis)))
         for place in range(start, stop):
             first = blocks.bins.blocks[place]
             block = block_at(blocks, first)
@@ -68,13 +66,13 @@ def _grow(point: Vec, blocks: TrackBlocks, beam_spot: Record, best: Floats) -> t
             n_won, won = n_won + (lead > 0.0), won + lead
         if sum_of_lanes(n_won) < 2.0:
             return point, 0.0
-        point, _, _ = minimum(joined(beam_sums(beam_spot, point), sum_of_lanes(sums)), point)
+        point, _, _ = minimum(joined(beam_sums(beam, point), sum_of_lanes(sums)), point)
         total = sum_of_lanes(won)
     return point, total
 
 
 @routine
-def find_seeds(tracks: Records, blocks: TrackBlocks, beam_spot: Record, best: Floats, vertices: Records) -> int:
+def find_seeds(tracks: Records, blocks: TrackBlocks, beam: Record, best: Floats, vertices: Records) -> int:
     """Fill in the seeds, all of equal weight, and return their number. `best` is workspace for a chi2 per slot."""
     for first in range(0, len(blocks.indices), BLOCK):
         put_lanes(best, first, where(is_filled(blocks, first), SETTINGS.seed_chi2, 0.0))
@@ -87,12 +85,12 @@ def find_seeds(tracks: Records, blocks: TrackBlocks, beam_spot: Record, best: Fl
         visits_left -= stop - start
         if visits_left < 0:
             break
-        point, won = _grow(_seed_point(tracks, seed, blocks, beam_spot, best), blocks, beam_spot, best)
+        point, won = _grow(_seed_point(tracks, seed, blocks, beam, best), blocks, beam, best)
         if won < SETTINGS.min_seed_gain:
             continue
         vertex = vertices[count]
         set_position(vertex, point)
-        vertex.along_beam = dot(point, load(beam_spot.axis))
+        vertex.along_beam = dot(point, load(beam.axis))
         count += 1
         start, stop = blocks_near(blocks.bins, vertex.along_beam)
         for place in range(start, stop):

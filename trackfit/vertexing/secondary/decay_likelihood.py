@@ -23,16 +23,16 @@ class Background(NamedTuple):
     """What decides how easily tracks meet by chance."""
 
     primaries: Records
-    beam_spot: Record
+    beam: Record
     n_tracks: int  # in the event
     densities: Floats  # `background_density` for each track of the vertex
 
 
 @routine
-def background_density(track: Record, primaries: Records, beam_spot: Record, n_tracks: int) -> float:
+def background_density(track: Record, primaries: Records, beam: Record, n_tracks: int) -> float:
     """Displaced tracks per unit area across this one."""
     miss = sqrt(track.beam_chi2 * sqrt(track.determinant))
-    density = uniform_density(track, beam_spot, n_tracks) / (1.0 + miss)
+    density = uniform_density(track, beam, n_tracks) / (1.0 + miss)
     start, stop = neighbours(primaries.along_beam, track.along_beam, SETTINGS.n_parents)
     for vertex in primaries[start:stop]:
         density += SETTINGS.decay_density_share * decay_density(vertex, track)[0]
@@ -42,11 +42,11 @@ def background_density(track: Record, primaries: Records, beam_spot: Record, n_t
 
 
 @formula
-def may_be_decay(vertex: Record, size: int, beam_spot: Record) -> bool:
+def may_be_decay(vertex: Record, size: int, beam: Record) -> bool:
     """A decay lies significantly away from its parent, and ahead of it."""
     is_backward = vertex.pointing_angle > 0.5 * pi and size < SETTINGS.min_without_pointing
     is_clear = vertex.flight_significance >= SETTINGS.min_flight_significance and not is_backward
-    return is_clear or (vertex.parent_id == NO_VERTEX and beam_spot.source != DESCRIBED)
+    return is_clear or (vertex.parent_id == NO_VERTEX and beam.source != DESCRIBED)
 
 
 @routine
@@ -79,7 +79,7 @@ def _weigh_from_parent(
 ) -> float:
     """Fill in the gains, and return the log of how much better the tracks point back together than each alone."""
     flight, mean_square = unit(minus(position_of(vertex), position_of(background.primaries[vertex.parent_id]))), 0.0
-    excess = 1.0 if is_neutral else _forward_excess(flight, background.beam_spot)  # a V0's bonus has no direction
+    excess = 1.0 if is_neutral else _forward_excess(flight, background.beam)  # a V0's bonus has no direction
     for k in range(len(tracks)):
         angle_squared = excess * (2.0 - 2.0 * dot(flight, load(links[k].direction))) + SETTINGS.min_opening_angle**2
         gains[k] = (
@@ -95,9 +95,8 @@ def _weigh_from_parent(
 
 
 @formula
-def _forward_excess(direction: Vec, beam_spot: Record) -> float:
+def _forward_excess(direction: Vec, beam: Record) -> float:
     """How much denser than across the beam particles fly in a direction. They spread evenly in pseudorapidity."""
     return max(
-        SETTINGS.forward_sine**2 / (1.0 - dot(direction, load(beam_spot.axis)) ** 2 + SETTINGS.min_opening_angle**2),
-        1.0,
+        SETTINGS.forward_sine**2 / (1.0 - dot(direction, load(beam.axis)) ** 2 + SETTINGS.min_opening_angle**2), 1.0
     )

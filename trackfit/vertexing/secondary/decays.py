@@ -32,16 +32,16 @@ def _heading(links: Records) -> tuple[Vec, float]:
 
 
 @formula
-def _origin_in_beam(vertex: Record, heading: Vec, beam_spot: Record) -> Vec:
+def _origin_in_beam(vertex: Record, heading: Vec, beam: Record) -> Vec:
     """Where the line of flight passes the beam spot."""
-    sums, errors = beam_sums(beam_spot, position_of(vertex)), load_covariance3(vertex.covariance)
+    sums, errors = beam_sums(beam, position_of(vertex)), load_covariance3(vertex.covariance)
     weight = 1.0 / (along(errors, across(heading)) + 1e-6)
     line = plus_outer(diagonal3(Vec(weight, weight, weight)), heading, -weight)
     return minimum(NormalSums(added(sums.information, line), sums.gradient, sums.chi2), position_of(vertex))[0]
 
 
 @routine
-def describe_flight(vertex: Record, links: Records, primaries: Records, beam_spot: Record) -> None:
+def describe_flight(vertex: Record, links: Records, primaries: Records, beam: Record) -> None:
     """Choose the parent that the tracks' total momentum points back to best, and measure the flight from it.
 
     In an event with no primary vertex, the beam spot stands in for one.
@@ -49,8 +49,8 @@ def describe_flight(vertex: Record, links: Records, primaries: Records, beam_spo
     point, (heading, _) = position_of(vertex), _heading(links)
     origin, start, stop, parent, least = point, 0, len(primaries), NO_VERTEX, inf
     if not 0 < len(primaries) <= 2 * SETTINGS.n_parents:
-        origin = _origin_in_beam(vertex, heading, beam_spot)
-        start, stop = neighbours(primaries.along_beam, dot(origin, load(beam_spot.axis)), SETTINGS.n_parents)
+        origin = _origin_in_beam(vertex, heading, beam)
+        start, stop = neighbours(primaries.along_beam, dot(origin, load(beam.axis)), SETTINGS.n_parents)
     for k in range(start, stop):
         flight = minus(point, position_of(primaries[k]))
         miss_squared = dot(flight, flight) - max(dot(flight, heading), 0.0) ** 2
@@ -59,7 +59,7 @@ def describe_flight(vertex: Record, links: Records, primaries: Records, beam_spo
     flight = minus(point, origin if parent == NO_VERTEX else position_of(primaries[parent]))
     vertex.parent_id, vertex.flight = parent, max(norm(flight), 1e-12)
     if parent == NO_VERTEX:
-        vertex.sigma_flight = _flight_error_from_beam(vertex, heading, beam_covariance(beam_spot))
+        vertex.sigma_flight = _flight_error_from_beam(vertex, heading, beam_covariance(beam))
     else:
         both = added(load_covariance3(primaries[parent].covariance), load_covariance3(vertex.covariance))
         vertex.sigma_flight = sqrt(along(both, flight)) / vertex.flight
@@ -68,9 +68,9 @@ def describe_flight(vertex: Record, links: Records, primaries: Records, beam_spo
 
 
 @routine
-def measure_pointing(vertex: Record, links: Records, primaries: Records, beam_spot: Record) -> None:
+def measure_pointing(vertex: Record, links: Records, primaries: Records, beam: Record) -> None:
     """Fill in the pointing chi2 of a vertex whose flight is described, from links that are refitted."""
-    origin, errors = load(beam_spot.center), beam_covariance(beam_spot)
+    origin, errors = load(beam.center), beam_covariance(beam)
     if vertex.parent_id != NO_VERTEX:
         origin, errors = (
             position_of(primaries[vertex.parent_id]),

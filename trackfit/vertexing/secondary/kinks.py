@@ -15,7 +15,7 @@ from trackfit.propagation.state import Vector5, corrected, diagonal, load_matrix
 from trackfit.vertexing.fitting.beam_spot import neighbours
 from trackfit.vertexing.fitting.closest_approach import closest_approach, path_to_hit, path_with_turns
 from trackfit.vertexing.fitting.linearised_tracks import (
-    LINEARISED_TRACK,
+    LINEARISED,
     propagate,
     propagate_near,
     set_state,
@@ -46,7 +46,7 @@ ENDPOINT = np.dtype(
 
 @formula
 def _describe_endpoints(
-    endpoints: Records, rows: Records, tracks: Records, indices: Ints, n_daughters: int, field: Field, beam_spot: Record
+    endpoints: Records, rows: Records, tracks: Records, indices: Ints, n_daughters: int, field: Field, beam: Record
 ) -> None:
     for first in range(0, len(indices), DOUBLE_LANES):
         places = min(first + lane_numbers(DOUBLE_LANES), len(indices) - 1)
@@ -56,11 +56,10 @@ def _describe_endpoints(
         there = moved(helix, path)
         store(end.point, hit)
         store(end.direction, there.direction)
-        end.distance, end.radius = _distance_and_radius(hit, beam_spot)
+        end.distance, end.radius = _distance_and_radius(hit, beam)
         end.offset = SETTINGS.endpoint_sigmas * sqrt(min(errors.u.u, errors.v.v))
-        end.angle = SETTINGS.endpoint_sigmas * sqrt(errors.slope_u.slope_u) + 3.0 * norm(
-            minus(hit, there.position)
-        ) / max(abs(path), 1.0)
+        scattering = 3.0 * norm(minus(hit, there.position)) / max(abs(path), 1.0)
+        end.angle = SETTINGS.endpoint_sigmas * sqrt(errors.slope_u.slope_u) + scattering
         end.bend, end.charge, end.track_index = norm(load(track.bend)), track.charge, indices[places]
 
 
@@ -69,15 +68,13 @@ def _may_join(end: Record, start: Record) -> bool:
     """The daughter starts not far ahead of the mother's end, and their tangents roughly cross between the two."""
     offset, before, after = minus(load(start.point), load(end.point)), load(end.direction), load(start.direction)
     gap, normal = norm(offset), cross(before, after)
-    is_ahead = (
-        (min(dot(offset, before), dot(offset, after)) > 0.0) & (gap <= end.distance) & (end.distance < start.distance)
-    )
+    is_ahead = min(dot(offset, before), dot(offset, after)) > 0.0
+    is_ahead &= (gap <= end.distance) & (end.distance < start.distance)
     is_alike = (end.charge == start.charge) & (end.track_index != start.track_index)
     margin = end.offset + start.offset + (end.angle + start.angle) * gap + 0.5 * gap * gap * max(end.bend, start.bend)
     margin *= norm(normal)
-    between = min(dot(cross(before, offset), normal), dot(cross(offset, after), normal)) + SETTINGS.kink_slack * dot(
-        normal, normal
-    )
+    between = min(dot(cross(before, offset), normal), dot(cross(offset, after), normal))
+    between += SETTINGS.kink_slack * dot(normal, normal)
     return is_ahead & is_alike & (abs(dot(offset, normal)) < margin) & (between > -margin)
 
 
@@ -92,18 +89,14 @@ def _move_to_end(track: Record, hit: Vec, field: Field) -> None:
     u, v = dot(offset, state.u), dot(offset, v_axis(state))
     per_path = 1.5 / max(abs(path), 1.0)  # the mean slope at the end of a random walk in angle, per offset
     state = corrected(state, Vector5(u, v, u * per_path, v * per_path, 0.0))
-    slope = (
-        SETTINGS.end_slope_factor * max(start.slope_u.slope_u, start.slope_v.slope_v)
-        + (u * u + v * v) * per_path**2 / 4
-    )
+    slope = SETTINGS.end_slope_factor * max(start.slope_u.slope_u, start.slope_v.slope_v)
+    slope += (u * u + v * v) * per_path**2 / 4
     width = max(start.u.u, start.v.v) + slope * (0.1 * path) ** 2
     set_state(track, field, state, diagonal(width, width, slope, slope, start.qop.qop))
 
 
 @formula
-def _fit_pair(
-    vertex: Record, pair: Records, end: Vec, start: Vec, field: Field, beam_spot: Record, ones: Floats
-) -> bool:
+def _fit_pair(vertex: Record, pair: Records, end: Vec, start: Vec, field: Field, beam: Record, ones: Floats) -> bool:
     """Fit a vertex to a mother and a daughter, and tell whether it lies between their endpoints."""
     _move_to_end(pair[0], end, field)
     a, b, gap = track_helix(pair[0], field), track_helix(pair[1], field), norm(minus(start, end))
@@ -113,13 +106,10 @@ def _fit_pair(
     set_position(vertex, approach.point)
     propagate_near(pair[0], field, approach.point, approach.path_a)
     propagate_near(pair[1], field, approach.point, approach.path_b)
-    fit_position(vertex, pair, ones, field, beam_spot, False, MEDIUM)
-    point, slack = (
-        position_of(vertex),
-        SETTINGS.kink_slack + 2.0 * norm(Vec(vertex.sigma_x, vertex.sigma_y, vertex.sigma_z)),
-    )
+    fit_position(vertex, pair, ones, field, beam, False, MEDIUM)
+    point, error = position_of(vertex), norm(Vec(vertex.sigma_x, vertex.sigma_y, vertex.sigma_z))
     clearance = min(dot(minus(point, end), load(pair[0].direction)), dot(minus(start, point), load(pair[1].direction)))
-    return vertex.status == FITTED and clearance > -min(slack, gap)
+    return vertex.status == FITTED and clearance > -min(SETTINGS.kink_slack + 2.0 * error, gap)
 
 
 @formula
@@ -127,9 +117,8 @@ def _angle(pair: Records) -> tuple[float, float]:
     """The angle between two tracks, and the smallest that would be a kink."""
     before, after = load(pair[0].direction), load(pair[1].direction)
     variance = load_matrix5(pair[0].covariance).slope_u.slope_u + load_matrix5(pair[1].covariance).slope_u.slope_u
-    smallest = max(
-        SETTINGS.min_kink_significance * sqrt(variance), SETTINGS.min_straight_kink if pair[0].charge == 0 else 0.0
-    )
+    floor = SETTINGS.min_straight_kink if pair[0].charge == 0 else 0.0
+    smallest = max(SETTINGS.min_kink_significance * sqrt(variance), floor)
     return atan2(norm(cross(before, after)), dot(before, after)), smallest
 
 
@@ -156,71 +145,62 @@ def _list_mothers(ends: Records, start: Record, mothers: Ints) -> int:
 
 
 @formula
-def _distance_and_radius(hit: Vec, beam_spot: Record) -> tuple[float, float]:
+def _distance_and_radius(hit: Vec, beam: Record) -> tuple[float, float]:
     """A hit's distance from the centre of the beam spot, and from its axis."""
-    offset = minus(hit, load(beam_spot.center))
-    return norm(offset), norm(rejected(offset, load(beam_spot.axis)))
+    offset = minus(hit, load(beam.center))
+    return norm(offset), norm(rejected(offset, load(beam.axis)))
 
 
 @formula
 def _list_tracks(
-    rows: Records, tracks: Records, weights: Floats, beam_spot: Record, indices: Ints, radii: Floats
+    rows: Records, tracks: Records, weights: Floats, beam: Record, indices: Ints, radii: Floats
 ) -> tuple[int, int]:
     """List the daughters, then the tracks that end before one of those starts. Returns where each list ends."""
     n_daughters, farthest, outermost = 0, 0.0, 0.0
     for index in range(len(tracks)):
         if tracks[index].is_usable and weights[index] == 0.0 and not isnan(rows[index].first_hit[0]):
-            distance, radius = _distance_and_radius(load(rows[index].first_hit), beam_spot)
+            distance, radius = _distance_and_radius(load(rows[index].first_hit), beam)
             indices[n_daughters], farthest, outermost = index, max(farthest, distance), max(outermost, radius)
             n_daughters += 1
     count = n_daughters
     for index in range(len(tracks)):
-        (distance, radii[index]), indices[count] = _distance_and_radius(load(rows[index].last_hit), beam_spot), index
-        count += (
-            tracks[index].is_usable & (distance < farthest) & (SETTINGS.min_radius_ratio * radii[index] <= outermost)
-        )
+        (distance, radii[index]), indices[count] = _distance_and_radius(load(rows[index].last_hit), beam), index
+        ends_earlier = (distance < farthest) & (SETTINGS.min_radius_ratio * radii[index] <= outermost)
+        count += tracks[index].is_usable & ends_earlier
     return n_daughters, count
 
 
 @long_kernel
 def find_kinks(
-    all_rows: Records, all_tracks: Records, offsets: Ints, field: Field, beam_spots: Records, weights: Floats
+    all_rows: Records, all_tracks: Records, offsets: Ints, field: Field, beams: Records, weights: Floats
 ) -> tuple[Records, Ints]:
     """The kinks of all events, and their offsets. A daughter has no weight in a primary vertex."""
     capacity, count = 2 * len(all_rows) + 1, 0
-    kinks, kink_offsets, endpoints = (
-        np.empty(capacity, KINK),
-        np.zeros(len(offsets), np.int64),
-        np.empty(capacity, ENDPOINT),
-    )
+    kinks, kink_offsets = np.empty(capacity, KINK), np.zeros(len(offsets), np.int64)
     radii, indices, kink_of = np.empty(capacity, np.float64), np.empty(capacity, np.int64), np.empty(capacity, np.int64)
-    mothers, pair, ones = (
-        np.empty(SETTINGS.max_kink_fits + DOUBLE_LANES, np.int64),
-        np.empty(2, LINEARISED_TRACK),
-        np.empty(2, np.float64),
-    )
+    endpoints, mothers = np.empty(capacity, ENDPOINT), np.empty(SETTINGS.max_kink_fits + DOUBLE_LANES, np.int64)
+    pair, ones = np.empty(2, LINEARISED), np.empty(2, np.float64)
     vertex, ones[0], ones[1] = np.empty(1, VERTEX)[0], 1.0, 1.0
-    for event in range(len(beam_spots)):
-        first, stop, beam_spot = offsets[event], offsets[event + 1], beam_spots[event]
+    for event in range(len(beams)):
+        first, stop, beam = offsets[event], offsets[event + 1], beams[event]
         rows, tracks, kink_offsets[event + 1] = all_rows[first:stop], all_tracks[first:stop], count
-        n_daughters, n_endpoints = _list_tracks(rows, tracks, weights[first:stop], beam_spot, indices, radii)
+        n_daughters, n_endpoints = _list_tracks(rows, tracks, weights[first:stop], beam, indices, radii)
         if n_endpoints == n_daughters:
             continue
         sort_by_buckets(indices[n_daughters:n_endpoints], radii)
-        _describe_endpoints(endpoints, rows, tracks, indices[:n_endpoints], n_daughters, field, beam_spot)
+        _describe_endpoints(endpoints, rows, tracks, indices[:n_endpoints], n_daughters, field, beam)
         ends = endpoints[n_daughters:n_endpoints]
         for place in range(len(ends)):
             kink_of[place] = NONE
         for start in endpoints[:n_daughters]:
             best, least = NONE, SETTINGS.kink_chi2
             for place in mothers[: _list_mothers(ends, start, mothers)]:
-                pair[0], pair[1] = tracks[ends[place].track_index], tracks[start.track_index]
-                if _fit_pair(vertex, pair, load(ends[place].point), load(start.point), field, beam_spot, ones):
+                mother, daughter = ends[place].track_index, start.track_index
+                pair[0], pair[1] = tracks[mother], tracks[daughter]
+                if _fit_pair(vertex, pair, load(ends[place].point), load(start.point), field, beam, ones):
                     angle, smallest = _angle(pair)
                     if vertex.chi2 < least and angle > smallest:
-                        _describe_kink(
-                            kinks[count], vertex, pair, rows[ends[place].track_index], rows[start.track_index]
-                        )
+                        _describe_kink(kinks[count], vertex, pair, rows[mother], rows[daughter])
                         best, least = place, vertex.chi2
             if best != NONE and kink_of[best] == NONE:
                 kink_of[best] = count

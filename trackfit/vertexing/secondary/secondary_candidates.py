@@ -25,7 +25,7 @@ class Workspace(NamedTuple):
 
     tracks: Records
     field: Field
-    beam_spot: Record
+    beam: Record
     primaries: Records
     displaced: Ints  # indices into the tracks; a displaced track is named by its index in this list
     backgrounds: Floats  # the `background_density` of each
@@ -75,13 +75,13 @@ def _describe(work: Workspace, vertex: Record, members: Records, links: Records)
     """The flight of a fitted vertex. Only what may be a V0 needs refitted momenta, for the errors of its pointing."""
     for place in range(len(members)):
         take_momentum(links[place], members[place], vertex)
-    describe_flight(vertex, links, work.primaries, work.beam_spot)
+    describe_flight(vertex, links, work.primaries, work.beam)
     is_neutral = len(members) == 2 and members[0].charge == -members[1].charge != 0
-    if is_neutral and may_be_decay(vertex, 2, work.beam_spot) and flies_ahead(vertex):
+    if is_neutral and may_be_decay(vertex, 2, work.beam) and flies_ahead(vertex):
         for place in range(2):
             refit_momentum(links[place], members[place], vertex, 1.0)
-        describe_flight(vertex, links, work.primaries, work.beam_spot)
-        measure_pointing(vertex, links, work.primaries, work.beam_spot)
+        describe_flight(vertex, links, work.primaries, work.beam)
+        measure_pointing(vertex, links, work.primaries, work.beam)
 
 
 @routine
@@ -94,16 +94,16 @@ def _try_candidate(
     """
     vertex, members, links, start = vertices[count], work.members[:size], work.links[:size], candidates.offsets[count]
     vertex.kind, gains = SECONDARY, candidates.gains[start : start + size]
-    fit_position(vertex, members, work.ones, work.field, work.beam_spot, False, COARSE)
+    fit_position(vertex, members, work.ones, work.field, work.beam, False, COARSE)
     if vertex.status != FITTED or (size == 2 and vertex.chi2 > SETTINGS.pair_chi2):
         return count, -inf, 0.0
     _describe(work, vertex, members, links)
-    background = Background(work.primaries, work.beam_spot, len(work.tracks), work.densities)
+    background = Background(work.primaries, work.beam, len(work.tracks), work.densities)
     cost = weigh_decay(vertex, members, links, background, gains)
     net_gain, best = -cost, 0.0
     for place in range(size):
         net_gain, best = net_gain + max(gains[place], 0.0), max(best, gains[place])
-    if not (net_gain > 0.0 and may_be_decay(vertex, size, work.beam_spot)):
+    if not (net_gain > 0.0 and may_be_decay(vertex, size, work.beam)):
         return count, net_gain, best
     for place in range(size):
         candidates.hits[start + place] = work.displaced[work.indices[place]]

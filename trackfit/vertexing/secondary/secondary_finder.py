@@ -18,12 +18,12 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, plane_gain
 from trackfit.engine.selection import select_freely
 from trackfit.vertexing.fitting.impacts import nearest_vertex
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED_TRACK, chi2_at
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at
 from trackfit.vertexing.secondary.decay_likelihood import background_density
 from trackfit.vertexing.secondary.secondary_candidates import MAX_MEMBERS, Workspace, build_candidates
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.secondary.track_pairs import APPROACH, SEGMENT_ROWS, Pairing, segment_of
-from trackfit.vertexing.vertex_records import LINK, NO_VERTEX, VERTEX, Found, add_vertex, position_of
+from trackfit.vertexing.vertex_records import LINK, NO_VERTEX, VERTEX, Found, add_vertex, allocate_found, position_of
 
 
 @subkernel
@@ -31,11 +31,8 @@ def _select(work: Workspace, n_displaced: int) -> tuple[Candidates, Floats, Reco
     """The candidates, a weight of 1 for each entry that is selected and 0 for the rest, and their vertices."""
     max_candidates = SETTINGS.entries_per_track // 2 * n_displaced + MAX_MEMBERS
     max_entries = SETTINGS.entries_per_track * n_displaced + 2 * MAX_MEMBERS
-    starts, costs, vertices = (
-        np.zeros(max_candidates, np.int64),
-        np.empty(max_candidates, np.float64),
-        np.empty(max_candidates, VERTEX),
-    )
+    starts, costs = np.zeros(max_candidates, np.int64), np.empty(max_candidates, np.float64)
+    vertices = np.empty(max_candidates, VERTEX)
     hits, gains = np.empty(max_entries, np.int64), np.empty(max_entries, np.float64)
     count = build_candidates(work, n_displaced, vertices, Candidates(starts, hits, gains, costs))
     candidates, weights = Candidates(starts, hits, gains, costs[:count]), np.empty(starts[count], np.float64)
@@ -79,28 +76,26 @@ def _list_displaced(work: Workspace, rows: Records, prompt_density: Floats, keys
     sort_by_buckets(work.displaced[:count], keys)
     for first in range(0, count, DOUBLE_LANES):
         indices = work.displaced[min(first + lane_numbers(DOUBLE_LANES), count - 1)]
-        segment = segment_of(
-            tracks[indices], load(rows[indices].first_hit), work.field, work.beam_spot, prompt_density[indices] > 0.0
-        )
+        hit, is_prompt = load(rows[indices].first_hit), prompt_density[indices] > 0.0
+        segment = segment_of(tracks[indices], hit, work.field, work.beam, is_prompt)
         keep(work.pairing.segments[first // DOUBLE_LANES], segment)
     for place in range(count):
         index, work.pairing.groups[place] = work.displaced[place], NO_VERTEX
-        work.backgrounds[place] = prompt_density[index] + background_density(
-            tracks[index], work.primaries, work.beam_spot, len(tracks)
-        )
+        displaced_density = background_density(tracks[index], work.primaries, work.beam, len(tracks))
+        work.backgrounds[place] = prompt_density[index] + displaced_density
     return count
 
 
 @routine
 def _fill_prompt_density(
-    tracks: Records, primaries: Records, indices: Ints, allows_loose: bool, prompt_density: Floats
+    tracks: Records, primaries: Records, indices: Ints, allows_loose: bool, densities: Floats
 ) -> None:
     """Fill in the density of prompt tracks at each track that is loosely in a primary vertex; inf if firmly."""
     for vertex in primaries:
         for index in indices[vertex.first_link : vertex.first_link + vertex.n_links]:
             chi2 = chi2_at(tracks[index], position_of(vertex))
             is_loose = allows_loose and chi2 > SETTINGS.loose_chi2 and vertex.n_links > SETTINGS.large_vertex
-            prompt_density[index] += (
+            densities[index] += (
                 vertex.weight_sum * exp(plane_gain(chi2, tracks[index].determinant, 1.0)) if is_loose else inf
             )
 
@@ -121,57 +116,30 @@ def _release(primaries: Found, secondaries: Found, n_events: int, is_taken: Bool
 
 @long_kernel
 def find_secondaries(
-    rows: Records, tracks: Records, offsets: Ints, field: Field, beam_spots: Records, primaries: Found
+    rows: Records, tracks: Records, offsets: Ints, field: Field, beams: Records, primaries: Found
 ) -> Found:
     """Each event's secondary vertices. A track belongs to one at most, and then leaves `primaries`."""
     n_rows, capacity = len(rows), MAX_MEMBERS
-    found = Found(
-        np.zeros(len(offsets), np.int64),
-        np.empty(n_rows // 2, VERTEX),
-        np.empty(n_rows, np.int64),
-        np.empty(n_rows, np.float64),
-    )
-    segments, backgrounds = (
-        np.empty((n_rows // DOUBLE_LANES + 1, SEGMENT_ROWS, DOUBLE_LANES), np.float64),
-        np.empty(n_rows, np.float64),
-    )
+    found = allocate_found(len(beams), n_rows // 2, n_rows)
+    segments = np.empty((n_rows // DOUBLE_LANES + 1, SEGMENT_ROWS, DOUBLE_LANES), np.float64)
     pairing = Pairing(segments, np.empty(n_rows + DOUBLE_LANES, np.int64), np.empty(SETTINGS.max_approaches, APPROACH))
-    members, indices, links = (
-        np.empty(capacity, LINEARISED_TRACK),
-        np.empty(capacity, np.int64),
-        np.empty(capacity, LINK),
-    )
+    members, indices, links = (np.empty(capacity, LINEARISED), np.empty(capacity, np.int64), np.empty(capacity, LINK))
     densities, ones = np.empty(capacity, np.float64), np.empty(capacity, np.float64)
-    keys, displaced, prompt_density = (
-        np.empty(n_rows, np.float64),
-        np.empty(n_rows, np.int64),
-        np.zeros(n_rows, np.float64),
-    )
+    keys, displaced = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64)
+    backgrounds, prompt_density = np.empty(n_rows, np.float64), np.zeros(n_rows, np.float64)
+    arrays = displaced, backgrounds, pairing, members, indices, densities, ones, links
     for place in range(capacity):
         ones[place] = 1.0
 
-    for event in range(len(beam_spots)):
+    for event in range(len(beams)):
         first, stop = offsets[event], offsets[event + 1]
         found.offsets[event + 1] = found.offsets[event]
         parents = primaries.vertices[primaries.offsets[event] : primaries.offsets[event + 1]]
         _fill_prompt_density(tracks, parents, primaries.indices, stop - first <= SETTINGS.max_uncrowded, prompt_density)
-        work = Workspace(
-            tracks[first:stop],
-            field,
-            beam_spots[event],
-            parents,
-            displaced,
-            backgrounds,
-            pairing,
-            members,
-            indices,
-            densities,
-            ones,
-            links,
-        )
+        work = Workspace(tracks[first:stop], field, beams[event], parents, *arrays)
         n_displaced = _list_displaced(work, rows[first:stop], prompt_density[first:stop], keys)
         if n_displaced >= 2:
             candidates, weights, vertices = _select(work, n_displaced)
             _report(candidates, weights, vertices, found, event, first)
-    _release(primaries, found, len(beam_spots), np.zeros(n_rows, np.bool_))
+    _release(primaries, found, len(beams), np.zeros(n_rows, np.bool_))
     return found

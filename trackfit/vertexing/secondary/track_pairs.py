@@ -79,16 +79,16 @@ class Pairing(NamedTuple):
 
 
 @formula
-def segment_of(track: Record, hit: Vec, field: Field, beam_spot: Record, is_prompt: bool) -> Segment:
+def segment_of(track: Record, hit: Vec, field: Field, beam: Record, is_prompt: bool) -> Segment:
     """A track starts before its first hit, and hardly before it passes the beam spot."""
-    helix, axis, is_known = track_helix(track, field), load(beam_spot.axis), beam_spot.source != UNKNOWN
+    helix, axis, is_known = track_helix(track, field), load(beam.axis), beam.source != UNKNOWN
     position = shifted(load(track.position), load(track.direction), track.origin_path)
     earliest, latest = (
         track.origin_path - (SETTINGS.before_perigee if is_known else inf),
         path_to_hit(helix, hit) + SETTINGS.after_first_hit,
     )
     # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
-    slack = 3.0 * norm(rejected(minus(position, load(beam_spot.center)), axis)) + SETTINGS.after_first_hit
+    slack = 3.0 * norm(rejected(minus(position, load(beam.center)), axis)) + SETTINGS.after_first_hit
     reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SETTINGS.crossing_slack + abs(track.origin_path)
     slack += 5.0 * track.sigma_along_beam
     low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
