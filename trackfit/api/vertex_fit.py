@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trackfit.api.given_tracks import Given, own_reasons
-from trackfit.core.arrays import Floats, Records, native, offsets_of
+from trackfit.core.arrays import Floats, Records, native
 from trackfit.core.errors import TrackfitError
-from trackfit.vertexing.fitting.adaptive_fit import masses_of
+from trackfit.vertexing.standalone import member_masses, momentum_covariances
 from trackfit.vertexing.vertex_records import FITTED, PARALLEL, REASONS, TOO_FEW_TRACKS
 
 
@@ -23,7 +23,6 @@ class VertexFit:
     def __init__(self, given: Given, vertices: Records, links: Records, scatters: Floats) -> None:
         self.given, self.vertices, self.links = given, vertices, links
         self._is_lost = (vertices["status"] == TOO_FEW_TRACKS) | (vertices["status"] == PARALLEL)
-        self._is_bare = np.isnan(given.rows["state_covariance"][:, 0, 0])
         self._scatters = scatters
 
     def _each_vertex(self, values: Any) -> Any:
@@ -114,10 +113,7 @@ class VertexFit:
     @property
     def momentum_covariances(self) -> Any:
         """3 x 3 for each track. NaN for a track that is straight, or came with no covariance."""
-        response, errors = self.links["by_position"], np.repeat(self.vertices["covariance"], self.given.table.counts, 0)
-        covariances = self.links["own_covariance"] + response @ errors @ response.transpose(0, 2, 1)
-        covariances[self._is_bare | (self.given.rows["charge"] == 0)] = np.nan
-        return self._each_track(covariances)
+        return self._each_track(momentum_covariances(self.vertices, self.links, self.given.table))
 
     def mass(self, masses: ArrayLike) -> tuple[Any, Any]:
         """The invariant mass of the member tracks and its error, in GeV, given one mass for all tracks or one for each.
@@ -130,12 +126,7 @@ class VertexFit:
             each = np.tile(each, len(table))
         if np.shape(each) not in ((), (len(self.links),)) or not np.all(np.asarray(each) >= 0.0):
             raise TrackfitError(f"Give one mass in GeV, or one for each of the {len(self.links)} tracks.")
-        is_member = self.links["membership"] >= 0.5
-        offsets, each = offsets_of(is_member)[table.offsets], np.broadcast_to(each, is_member.shape)
-        mass, error = masses_of(self.vertices, self.links[is_member], offsets, native(each[is_member]))
-        for values, is_unknown in ((mass, False), (error, self._is_bare)):
-            faults = is_member & (is_unknown | (self.given.rows["charge"] == 0))
-            values[np.diff(offsets_of(faults)[table.offsets]) > 0] = np.nan
+        mass, error = member_masses(self.vertices, self.links, table, native(np.broadcast_to(each, len(self.links))))
         return self._each_vertex(mass), self._each_vertex(error)
 
     def __repr__(self) -> str:

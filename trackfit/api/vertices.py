@@ -8,7 +8,6 @@ sigma: the error in mm of tracks that have no covariance.
 workers: the number of threads (not for `impact_parameters`); all cores by default. The result does not depend on it.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -18,17 +17,14 @@ import numpy as np
 from trackfit.api.given_tracks import Given, as_tracks
 from trackfit.api.settings import FieldLike, checked_sigma, with_field
 from trackfit.api.vertex_fit import VertexFit
-from trackfit.core.arrays import Floats, Records, native, offsets_of
+from trackfit.core.arrays import Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import DetectorLike, build_detector
-from trackfit.vertexing.fitting.adaptive_fit import fit_each
-from trackfit.vertexing.fitting.beam_spot import beam_spot_of
-from trackfit.vertexing.fitting.impacts import linearise_all, measure_impacts
-from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA, Vertexing, find_all, table_of, v0_table
-from trackfit.vertexing.vertex_records import NO_VERTEX, VERTEX
+from trackfit.vertexing.standalone import find_tables, fit_events, impacts_from, lacks_covariance, with_tracks
+from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA
+from trackfit.vertexing.vertex_records import VERTEX
 
 BeamLike = dict[str, Any]
 
@@ -54,13 +50,9 @@ def fit_vertex(
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
     if beam is True and described.beam is None:
         raise TrackfitError('beam=True needs a detector with a beam. Or give beam={"center": ..., "sigma": ...}.')
-    beam_spot, compiled = beam_spot_of(described.beam if beam else None), described.geometry.field
-
-    def fit(part: Table) -> tuple[Records, Records, Floats]:
-        return fit_each(part["rows"], part.offsets, compiled, beam_spot[0], assumed, sigma is None, bool(robust))
-
-    parts = run_threaded(fit, split_events(given.table), workers)
-    return VertexFit(given, *(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+    constraint, compiled = described.beam if beam else None, described.geometry.field
+    fitted = fit_events(given.table, compiled, constraint, assumed, sigma is None, bool(robust), workers)
+    return VertexFit(given, *fitted)
 
 
 def find_vertices(
@@ -77,22 +69,11 @@ def find_vertices(
     Each has its `tracks`, with their track_id, membership and refitted momentum. docs/vertices.md lists all columns.
     Charged tracks need a `detector` or the `field` in T.
     beam: {"center": (x, y, z), "sigma": (x, y, z)} in mm, in place of the detector's. With neither, each event's
-        luminous region is taken from where its tracks cross.
+        beam spot is taken from where its tracks cross.
     sigma: the error in mm of tracks that have no covariance; 0.1 by default.
     """
-    given, parts = _find(tracks, detector, field, beam, sigma, workers)
-    vertices = _joined(
-        parts, lambda events, found: table_of(events, found.assembled.vertex_offsets, found.assembled.vertices)
-    )
-    links = _joined(parts, lambda events, found: table_of(events, found.assembled.link_offsets, found.assembled.links))
-    counts = [found.assembled.vertices["n_links"][: found.assembled.vertex_offsets[-1]] for _, found in parts]
-    del links.columns["vertex_id"]
-    nested = (
-        Table(np.arange(vertices.offsets[-1]), offsets_of(np.concatenate(counts)), links.columns).to_awkward().layout
-    )
-    lists = vertices.to_awkward().layout
-    records = ak.contents.RecordArray([*lists.content.contents, nested], [*lists.content.fields, "tracks"])
-    return _nested_like(given, ak.Array(lists.copy(content=records)))
+    given, tables = _find(tracks, detector, field, beam, sigma, workers, ["vertices", "vertex_tracks"])
+    return _nested_like(given, with_tracks(*tables))
 
 
 def find_v0s(
@@ -111,10 +92,8 @@ def find_v0s(
     primary vertex and the Armenteros variables. The other arguments are those of `find_vertices`.
     pointing: False also keeps pairs whose momentum does not point back to a primary vertex, as in cascade decays.
     """
-    given, parts = _find(tracks, detector, field, beam, sigma, workers)
-    return _nested_like(
-        given, _joined(parts, lambda events, found: v0_table(events, found.assembled, pointing)).to_awkward()
-    )
+    given, [v0s] = _find(tracks, detector, field, beam, sigma, workers, ["v0s" if pointing else "pairs"])
+    return _nested_like(given, v0s.to_awkward())
 
 
 def find_kinks(
@@ -130,12 +109,10 @@ def find_kinks(
 
     The tracks need their `first_hit` and `last_hit`. The arguments are those of `find_vertices`.
     """
-    given, parts = _find(tracks, detector, field, beam, sigma, workers)
+    given, [kinks] = _find(tracks, detector, field, beam, sigma, workers, ["kinks"])
     if len(given.rows) and (np.isnan(given.rows["first_hit"]).all() or np.isnan(given.rows["last_hit"]).all()):
         raise TrackfitError("Kinks lie where tracks end. Pass first_hit= and last_hit= when you make the tracks.")
-    return _nested_like(
-        given, _joined(parts, lambda events, found: table_of(events, found.kink_offsets, found.kinks)).to_awkward()
-    )
+    return _nested_like(given, kinks.to_awkward())
 
 
 def impact_parameters(
@@ -153,20 +130,14 @@ def impact_parameters(
     A track's own pull on the vertex is undone by default, and for a VertexFit of these same tracks.
     """
     if vertex is None:
-        given, parts = _find(tracks, detector, field, None, sigma, None)
-        pieces = [table_of(part.events, part.offsets, found.impacts) for part, found in parts]
-        return _nested_like(given, Table.concatenate(pieces).to_awkward())
+        given, [impacts] = _find(tracks, detector, field, None, sigma, None, ["impacts"])
+        return _nested_like(given, impacts.to_awkward())
     given = as_tracks(tracks)
     compiled, table = _detector(given, detector, field, None).geometry.field, given.table
     is_own = isinstance(vertex, VertexFit) and np.array_equal(vertex.given.rows["position"], given.rows["position"])
     memberships = native(vertex.links["membership"]) if is_own else np.zeros(len(given.rows))
-    vertices = _as_vertices(vertex, len(table))
-    parents = np.where(np.isnan(vertices["x"]), NO_VERTEX, np.arange(len(table))).repeat(table.counts)
-    linearised = linearise_all(given.rows, compiled, _sigma(given, sigma))
-    impacts = measure_impacts(linearised, compiled, vertices, parents, memberships)
-    result = table_of(table.events, table.offsets, impacts)
-    del result.columns["primary_id"]
-    return _nested_like(given, result.to_awkward())
+    impacts = impacts_from(_as_vertices(vertex, len(table)), table, compiled, _sigma(given, sigma), memberships)
+    return _nested_like(given, impacts.to_awkward())
 
 
 def _as_vertices(vertex: Any, n_events: int) -> Records:
@@ -190,22 +161,13 @@ def _as_vertices(vertex: Any, n_events: int) -> Records:
 
 
 def _find(
-    tracks: Any, detector: DetectorLike | None, field: Any, beam: Any, sigma: float | None, workers: int | None
-) -> tuple[Given, list[tuple[Table, Vertexing]]]:
+    tracks: Any, detector: Any, field: Any, beam: Any, sigma: float | None, workers: int | None, names: list[str]
+) -> tuple[Given, list[Table]]:
     if isinstance(beam, bool):
         raise TrackfitError('The search always uses the beam. Leave beam out, or give {"center": ..., "sigma": ...}.')
     given = as_tracks(tracks)
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
-    beam_spot, compiled = beam_spot_of(described.beam), described.geometry.field
-
-    def find(part: Table) -> tuple[Table, Vertexing]:
-        return part, find_all(part["rows"], part.offsets, compiled, beam_spot, assumed)
-
-    return given, run_threaded(find, split_events(given.table), workers)
-
-
-def _joined(parts: list[tuple[Table, Vertexing]], table: Callable[[Any, Vertexing], Table]) -> Table:
-    return Table.concatenate([table(part.events, found) for part, found in parts])
+    return given, find_tables(given.table, described, assumed, workers, names)
 
 
 def _nested_like(given: Given, events: ak.Array) -> ak.Array:
@@ -228,6 +190,6 @@ def _sigma(given: Given, sigma: float | None) -> float:
     if sigma is None:
         return ASSUMED_SIGMA
     sigma = checked_sigma(sigma)
-    if len(given.rows) and not np.isnan(given.rows["state_covariance"][:, 0, 0]).any():
+    if len(given.rows) and not lacks_covariance(given.rows).any():
         raise TrackfitError("sigma is for tracks that have no covariance, and all of these have one. Leave it out.")
     return sigma

@@ -1,7 +1,5 @@
 """All vertexing for a run of events, step by step. Each event's result depends on that event alone."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records, offsets_of
@@ -10,7 +8,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.field import Field
 from trackfit.vertexing.beam.track_crossings import infer_beam_spots
 from trackfit.vertexing.beam.transverse_fit import recentre
-from trackfit.vertexing.final_fit import Assembled, assemble
+from trackfit.vertexing.final_fit import assemble
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, INFERRED, beam_spot_of, linearise_at_beam
 from trackfit.vertexing.fitting.impacts import measure_impacts
 from trackfit.vertexing.fitting.linearised_tracks import LINEARISED
@@ -20,13 +18,6 @@ from trackfit.vertexing.secondary.secondary_finder import find_secondaries
 from trackfit.vertexing.vertex_records import Found, public_columns
 
 ASSUMED_SIGMA = 0.1  # mm, for tracks that have no covariance
-
-
-class Vertexing(NamedTuple):
-    assembled: Assembled
-    impacts: Records
-    kinks: Records
-    kink_offsets: Ints
 
 
 def _beam_and_primaries(
@@ -60,35 +51,31 @@ def _beam_and_primaries(
     return beams, tracks, primaries
 
 
-def find_all(rows: Records, offsets: Ints, field: Field, beam: Records, sigma: float = ASSUMED_SIGMA) -> Vertexing:
-    """Vertices of every kind, impact parameters and kinks, from TRACK rows."""
-    beams, tracks, primaries = _beam_and_primaries(rows, offsets, field, beam, sigma)
+def find_all(rows: Records, offsets: Ints, detector: Detector, sigma: float) -> dict[str, tuple[Ints, Records]]:
+    """The offsets and the rows of each result, from TRACK rows. "pairs" are V0s whether they point back or not."""
+    field = detector.geometry.field
+    beams, tracks, primaries = _beam_and_primaries(rows, offsets, field, beam_spot_of(detector.beam), sigma)
     secondaries = find_secondaries(rows, tracks, offsets, field, beams, primaries)
-    assembled, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
-    kinks = find_kinks(rows, tracks, offsets, field, beams, weights)
-    return Vertexing(assembled, measure_impacts(tracks, field, assembled.vertices, parents, weights), *kinks)
+    final, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
+    kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights)
+    pairs = final.decays[: final.decay_offsets[-1]]
+    is_v0 = pairs["is_v0"] > 0
+    return {
+        "vertices": (final.vertex_offsets, final.vertices),
+        "vertex_tracks": (final.link_offsets, final.links),
+        "pairs": (final.decay_offsets, pairs),
+        "v0s": (final.decay_offsets, pairs) if is_v0.all() else (offsets_of(is_v0)[final.decay_offsets], pairs[is_v0]),
+        "kinks": (kink_offsets, kinks),
+        "impacts": (offsets, measure_impacts(tracks, field, final.vertices, parents, weights)),
+    }
 
 
 def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:
     return Table(events, offsets, public_columns(rows[: offsets[-1]]))
 
 
-def v0_table(events: Ints, found: Assembled, pointing: bool = True) -> Table:
-    """The pairs of opposite charge that point back to a primary vertex, or all of them."""
-    decays, offsets = found.decays[: found.decay_offsets[-1]], found.decay_offsets
-    if pointing and not decays["is_v0"].all():
-        decays, offsets = decays[decays["is_v0"] > 0], offsets_of(decays["is_v0"])[offsets]
-    return table_of(events, offsets, decays)
-
-
-def vertex_tables(rows: Records, table: Table, detector: Detector) -> dict[str, Table]:
-    """The tables of a reconstruction. Impact parameters are added to `table`, which holds the tracks."""
-    found = find_all(rows, table.offsets, detector.geometry.field, beam_spot_of(detector.beam))
-    events, assembled = table.events, found.assembled
-    table.columns.update(public_columns(found.impacts))
-    return {
-        "vertices": table_of(events, assembled.vertex_offsets, assembled.vertices),
-        "vertex_tracks": table_of(events, assembled.link_offsets, assembled.links),
-        "v0s": v0_table(events, assembled),
-        "kinks": table_of(events, found.kink_offsets, found.kinks),
-    }
+def vertex_tables(rows: Records, tracks: Table, detector: Detector) -> dict[str, Table]:
+    """The tables of a reconstruction. Impact parameters are added to the tracks' columns."""
+    found = find_all(rows, tracks.offsets, detector, ASSUMED_SIGMA)
+    tracks.columns.update(public_columns(found["impacts"][1]))
+    return {name: table_of(tracks.events, *found[name]) for name in ("vertices", "vertex_tracks", "v0s", "kinks")}
