@@ -22,7 +22,7 @@ SLENDER = 0.15  # the width of a patch over its length, squared, below which it 
 LINES_SHARE, AS_SLENDER = 0.25, 3.0  # patches count up to this multiple of that quantile; others hold crossings
 AROUND, MAX_HELICES = 16, 150  # the hits among which a helix is sought, and around how many hits
 ON_HELIX, NEAR_HELIX = 0.03, 0.3  # of the smallest patch's radius: the miss of a hit that votes, and that is kept
-CLEARER = 4.0  # times more slender than plain patches, which unrolled ones must be since their hits were picked
+CLEARER = 4.0  # unrolled patches must be so many times more slender than plain ones, as their hits were picked
 UPWARD, SLANT = (0.0, 0.0, 1.0), (0.83, 0.47, 0.3)  # a line is a helix about any axis but its own, which is seldom this
 FINEST = 0.005  # of the spacing: exact points are given this error
 GAP_SHARE, GAP_IN_WIDTHS, GAP_IN_SPACINGS = 0.35, 30.0, 30.0  # the longest gap: of an event's size, or at least these
@@ -93,17 +93,17 @@ def _lines(points: Floats, charges: Floats, nearest: Ints) -> Patches:
     """The more slender of the patches whose hits are the rows of `nearest`."""
     size, weights = nearest.shape[1], charges[nearest] / charges[nearest].sum(axis=1, keepdims=True)
     offsets = points[nearest] - points[nearest].mean(axis=1, keepdims=True)
-    spreads, axes = np.linalg.eigh(np.einsum("pni,pnj->pij", offsets, offsets) / size)
+    variances, axes = np.linalg.eigh(np.einsum("pni,pnj->pij", offsets, offsets) / size)
     direction = axes[:, :, 2]
     along = np.einsum("pni,pi->pn", offsets, direction)
-    powers = (along / np.sqrt(spreads[:, 2:] + 1e-300))[:, :, None] ** np.arange(3) * np.sqrt(weights)[:, :, None]
+    powers = (along / np.sqrt(variances[:, 2:] + 1e-300))[:, :, None] ** np.arange(3) * np.sqrt(weights)[:, :, None]
     weighted = offsets * np.sqrt(weights)[:, :, None]
     residuals = weighted - powers @ (np.linalg.pinv(powers) @ weighted)
     u = np.cross([0.0, 0.0, 1.0], direction) + np.array([0.0, 1e-9, 0.0])
     u /= np.linalg.norm(u, axis=1, keepdims=True)
     across, upward = (np.square(np.einsum("pni,pi->pn", residuals, a)).sum(axis=1) for a in (u, np.cross(direction, u)))
     freedom = size / (size - 3)
-    slenderness = np.where(spreads[:, 2] > 0.0, freedom * (across + upward) / (spreads[:, 2] + 1e-300), np.inf)
+    slenderness = np.where(variances[:, 2] > 0.0, freedom * (across + upward) / (variances[:, 2] + 1e-300), np.inf)
     spacing = np.ptp(along, axis=1) / (size - 1)
     kept = slenderness <= np.quantile(slenderness, LINES_SHARE, method="higher") * AS_SLENDER
     return Patches(
@@ -138,13 +138,13 @@ def _unrolled(offsets: Floats) -> Floats:
     votes = np.sum((miss < ON_HELIX * radius) & (np.minimum(np.abs(a), np.abs(b)) > ON_HELIX * radius), axis=2)
     best = np.arange(len(offsets)), np.argmax(votes, axis=1)
     unrolled, miss = np.stack([arc[best], across[best], z[:, 0]], axis=2), miss[best]
-    return _single_file(unrolled, miss, NEAR_HELIX * radius[:, 0])[votes[best] >= MIN_HITS]
+    return _on_one_track(unrolled, miss, NEAR_HELIX * radius[:, 0])[votes[best] >= MIN_HITS]
 
 
-def _single_file(unrolled: Floats, miss: Floats, widest: Floats) -> Floats:
+def _on_one_track(unrolled: Floats, miss: Floats, widest: Floats) -> Floats:
     """The first hits of each row that are near its helix, but not beside a nearer one, as another track's would be.
 
-    To keep only the hits that voted would make tracks seem narrower than they are.
+    Keeping only the hits that voted would make tracks seem narrower than they are.
     """
     apart = np.linalg.norm(unrolled[:, :, None] - unrolled[:, None], axis=3)
     is_beside = ((apart < 1.5 * miss[:, :, None]) & (miss[:, None] < miss[:, :, None])).any(axis=2)

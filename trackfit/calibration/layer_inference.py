@@ -17,7 +17,7 @@ FREE = -1
 WIDEST_SHARE = 0.05  # of the range of a coordinate, that a peak's half width may be
 BINS = 30_000
 HALF_WIDTHS = (0.0, 0.3, 1.0, 2.0, 3.5, 6.0)  # mm; staggered sensors spread a layer this far
-SHARP, THICKEST = 1.0, 13.0  # mm: of a row of pads, and of a layer
+PAD_WIDTH, THICKEST = 1.0, 13.0  # mm: of a row of pads, and of a layer
 SIGNIFICANT, CONTRAST = 9.0, 2.5  # a peak's log-likelihood ratio, and its height over the higher of its two sides
 PAD_SIGNIFICANCE = 25.0  # a few tracks that run along an axis make weaker peaks
 MAX_PEAKS, MIN_LAYERS, MAX_LAYERS = 400, 3, 100
@@ -51,13 +51,13 @@ def infer_layers(points: Floats, sigma: float | None) -> dict[str, list[dict[str
     groups: dict[str, list[dict[str, Any]]] = {}
     for slab, own in zip(slabs, members, strict=True):
         hits = values[:, own & unshared] if (own & unshared).any() else values[:, own]
-        level, depth = 0.5 * (slab.low + slab.high), 0.5 * (slab.high - slab.low)
+        position, depth = 0.5 * (slab.low + slab.high), 0.5 * (slab.high - slab.low)
         if slab.coordinate == RADIUS:
-            key, outlines = "cylinders", [_cylinder(level, hits)]
+            key, outlines = "cylinders", [_cylinder(position, hits)]
         elif around_z and COORDINATES[slab.coordinate] == "z":
-            key, outlines = "discs", _discs(level, hits)
+            key, outlines = "discs", _discs(position, hits)
         else:
-            key, outlines = "planes", [_plane(level, slab.coordinate, hits)]
+            key, outlines = "planes", [_plane(position, slab.coordinate, hits)]
         groups.setdefault(key, []).extend(outline | _sensors(outline, depth, sigma) for outline in outlines)
     return groups
 
@@ -83,7 +83,9 @@ def _peaks(values: Floats) -> list[Slab]:
 
 def _on_pads(found: dict[int, tuple[float, float, float]], best: int) -> bool:
     """Pads make sharp peaks of like strength in two directions."""
-    sharp = sorted(strength for axis, (strength, low, high) in found.items() if axis != RADIUS and high - low < SHARP)
+    sharp = sorted(
+        strength for axis, (strength, low, high) in found.items() if axis != RADIUS and high - low < PAD_WIDTH
+    )
     return best != RADIUS and len(sharp) > 1 and sharp[-2] > max(0.25 * found[best][0], PAD_SIGNIFICANCE)
 
 

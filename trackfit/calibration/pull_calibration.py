@@ -1,4 +1,4 @@
-"""Mend a rough description from the tracks that it finds: resolutions, material and the beam."""
+"""Calibrate a rough description from the tracks that it finds: resolutions, material and the beam."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ SEARCHES, FITS_PER_SEARCH = 2, 5
 MIN_TRACKS = 8
 MANY_HITS = 200
 PRIOR_HITS = 30.0  # with fewer hits than this on a layer, its figures hardly move
-LARGEST_PULL = 2.0
+MAX_PULL = 2.0
 MEAN_CAPPED_SQUARE = 0.9205  # of a unit Gaussian cut off at that pull
 MAD_TO_SIGMA = 1.4826
 
@@ -46,19 +46,19 @@ def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Dete
 def _rescale(
     keys: dict[str, Any], detector: Detector, layer_of: Ints, links: Records, qop: Floats, keep_resolutions: bool
 ) -> None:
-    """A hit's pull speaks for its resolution as far as that makes up its variance, and else for the material."""
+    """Rescale the resolutions and the material. A pull counts for each by its share in the residual's variance."""
     layers = detector.geometry.layers
-    squares = np.minimum(links["along"] ** 2 / links["variance"], LARGEST_PULL**2) / MEAN_CAPPED_SQUARE
+    squares = np.minimum(links["along"] ** 2 / links["variance"], MAX_PULL**2) / MEAN_CAPPED_SQUARE
     shares = np.column_stack([layers.sigma_u, layers.sigma_v])[layer_of] ** 2 / links["variance"]
     soft = ~(np.abs(qop) < np.median(np.abs(qop)))  # all, where there is no field
     from_material = soft[:, None] * (1.0 - shares.clip(0, 1)) ** 2
     groups = [group for kind in GROUP_KEYS for group in keys.get(kind, ())]
-    finest = 0.4 * np.percentile([layers.sigma_u, layers.sigma_v], 25)  # where kinks dominate, pulls set no lower limit
+    finest = 0.4 * np.percentile([layers.sigma_u, layers.sigma_v], 25)  # scattering can hide a finer resolution
     for index, layer in enumerate(layers):
         group, own = groups[layer.group], layer_of == index
         # A layer with few hits follows the whole detector.
-        telling = own if own.sum() > MANY_HITS and not soft.all() else slice(None)
-        group["thickness"] *= _ratio(squares[telling], from_material[telling]) ** 0.7
+        selected = own if own.sum() > MANY_HITS and not soft.all() else slice(None)
+        group["thickness"] *= _ratio(squares[selected], from_material[selected]) ** 0.7
         if not keep_resolutions:
             ratios = [_ratio(squares[own, axis], shares[own, axis]) for axis in range(2)]
             group["resolution"] = np.maximum(group["resolution"] * np.array(ratios) ** 0.6, finest).tolist()

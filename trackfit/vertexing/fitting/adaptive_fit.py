@@ -127,11 +127,8 @@ def fit_each(
     for event in range(len(vertices)):
         longest = max(longest, offsets[event + 1] - offsets[event])
     all_tracks, trial, indices = (np.empty(longest, LINEARISED), np.empty(1, LINEARISED), np.empty(longest, np.int64))
-    limits, all_weights, order = (
-        np.empty(longest, np.float64),
-        np.empty(longest, np.float64),
-        np.empty(longest, np.int64),
-    )
+    limits, all_weights = np.empty(longest, np.float64), np.empty(longest, np.float64)
+    order = np.empty(longest, np.int64)
     prototype = Candidates(
         np.zeros(2, np.int64), np.empty(longest, np.int64), np.empty(longest, np.float64), np.zeros(1, np.float64)
     )

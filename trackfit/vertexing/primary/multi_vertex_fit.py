@@ -93,11 +93,8 @@ def _update_weights(assignment: Assignment, n_slots: int, _: float, weights: Flo
         first = assignment.blocks[entry]
         put_lanes(totals, first, lanes_at(totals, first) + lanes_at(assignment.odds, BLOCK * entry))
     for entry in range(n_entries):
-        put_lanes(
-            weights,
-            BLOCK * entry,
-            lanes_at(assignment.odds, BLOCK * entry) / lanes_at(totals, assignment.blocks[entry]),
-        )
+        odds = lanes_at(assignment.odds, BLOCK * entry)
+        put_lanes(weights, BLOCK * entry, odds / lanes_at(totals, assignment.blocks[entry]))
     gain, cost = broadcast(0.0, lane_numbers(BLOCK)), 0.0
     for first in range(0, n_slots, BLOCK):
         gain += log(lanes_at(totals, first))

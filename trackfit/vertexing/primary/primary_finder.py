@@ -48,9 +48,8 @@ def _set_peak_odds(mixture: Mixture, tracks: Records) -> None:
         block, head, tail = block_at(blocks, first), blocks.indices[first], blocks.indices[first + BLOCK - 1]
         start, _ = neighbours(vertices.along_beam, min(tracks[head].along_beam, tracks[tail].along_beam), NEIGHBOURS)
         _, stop = neighbours(vertices.along_beam, max(tracks[head].along_beam, tracks[tail].along_beam), NEIGHBOURS)
-        density = uniform_density(block, mixture.beam[0], len(tracks)) + others_decay_density(
-            block, vertices[start:stop]
-        )
+        decays = others_decay_density(block, vertices[start:stop])
+        density = uniform_density(block, mixture.beam[0], len(tracks)) + decays
         peak = 1.0 / (2 * pi * sqrt(block.determinant) * density)
         put_lanes(mixture.peak_odds, first, where(is_filled(blocks, first), peak, 0.0))
 

@@ -20,9 +20,8 @@ KEPT, CHANGED, REMOVED = range(3)
 def _merge(a: Record, b: Record, merged: Record) -> None:
     weight_a, weight_b = inverted(load_covariance3(a.covariance)), inverted(load_covariance3(b.covariance))
     covariance = inverted(added(weight_a, weight_b))
-    set_position(
-        merged, shifted(position_of(a), times(covariance, times(weight_b, minus(position_of(b), position_of(a)))), 1.0)
-    )
+    step = times(covariance, times(weight_b, minus(position_of(b), position_of(a))))
+    set_position(merged, shifted(position_of(a), step, 1.0))
     store_covariance3(merged.covariance, covariance)
     merged.weight_sum = a.weight_sum + b.weight_sum
 
@@ -84,11 +83,8 @@ def prune(mixture: Mixture, assignment: Assignment, outcomes: Ints, merged: Reco
         other = _nearest(vertices, k)
         if outcomes[k] != KEPT or outcomes[other] != KEPT:
             continue  # its memberships are out of date until the next pass
-        saving = (
-            inf
-            if vertices[k].weight_sum < SETTINGS.min_weight_sum
-            else assignment.costs[k] - _dropping_loss(assignment, k)
-        )
+        is_weak = vertices[k].weight_sum < SETTINGS.min_weight_sum
+        saving = inf if is_weak else assignment.costs[k] - _dropping_loss(assignment, k)
         if other != k:
             _merge(vertices[k], vertices[other], merged)
             merge_saving = assignment.costs[k] + assignment.costs[other] - cost_of(beam, merged, count)

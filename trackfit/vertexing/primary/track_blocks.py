@@ -79,10 +79,8 @@ def _bins_reached(tracks: Records, indices: Ints, first: int, bins: BeamBins) ->
     low, high = inf, -inf
     for slot in range(first, first + BLOCK):
         track = tracks[indices[slot]]
-        low, high = (
-            min(low, track.along_beam - SETTINGS.reach * track.sigma_along_beam),
-            max(high, track.along_beam + SETTINGS.reach * track.sigma_along_beam),
-        )
+        reach = SETTINGS.reach * track.sigma_along_beam
+        low, high = min(low, track.along_beam - reach), max(high, track.along_beam + reach)
     return _bin_of(bins, low), _bin_of(bins, high) + 1
 
 

@@ -82,10 +82,8 @@ def _weigh_from_parent(
     excess = 1.0 if is_neutral else _forward_excess(flight, background.beam)  # a V0's bonus has no direction
     for k in range(len(tracks)):
         angle_squared = excess * (2.0 - 2.0 * dot(flight, load(links[k].direction))) + SETTINGS.min_opening_angle**2
-        gains[k] = (
-            plane_gain(links[k].chi2, tracks[k].determinant, background.densities[k] * angle_squared)
-            - SETTINGS.track_cost
-        )
+        density = background.densities[k] * angle_squared
+        gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, density) - SETTINGS.track_cost
         mean_square += angle_squared / len(tracks)
     pointing = log(mean_square / (excess * vertex.pointing_angle**2 + SETTINGS.min_opening_angle**2))
     if is_neutral:
@@ -97,6 +95,5 @@ def _weigh_from_parent(
 @formula
 def _forward_excess(direction: Vec, beam: Record) -> float:
     """How much denser than across the beam particles fly in a direction. They spread evenly in pseudorapidity."""
-    return max(
-        SETTINGS.forward_sine**2 / (1.0 - dot(direction, load(beam.axis)) ** 2 + SETTINGS.min_opening_angle**2), 1.0
-    )
+    sine_squared = 1.0 - dot(direction, load(beam.axis)) ** 2
+    return max(SETTINGS.forward_sine**2 / (sine_squared + SETTINGS.min_opening_angle**2), 1.0)

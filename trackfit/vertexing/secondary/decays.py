@@ -72,10 +72,8 @@ def measure_pointing(vertex: Record, links: Records, primaries: Records, beam: R
     """Fill in the pointing chi2 of a vertex whose flight is described, from links that are refitted."""
     origin, errors = load(beam.center), beam_covariance(beam)
     if vertex.parent_id != NO_VERTEX:
-        origin, errors = (
-            position_of(primaries[vertex.parent_id]),
-            load_covariance3(primaries[vertex.parent_id].covariance),
-        )
+        parent = primaries[vertex.parent_id]
+        origin, errors = position_of(parent), load_covariance3(parent.covariance)
     heading, size = _heading(links)
     flight, lever = minus(position_of(vertex), origin), vertex.flight * cos(vertex.pointing_angle) / size
     u, vertex.pointing_chi2 = across(heading), 0.0

@@ -83,10 +83,8 @@ def segment_of(track: Record, hit: Vec, field: Field, beam: Record, is_prompt: b
     """A track starts before its first hit, and hardly before it passes the beam spot."""
     helix, axis, is_known = track_helix(track, field), load(beam.axis), beam.source != UNKNOWN
     position = shifted(load(track.position), load(track.direction), track.origin_path)
-    earliest, latest = (
-        track.origin_path - (SETTINGS.before_perigee if is_known else inf),
-        path_to_hit(helix, hit) + SETTINGS.after_first_hit,
-    )
+    earliest = track.origin_path - (SETTINGS.before_perigee if is_known else inf)
+    latest = path_to_hit(helix, hit) + SETTINGS.after_first_hit
     # A soft track that was thrown inward does start before its perigee, which then lies far from the axis.
     slack = 3.0 * norm(rejected(minus(position, load(beam.center)), axis)) + SETTINGS.after_first_hit
     reach = norm(rejected(minus(hit, position), helix.axis)) + slack + SETTINGS.crossing_slack + abs(track.origin_path)
@@ -99,18 +97,13 @@ def segment_of(track: Record, hit: Vec, field: Field, beam: Record, is_prompt: b
 @routine
 def list_approaches(pairing: Pairing, index: int, n_tracks: int) -> int:
     """List where a track approaches each of those after it, and return the number of approaches."""
-    lanes, group, stop, count = (
-        lane_numbers(DOUBLE_LANES),
-        pairing.groups[index],
-        min(index + 1 + SETTINGS.max_partners, n_tracks),
-        0,
-    )
+    lanes, group = lane_numbers(DOUBLE_LANES), pairing.groups[index]
+    stop, count = min(index + 1 + SETTINGS.max_partners, n_tracks), 0
     own = broadcast(lane_of(recall(pairing.segments[index // DOUBLE_LANES], SEGMENT), index % DOUBLE_LANES), lanes)
     for first in range((index + 1) // DOUBLE_LANES * DOUBLE_LANES, stop, DOUBLE_LANES):
         other = recall(pairing.segments[first // DOUBLE_LANES], SEGMENT)
-        is_partner = (
-            (first + lanes > index) & (first + lanes < stop) & (other.low <= own.high) & (other.high >= own.low)
-        )
+        is_partner = (first + lanes > index) & (first + lanes < stop)
+        is_partner &= (other.low <= own.high) & (other.high >= own.low)
         is_partner &= (lanes_at(pairing.groups, first) != group) | (group == NO_VERTEX)
         is_partner &= not_(own.is_prompt & other.is_prompt)
         is_curved = (own.helix.rate != 0.0) | (other.helix.rate != 0.0)

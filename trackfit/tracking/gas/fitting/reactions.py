@@ -1,6 +1,6 @@
-"""In an active target, find where each track began: on the beam, at a point that it shares with its reaction's others.
+"""In an active target, find the vertex on the beam that each track shares with the others of its reaction.
 
-Each track is then bound to what the beam and the others say about that point, which pulls overlapping clouds apart.
+Each track is then constrained to the vertex of the beam and the other tracks, which pulls overlapping clouds apart.
 """
 
 from math import inf, sqrt
@@ -39,61 +39,71 @@ from trackfit.propagation.state import (
 )
 from trackfit.tracking.gas.knots import OF_STATE, Spirals, state_of_knot, store_state
 
-COMPATIBLE = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
+MAX_CHI2 = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
 NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing
 MAX_STEPS, MAX_UNSEEN_STEPS = 120, 15  # back from the first hit: in all, and where the track should have left hits
 FARTHEST = 50.0  # steps from a vertex to the first hit of a track that joins it
 LONGEST_BEAM = 3.5  # standard deviations along z within which reactions lie
 SLACK = 0.1  # widths of the cloud that a track's position is allowed for what the fit does not model
-ALONE = -1
+NO_SEED = -1
 
 
 @kernel
 def share_vertices(volume: Volume, spirals: Spirals) -> None:
     """Fill in each track's vertex, its state there, and the constraint that the vertex puts on its first knot."""
     tracks = spirals.tracks
-    leaders, doubts = np.empty(len(tracks), np.int64), np.empty(len(tracks), np.float64)
+    seeds, variances = np.empty(len(tracks), np.int64), np.empty(len(tracks), np.float64)
     work, first = np.empty((2, 3, 3), np.float64), 0
     for stop in range(1, len(tracks) + 1):
         if stop == len(tracks) or tracks[stop].reaction != tracks[first].reaction:
-            _share(volume, tracks[first:stop], spirals.knots, leaders[first:stop], doubts[first:stop], work)
+            _group_tracks(volume, tracks[first:stop], spirals.knots, seeds[first:stop], variances[first:stop], work)
             first = stop
 
 
 @routine
-def _share(volume: Volume, tracks: Records, knots: Records, leaders: Ints, doubts: Floats, work: Floats) -> None:
-    """The track that best marks a point on the beam leads, and those that pass that point join it; and so on."""
+def _group_tracks(
+    volume: Volume, tracks: Records, knots: Records, seeds: Ints, variances: Floats, work: Floats
+) -> None:
+    """The track that gives the most precise point on the beam seeds a vertex, and those that pass it join; repeat."""
     medium, width = volume.medium, volume.medium.width
     center, sigma = load(medium.beam_center), load(medium.beam_sigma)
     beam = Covariance3(sigma.x**2, sigma.y**2, sigma.z**2, 0.0, 0.0, 0.0)
     blurred = Vec(sqrt(beam.xx + width**2), sqrt(beam.yy + width**2), sqrt(beam.zz + width**2))
-    nobody, wide = len(tracks), Vec(3.0 * width, 3.0 * width, 3.0 * width)
+    no_track, wide = len(tracks), Vec(3.0 * width, 3.0 * width, 3.0 * width)
     for k, track in enumerate(tracks):
-        leaders[k], doubts[k] = ALONE, inf
-        _unbind(track)
-        if track.is_fitted and _reach(volume, track, knots, center, blurred) and _fits(medium, track, center, beam):
-            leaders[k] = k
-            point, errors = _vertex(medium, tracks[k : k + 1], leaders[k : k + 1], k, nobody, work)
-            leaders[k], doubts[k] = ALONE, errors.xx + errors.yy + errors.zz
+        seeds[k], variances[k] = NO_SEED, inf
+        _unconstrain(track)
+        if (
+            track.is_fitted
+            and _propagate_to(volume, track, knots, center, blurred)
+            and _is_compatible(medium, track, center, beam)
+        ):
+            seeds[k] = k
+            point, errors = _fit_vertex(medium, tracks[k : k + 1], seeds[k : k + 1], k, no_track, work)
+            seeds[k], variances[k] = NO_SEED, errors.xx + errors.yy + errors.zz
     for _ in range(len(tracks)):
-        leader = 0
+        seed = 0
         for k in range(len(tracks)):
-            leader = k if doubts[k] < doubts[leader] else leader
-        if doubts[leader] == inf:
+            seed = k if variances[k] < variances[seed] else seed
+        if variances[seed] == inf:
             break
-        leaders[leader], doubts[leader] = leader, inf
-        _reach(volume, tracks[leader], knots, center, blurred)
-        point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
+        seeds[seed], variances[seed] = seed, inf
+        _propagate_to(volume, tracks[seed], knots, center, blurred)
+        point, errors = _fit_vertex(medium, tracks, seeds, seed, no_track, work)
         for k, track in enumerate(tracks):
             is_near = norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step
-            may_join = leaders[k] == ALONE and track.is_fitted and is_near
-            if may_join and _reach(volume, track, knots, point, wide) and _fits(medium, track, point, errors):
-                leaders[k], doubts[k] = leader, inf
-        _settle(volume, tracks, knots, leaders, leader, work)
+            may_join = seeds[k] == NO_SEED and track.is_fitted and is_near
+            if (
+                may_join
+                and _propagate_to(volume, track, knots, point, wide)
+                and _is_compatible(medium, track, point, errors)
+            ):
+                seeds[k], variances[k] = seed, inf
+        _fit_and_constrain(volume, tracks, knots, seeds, seed, work)
 
 
 @formula
-def _unbind(track: Record) -> None:
+def _unconstrain(track: Record) -> None:
     track.has_vertex = False
     for i in range(OF_STATE):
         track.gradient[i] = 0.0
@@ -102,42 +112,42 @@ def _unbind(track: Record) -> None:
 
 
 @formula
-def _settle(volume: Volume, tracks: Records, knots: Records, leaders: Ints, leader: int, work: Floats) -> None:
-    """Fit the vertex of a leader's tracks, and bind each of them to the vertex of the others."""
-    medium, nobody = volume.medium, len(tracks)
+def _fit_and_constrain(volume: Volume, tracks: Records, knots: Records, seeds: Ints, seed: int, work: Floats) -> None:
+    """Fit the vertex of a seed's tracks, and constrain each of them to the vertex of the others."""
+    medium, no_track = volume.medium, len(tracks)
     ball = Vec(medium.width, medium.width, medium.width)
-    for turn in range(2):  # once more, with each track taken up at the better point
-        point, errors = _vertex(medium, tracks, leaders, leader, nobody, work)
+    for turn in range(2):  # the second time, each track is linearised at the better point
+        point, errors = _fit_vertex(medium, tracks, seeds, seed, no_track, work)
         for k, track in enumerate(tracks):
-            if leaders[k] == leader:
-                _reach(volume, track, knots, point, ball)
+            if seeds[k] == seed:
+                _propagate_to(volume, track, knots, point, ball)
                 store(track.vertex, point)
                 direction = load(track.origin.direction)
                 track.vertex_variance = dot(direction, times(errors, direction))
                 track.has_vertex = turn > 0
     for k, track in enumerate(tracks):
-        if leaders[k] == leader:
-            point, errors = _vertex(medium, tracks, leaders, leader, k, work)
-            _bind(medium, track, point, errors)
+        if seeds[k] == seed:
+            point, errors = _fit_vertex(medium, tracks, seeds, seed, k, work)
+            _constrain(medium, track, point, errors)
 
 
 @routine
-def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec) -> bool:
-    """Carry a track from its first knot to its closest approach to a point, with distances in these units."""
+def _propagate_to(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec) -> bool:
+    """Propagate a track from its first knot to its closest approach to a point, with distances in these units."""
     knot = knots[track.first]
-    state, lead_in, unseen, settling = state_of_knot(knot), 0.0, 0, 0
+    state, lead_in, unseen, n_near_steps = state_of_knot(knot), 0.0, 0, 0
     jacobian, scattering = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     for _ in range(MAX_STEPS):
         offset, heading = in_units(minus(goal, state.position), sigma), in_units(state.direction, sigma)
         path, step = dot(offset, heading) / dot(heading, heading), step_at(volume, state)
         is_near = dot(offset, offset) < NEAR**2
-        if not is_near and settling == 0:
+        if not is_near and n_near_steps == 0:
             path = -step
         elif abs(path) < step:
-            settling += 1
+            n_near_steps += 1
         path = min(max(path, -step), step)
         unseen += is_read_out(volume.medium, state.position)
-        if settling > 4 or abs(path) < 1e-3 or unseen > MAX_UNSEEN_STEPS:
+        if n_near_steps > 4 or abs(path) < 1e-3 or unseen > MAX_UNSEEN_STEPS:
             break
         move = advance(volume, track.species, state, knot.rate, path)
         state, jacobian, lead_in = move.state, chained(move.jacobian, jacobian), lead_in - path
@@ -147,49 +157,49 @@ def _reach(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec)
     store_matrix5(track.scattering, scattering)
     track.lead_in = lead_in
     off_centre = abs(state.position.z - volume.medium.beam_center[2])
-    return settling > 0 and off_centre < LONGEST_BEAM * volume.medium.beam_sigma[2] + volume.medium.step
+    return n_near_steps > 0 and off_centre < LONGEST_BEAM * volume.medium.beam_sigma[2] + volume.medium.step
 
 
 @routine
-def _measured(medium: Record, track: Record) -> tuple[Vec, Covariance2]:
+def _measured_origin(medium: Record, track: Record) -> tuple[Vec, Covariance2]:
     """Where a track's hits alone put its origin, and the errors of that across the track."""
     state, jacobian, shift = state_of_knot(track.origin), load_matrix5(track.jacobian), load_vector5(track.shift)
     point = shifted(shifted(state.position, state.u, inner(jacobian.u, shift)), v_axis(state), inner(jacobian.v, shift))
     return point, summed(
-        track_errors(transformed(jacobian, load_matrix5(track.covariance)), 0.0), _play(medium, track), 1.0
+        track_errors(transformed(jacobian, load_matrix5(track.covariance)), 0.0), _extra_errors(medium, track), 1.0
     )
 
 
 @formula
-def _play(medium: Record, track: Record) -> Covariance2:
-    """How far a track's origin may lie from where its first knot points."""
+def _extra_errors(medium: Record, track: Record) -> Covariance2:
+    """The covariance of a track's origin about where its first knot points: scattering, and what is not modelled."""
     slack, scattering = (SLACK * medium.width) ** 2, track.scattering
     return Covariance2(scattering[U, U] + slack, scattering[U, V], scattering[V, V] + slack)
 
 
 @formula
-def _fits(medium: Record, track: Record, point: Vec, errors: Covariance3) -> bool:
-    """Generously, since a track that overlaps another is biased toward it until they are pulled apart."""
+def _is_compatible(medium: Record, track: Record, point: Vec, errors: Covariance3) -> bool:
+    """Whether a track passes a point. The errors are widened, as overlapping tracks are still biased."""
     state = state_of_knot(track.origin)
-    origin, own = _measured(medium, track)
+    origin, own = _measured_origin(medium, track)
     offset, blur = minus(point, origin), Covariance2(medium.width**2, 0.0, medium.width**2)
     total = summed(summed(own, hit_errors(state, errors), 1.0), blur, 1.0)
-    return chi2_of(Residual(dot(offset, state.u), dot(offset, v_axis(state)), 0.0), inverse(total)) < COMPATIBLE
+    return chi2_of(Residual(dot(offset, state.u), dot(offset, v_axis(state)), 0.0), inverse(total)) < MAX_CHI2
 
 
 @routine
-def _vertex(
-    medium: Record, tracks: Records, leaders: Ints, leader: int, without: int, work: Floats
+def _fit_vertex(
+    medium: Record, tracks: Records, seeds: Ints, seed: int, without: int, work: Floats
 ) -> tuple[Vec, Covariance3]:
-    """The point on the beam that a leader's tracks, less one, agree on; and its covariance."""
+    """The vertex of the beam and a seed's tracks, without one of them, and its covariance."""
     information, covariance, center = work[0], work[1], load(medium.beam_center)
     force = Vec(0.0, 0.0, 0.0)
     for i in range(3):
         for j in range(3):
             information[i, j] = 1.0 / medium.beam_sigma[i] ** 2 if i == j else 0.0
     for k, track in enumerate(tracks):
-        if leaders[k] == leader and k != without:
-            origin, errors = _measured(medium, track)
+        if seeds[k] == seed and k != without:
+            origin, errors = _measured_origin(medium, track)
             u, v, w = load(track.origin.u), v_axis(state_of_knot(track.origin)), inverse(errors)
             pull = weighted(Residual(dot(minus(origin, center), u), dot(minus(origin, center), v), 0.0), w)
             force = shifted(shifted(force, u, pull.u), v, pull.v)
@@ -204,10 +214,10 @@ def _vertex(
 
 
 @formula
-def _bind(medium: Record, track: Record, point: Vec, errors: Covariance3) -> None:
+def _constrain(medium: Record, track: Record, point: Vec, errors: Covariance3) -> None:
     """Express a measurement of the track's origin as one of its first knot."""
     state, rows = state_of_knot(track.origin), track.jacobian
-    w = inverse(summed(hit_errors(state, errors), _play(medium, track), 1.0))
+    w = inverse(summed(hit_errors(state, errors), _extra_errors(medium, track), 1.0))
     off_u, off_v = dot(minus(point, state.position), state.u), dot(minus(point, state.position), v_axis(state))
     for i in range(OF_STATE):
         by_u, by_v, _ = weighted(Residual(rows[U, i], rows[V, i], 0.0), w)
