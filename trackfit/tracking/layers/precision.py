@@ -8,7 +8,7 @@ from trackfit.detector.geometry import Geometry
 from trackfit.detector.layers import CYLINDER
 
 POSITION_ROUNDING = 2e-7  # relative to the distance from the origin; the hits' errors are widened by it
-COVARIANCE_ROUNDING = 2e-6  # allowing for it keeps the filter's differences positive
+COVARIANCE_ROUNDING = 2e-6  # relative; widening a track's errors by it keeps the filter's variances positive
 
 
 def in_single_precision(geometry: Geometry) -> Geometry:
@@ -20,10 +20,10 @@ def in_single_precision(geometry: Geometry) -> Geometry:
     layers.center -= origin
     layers.level -= np.where(layers.kind == CYLINDER, 0.0, layers.axis @ origin)
     setup["origin"], setup["beam_center"], grid["low"] = origin, setup["beam_center"] - origin, grid["low"] - origin
-    field = Field(grid, _halved(geometry.field.points))
-    return Geometry(_halved(layers), geometry.stack_starts, field, setup)
+    field = Field(grid, _as_float32(geometry.field.points))
+    return Geometry(_as_float32(layers), geometry.stack_starts, field, setup)
 
 
-def _halved(rows: Records) -> Records:
+def _as_float32(rows: Records) -> Records:
     fields = [(name, form.replace("8", "4"), *shape) for name, form, *shape in rows.dtype.descr if name]
     return rows.astype(np.dtype(fields, align=True))

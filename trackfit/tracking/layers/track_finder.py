@@ -1,155 +1,90 @@
-"""Find the tracks of an event in layers: propose, grow and select, from strict to loose on the hits that are left."""
+"""Find an event's tracks in layers, in passes from strict to loose over the hits that are still free.
 
-from math import log
+A pass makes seeds of three hits (seeding/), follows them with a Kalman filter (following/), and resolves the
+ambiguities among the candidates. The hits of the tracks that it keeps are then taken out of the grid (index/).
+"""
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
-from trackfit.core.jit.kernel import formula, long_kernel, routine, subkernel
+from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.jit.kernel import formula, long_kernel, subkernel
 from trackfit.core.units import NOISE
-from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.engine.selection import select_freely
-from trackfit.tracking.layers.following.candidates import MAX_HITS, TRAIL, Event
-from trackfit.tracking.layers.following.combinatorial_filter import empty_walkers
-from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid, thin_grid
+from trackfit.tracking.layers.ambiguity_resolution import label_tracks, noise_cost, resolve_ambiguities
+from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.following.candidates import CANDIDATE, MAX_HITS, SEED_HITS, Workspace
+from trackfit.tracking.layers.following.queued_tracks import empty_queue
+from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid, occupancy, thin_grid
 from trackfit.tracking.layers.plan.passes import Plan
-from trackfit.tracking.layers.search_pass import OVERSHOOT, TALLY, Proposals, batch_size, propose
-from trackfit.tracking.layers.seeding.seeds import CLAIMED, FREE, SEED, empty_seeding
+from trackfit.tracking.layers.search_pass import BATCH_OVERSHOOT, COUNTS, PassBuffers, batch_size, find_candidates
+from trackfit.tracking.layers.seeding.doublet_search import CLAIMED, FREE, SEED, empty_seed_buffers
 
-MIN_HITS = 3
-ENTRIES_PER_HIT = 4  # room for candidates; a pass that fills it selects early
-USUAL_FREE_PER_TRACK, FEW_HITS = 4.0, 30.0  # as many hits as these are left over in any event
-MARGINAL_SHARE, THINNED = 0.2, 0.97  # a pass is repeated above this share of its tracks, and below this of the hits
-SAFE_COST = 12.0  # even in pure noise
+MIN_HITS = SEED_HITS
+ENTRIES_PER_HIT = 4  # in the table of candidates; a pass that fills it resolves their ambiguities early
 
 
 @long_kernel
-def find_tracks(plan: Plan, hits: Records, offsets: Ints, labels: Ints, densities: bool) -> None:
+def find_tracks(plan: Plan, hits: Records, offsets: Ints, labels: Ints, notes_density: bool) -> None:
     """Label each hit with its track's number within its event, and if asked note the background density at it."""
-    most, geometry = 0, plan.geometry
-    for number in range(len(offsets) - 1):
-        most = max(most, offsets[number + 1] - offsets[number])
-    n_seeds = batch_size(most) + OVERSHOOT
-    grid, trails, walkers = empty_grid(most, len(geometry.layers)), np.empty(n_seeds, TRAIL), empty_walkers(n_seeds)
-    seeding, waiting, growing = empty_seeding(most), np.empty(n_seeds, SEED), np.empty(n_seeds, SEED)
-    (starts, members, gains, costs), tallies = _empty_table(_room_for(most)), np.empty(1, TALLY)
-    for number in range(len(offsets) - 1):
-        first, stop = offsets[number], offsets[number + 1]
-        # The event's own room, so that its neighbours cannot matter.
-        table = Candidates(starts, members[: _room_for(stop - first)], gains, costs)
-        event = Event(geometry, hits[first:stop], grid, trails, walkers)
-        _search(event, Proposals(table, tallies[0], seeding, waiting, growing), plan, labels[first:stop], densities)
+    max_hits, geometry = 0, plan.geometry
+    for event in range(len(offsets) - 1):
+        max_hits = max(max_hits, offsets[event + 1] - offsets[event])
+    n_seeds, n_entries = batch_size(max_hits) + BATCH_OVERSHOOT, _table_size(max_hits)
+    grid, seeding = empty_grid(max_hits, len(geometry.layers)), empty_seed_buffers(max_hits)
+    candidates, queue = np.empty(n_seeds, CANDIDATE), empty_queue(n_seeds)
+    waiting, batch, counts = np.empty(n_seeds, SEED), np.empty(n_seeds, SEED), np.empty(1, COUNTS)
+    starts, points = np.empty(n_entries, np.int64), np.empty(n_entries, np.int64)
+    gains, costs, starts[0] = np.empty(n_entries, np.float64), np.empty(n_entries, np.float64), 0
+    for event in range(len(offsets) - 1):
+        first, stop = offsets[event], offsets[event + 1]
+        # The table is cut to the event's own size, so that the result cannot depend on the other events.
+        table = Candidates(starts, points[: _table_size(stop - first)], gains, costs)
+        work = Workspace(geometry, hits[first:stop], grid, candidates, queue)
+        buffers = PassBuffers(table, counts[0], seeding, waiting, batch)
+        _run_passes(work, buffers, plan, labels[first:stop], notes_density)
 
 
 @formula
-def _room_for(n_hits: int) -> int:
+def _table_size(n_hits: int) -> int:
     return ENTRIES_PER_HIT * n_hits + 16 * MAX_HITS
 
 
 @subkernel
-def _empty_table(size: int) -> Candidates:
-    starts = np.empty(size, np.int64)
-    starts[0] = 0
-    return Candidates(starts, np.empty(size, np.int64), np.empty(size, np.float64), np.empty(size, np.float64))
-
-
-@subkernel
-def _search(event: Event, proposals: Proposals, plan: Plan, labels: Ints, densities: bool) -> None:
+def _run_passes(work: Workspace, buffers: PassBuffers, plan: Plan, labels: Ints, notes_density: bool) -> None:
     for hit in range(len(labels)):
         labels[hit] = NOISE
-    n_free, n_tracks, tally = fill_grid(event.grid, event.geometry, event.hits), 0, proposals.tally
-    n_hits = n_free
-    for step in plan.passes:
-        is_needed = _crowd(event.grid.sheets) >= step.least_crowd and n_free <= step.most_free * n_hits
-        triple, at_start = step.first_triple if is_needed else step.stop_triple, n_free
-        while triple < step.stop_triple and n_free >= MIN_HITS:
-            triple = propose(event, proposals, step, plan.triples, triple)
-            if tally.candidates > 0:
-                n_left = n_free - _release(proposals.seeding.claims[:n_free])
-                surcharge = _surcharge(step, n_left, n_tracks + tally.convincing)
-                tracks, weights = _winners(proposals.table, tally.candidates, surcharge, n_free)
-                n_tracks = _label(event, tracks, weights, labels, n_tracks, densities)
-                n_free = thin_grid(event.grid, event.geometry.layers, n_free, labels)
-                if triple == step.stop_triple and n_free < THINNED * at_start and _pays_to_repeat(event, step, tally):
-                    triple, at_start = step.first_triple, n_free
+    n_hits = n_free = fill_grid(work.grid, work.geometry, work.hits)
+    n_tracks, table, counts = 0, buffers.table, buffers.counts
+    for cuts in plan.passes:
+        if occupancy(work.grid) < cuts.min_occupancy or n_free > cuts.max_free * n_hits:
+            continue
+        triple, free_before = cuts.first_triple, n_free
+        while triple < cuts.stop_triple and n_free >= MIN_HITS:
+            triple = find_candidates(work, buffers, cuts, plan.triples, triple)
+            if counts.candidates == 0:
+                continue
+            n_unclaimed = n_free - _release(buffers.seeding.claims[:n_free])
+            extra_cost = noise_cost(cuts, n_unclaimed, n_tracks + counts.convincing)
+            weights = resolve_ambiguities(table, counts.candidates, extra_cost, n_free)
+            n_tracks = label_tracks(work, table, counts.candidates, weights, labels, n_tracks, notes_density)
+            n_free = thin_grid(work.grid, work.geometry.layers, n_free, labels)
+            has_thinned = n_free < TUNING.max_share_left * free_before
+            if triple == cuts.stop_triple and has_thinned and _pays_to_repeat(work, cuts, counts):
+                triple, free_before = cuts.first_triple, n_free
 
 
 @formula
-def _pays_to_repeat(event: Event, step: Record, tally: Record) -> bool:
-    """If many tracks were only just seeded, more lay beyond that limit, and thinner hits lift them over it."""
-    if step.persists:
-        return _crowd(event.grid.sheets) >= step.least_crowd
-    return tally.marginal > MARGINAL_SHARE * tally.convincing + FEW_HITS
+def _pays_to_repeat(work: Workspace, cuts: Record, counts: Record) -> bool:
+    """If many seeds only just passed the cut, more just failed it, and the lower background now lets those pass."""
+    if cuts.repeats:
+        return occupancy(work.grid) >= cuts.min_occupancy
+    return counts.marginal > TUNING.min_marginal_share * counts.convincing + TUNING.few_hits
 
 
 @formula
 def _release(claims: Ints) -> int:
-    """Free the claimed spots, and return their number."""
+    """Free the claimed points, and return their number."""
     count = 0
-    for spot in range(len(claims)):
-        count, claims[spot] = count + (claims[spot] >= CLAIMED), FREE
+    for point in range(len(claims)):
+        count, claims[point] = count + (claims[point] >= CLAIMED), FREE
     return count
-
-
-@subkernel
-def _winners(table: Candidates, size: int, surcharge: float, n_spots: int) -> tuple[Candidates, Floats]:
-    """The candidates that together are best, and for each of their entries whether it keeps its hit."""
-    candidates = Candidates(table.offsets[: size + 1], table.hits, table.gains, table.costs[:size])
-    for k in range(size):
-        table.costs[k] += surcharge
-    count = _keep(candidates, select_freely(candidates, n_spots))
-    tracks = Candidates(table.offsets[: count + 1], table.hits, table.gains, table.costs[:count])
-    weights = np.empty(table.offsets[count], np.float64)
-    assign(tracks, n_spots, HARD, weights)
-    return tracks, weights
-
-
-@formula
-def _crowd(sheets: Records) -> float:
-    """How many free hits the average one has on its layer."""
-    hits = company = 0.0
-    for sheet in sheets:
-        hits, company = hits + sheet.count, company + 1.0 * sheet.count * sheet.count
-    return company / max(hits, 1.0)
-
-
-@formula
-def _surcharge(step: Record, n_free: int, n_tracks: int) -> float:
-    """Where many hits are left beside few tracks, they are mostly noise, and a further track needs more evidence."""
-    noisiness = max(n_free / (USUAL_FREE_PER_TRACK * n_tracks + FEW_HITS), 1.0)
-    return max(min(step.wariness * log(noisiness), SAFE_COST - step.cost), 0.0)
-
-
-@routine
-def _keep(candidates: Candidates, chosen: Bools) -> int:
-    """Move the chosen candidates to the front of the table, and return their number."""
-    count = size = first = 0
-    for k in range(len(chosen)):
-        stop = candidates.offsets[k + 1]
-        if chosen[k]:
-            for entry in range(first, stop):
-                candidates.hits[size], candidates.gains[size] = candidates.hits[entry], candidates.gains[entry]
-                size += 1
-            candidates.costs[count], candidates.offsets[count + 1] = candidates.costs[k], size
-            count += 1
-        first = stop
-    return count
-
-
-@routine
-def _label(event: Event, tracks: Candidates, weights: Floats, labels: Ints, n_tracks: int, densities: bool) -> int:
-    for k in range(len(tracks.costs)):
-        kept = 0.0
-        for entry in range(tracks.offsets[k], tracks.offsets[k + 1]):
-            kept += weights[entry]
-        if kept < MIN_HITS:
-            continue
-        for entry in range(tracks.offsets[k], tracks.offsets[k + 1]):
-            if weights[entry] > 0.0:
-                spot = event.grid.spots[tracks.hits[entry]]
-                labels[spot.hit] = n_tracks
-                if densities:
-                    event.hits[spot.hit].density = spot.density
-        n_tracks += 1
-    return n_tracks

@@ -19,8 +19,10 @@ from trackfit.propagation.transport import BACKWARD, FORWARD
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.knots import Spirals, copied, state_of_knot
 from trackfit.tracking.gas.links import LINK
-from trackfit.tracking.layers.following.candidates import MAX_HITS, TRAIL, Event, clear
-from trackfit.tracking.layers.following.combinatorial_filter import END_COST, Walk, empty_walkers, follow, launch
+from trackfit.tracking.layers.finder_tuning import TUNING as LAYER_TUNING
+from trackfit.tracking.layers.following.candidates import CANDIDATE, MAX_HITS, Workspace, clear
+from trackfit.tracking.layers.following.combinatorial_filter import FilterOptions, follow, launch
+from trackfit.tracking.layers.following.queued_tracks import empty_queue
 from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid
 from trackfit.tracking.layers.precision import in_single_precision
 
@@ -54,14 +56,14 @@ def _follow_ends(
     offsets: Ints,
     found: Candidates,
 ) -> None:
-    grid, trails, walkers = empty_grid(len(hits), len(geometry.layers)), np.empty(1, TRAIL), empty_walkers(1)
-    known, trail = -1, trails[0]
+    grid, candidates, queue = empty_grid(len(hits), len(geometry.layers)), np.empty(1, CANDIDATE), empty_queue(1)
+    known, candidate = -1, candidates[0]
     for k, track in enumerate(spirals.tracks):
         own = hits[offsets[track.event] : offsets[track.event + 1]]
         if track.event != known:
             known = track.event
             fill_grid(grid, geometry, own)
-        clear(trail)
+        clear(candidate)
         for sense in (BACKWARD, FORWARD):
             knot = spirals.knots[track.first if sense == BACKWARD else track.stop - 1]
             state = reversed_state(state_of_knot(knot)) if sense == BACKWARD else state_of_knot(knot)
@@ -69,22 +71,23 @@ def _follow_ends(
             # A track that ends deep in the gas was born there, or ended there.
             leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))
             if leaves and track.is_fitted and not (volume.medium.is_target and sense == BACKWARD):
-                _follow_end(Event(geometry, own, grid, trails, walkers), state, covariance, sense)
-        count = min(trail.count, len(found.hits) // len(spirals.tracks))
+                _follow_end(Workspace(geometry, own, grid, candidates, queue), state, covariance, sense)
+        count = min(candidate.count, len(found.hits) // len(spirals.tracks))
         for place in range(count):
-            found.hits[found.offsets[k] + place] = offsets[track.event] + grid.spots[trail.spots[place]].hit
-            found.gains[found.offsets[k] + place] = max(trail.gains[place], 0.0) + 1e-3
+            found.hits[found.offsets[k] + place] = offsets[track.event] + grid.points[candidate.points[place]].hit
+            found.gains[found.offsets[k] + place] = max(candidate.gains[place], 0.0) + 1e-3
         found.offsets[k + 1] = found.offsets[k] + count
 
 
 @formula
-def _follow_end(event: Event, state: State, covariance: Matrix5, sense: float) -> None:
-    """Add the hits beyond one end to the only trail, if they pay. So few tracks come here that one lane will do."""
-    setup, trail = event.geometry.setup, event.trails[0]
+def _follow_end(work: Workspace, state: State, covariance: Matrix5, sense: float) -> None:
+    """Add the hits beyond one end to the only candidate, if they pay. So few tracks come here that one lane will do."""
+    setup, candidate = work.geometry.setup, work.candidates[0]
     state = State(minus(state.position, load(setup.origin)), state.direction, state.u, state.qop)
-    limit = path_limit_to_beam(event.geometry, state) if sense == BACKWARD else inf
-    before, trail.total = trail.count, 0.0
-    walk, first_lane = Walk(sense, SCATTERING, END_COST, inf, False), lane_numbers(SINGLE_LANES) == 0
+    limit = path_limit_to_beam(work.geometry, state) if sense == BACKWARD else inf
+    before, candidate.gain = candidate.count, 0.0
+    options = FilterOptions(sense, SCATTERING, LAYER_TUNING.end_cost, inf, False)
+    first_lane = lane_numbers(SINGLE_LANES) == 0
     start = broadcast((0, NO_LAYER, state, covariance, limit, HOPELESS), first_lane)
-    follow(event, walk, launch(event, walk, 0, first_lane, *start))
-    trail.count = trail.count if trail.total > 0.0 else before
+    follow(work, options, launch(work, options, 0, first_lane, *start))
+    candidate.count = candidate.count if candidate.gain > 0.0 else before

@@ -1,1 +1,1 @@
-"""Track following: the Kalman filter that grows seeds into candidates."""
+"""Track following: the Kalman filter that extends seeds into candidates."""

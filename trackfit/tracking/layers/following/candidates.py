@@ -1,4 +1,4 @@
-"""The hits that each track being grown has gathered so far."""
+"""Track candidates: the hits that each track has gathered while it is followed."""
 
 from typing import NamedTuple
 
@@ -12,57 +12,56 @@ from trackfit.tracking.layers.index.layer_bins import Grid
 
 SEED_HITS = 3
 MAX_HITS = 256  # on one track
-WINDOW_SIGMAS = 5.0
-MAX_CANDIDATES = 64  # a window with more hits than this says nothing
 
-TRAIL = np.dtype(
+CANDIDATE = np.dtype(
     [
-        ("count", "i4"),
-        ("followed", "i4"),  # how many hits the filter has taken, counted up to three
-        ("total", "f4"),  # their gains, less the costs of the holes
-        ("overlaps", "f4"),  # the gains of second hits on a layer
-        ("qop", "f4"),  # after those, before much energy is lost
+        ("count", "i4"),  # of its hits
+        ("n_filtered", "i4"),  # how many of them the filter has taken, counted up to three
+        ("qop", "f4"),  # after those three, before much energy is lost
         ("var_qop", "f4"),
-        ("spots", "i4", MAX_HITS),
+        ("gain", "f4"),  # of the seed and the filtered hits, less the costs of the holes; -inf if it was given up
+        ("overlap_gain", "f4"),  # of the second hits on a layer
+        ("points", "i4", MAX_HITS),
         ("gains", "f4", MAX_HITS),
     ]
 )
 
 
-class Event(NamedTuple):
-    """What following reads, and its room to work in."""
+class Workspace(NamedTuple):
+    """One event's hits, and the arrays in which a batch of tracks is followed."""
 
     geometry: Geometry
     hits: Records
     grid: Grid
-    trails: Records
-    walkers: Floats  # a queue
+    candidates: Records
+    queue: Floats  # of Track items
 
 
 @formula
-def clear(trail: Record) -> None:
-    trail.count = trail.followed = 0
-    trail.total = trail.overlaps = trail.qop = 0.0
-    trail.var_qop = np.inf
+def clear(candidate: Record) -> None:
+    candidate.count = candidate.n_filtered = 0
+    candidate.gain = candidate.overlap_gain = candidate.qop = 0.0
+    candidate.var_qop = np.inf
 
 
 @formula
-def append(trail: Record, spot: int, gain: float) -> None:
-    trail.spots[trail.count], trail.gains[trail.count] = spot, gain
-    trail.count += 1
+def append(candidate: Record, point: int, gain: float) -> None:
+    candidate.points[candidate.count], candidate.gains[candidate.count] = point, gain
+    candidate.count += 1
 
 
 @formula
-def append_filtered(trail: Record, spot: int, gain: float, qop: float, var_qop: float) -> None:
-    append(trail, spot, gain)
-    if trail.followed < SEED_HITS:
-        trail.followed, trail.qop, trail.var_qop = trail.followed + 1, qop, var_qop
+def append_filtered(candidate: Record, point: int, gain: float, qop: float, var_qop: float) -> None:
+    append(candidate, point, gain)
+    if candidate.n_filtered < SEED_HITS:
+        candidate.n_filtered, candidate.qop, candidate.var_qop = candidate.n_filtered + 1, qop, var_qop
 
 
 @formula
-def can_take(trail: Record, spot: int) -> bool:
-    """A track has each hit once, even if it loops."""
-    for first in range(0, trail.count, SINGLE_LANES):
-        if any_of((lanes_at(trail.spots, first) == spot) & (lane_numbers(SINGLE_LANES) < trail.count - first)):
+def can_take(candidate: Record, point: int) -> bool:
+    """A track has each hit only once, even if it loops."""
+    lanes = lane_numbers(SINGLE_LANES)
+    for first in range(0, candidate.count, SINGLE_LANES):
+        if any_of((lanes_at(candidate.points, first) == point) & (lanes < candidate.count - first)):
             return False
-    return trail.count < MAX_HITS
+    return candidate.count < MAX_HITS

@@ -1,65 +1,94 @@
-"""Choose the hit of each track on the layer that it has reached, or a hole."""
+"""Choose a track's hit on the layer that it has reached, or a hole. ACTS calls this measurement selection."""
 
 from math import inf
 from typing import NamedTuple
 
 from trackfit.core.arrays import Record
-from trackfit.core.jit.kernel import formula
-from trackfit.core.jit.lanes import SINGLE_LANES, broadcast, each, lane_numbers, lane_of, largest, where
-from trackfit.core.maths.vectors import Vec, load
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, lane_numbers, lane_of, largest, where
+from trackfit.core.maths.vectors import Vec, dot, load, minus
 from trackfit.detector.geometry import Local, margin, mm_per_u
 from trackfit.engine.objective import plane_gain
-from trackfit.propagation.kalman import (
-    Covariance2,
-    Residual,
-    chi2_of,
-    determinant,
-    hit_errors,
-    inverse,
-    residual_of,
-    summed,
-    track_errors,
-)
-from trackfit.propagation.state import Matrix5, State
-from trackfit.tracking.layers.following.candidates import MAX_CANDIDATES, WINDOW_SIGMAS, Event, can_take
-from trackfit.tracking.layers.index.windows import found_at, gather, window_of
-from trackfit.tracking.layers.precision import COVARIANCE_ROUNDING
-from trackfit.tracking.measurements import covariance_of
-
-EDGE_HOLE_COST = 0.3  # of a missed layer that the track may well have passed by
+from trackfit.propagation.helix import helix_jacobian, helix_of, moved
+from trackfit.propagation.kalman import chi2_of, constrained, determinant, inverse, track_errors
+from trackfit.propagation.state import Matrix5, State, added, diagonal, transformed
+from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.following.candidates import Workspace, can_take
+from trackfit.tracking.layers.following.queued_tracks import Estimate, Track
+from trackfit.tracking.layers.index.windows import compare, found_at, gather, window_of
 
 
 class Choice(NamedTuple):
-    spot: int
+    point: int
     gain: float  # -inf if no hit is near
     hole_cost: float
     is_inside: bool  # whether the track crosses the layer
 
 
 @formula
-def compare(spot: Record, state: State, covariance: Matrix5, bend: Vec) -> tuple[Residual, Covariance2]:
-    residual = residual_of(state, bend, load(spot.position))
-    at_hit = hit_errors(state, covariance_of(spot))
-    return residual, summed(at_hit, track_errors(covariance, residual.lever), 1.0 + COVARIANCE_ROUNDING)
+def beats_hole(gain: float, hole_cost: float) -> bool:
+    return gain > TUNING.hit_margin - hole_cost
 
 
 @formula
-def best_hit(
-    event: Event, owner: int, index: int, state: State, covariance: Matrix5, bend: Vec, wanted: bool
-) -> Choice:
-    """The nearest hit on the layers `index`."""
-    grid, layer = event.grid, event.geometry.layers[index]
-    window, cosine = window_of(layer, grid.sheets[index], state, track_errors(covariance, 0.0), WINDOW_SIGMAS)
-    inside = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
-    found = gather(grid, grid.sheets[index], window, wanted, MAX_CANDIDATES)
-    best, lowest, area = broadcast((0, WINDOW_SIGMAS**2, 1.0), wanted)
-    for rank in range(largest(found.size)):
-        spot, exists = found_at(grid, found, rank)
-        residual, errors = compare(grid.spots[spot], state, covariance, bend)
+def select_hit(
+    work: Workspace, track: Track, jacobian: Matrix5, bend: Vec, beam_miss: float, wanted: bool
+) -> tuple[Choice, Estimate]:
+    """The best hit, and the estimate to update with it: the track's own, unless a wider search found the hit."""
+    estimate = track.estimate
+    point, gain, hole_cost, is_inside = _nearest_hit(work, track, estimate.state, estimate.covariance, bend, wanted)
+    if beam_miss < inf and any_of(gain > -inf):
+        # Near the beam hits are dense, and the beam helps to choose among them. It stays out of the filter.
+        state, covariance = _constrained_to_beam(work.geometry.setup, track, beam_miss)
+        rival = _nearest_hit(work, track, state, covariance, bend, gain > -inf)
+        point, gain = where(rival.gain > gain - TUNING.beam_preference, (rival.point, rival.gain), (point, gain))
+    is_hole = wanted & (gain < TUNING.hit_margin - hole_cost) & (hole_cost > TUNING.edge_hole_cost)
+    retries = is_hole & (track.gain > TUNING.retry_min_gain)
+    if any_of(retries):
+        wider = _after_hard_scatter(estimate, jacobian)
+        rival = _nearest_hit(work, track, wider.state, wider.covariance, bend, retries)
+        net = rival.gain - TUNING.retry_cost
+        point, gain, estimate = where(beats_hole(net, hole_cost), (rival.point, net, wider), (point, gain, estimate))
+    return Choice(point, gain, hole_cost, is_inside), estimate
+
+
+@formula
+def _nearest_hit(work: Workspace, track: Track, state: State, covariance: Matrix5, bend: Vec, wanted: bool) -> Choice:
+    """The hit with the lowest chi2 on the track's layer."""
+    grid, layer, bins = work.grid, work.geometry.layers[track.place.layer], work.grid.layer_bins[track.place.layer]
+    window, cosine = window_of(layer, bins, state, track_errors(covariance, 0.0), TUNING.window_sigmas)
+    from_edge = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
+    found, max_chi2 = gather(grid, bins, window, wanted, TUNING.max_in_window), TUNING.window_sigmas**2
+    best, lowest, det = broadcast((0, max_chi2, 1.0), wanted)
+    for nth in range(largest(found.size)):
+        point, exists = found_at(grid, found, nth)
+        residual, errors = compare(grid.points[point], state, covariance, bend)
         chi2 = chi2_of(residual, inverse(errors))
-        best, lowest, area = where(exists & (chi2 < lowest), (spot, chi2, determinant(errors)), (best, lowest, area))
-    gain = where(lowest < WINDOW_SIGMAS**2, plane_gain(lowest, area, grid.spots[best].density / cosine), -inf)
+        best, lowest, det = where(exists & (chi2 < lowest), (point, chi2, determinant(errors)), (best, lowest, det))
+    gain = where(lowest < max_chi2, plane_gain(lowest, det, grid.points[best].density / cosine), -inf)
     for lane in each(gain > -inf):
-        if not can_take(event.trails[lane_of(owner, lane)], lane_of(best, lane)):
+        if not can_take(work.candidates[lane_of(track.slot, lane)], lane_of(best, lane)):
             gain = where(lane_numbers(SINGLE_LANES) == lane, -inf, gain)
-    return Choice(best, gain, where(inside > 0.5 * window.half_v, layer.hole_cost, EDGE_HOLE_COST), inside > 0.0)
+    hole_cost = where(from_edge > 0.5 * window.half_v, layer.hole_cost, TUNING.edge_hole_cost)
+    return Choice(best, gain, hole_cost, from_edge > 0.0)
+
+
+@routine
+def _constrained_to_beam(setup: Record, track: Track, beam_miss: float) -> tuple[State, Matrix5]:
+    """The track's state and covariance, given that it meets the beam at the end of its path."""
+    state, path = track.estimate.state, track.place.max_path
+    helix = helix_of(state, track.place.field)
+    there, sigma = moved(helix, path), load(setup.beam_sigma)
+    variance = beam_miss**2 + track.estimate.var_scatter * path**2
+    variance += (sigma.x * there.u.x) ** 2 + (sigma.y * there.u.y) ** 2 + (sigma.z * there.u.z) ** 2
+    miss = dot(minus(load(setup.beam_center), there.position), there.u)
+    return constrained(state, track.estimate.covariance, helix_jacobian(helix, state, path).u, miss, variance)
+
+
+@formula
+def _after_hard_scatter(estimate: Estimate, jacobian: Matrix5) -> Estimate:
+    """Allow for a hard scatter or a radiated photon on the last layer, and for twice the scattering from here on."""
+    var_slope = TUNING.retry_scattering * estimate.var_scatter
+    noise = diagonal(0.0, 0.0, var_slope, var_slope, (TUNING.retry_qop_error * estimate.state.qop) ** 2)
+    covariance = added(estimate.covariance, transformed(jacobian, broadcast(noise, var_slope)))
+    return Estimate(estimate.state, covariance, estimate.var_scatter, 2.0 * estimate.scattering)

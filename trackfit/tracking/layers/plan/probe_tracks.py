@@ -1,10 +1,10 @@
-"""Test tracks through a description, which show the order in which tracks cross its layers."""
+"""Probe tracks, which are shot through a detector to show the order in which tracks cross its layers."""
 
 from math import inf
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Records
+from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import long_kernel
 from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted, store, unit
 from trackfit.detector.field import field_at
@@ -14,7 +14,7 @@ from trackfit.propagation.navigation import NO_LAYER, next_layer
 from trackfit.propagation.state import state_at
 from trackfit.propagation.transport import transport
 
-N_RAYS = 8000
+N_PROBES = 8000
 MAX_CROSSINGS = 24
 FIELD_SAMPLES = 6  # between two layers
 
@@ -22,20 +22,28 @@ CROSSING = np.dtype([("layer", "i8"), ("v", "f8"), ("path", "f8"), ("field", "f8
 
 
 def points_on_layers(layers: Records, rng: np.random.Generator) -> Floats:
-    index = np.arange(N_RAYS) % len(layers)
+    index = np.arange(N_PROBES) % len(layers)
     u = rng.uniform(*u_limits(layers[index]))
     return surface_points(layers, index, u, rng.uniform(layers.low_v[index], layers.high_v[index]))
 
 
-def shoot_rays(geometry: Geometry, targets: Floats, spread: float, rng: np.random.Generator) -> Records:
+def distance_from_beam(setup: Record, points: Floats) -> float:
+    """How near the nearest of the points come to the beam. A beam that is far longer than wide counts as a line."""
+    offsets = points - setup.beam_center
+    if setup.beam_sigma.max() >= 100 * np.median(setup.beam_sigma):
+        offsets[:, np.argmax(setup.beam_sigma)] = 0.0
+    return float(np.percentile(np.linalg.norm(offsets, axis=1), 0.5))
+
+
+def shoot_probes(geometry: Geometry, targets: Floats, beam_miss: float, rng: np.random.Generator) -> Records:
     """The sensitive layers that tracks cross on their way from around the beam toward the targets."""
     setup = geometry.setup
-    origins = setup.beam_center + rng.normal(size=targets.shape) * np.hypot(1.5 * setup.beam_sigma, spread)
-    rays = targets - origins
+    origins = setup.beam_center + rng.normal(size=targets.shape) * np.hypot(1.5 * setup.beam_sigma, beam_miss)
+    directions = targets - origins
     field = np.array(field_at(geometry.field, load(setup.beam_center)))
-    along = rays @ field / (np.linalg.norm(rays, axis=1) * (np.linalg.norm(field) or 1.0))
-    qops = rng.uniform(-1.0, 1.0, N_RAYS) ** 3 * np.sqrt(1.0 - along**2) / setup.min_pt
-    crossings = np.zeros((N_RAYS, MAX_CROSSINGS), CROSSING)
+    along = directions @ field / (np.linalg.norm(directions, axis=1) * (np.linalg.norm(field) or 1.0))
+    qops = rng.uniform(-1.0, 1.0, N_PROBES) ** 3 * np.sqrt(1.0 - along**2) / setup.min_pt
+    crossings = np.zeros((N_PROBES, MAX_CROSSINGS), CROSSING)
     crossings["layer"] = NO_LAYER
     _shoot(geometry, origins, targets, qops, crossings)
     return crossings
@@ -44,8 +52,8 @@ def shoot_rays(geometry: Geometry, targets: Floats, spread: float, rng: np.rando
 @long_kernel
 def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, crossings: Records) -> None:
     """Each crossing also gets the path so far, and the integrals of the field and of its square along it."""
-    for ray in range(len(qops)):
-        state = state_at(load(origins[ray]), unit(minus(load(targets[ray]), load(origins[ray]))), qops[ray])
+    for probe in range(len(qops)):
+        state = state_at(load(origins[probe]), unit(minus(load(targets[probe]), load(origins[probe]))), qops[probe])
         layer, count = NO_LAYER, 0
         path, integral, field_squared = 0.0, Vec(0.0, 0.0, 0.0), 0.0
         for _ in range(2 * MAX_CROSSINGS):
@@ -62,7 +70,7 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
                 field_squared += dot(field, field) * step / FIELD_SAMPLES
             path += step
             if geometry.layers[layer].is_sensitive:
-                crossing = crossings[ray, count]
+                crossing = crossings[probe, count]
                 crossing.layer, crossing.v = layer, to_local(geometry.layers[layer], state.position).v
                 crossing.path, crossing.field[3] = path, field_squared
                 store(crossing.field, integral)

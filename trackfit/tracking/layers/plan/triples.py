@@ -1,74 +1,83 @@
-"""The triples of layers on which tracks are seeded, from the crossings of test tracks."""
+"""The triples of layers on which tracks are seeded, chosen from the crossings of probe tracks."""
 
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.maths.vectors import ALMOST_ZERO
 from trackfit.detector.materials import scattering_variance
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.layers.finder_tuning import TUNING
 
 TRIPLE = np.dtype(
     [
         *((name, "i8") for name in ("inner", "middle", "outer")),
-        ("rank", "i8"),  # the most layers that such tracks cross before the middle one
+        ("layers_before", "i8"),  # the most layers that such tracks cross before the middle one
         ("number", "i8"),  # its own place in the plan
-        ("fan_size", "i8"),  # how many in a row have these first two layers, and much the same field
-        ("has_gaps", "i8"),  # some tracks cross another layer between these
+        ("group_size", "i8"),  # how many triples in a row have these first two layers, and much the same field
+        ("skips_layers", "i8"),  # some tracks cross another layer between these
         ("either_way", "i8"),  # it also stands for the same layers in reverse
         ("low_v", "f8"),  # where on the middle layer such tracks pass
         ("high_v", "f8"),
         ("field", "f8", 3),  # the mean between the inner and the outer layer
-        ("stray", "f8"),  # how far the field strays from that, in T
-        ("inner_kink", "f8"),  # the variance of the kink at 1 GeV, at right angles to the layer
-        ("middle_kink", "f8"),
+        ("field_rms", "f8"),  # about that mean, in T
+        ("var_inner", "f8"),  # the scattering variance of the inner layer, at 1 GeV and normal incidence
+        ("var_middle", "f8"),
     ]
 )
 
-# For a seed whose middle hit is on a track's first, second, third... layer. The first is the most crowded.
+STRIDES = (1, 1), (1, 2), (2, 1)  # how many layers lead from a seed's first hit to its second, and on to its third
+# The order of preference among seeds by the layers before their middle hit. The innermost layer is the densest.
 PREFERENCE = np.array([99, 2, 0, 1, *range(3, 99)])
-RARE = 0.015  # a triple with fewer of its middle layer's tracks serves only those that have no other
-SAME_FIELD = 0.05  # of the strongest
 
 
-class Options(NamedTuple):
-    """Every seed that some test track offers."""
+class ProbeSeeds(NamedTuple):
+    """Every seed of one stride that the probe tracks offer."""
 
+    n_holes: int
     keys: Ints  # each names a triple of layers
     triple: Ints  # for each seed, a place in `keys`
-    rank: Ints  # of the middle layer on that track
-    choice: Ints  # 0 for the track's favourite seed
+    layers_before: Ints  # the middle one on that probe
+    choice: Ints  # 0 for the probe's preferred seed, 1 for the next, and so on
     v: Floats  # on the middle layer
     field: Floats  # the means of its three components and of its square, between the inner and the outer layer
 
 
-def options_of(crossings: Records, n_layers: int, before: int, after: int) -> Options:
+def seeds_of(crossings: Records, n_layers: int, before: int, after: int) -> ProbeSeeds:
     """Seeds whose middle layer lies so many layers after their inner one, and before their outer one."""
-    rays, first = np.nonzero(crossings["layer"][:, before + after :] != NO_LAYER)
-    inner, middle, outer = (rays * crossings.shape[1] + first + shift for shift in (0, before, before + after))
+    probes, first = np.nonzero(crossings["layer"][:, before + after :] != NO_LAYER)
+    inner, middle, outer = (probes * crossings.shape[1] + first + shift for shift in (0, before, before + after))
     layer, v, path, field = (crossings.ravel()[name] for name in ("layer", "v", "path", "field"))
     keys, triple, counts = np.unique(
         np.ravel_multi_index((layer[inner], layer[middle], layer[outer]), [n_layers] * 3),
         return_inverse=True,
         return_counts=True,
     )
-    is_rare = counts[triple] < RARE * np.bincount(layer[middle])[layer[middle]]
-    choice = np.empty(len(rays), np.int64)
-    order = np.argsort((2 * rays + is_rare) * (PREFERENCE.max() + 1) + PREFERENCE[first + before], kind="stable")
-    choice[order] = first  # which counts from 0 along each ray
+    is_rare = counts[triple] < TUNING.min_triple_share * np.bincount(layer[middle])[layer[middle]]
+    choice = np.empty(len(probes), np.int64)
+    order = np.argsort((2 * probes + is_rare) * (PREFERENCE.max() + 1) + PREFERENCE[first + before], kind="stable")
+    choice[order] = first  # which counts from 0 along each probe
     choice[is_rare & (choice > 0)] = len(PREFERENCE)
     mean_field = (field[outer] - field[inner]).T / (path[outer] - path[inner])
-    return Options(keys, triple, first + before, choice, v[middle], mean_field)
+    return ProbeSeeds(before + after - 2, keys, triple, first + before, choice, v[middle], mean_field)
 
 
-def triples_of(options: Options, chances: int, n_layers: int, gapped: Ints) -> Records:
-    """The triples of each track's favourite seeds, in the order in which to try them."""
-    wanted = np.flatnonzero(options.choice < chances)
-    counts = np.bincount(options.triple[wanted], minlength=len(options.keys))
+def choose_triples(
+    seeds: list[ProbeSeeds], prompt: list[ProbeSeeds], n_triples: int, either_way: bool, n_layers: int
+) -> Records:
+    """The triples of one pass, in the order in which to try them. Each probe is served by its `n_triples` best."""
+    skipping = np.concatenate([kind.keys for kind in prompt if kind.n_holes])
+    triples = np.concatenate([_triples_of(kind, n_triples, n_layers, skipping) for kind in seeds])
+    return _grouped(_merged(triples, either_way))
+
+
+def _triples_of(seeds: ProbeSeeds, n_triples: int, n_layers: int, skipping: Ints) -> Records:
+    wanted = np.flatnonzero(seeds.choice < n_triples)
+    counts = np.bincount(seeds.triple[wanted], minlength=len(seeds.keys))
     is_used = counts > 0
-    keys, group, counts = options.keys[is_used], (np.cumsum(is_used) - 1)[options.triple[wanted]], counts[is_used]
+    keys, group, counts = seeds.keys[is_used], (np.cumsum(is_used) - 1)[seeds.triple[wanted]], counts[is_used]
 
     def mean(values: Floats | Ints) -> Floats:
         return np.bincount(group, values[wanted], len(counts)) / counts
@@ -80,45 +89,43 @@ def triples_of(options: Options, chances: int, n_layers: int, gapped: Ints) -> R
 
     triples = np.zeros(len(counts), TRIPLE).view(np.recarray)
     triples.inner, triples.middle, triples.outer = np.unravel_index(keys, [n_layers] * 3)
-    triples.rank, triples.has_gaps = highest(options.rank), np.isin(keys, gapped)
-    low, high = -highest(-options.v), highest(options.v)
-    unseen = (high - low + 0.01 * np.abs(high + low)) * 3.0 / counts  # few rays miss the ends
+    triples.layers_before, triples.skips_layers = highest(seeds.layers_before), np.isin(keys, skipping)
+    low, high = -highest(-seeds.v), highest(seeds.v)
+    unseen = (high - low + 0.01 * np.abs(high + low)) * 3.0 / counts  # few probes fall short of the ends
     triples.low_v, triples.high_v = low - unseen, high + unseen
-    *field, squared = map(mean, options.field)
-    triples["field"], triples.stray = (
-        np.transpose(field),
-        np.sqrt(np.maximum(squared - np.square(field).sum(axis=0), 0.0)),
-    )
-    return triples[np.lexsort((-counts, mean(options.choice).round()))]
+    *field, squared = map(mean, seeds.field)
+    triples["field"] = np.transpose(field)
+    triples.field_rms = np.sqrt(np.maximum(squared - np.square(field).sum(axis=0), 0.0))
+    return triples[np.lexsort((-counts, mean(seeds.choice).round()))]
 
 
-def add_kinks(triples: Records, layers: Records) -> None:
-    kinks = np.array([_kink_at_one_gev(layer) for layer in layers])
-    triples["inner_kink"], triples["middle_kink"] = kinks[triples["inner"]], kinks[triples["middle"]]
+def complete_triples(triples: Records, layers: Records) -> Records:
+    """Number the triples of all passes, and note the scattering in their first two layers."""
+    mean_material = layers.radiation_lengths * (1.0 + layers.overlap * layers.second_share) + 1e-12
+    variances = np.array([scattering_variance(1.0, 0.0, material) for material in mean_material])
+    triples["var_inner"], triples["var_middle"] = variances[triples["inner"]], variances[triples["middle"]]
+    triples["number"] = np.arange(len(triples))
+    return triples
 
 
-def _kink_at_one_gev(layer: Record) -> float:
-    return scattering_variance(1.0, 0.0, layer.radiation_lengths * (1.0 + layer.overlap * layer.second_share) + 1e-12)
-
-
-def merged(triples: Records, either_way: bool) -> Records:
-    """Each set of layers once. Where the beam says little, a triple makes the same straight seeds as its reverse."""
+def _merged(triples: Records, either_way: bool) -> Records:
+    """Keep each triple once. Where the beam says little, a triple makes the same straight seeds as its reverse."""
     ends = np.column_stack([triples["inner"], triples["outer"]])
     keys = np.column_stack([triples["middle"], np.sort(ends, axis=1) if either_way else ends])
     _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     triples["either_way"] = either_way & (np.bincount(group)[group] > 1)
-    for name, widest in (("low_v", np.minimum), ("high_v", np.maximum), ("rank", np.maximum)):
+    for name, widest in (("low_v", np.minimum), ("high_v", np.maximum), ("layers_before", np.maximum)):
         widest.at(triples[name], first[group], triples[name].copy())
-    turned = (triples["either_way"] > 0) & (triples["inner"] > triples["outer"])  # all one way, to share their pairs
+    turned = (triples["either_way"] > 0) & (triples["inner"] > triples["outer"])  # one order, to share doublets
     triples["inner"][turned], triples["outer"][turned] = ends[turned, 1], ends[turned, 0]
     return triples[np.sort(first)]
 
 
-def in_fans(triples: Records) -> Records:
-    """Move each triple up to the first one that makes the same pairs."""
-    fields = np.column_stack([triples["field"], triples["stray"]])
-    rounded = np.round(fields / (SAME_FIELD * np.abs(fields).max(initial=ALMOST_ZERO)))
+def _grouped(triples: Records) -> Records:
+    """Move each triple up to the first one that makes the same doublets."""
+    fields = np.column_stack([triples["field"], triples["field_rms"]])
+    rounded = np.round(fields / (TUNING.field_tolerance * np.abs(fields).max(initial=ALMOST_ZERO)))
     keys = np.column_stack([triples["inner"], triples["middle"], rounded])
     _, first, group, sizes = np.unique(keys, axis=0, return_index=True, return_inverse=True, return_counts=True)
-    triples["fan_size"] = sizes[group]
+    triples["group_size"] = sizes[group]
     return triples[np.argsort(first[group], kind="stable")]

@@ -1,0 +1,62 @@
+"""The tuned constants of the track finder in layers. Those that differ from pass to pass are in plan/passes.py.
+
+The values are empirical, and one set serves every detector. The comment above each group says what it trades off.
+Gains and costs are those of the objective, so they are logarithms of likelihood ratios.
+"""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    # The plan. Each further triple of layers finds a few more tracks, and costs time in every event.
+    min_triple_share: float = 0.015  # of its middle layer's probes; a rarer triple serves only probes with no other
+    field_tolerance: float = 0.05  # triples share doublets if their fields agree to this share of the strongest
+    displaced_beam_miss: float = 0.1  # a pass that lets tracks miss the beam by more is planned with displaced probes
+    probe_beam_miss: float = 2.0  # of those probes, in the passes' unit
+
+    # Seeding. With Gaussian errors each of the first three cuts loses about 0.1% of true seeds, or less.
+    seed_sigmas: float = 3.5  # the half width of a window
+    max_beam_chi2: float = 16.0  # of a doublet with the beam
+    max_third_chi2: float = 14.0  # of the third hit with its prediction
+    inner_material: float = 1.5  # scales the inner layer's scattering variance, for what lies nearer the beam
+    seeds_per_point: int = 4  # the best so many are kept for each middle point
+    max_field_rms: float = 0.15  # over the mean field; above it, a seed is filtered through the field map
+    qop_drift: float = 0.015  # the relative change of q/p that is allowed for over three layers
+
+    # The Kalman filter. Looser values recover tracks with holes or tails, and admit more wrong hits and fakes.
+    window_sigmas: float = 5.0  # the half width of a window, wide because residuals have tails
+    max_in_window: int = 64  # the search of a window stops at this many hits, which bounds the time
+    hit_margin: float = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
+    edge_tolerance: float = 0.003  # a layer is searched this far beyond its edge, as a share of the detector's extent
+    edge_hole_cost: float = 0.3  # of a hole so near a layer's edge that the track may have passed it by
+    end_cost: float = 3.5  # the most that holes beyond a track's end cost, since particles stop and decay
+    max_holes: int = 2  # in a row
+    max_gain_drop: float = 3.0  # a track is given up this far below zero, or below its seed's gain if that is negative
+    max_layer_gain: float = 8.0  # a track is given up if this much from each inner layer would not pay its cost
+    beam_preference: float = 2.0  # for the hit that points at the beam; wrong first hits widen d0 and z0
+    scattering_memory: float = 2.0  # with no field, the degrees of freedom that the scattering so far counts for
+    sensor_gap: float = 0.1  # hits that differ in height by less than this share of a layer's depth lie in one sensor
+
+    # The wider search after a hole. Without it a track breaks at a hard scatter, and its outer part becomes a second.
+    retry_min_gain: float = 4.0  # that a track must have gathered to deserve one
+    retry_scattering: float = 25.0  # the variance that is added to the slopes, in usual scattering variances
+    retry_qop_error: float = 0.4  # the relative error that is added to q/p
+    retry_cost: float = 3.0  # is taken off the gain of a hit that is found in this way
+
+    # Ambiguity resolution. Higher costs give fewer fakes, and lose short tracks.
+    lost_hit_cost: float = 3.0  # of the hole that a candidate gets when a rival takes one of its hits
+    min_hit_gain: float = -2.0  # a worse hit counts as this, so that it stays on its track unless a rival wants it
+    convincing_gain: float = 8.0  # a candidate that beats its cost by this much keeps its hits from seeding others
+    free_hits_per_track: float = 4.0  # an event with more hits left over than this counts as noisy
+    few_hits: float = 30.0  # so few hits or tracks are no sign of noise or of high occupancy
+    noise_cost_slope: float = 1.5  # a track's cost rises by this much with the logarithm of the excess of free hits
+    max_noise_cost: float = 12.0  # but no further than this, which is enough in pure noise
+    long_track: int = 5  # the cost rises only if the median probe has this many hits, or short tracks would be lost
+
+    # Repeating a pass. It finds more tracks in dense events, and takes the pass's time again.
+    marginal_seed_gain: float = 1.0  # a seed this close to its pass's cut is marginal
+    min_marginal_share: float = 0.2  # a pass is repeated if more of its convincing candidates had such seeds
+    max_share_left: float = 0.97  # and only if it left less than this share of the free hits
+
+
+TUNING = Tuning()  # compiled code takes its fields in as constants
