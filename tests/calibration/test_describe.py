@@ -3,7 +3,7 @@ import pytest
 from paper_tracks import RADII, random_event, same_partition
 
 import trackfit as tf
-from trackfit.api.describe import describe_without_field
+from trackfit.api.describing import describe_without_field
 from trackfit.cli.main import main
 
 

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import trackfit as tf
-from trackfit.api.batch import job
 from trackfit.cli.main import main
+from trackfit.pipeline.batch import job
 
 COMMAND = [sys.executable, "-m", "trackfit", "reconstruct"]
 

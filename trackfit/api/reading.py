@@ -1,8 +1,8 @@
-"""Hits from files, all at once or in chunks, and results from files."""
+"""Hits from files, all at once or in chunks."""
 
 from collections.abc import Iterator, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -11,17 +11,12 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.threads import count_workers
 from trackfit.core.units import mm_per
-from trackfit.io.atomic import FilePath
 from trackfit.io.events.catalogue import EventRange, catalogue_files
 from trackfit.io.events.chunks import Chunk, make_chunks, read_chunk
 from trackfit.io.events.memory import NO_Z, as_hit_table, hits_to_awkward
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.events.sources import Request
 from trackfit.io.names import Choices, canonical_key
-from trackfit.io.results.tables import read_tables
-
-if TYPE_CHECKING:
-    from trackfit.api.result import Reconstruction
 
 
 def read_hits(
@@ -74,16 +69,6 @@ def iterate(
     inputs, request = find_inputs(files), make_request(tree, columns, units, keep)
     catalogues = catalogue_files(inputs, request, events, count_workers(None))
     return (_as_array(chunk, len(inputs) > 1, request) for chunk in make_chunks(catalogues, step_size))
-
-
-def read_result(path: FilePath) -> "Reconstruction":
-    """What `Reconstruction.write` or `trackfit reconstruct` wrote: a folder, or a .root or .parquet file."""
-    from trackfit.api.result import Reconstruction  # loads numba, which reading hits does not need
-
-    tables, meta = read_tables(path)
-    if "labels" not in tables:
-        raise TrackfitError(f"{path} holds {', '.join(tables)}, and no reconstruction. For its hits, use read_hits.")
-    return Reconstruction(tables, meta)
 
 
 def make_request(tree: str | None, columns: Choices | None, units: str | None, keep: str | Sequence[str]) -> Request:

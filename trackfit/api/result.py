@@ -1,11 +1,12 @@
-"""What `reconstruct` returns."""
+"""What `reconstruct` returns, and `read_result` reads back."""
 
 from functools import cached_property
 from typing import Any
 
 import awkward as ak
 
-from trackfit.core.errors import suggest
+from trackfit.api.reading import iterate
+from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
 from trackfit.detector.loading import build_detector
@@ -14,11 +15,12 @@ from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.events.memory import hits_to_awkward
+from trackfit.io.results.tables import read_tables, write_tables
 
 
 def tracks_to_awkward(tracks: Table) -> ak.Array:
     """Tracks whose records have `.pt`, `.eta` and vector's other properties."""
-    from trackfit.api.momentum_vectors import BEHAVIOR  # the command never needs vector
+    from trackfit.core.momentum_vectors import BEHAVIOR  # the command never needs vector
 
     return tracks.to_awkward("Momentum3D", BEHAVIOR)
 
@@ -86,12 +88,22 @@ class Reconstruction(Summarised, Shown):
         return {"tables": self.tables, "meta": self.meta, "hit_table": self.hit_table}
 
     def _scene(self, event: int | None) -> Any:
-        from trackfit.api.scenes import result_scene
+        from trackfit.display.gathering import find_event, named_inputs
+        from trackfit.display.scene import fitted_scene, one_event
 
-        return result_scene(self.tables, self.meta, self.detector, self.hit_table, event)
+        hits, event = self.hit_table, int(one_event(self.tables["labels"], event).events[0])
+        if hits is None and (inputs := named_inputs(self.meta)):
+            hits = find_event(iterate(**inputs), event, inputs["files"][0])
+        return fitted_scene(hits, self.tables, self.detector, event)
 
     def write(self, path: FilePath) -> None:
         """Write a .root or a .parquet file, or else a folder of CSV files. `read_result` reads each back."""
-        from trackfit.io.results.tables import write_tables
-
         write_tables(path, self.tables, self.meta)
+
+
+def read_result(path: FilePath) -> Reconstruction:
+    """What `Reconstruction.write` or `trackfit reconstruct` wrote: a folder, or a .root or .parquet file."""
+    tables, meta = read_tables(path)
+    if "labels" not in tables:
+        raise TrackfitError(f"{path} holds {', '.join(tables)}, and no reconstruction. For its hits, use read_hits.")
+    return Reconstruction(tables, meta)

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from trackfit.api.describe import describe, describe_without_field
+    from trackfit.api.describing import describe, describe_without_field
     from trackfit.api.reading import iterate
 
     hits: object = next(iter(iterate(arguments.hits, **input_options(arguments))), [])

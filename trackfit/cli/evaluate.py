@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from trackfit.api.evaluate import evaluate
+    from trackfit.api.evaluating import evaluate
     from trackfit.display.saving import check_picture_name, save_picture
 
     if arguments.plot:

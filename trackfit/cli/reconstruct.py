@@ -64,7 +64,7 @@ def event_range(text: str) -> slice:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from trackfit.api.batch.job import reconstruct_files
+    from trackfit.api.reconstructing import reconstruct_files
 
     if threading.current_thread() is threading.main_thread():  # a batch system's stop is as orderly as Ctrl-C
         signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -47,8 +47,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _scene(arguments: argparse.Namespace) -> Any:
-    from trackfit.api.reconstruct import reconstruct
-    from trackfit.api.scenes import event_of_files, result_scene
+    from trackfit.api.reading import iterate
+    from trackfit.api.reconstructing import reconstruct
+    from trackfit.api.result import read_result
+    from trackfit.display.gathering import find_event
     from trackfit.display.scene import bare_scene, one_event, true_scene
     from trackfit.io.detector_input import load_detector
     from trackfit.io.results.tables import read_meta, read_tables
@@ -61,17 +63,17 @@ def _scene(arguments: argparse.Namespace) -> Any:
     if "labels" in stored["tables"]:
         if reconstructs or (any(options.values()) and not arguments.hits):
             raise TrackfitError(f"{path} is a result, with its own detector and settings. Leave those options out.")
-        tables, meta = read_tables(path)
-        event = int(one_event(tables["labels"], event).events[0])
-        hits = event_of_files(arguments.hits, event, options) if arguments.hits else None
-        return result_scene(tables, meta, load_detector(meta["detector"]), hits, event)
+        reco = read_result(path)
+        event = int(one_event(reco.tables["labels"], event).events[0])
+        if arguments.hits:
+            reco.hit_table = find_event(iterate(arguments.hits, **options), event, arguments.hits[0])
+        return reco._scene(event)
     if arguments.hits:
         raise TrackfitError(f"--hits goes with a result of reconstruct, and {path} is not one.")
     if "truth" in stored["tables"] and not reconstructs and not any(options.values()):
         tables, meta = read_tables(path)
         return true_scene(tables, load_detector(meta["detector"]), event)
-    hits = event_of_files([arguments.file], event, options)
+    hits = find_event(iterate(arguments.file, **options), event, arguments.file)
     if not reconstructs:
         return bare_scene(hits, None, event)
-    reco = reconstruct(hits, **physics)
-    return result_scene(reco.tables, reco.meta, reco.detector, hits, event)
+    return reconstruct(hits, **physics)._scene(event)

@@ -24,9 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from trackfit.api.simulate import GENERATORS, Job, simulation_writer
+    from trackfit.api.simulating import plan_production, simulation_writer
     from trackfit.core.threads import count_workers, map_threaded
     from trackfit.io.results.tables import encode
+    from trackfit.simulation.production import GENERATORS
 
     if arguments.first and arguments.events is None:
         raise TrackfitError("--first needs --events, to say how many events follow.")
@@ -34,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.first and events >= 0:
         events = range(arguments.first, arguments.first + events)
     generators = {name: _keys(getattr(arguments, name)) for name in GENERATORS}
-    job = Job(arguments.detector, events, arguments.seed, generators, arguments.particles, arguments.noise)
+    job = plan_production(arguments.detector, events, arguments.seed, generators, arguments.particles, arguments.noise)
 
     def simulate_piece(piece: Any) -> tuple[Any, int, int]:
         tables = job.run(piece)

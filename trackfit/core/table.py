@@ -74,6 +74,9 @@ class Table:
         )
 
 
-def concatenate_tables(runs: Sequence[dict[str, Table]]) -> dict[str, Table]:
+Tables = dict[str, Table]  # by name, all of the same events
+
+
+def concatenate_tables(runs: Sequence[Tables]) -> Tables:
     """Join the like-named tables of consecutive runs of events."""
     return {name: Table.concatenate([run[name] for run in runs]) for name in runs[0]}

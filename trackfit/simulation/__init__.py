@@ -1,1 +1,1 @@
-"""Particle generators, detector response, and comparison with the truth."""
+"""Particle generators, and the response of the detector."""

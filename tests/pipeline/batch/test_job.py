@@ -12,7 +12,7 @@ import uproot
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import trackfit as tf
-from trackfit.api.batch.task import Task
+from trackfit.pipeline.batch.task import Task
 
 EVENTS = 24
 

@@ -1,4 +1,4 @@
-"""The work on one chunk of a run, which a thread or a cluster's worker does: read, reconstruct, encode."""
+"""The work on one chunk of a run, which a thread or a cluster's worker does: read, compute, encode."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -7,26 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from trackfit.api.batch.summary import PROBLEMS_SHOWN
-from trackfit.api.checks import refuse_failed_run
-from trackfit.api.reconstruct import run_unchecked
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.core.units import NOISE
-from trackfit.detector.description import Detector
 from trackfit.io.events.chunks import Chunk
 from trackfit.io.events.sources import Source
 from trackfit.io.results.checkpoints import Finished
 from trackfit.io.results.tables import encode, schema_of
+from trackfit.pipeline.batch.summary import PROBLEMS_SHOWN
+from trackfit.pipeline.computation import Computation
 
 Order = tuple[Chunk | None, int]  # a chunk, or None if it is already done, and the threads it may use
 
 
 @dataclass(frozen=True)
 class Task:
-    detector: Detector
-    sigma: float | None
-    membership: str
+    computation: Computation
     output: Path
 
     def run(self, order: Order) -> Finished | None:
@@ -37,11 +32,10 @@ class Task:
         source = chunk.parts[0].catalogue.source
         own = Table(hits.events, hits.offsets, {key: hits[key] for key in hits.columns if key not in source.types})
         where = source.name + (" and the files after it" if len(chunk.parts) > 1 else "")
-        result = run_unchecked(own, self.detector, None, self.sigma, self.membership, None, threads, True)
-        tables = result.tables
-        report = _tally(tables) | {"where": where, "meta": result.meta, "refusal": None}
+        tables = self.computation.run(own, threads)
+        report = _tally(tables, self.computation.totals(tables)) | {"where": where, "refusal": None}
         try:
-            refuse_failed_run(own, tables, self.detector)
+            self.computation.refuse_failed_run(own, tables)
         except TrackfitError as error:
             report["refusal"] = f"{where}: {error}"
         tables["events"].columns.update(chunk.origins())
@@ -64,14 +58,9 @@ def _reused(source: Source) -> Source:
     return source
 
 
-def _tally(tables: dict[str, Table]) -> dict[str, Any]:
-    events, labels = tables["events"], tables["labels"]["track_id"]
+def _tally(tables: dict[str, Table], totals: dict[str, int]) -> dict[str, Any]:
+    events = tables["events"]
     troubled = np.flatnonzero(events["problem"])
-    counts = {
-        "events": len(events),
-        "hits": len(labels),
-        "hits_on_tracks": int(np.count_nonzero(labels != NOISE)),
-        "problems": len(troubled),
-    } | {name: int(tables[name].offsets[-1]) for name in ("tracks", "vertices") if name in tables}
+    counts = {"events": len(events), "hits": int(tables["labels"].offsets[-1]), "problems": len(troubled)}
     examples = [f"event {events.events[place]}: {events['problem'][place]}" for place in troubled[:PROBLEMS_SHOWN]]
-    return {"counts": counts, "examples": examples}
+    return {"counts": counts | totals, "examples": examples}

@@ -1,6 +1,7 @@
 """What a run over files says about itself, during and after."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,15 +13,12 @@ PROBLEMS_SHOWN = 3
 
 
 @dataclass(repr=False)
-class RunSummary:
-    """The totals of `reconstruct_files`."""
+class RunSummary(ABC):
+    """The totals of a job. A subclass has a field for each of its computation's own totals."""
 
     output: str
     events: int = 0
     hits: int = 0
-    hits_on_tracks: int = 0
-    tracks: int = 0
-    vertices: int = 0
     problems: int = 0  # events that had one
     first_problems: list[str] = field(default_factory=list)
     resumed_events: int = 0  # taken over from an interrupted run
@@ -33,19 +31,31 @@ class RunSummary:
         self.resumed_events += resumed * report["counts"]["events"]
         self.first_problems = (self.first_problems + report["examples"])[:PROBLEMS_SHOWN]
 
+    @abstractmethod
+    def findings(self) -> str:
+        """What was found, in a few words."""
+
     def __repr__(self) -> str:
-        lines = [
-            f"{counted(self.events, 'event')} with {counted(self.hits, 'hit')}: {counted(self.tracks, 'track')} and "
-            f"{counted(self.vertices, 'vertex', 'vertices')}; {self.hits_on_tracks / max(self.hits, 1):.1%} of the "
-            "hits are on tracks.",
-            *self.notes,
-        ]
+        lines = [f"{counted(self.events, 'event')} with {counted(self.hits, 'hit')}: {self.findings()}.", *self.notes]
         if self.resumed_events:
             lines.append(f"Resumed: {counted(self.resumed_events, 'event')} came from an interrupted run.")
         if self.problems:
             lines.append(f"{counted(self.problems, 'event')} had a problem (column `problem` of the table `events`):")
             lines += [f"  {problem}" for problem in self.first_problems]
         return "\n".join([*lines, f"Wrote {self.output} in {self.seconds:.1f} s."])
+
+
+@dataclass(repr=False)
+class TrackSummary(RunSummary):
+    """The totals of `reconstruct_files`."""
+
+    hits_on_tracks: int = 0
+    tracks: int = 0
+    vertices: int = 0
+
+    def findings(self) -> str:
+        found = f"{counted(self.tracks, 'track')} and {counted(self.vertices, 'vertex', 'vertices')}"
+        return f"{found}; {self.hits_on_tracks / max(self.hits, 1):.1%} of the hits are on tracks"
 
 
 @contextmanager

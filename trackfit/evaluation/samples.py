@@ -35,6 +35,11 @@ class Sample:
     events: Ints | None  # known for trackfit's own output, which also lists every hit
     rule: dict[str, Any] = field(default_factory=RULE.copy)
 
+    @property
+    def populations(self) -> list[str]:
+        """The named sets of a truth's particles: each has a column in_NAME."""
+        return [name.removeprefix("in_") for name in self.frames["particles"] if name.startswith("in_")]
+
 
 def paired_samples(reco: Any, truth: Any) -> tuple[Sample, Sample]:
     """The result and the truth of the same events. The truth always has particles, in at least one population."""

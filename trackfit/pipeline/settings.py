@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from trackfit.api.arguments import MEMBERSHIPS, as_choice
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
@@ -13,10 +12,6 @@ from trackfit.detector.loading import DetectorLike
 from trackfit.io.detector_input import load_detector
 
 FieldLike = float | Sequence[float]
-
-
-def is_fuzzy(membership: str) -> bool:
-    return as_choice("membership", membership, MEMBERSHIPS) == "fuzzy"
 
 
 def with_field(detector: DetectorLike, field: FieldLike | None) -> Detector:

@@ -13,9 +13,7 @@ import awkward as ak
 import numpy as np
 
 from trackfit.api.arguments import as_count
-from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.core.maths.random import RandomStreams
 from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import run_threaded
 from trackfit.detector.description import Detector
@@ -28,21 +26,12 @@ from trackfit.io.detector_input import load_detector
 from trackfit.io.events.memory import hits_to_awkward
 from trackfit.io.particle_input import particle_columns
 from trackfit.io.results.tables import encode, format_of, read_meta, schema_of, writing
-from trackfit.simulation.events import simulate_events
-from trackfit.simulation.generators import default_generator, generate
-from trackfit.simulation.given import given_particles, particle_table
+from trackfit.simulation.given import particle_table
+from trackfit.simulation.production import Events, Production, Settings, with_source
 from trackfit.simulation.truth import RULE
-from trackfit.simulation.world import World, world_of
+from trackfit.simulation.world import world_of
 
-PARTICLES_PER_PIECE = 8_000
 MAX_EVENTS = 100_000_000
-GENERATORS = ("gun", "collisions", "cosmics")
-# A key of one set displaces the detector's keys of the other sets in its line.
-RIVAL_KEYS = (({"momentum"}, {"pt"}, {"kinetic_energy"}), ({"eta", "phi"}, {"direction", "divergence"}))
-AIMING_KEYS = {"eta", "phi", "direction"}  # a gun that the user aims takes nothing from the automatic one
-
-Settings = Mapping[str, Any]
-Events = range | Ints
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -155,85 +144,42 @@ def simulate(
     Scattering and straggling are Gaussian. There are no nuclear interactions, bremsstrahlung or merged hits, and only
     K0S and Lambda decay. An event may have up to 2,000,000 particles. See docs/simulation.md.
     """
-    job = Job(detector, events, seed, {"gun": gun, "collisions": collisions, "cosmics": cosmics}, particles, noise)
-    parts = run_threaded(job.run, job.pieces(), workers)
-    return Simulation(concatenate_tables(parts), job.detector, job.seed)
+    generators = {"gun": gun, "collisions": collisions, "cosmics": cosmics}
+    production = plan_production(detector, events, seed, generators, particles, noise)
+    parts = run_threaded(production.run, production.pieces(), workers)
+    return Simulation(concatenate_tables(parts), production.detector, production.seed)
 
 
-class Job:
-    """The checked arguments of `simulate`. The command runs its pieces a few at a time."""
-
-    detector: Detector
-    seed: int
-    world: World
-    given: Table | None
-    events: Events
-
-    def __init__(
-        self,
-        detector: DetectorLike,
-        events: int | Iterable[int] | None,
-        seed: int,
-        generators: Mapping[str, Settings | None],
-        particles: Any,
-        noise: float | None,
-    ) -> None:
-        self.seed = as_count("seed", seed, 0)
-        chosen = {name: keys for name, keys in generators.items() if keys is not None}
-        for name, keys in chosen.items():
-            if not isinstance(keys, Mapping):
-                raise TrackfitError(f"{name} takes a dict of keys, or {{}} for the defaults, not {keys!r}.")
-        if chosen and particles is not None:
-            raise TrackfitError(f"Give either particles or {next(iter(chosen))}, not both.")
-        self.detector = load_detector(detector)
-        self.world = world_of(self.detector)
-        self.given = None if particles is None else particle_table(particle_columns(particles))
-        if events is None and self.given is not None:
-            is_jagged = isinstance(particles, ak.Array) and particles.ndim > 1 and "event" not in particles.fields
-            events = len(particles) if is_jagged else self.given.events  # an empty list is an event too
-        self.events = _event_numbers(events)
-
-        source = self.detector.source.model_dump(exclude_none=True)
-        own = {name: source.pop(name) for name in GENERATORS if name in source}
-        if self.given is None:
-            if not own and not AIMING_KEYS & set(chosen.get("gun", ())):
-                own = {
-                    name: keys.model_dump(exclude_none=True)
-                    for name, keys in default_generator(self.detector, self.world).items()
-                }
-            source |= {name: _merged(own.get(name, {}), keys) for name, keys in chosen.items()} or own
-        source |= {} if noise is None else {"noise": noise}
-        if source != self.detector.source.model_dump(exclude_none=True):
-            self.detector = self.detector.changed(source=source)
-
-    def pieces(self) -> list[Events]:
-        """Runs of event numbers that are each worth a call; always at least one."""
-        source = self.detector.source
-        given = 0 if self.given is None else self.given.offsets[-1] / max(len(self.given), 1)
-        size = max(int(PARTICLES_PER_PIECE / max(source.particles_per_event + given + 0.1 * source.noise, 1)), 1)
-        return [self.events[start : start + size] for start in range(0, max(len(self.events), 1), size)]
-
-    def run(self, piece: Events) -> dict[str, Table]:
-        events = np.array(piece, np.int64)
-        streams = RandomStreams.of_events(self.seed, events)
-        if self.given is None:
-            generated = generate(self.detector.source, self.detector, self.world, streams)
-        else:
-            generated = given_particles(self.given, events, streams)
-        return simulate_events(self.detector, self.world, events, streams, generated)
-
-
-def _merged(own: Settings, keys: Settings) -> dict[str, Any]:
-    displaced: set[str] = set()
-    for rivals in RIVAL_KEYS:
-        if any(names & set(keys) for names in rivals):
-            displaced.update(*(names for names in rivals if not names & set(keys)))
-    return {key: value for key, value in own.items() if key not in displaced} | dict(keys)
+def plan_production(
+    detector: DetectorLike,
+    events: int | Iterable[int] | None,
+    seed: int,
+    generators: Mapping[str, Settings | None],
+    particles: Any,
+    noise: float | None,
+) -> Production:
+    """Check the arguments of `simulate`."""
+    seed = as_count("seed", seed, 0)
+    chosen = {name: keys for name, keys in generators.items() if keys is not None}
+    for name, keys in chosen.items():
+        if not isinstance(keys, Mapping):
+            raise TrackfitError(f"{name} takes a dict of keys, or {{}} for the defaults, not {keys!r}.")
+    if chosen and particles is not None:
+        raise TrackfitError(f"Give either particles or {next(iter(chosen))}, not both.")
+    described = load_detector(detector)
+    world = world_of(described)
+    given = None if particles is None else particle_table(particle_columns(particles))
+    if events is None and given is not None:
+        is_jagged = isinstance(particles, ak.Array) and particles.ndim > 1 and "event" not in particles.fields
+        events = len(particles) if is_jagged else given.events  # an empty list is an event too
+    numbers = _event_numbers(events)
+    described = with_source(described, world, chosen if given is None else None, noise)
+    return Production(described, world, numbers, seed, given)
 
 
 def _event_numbers(events: int | Iterable[int] | None) -> Events:
     """A run of numbers stays a range, which takes no memory."""
-    refusal = f"events is a whole count up to {MAX_EVENTS:,} or a list of numbers, none negative; not {events!r}."
+    refusal = f"events is a whole count up to {MAX_EVENTS:,} or numbers from 0 to 2**63 - 1; not {events!r}."
     if events is None or (isinstance(events, Integral) and int(events) >= 0):
         events = range(10 if events is None else int(events))
     if isinstance(events, range):
@@ -243,7 +189,8 @@ def _event_numbers(events: int | Iterable[int] | None) -> Events:
             raise TrackfitError(refusal)
         return events
     numbers = np.array(list(events) if isinstance(events, Iterable) else [-1])
-    if numbers.ndim != 1 or (len(numbers) and (numbers.dtype.kind not in "iu" or numbers.min() < 0)):
+    are_whole = numbers.dtype.kind in "iu" or not len(numbers)
+    if numbers.ndim != 1 or not are_whole or (numbers < 0).any() or (numbers >= 2**63).any():
         raise TrackfitError(refusal)
     if len(np.unique(numbers)) < len(numbers):
         raise TrackfitError("events names an event twice. Give each number once.")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from trackfit.api.settings import FieldLike, require_field, with_sigma
 from trackfit.calibration.detector_inference import infer_detector, tracks_bend
 from trackfit.detector.description import Detector
 from trackfit.detector.writing import to_toml
 from trackfit.io.events.memory import as_hit_table
+from trackfit.pipeline.settings import FieldLike, require_field, with_sigma
 
 TRIAL_FIELD = 2.0  # T; it lets curved tracks be found
 

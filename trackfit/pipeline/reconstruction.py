@@ -1,0 +1,70 @@
+"""From hits to the tables of a reconstruction: find the tracks, fit them, and add the vertices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trackfit import __version__
+from trackfit.core.arrays import Ints
+from trackfit.core.table import Table, Tables
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.pipeline.checks import problems_of, refuse_failed_run
+from trackfit.pipeline.computation import Computation
+from trackfit.pipeline.given_labels import Groups
+from trackfit.pipeline.settings import with_sigma
+from trackfit.tracking.layers.layer_tracking import track_in_layers
+from trackfit.tracking.result_tables import Tracked, noise_labels, result_tables
+from trackfit.vertexing.vertex_finding import vertex_tables
+
+
+@dataclass(frozen=True)
+class Reconstructor(Computation):
+    """Hits that have a column `label` are already grouped, and are only fitted."""
+
+    detector: Detector
+    is_inferred: bool  # the detector was not given
+    sigma: float | None
+    membership: str
+    finds_vertices: bool = True
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        settings = {"sigma": self.sigma, "membership": self.membership, "inferred_detector": self.is_inferred}
+        return {"trackfit_version": __version__, "detector": self.detector.as_dict, "settings": settings}
+
+    def run(self, hits: Table, workers: int | None) -> Tables:
+        return super().run(with_sigma(hits, self.sigma), workers)
+
+    def compute(self, hits: Table) -> Tables:
+        groups = Groups(hits) if "label" in hits else None
+        tracked = self._track(hits, groups.places if groups else None)
+        tables = result_tables(hits, tracked, self.membership == "fuzzy")
+        events = tables["events"]
+        events.columns["problem"] = problems_of(events["n_hits"], events["n_outside"])
+        if groups:
+            tracked.rows["track_id"] = groups.ids
+            for table in (tables[name] for name in ("labels", "memberships") if name in tables):
+                table.columns["track_id"] = groups.ids_of(table["track_id"], table)
+        if self.finds_vertices:
+            tables |= vertex_tables(tracked.rows, tables["tracks"], self.detector)
+        return tables
+
+    def noise_labels(self, hits: Table) -> Table:
+        return noise_labels(hits)
+
+    def refuse_failed_run(self, hits: Table, tables: Tables) -> None:
+        refuse_failed_run(hits, tables, self.detector)
+
+    def totals(self, tables: Tables) -> dict[str, int]:
+        found = {name: int(tables[name].offsets[-1]) for name in ("tracks", "vertices") if name in tables}
+        return found | {"hits_on_tracks": int(np.count_nonzero(tables["labels"]["track_id"] != NOISE))}
+
+    def _track(self, hits: Table, labels: Ints | None) -> Tracked:
+        fuzzy = self.membership == "fuzzy"
+        if self.detector.gas:
+            from trackfit.tracking.gas.gas_tracking import track_in_gas
+
+            return track_in_gas(hits, self.detector, fuzzy, labels)
+        return track_in_layers(hits, self.detector, fuzzy, labels)
