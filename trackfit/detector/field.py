@@ -32,7 +32,7 @@ POINT = np.dtype([("vector", "f8", 3), ("spare", "f8")])  # lanes load four numb
 
 
 class Field(NamedTuple):
-    """The compiled form."""
+    """The magnetic field in the form that kernels read."""
 
     grid: Record
     points: Records  # of a map

@@ -22,11 +22,11 @@ from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePa
 GV_PER_MM = 1e-12  # of 1 V/m
 STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longer of these two
 GAP_IN_STEPS = 12.0
-NO_LOSS = -60.0
+NO_LOSS = -60.0  # the log of a rate of loss that is too small to matter
 NOWHERE = 1e30  # the limits of a gas for which none are given
 
 # The first two rows of the compiled species stand for no particle in particular. The file's own follow.
-LOOSE, FITTED, FIRST_LISTED = range(3)  # a curvature that wanders; a fitted rate of loss
+LOOSE, FITTED, FIRST_LISTED = range(3)  # a curvature that may drift; a fitted rate of loss
 SPECIES = np.dtype(
     [
         ("mass", "f8"),
@@ -49,7 +49,7 @@ MEDIUM = np.dtype(
         ("step", "f8"),
         ("longest_gap", "f8"),
         ("distortion", "f8"),  # rad² per mm
-        ("gain", "f8"),  # charge per GeV; 0 if not known
+        ("gain", "f8"),  # the gas gain, in charge per GeV; 0 if not known
         ("radiation_length", "f8"),
         ("electron_density", "f8"),
         ("electric", "f8", 3),  # GV/mm
@@ -62,7 +62,7 @@ MEDIUM = np.dtype(
 
 
 class Volume(NamedTuple):
-    """The compiled form."""
+    """A gas with its species, field and layers, in the form that kernels read."""
 
     medium: Record
     species: Records
@@ -114,7 +114,7 @@ class Gas(Section):
     spacing: Positive
     distortion: NotNegative = 0.0  # rad by which a straight track seems to turn, at random, over 1 m
     longest_gap: Positive | None = None
-    gain: Positive | None = None  # a hit's charge for each MeV lost
+    gain: Positive | None = None  # the gas gain: a hit's charge for each MeV lost
     material: str = "argon"
     target: bool = False
     species: Annotated[tuple[Species, ...], BeforeValidator(listed)] = ()

@@ -14,8 +14,8 @@ from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS
 
 SMALLEST_BEAM_SIGMA = 1e-4
-DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of level tracks
-STEEP = 0.9  # the y component of the normal of planes that lie level, as in a cosmic-ray stand
+DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of horizontal tracks
+STEEP = 0.9  # the y component of the normal of horizontal planes, as in a cosmic-ray stand
 LONGEST_REACH = 20.0  # mm beyond a layer's stated depth
 
 SETUP = np.dtype(
@@ -24,7 +24,7 @@ SETUP = np.dtype(
         ("beam_center", "f8", 3),
         ("beam_sigma", "f8", 3),  # without a beam, the size of the whole detector
         ("forward", "f8", 3),  # without a beam, the way that tracks are taken to run
-        ("surrounds", "?"),  # and whether those with one end near the centre start there
+        ("surrounds", "?"),  # without a beam, whether a track with one end near the centre starts there
         ("extent", "f8"),  # no layer reaches further than this from the beam's centre
         ("longest_reach", "f8"),
         ("mass", "f8"),
@@ -38,7 +38,10 @@ SETUP = np.dtype(
 
 
 class Geometry(NamedTuple):
-    """Layers stand in stacks, of coaxial cylinders or of parallel discs and planes, each sorted by level."""
+    """Layers stand in stacks, of coaxial cylinders or of parallel discs and planes.
+
+    Each stack is sorted by level, which is a cylinder's radius or a flat layer's position along its normal.
+    """
 
     layers: Records
     stack_starts: Ints
@@ -85,7 +88,7 @@ def build_geometry(
 
 
 def _sorted_stack(rows: Records) -> Records:
-    """Sort by level. Each layer reaches a quarter of the way to its nearest neighbour, which forgives rough figures."""
+    """Sort by level. A layer takes hits up to a quarter of the way to its neighbour, in case its position is rough."""
     rows = rows[np.argsort(rows["level"], kind="stable")]
     gaps = np.abs(rows["level"][:, None] - rows["level"][rows["is_sensitive"]])
     nearest = np.min(gaps, axis=1, where=gaps > 0, initial=np.inf)
@@ -117,7 +120,7 @@ def to_local(layer: Record, position: Vec) -> Local:
 
 @formula
 def mm_per_u(layer: Record, v: float) -> float:
-    """On the surface itself."""
+    """The length of one unit of the first local coordinate, on the surface itself."""
     return where(layer.kind == CYLINDER, layer.level, where(layer.kind == DISC, v, 1.0))
 
 

@@ -29,7 +29,7 @@ CYLINDER, DISC, PLANE = range(3)
 GROUP_KEYS = ("cylinders", "discs", "planes")  # in a detector file
 NO_ID = -1
 PROFILE_BINS = 64
-LEAST_INEFFICIENCY = 0.01  # even a perfect layer loses hits to other tracks and to the tails of the errors
+MIN_INEFFICIENCY = 0.01  # even a perfect layer loses hits to other tracks and to the tails of the errors
 
 # Local coordinates: (azimuth, distance along the axis) on a cylinder, (azimuth, radius) on a disc, (u, v) on a plane.
 # Lanes read four neighbouring numbers at once, so those that are used together stand together.
@@ -113,7 +113,7 @@ class LayerGroup(Section):
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
         rows.thickness = self.thickness + self.support
         rows.support_height = self.support_height if self.support else np.nan
-        rows.hole_cost = -np.log(max(1.0 - self.efficiency, LEAST_INEFFICIENCY))
+        rows.hole_cost = -np.log(max(1.0 - self.efficiency, MIN_INEFFICIENCY))
         rows.second_share = self.thickness / (self.thickness + self.support or 1.0)
         rows.radiation_lengths = rows.thickness / material.radiation_length
         rows.electron_density, rows.excitation = material.electron_density, material.excitation

@@ -1,1 +1,1 @@
-"""A track state, its way through field and material, and the Kalman steps on it."""
+"""Track states, the navigator and the propagator, and the Kalman filter's and smoother's steps."""

@@ -48,11 +48,12 @@ def path_limit_to_beam(geometry: Geometry, state: State) -> float:
 
 @formula
 def typical_qop_squared(typical_momentum: float, typical_pt: float, direction: Vec) -> float:
+    """The (q/p)² of the softer of the typical momentum and the typical pT."""
     return max(1.0 / typical_momentum**2, (1.0 - direction.z**2) / typical_pt**2)
 
 
 @formula
 def scattering_qop_squared(setup: Record, direction: Vec, qop: float, variance: float) -> float:
-    """The (q/p)² with which to scatter: the measured one, or the typical one as far as it is not measured."""
+    """The (q/p)² at which material acts: the measured one, raised by its variance but at most by the typical one."""
     typical = typical_qop_squared(setup.typical_momentum, setup.typical_pt, direction)
     return min(qop * qop + min(variance, typical), 1e4) + 1e-12

@@ -23,7 +23,7 @@ class Helix(NamedTuple):
     sine: float  # of the angle between the track and the field
     cosine: float
     qop: float
-    rate_per_qop: float
+    rate_per_qop: float  # the derivative of `rate` by q/p
     rate: float  # the turn about the axis per mm of path; positive to the left
 
 
@@ -55,6 +55,7 @@ def moved(helix: Helix, path: float) -> State:
 
 @formula
 def moved_with(helix: Helix, path: float, ratios: tuple[float, float, float]) -> State:
+    """`moved`, for a caller that has the `turn_ratios` of the angle at hand."""
     angle, (first, second, _) = helix.rate * path, ratios
     sine, cosine = angle * first, 1.0 - angle * angle * second
     position = shifted(helix.origin, helix.axis, helix.cosine * path)

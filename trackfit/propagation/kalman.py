@@ -1,4 +1,4 @@
-"""The Kalman filter's measurement step, and the smoother's (Bryson-Frazier, which inverts nothing but 2 x 2).
+"""The Kalman filter's update with a hit, and the step of a Bryson-Frazier smoother. Both invert only 2 x 2 matrices.
 
 A hit is a point with an error ellipsoid. It is measured on the plane across the track that contains it, so the same
 formulas serve sensors of any shape and hits in gas.
@@ -25,15 +25,15 @@ class Residual(NamedTuple):
 
     u: float
     v: float
-    lever: float  # how far ahead of the state the hit lies
+    lever: float  # the lever arm: how far ahead of the state the hit lies
 
 
-class Step(NamedTuple):
+class Update(NamedTuple):
     """What the smoother needs to remember of one measurement."""
 
     residual: Residual
     weight: Covariance2  # the inverse of the residual's covariance
-    gain_u: Vector5
+    gain_u: Vector5  # the two columns of the Kalman gain
     gain_v: Vector5
 
 
@@ -67,11 +67,11 @@ def chi2_of(residual: Residual, weight: Covariance2) -> float:
 
 @formula
 def residual_of(state: State, bend: Vec, hit: Vec) -> Residual:
-    """For a hit near the state; `bend` is the track's curvature vector."""
+    """The residual of a hit near the state. `bend` is the track's curvature vector."""
     offset, v = minus(hit, state.position), v_axis(state)
     lever = dot(offset, state.direction)
-    sag = 0.5 * lever * lever
-    return Residual(dot(offset, state.u) - sag * dot(bend, state.u), dot(offset, v) - sag * dot(bend, v), lever)
+    sagitta = 0.5 * lever * lever
+    return Residual(dot(offset, state.u) - sagitta * dot(bend, state.u), dot(offset, v) - sagitta * dot(bend, v), lever)
 
 
 @formula
@@ -93,46 +93,46 @@ def track_errors(c: Matrix5, lever: float) -> Covariance2:
 
 
 @formula
-def updated(state: State, c: Matrix5, residual: Residual, weight: Covariance2) -> tuple[State, Matrix5, Step]:
+def updated(state: State, c: Matrix5, residual: Residual, weight: Covariance2) -> tuple[State, Matrix5, Update]:
     """Take in a hit. `weight` is the inverse of the track's plus the hit's errors."""
+    # `with_u` holds the parameters' covariances with the predicted u, and `k_u` the Kalman gain for its residual.
     with_u, with_v = mixed(1.0, c.u, residual.lever, c.slope_u), mixed(1.0, c.v, residual.lever, c.slope_v)
-    gain_u, gain_v = mixed(weight.uu, with_u, weight.uv, with_v), mixed(weight.uv, with_u, weight.vv, with_v)
-    covariance = _less_outer_products(c, gain_u, with_u, gain_v, with_v)
-    step = Step(residual, weight, gain_u, gain_v)
-    return corrected(state, mixed(residual.u, gain_u, residual.v, gain_v)), covariance, step
+    k_u, k_v = mixed(weight.uu, with_u, weight.uv, with_v), mixed(weight.uv, with_u, weight.vv, with_v)
+    covariance = _less_outer_products(c, k_u, with_u, k_v, with_v)
+    update = Update(residual, weight, k_u, k_v)
+    return corrected(state, mixed(residual.u, k_u, residual.v, k_v)), covariance, update
 
 
 @formula
-def constrained(state: State, c: Matrix5, measures: Vector5, residual: float, variance: float) -> tuple[State, Matrix5]:
-    """Take in a measurement of one combination of the deviations."""
-    nothing, together = Vector5(0.0, 0.0, 0.0, 0.0, 0.0), applied(c, measures)
-    gain = mixed(1.0 / (inner(measures, together) + variance), together, 0.0, nothing)
-    covariance = _less_outer_products(c, gain, together, nothing, nothing)
-    return corrected(state, mixed(residual, gain, 0.0, nothing)), covariance
+def constrained(state: State, c: Matrix5, h: Vector5, residual: float, variance: float) -> tuple[State, Matrix5]:
+    """Take in a measurement of one coordinate, whose derivatives by the five parameters are `h`."""
+    zero, with_h = Vector5(0.0, 0.0, 0.0, 0.0, 0.0), applied(c, h)
+    kalman_gain = mixed(1.0 / (inner(h, with_h) + variance), with_h, 0.0, zero)
+    covariance = _less_outer_products(c, kalman_gain, with_h, zero, zero)
+    return corrected(state, mixed(residual, kalman_gain, 0.0, zero)), covariance
 
 
 @formula
-def smoothed(step: Step, pull: Vector5, information: Matrix5) -> tuple[Vector5, Matrix5, Residual, Covariance2]:
-    """Go back over one measurement.
+def smoothed(update: Update, gradient: Vector5, information: Matrix5) -> tuple[Vector5, Matrix5, Residual, Covariance2]:
+    """Go back over one update of the filter.
 
-    `pull` and `information` are the gradient and the curvature of the later hits' log-likelihood at the state. Returns
-    them with this hit included, the hit's residual from all the other hits, and its inverse covariance.
+    `gradient` and `information` are the first and minus the second derivative, by the state, of the log-likelihood of
+    the hits that the filter took in later. Returns them with this hit included, then the hit's unbiased residual,
+    which is that from all the other hits, and its inverse covariance.
     """
-    residual, w = step.residual, step.weight
-    later_u, later_v = applied(information, step.gain_u), applied(information, step.gain_v)
-    weight = summed(
-        w, Covariance2(inner(step.gain_u, later_u), inner(step.gain_u, later_v), inner(step.gain_v, later_v)), 1.0
-    )
-    force = weighted(residual, w)
-    force_u, force_v = force.u - inner(step.gain_u, pull), force.v - inner(step.gain_v, pull)
-    unbiased = weighted(Residual(force_u, force_v, 0.0), inverse(weight))
+    residual, w, k_u, k_v = update
+    later_u, later_v = applied(information, k_u), applied(information, k_v)
+    weight = summed(w, Covariance2(inner(k_u, later_u), inner(k_u, later_v), inner(k_v, later_v)), 1.0)
+    own = weighted(residual, w)
+    weighted_u, weighted_v = own.u - inner(k_u, gradient), own.v - inner(k_v, gradient)
+    unbiased = weighted(Residual(weighted_u, weighted_v, 0.0), inverse(weight))
 
-    measures_u, measures_v = Vector5(1.0, 0.0, residual.lever, 0.0, 0.0), Vector5(0.0, 1.0, 0.0, residual.lever, 0.0)
-    pull = mixed(1.0, pull, 1.0, mixed(force_u, measures_u, force_v, measures_v))
-    rest_u = mixed(1.0, later_u, -1.0, mixed(weight.uu, measures_u, weight.uv, measures_v))
-    rest_v = mixed(1.0, later_v, -1.0, mixed(weight.uv, measures_u, weight.vv, measures_v))
-    information = _less_outer_products(information, later_u, measures_u, later_v, measures_v)
-    return pull, _less_outer_products(information, measures_u, rest_u, measures_v, rest_v), unbiased, weight
+    h_u, h_v = Vector5(1.0, 0.0, residual.lever, 0.0, 0.0), Vector5(0.0, 1.0, 0.0, residual.lever, 0.0)
+    gradient = mixed(1.0, gradient, 1.0, mixed(weighted_u, h_u, weighted_v, h_v))
+    rest_u = mixed(1.0, later_u, -1.0, mixed(weight.uu, h_u, weight.uv, h_v))
+    rest_v = mixed(1.0, later_v, -1.0, mixed(weight.uv, h_u, weight.vv, h_v))
+    information = _less_outer_products(information, later_u, h_u, later_v, h_v)
+    return gradient, _less_outer_products(information, h_u, rest_u, h_v, rest_v), unbiased, weight
 
 
 @formula

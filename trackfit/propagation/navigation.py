@@ -1,4 +1,4 @@
-"""Find the next layer on a track's path, by walking each stack of layers in the direction of travel."""
+"""The navigator: find the next layer on a track's path, by trying each stack's layers in the direction of travel."""
 
 from math import copysign, inf, pi, sqrt
 from typing import NamedTuple
@@ -17,13 +17,13 @@ NO_LAYER = -1
 SHORTEST_PATH = 1e-6
 
 
-class Shadow(NamedTuple):
+class TransverseCircle(NamedTuple):
     """A track seen along the axis of a stack of cylinders, as a circle."""
 
     radius_squared: float  # of the track's position
-    outward: float  # position . direction
-    spread: float
-    rate: float  # of turning, per mm of path
+    outward: float  # position . direction, which is positive while the radius grows
+    outward_rate: float  # the change of `outward` per mm of path
+    rate: float  # the turn per mm of path
 
 
 @formula
@@ -45,21 +45,21 @@ def next_layer_on(
     current: int,
     limit: float,
     slack: float,
-    goal: int = NO_LAYER,
+    target: int = NO_LAYER,
 ) -> tuple[int, float]:
-    """`next_layer`, for a caller that has the state's helix at hand. No stack is searched from a known `goal` on."""
+    """`next_layer`, for a caller that has the state's helix at hand. A stack's search ends before a known `target`."""
     bend = scaled(helix.left, helix.rate * helix.sine)
     found, limit = broadcast(NO_LAYER, helix.rate), min(pi / max(abs(helix.rate), 1e-12), limit)
     n_stacks, stack = len(starts) - 1, 0
-    # The current stack most likely holds the answer, which then prunes the others.
+    # Start with the current stack. It most likely holds the answer, which then shortens the search in the others.
     while stack < n_stacks and starts[stack + 1] <= largest(current):
         stack += 1
     for _ in range(n_stacks):
         first, stop = starts[stack], starts[stack + 1]
         if layers[first].kind == CYLINDER:
-            layer, limit = _next_cylinder(layers, first, stop, current, goal, state, helix, bend, limit, slack)
+            layer, limit = _next_cylinder(layers, first, stop, current, target, state, helix, bend, limit, slack)
         else:
-            layer, limit = _next_plane(layers, first, stop, current, goal, state, helix, bend, limit, slack)
+            layer, limit = _next_plane(layers, first, stop, current, target, state, helix, bend, limit, slack)
         found = where(layer != NO_LAYER, layer, found)
         stack = stack + 1 if stack + 1 < n_stacks else 0
     return found, limit
@@ -71,29 +71,29 @@ def _next_cylinder(
     first: int,
     stop: int,
     current: int,
-    goal: int,
+    target: int,
     state: State,
     helix: Helix,
     bend: Vec,
     limit: float,
     slack: float,
 ) -> tuple[int, float]:
-    shadow = shadow_of(layers[first], state, bend)
-    step = where(shadow.outward >= 0.0, 1, -1)
-    index = _first_ahead(layers, first, stop, current, sqrt(shadow.radius_squared), step)
-    found, seeking = broadcast(NO_LAYER, limit), (index < stop) & (limit > 0.0)
-    while any_of(seeking):
+    circle = transverse_circle(layers[first], state, bend)
+    stride = where(circle.outward >= 0.0, 1, -1)
+    index = _first_ahead(layers, first, stop, current, sqrt(circle.radius_squared), stride)
+    found, searching = broadcast(NO_LAYER, limit), (index < stop) & (limit > 0.0)
+    while any_of(searching):
         layer = layers[min(max(index, first), stop - 1)]
-        path = where(index >= first, path_to_cylinder(shadow, layer.level, 1.0 * step), inf)
+        path = where(index >= first, path_to_cylinder(circle, layer.level, 1.0 * stride), inf)
         # After its closest approach, a track meets the same cylinders on the way out.
-        turns, seeking = seeking & (path == inf) & (step < 0), seeking & (index != goal) & (path <= limit)
-        if any_of(seeking):
-            position = moved(helix, where(seeking, path, 0.0)).position
-            meets = seeking & (path > SHORTEST_PATH) & _is_inside(layer, position, slack)
-            found, limit, seeking = where(meets, (index, path, False), (found, limit, seeking))
-        step = where(turns, 1, step)
-        index += step
-        seeking = (seeking | turns) & (index < stop)
+        turns, searching = searching & (path == inf) & (stride < 0), searching & (index != target) & (path <= limit)
+        if any_of(searching):
+            position = moved(helix, where(searching, path, 0.0)).position
+            meets = searching & (path > SHORTEST_PATH) & _is_inside(layer, position, slack)
+            found, limit, searching = where(meets, (index, path, False), (found, limit, searching))
+        stride = where(turns, 1, stride)
+        index += stride
+        searching = (searching | turns) & (index < stop)
     return found, limit
 
 
@@ -103,7 +103,7 @@ def _next_plane(
     first: int,
     stop: int,
     current: int,
-    goal: int,
+    target: int,
     state: State,
     helix: Helix,
     bend: Vec,
@@ -111,39 +111,40 @@ def _next_plane(
     slack: float,
 ) -> tuple[int, float]:
     normal = load(layers[first].axis)
-    level, climb, lift = dot(normal, state.position), dot(normal, state.direction), dot(normal, bend)
-    step = where(climb >= 0.0, 1, -1)
-    index = _first_ahead(layers, first, stop, current, level, step)
-    found, seeking = broadcast(NO_LAYER, limit), limit > 0.0
+    level, slope, bending = dot(normal, state.position), dot(normal, state.direction), dot(normal, bend)
+    stride = where(slope >= 0.0, 1, -1)
+    index = _first_ahead(layers, first, stop, current, level, stride)
+    found, searching = broadcast(NO_LAYER, limit), limit > 0.0
     while True:
         layer = layers[min(max(index, first), stop - 1)]
-        path = path_to_plane(layer.level - level, climb, lift)
-        seeking &= (index >= first) & (index < stop) & (index != goal) & (path <= limit)
-        if not any_of(seeking):
+        path = path_to_plane(layer.level - level, slope, bending)
+        searching &= (index >= first) & (index < stop) & (index != target) & (path <= limit)
+        if not any_of(searching):
             return found, limit
-        there, is_rough = moved(helix, where(seeking, path, 0.0)), seeking & (abs(lift) * path > 0.02)
-        if any_of(is_rough):  # the parabola has left the helix
+        there, is_rough = moved(helix, where(searching, path, 0.0)), searching & (abs(bending) * path > 0.02)
+        if any_of(is_rough):  # the parabola is too far from the helix, so take a Newton step
             path += where(is_rough, (layer.level - dot(normal, there.position)) / dot(normal, there.direction), 0.0)
             there = where(is_rough, moved(helix, where(is_rough, path, 0.0)), there)
-        meets = seeking & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, slack)
+        meets = searching & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, slack)
         sideways = rejected(minus(there.position, load(layer.center)), normal)
+        # The search ends once the track has left the stack sideways, or stays within the hole of all its discs.
         leaves = (dot(sideways, sideways) > layer.stack_radius**2) & (dot(sideways, there.direction) > 0.0)
-        if any_of(seeking & not_(meets) & (dot(sideways, sideways) < layer.low_v**2)):
+        if any_of(searching & not_(meets) & (dot(sideways, sideways) < layer.low_v**2)):
             last = rejected(minus(moved(helix, limit).position, load(layer.center)), normal)
             sagitta = 0.125 * norm(bend) * (limit - path) ** 2
             leaves |= max(norm(sideways), norm(last)) + sagitta + slack < layer.stack_bore
         found, limit = where(meets, (index, path), (found, limit))
-        seeking &= not_(meets | leaves)
-        index += step
+        searching &= not_(meets | leaves)
+        index += stride
 
 
 @formula
-def _first_ahead(layers: Records, first: int, stop: int, current: int, level: float, step: int) -> int:
-    """In a stack, for a track that moves up (step 1) or down (-1) from a level."""
+def _first_ahead(layers: Records, first: int, stop: int, current: int, level: float, stride: int) -> int:
+    """The first layer of a stack ahead of a track whose level rises (stride 1) or falls (stride -1)."""
     is_new = (current < first) | (current >= stop)
     if any_of(is_new):
-        return where(is_new, first_above(layers, first, stop, level) + min(step, 0), current + step)
-    return current + step
+        return where(is_new, first_above(layers, first, stop, level) + min(stride, 0), current + stride)
+    return current + stride
 
 
 @formula
@@ -157,30 +158,32 @@ def _is_inside(layer: Record, position: Vec, slack: float) -> bool:
 
 
 @formula
-def shadow_of(cylinder: Record, state: State, bend: Vec) -> Shadow:
+def transverse_circle(cylinder: Record, state: State, bend: Vec) -> TransverseCircle:
     axis = load(cylinder.axis)
     position, heading = rejected(minus(state.position, load(cylinder.center)), axis), rejected(state.direction, axis)
     left, sine_squared = cross(axis, heading), dot(heading, heading)
     rate = dot(left, bend) / max(sine_squared, ALMOST_ZERO)
-    return Shadow(dot(position, position), dot(position, heading), sine_squared + rate * dot(position, left), rate)
+    return TransverseCircle(
+        dot(position, position), dot(position, heading), sine_squared + rate * dot(position, left), rate
+    )
 
 
 @formula
-def path_to_cylinder(shadow: Shadow, radius: float, side: float) -> float:
+def path_to_cylinder(circle: TransverseCircle, radius: float, side: float) -> float:
     """The signed path to where the track crosses a radius outward (side 1) or inward (-1); inf if it never does."""
     # In the tangent of half the turning angle, the crossing solves a quadratic equation.
-    excess = shadow.radius_squared - radius * radius
-    square_term = shadow.spread + 0.25 * excess * shadow.rate**2
-    discriminant = shadow.outward**2 - square_term * excess
+    excess = circle.radius_squared - radius * radius
+    square_term = circle.outward_rate + 0.25 * excess * circle.rate**2
+    discriminant = circle.outward**2 - square_term * excess
     root, crosses = side * sqrt(max(discriminant, 0.0)), discriminant > 0.0
-    near, far = (-side * excess, abs(shadow.outward + root)), (abs(root - shadow.outward), side * square_term)
-    numerator, denominator = where(crosses, where(side * shadow.outward >= 0.0, near, far), (0.0, 1.0))
-    half = arc_length(0.5 * shadow.rate * numerator, denominator, 0.5 * numerator, shadow.rate)
+    near, far = (-side * excess, abs(circle.outward + root)), (abs(root - circle.outward), side * square_term)
+    numerator, denominator = where(crosses, where(side * circle.outward >= 0.0, near, far), (0.0, 1.0))
+    half = arc_length(0.5 * circle.rate * numerator, denominator, 0.5 * numerator, circle.rate)
     return where(crosses, 2.0 * half, inf)
 
 
 @formula
-def path_to_plane(height: float, climb: float, lift: float) -> float:
-    """The path s at which climb s + lift s² / 2 reaches a height; inf if it never does."""
-    discriminant = climb * climb + 2.0 * lift * height
-    return where(discriminant > 0.0, 2.0 * height / (climb + copysign(sqrt(abs(discriminant)), climb)), inf)
+def path_to_plane(height: float, slope: float, bending: float) -> float:
+    """The path s at which slope s + bending s² / 2 reaches a height; inf if it never does."""
+    discriminant = slope * slope + 2.0 * bending * height
+    return where(discriminant > 0.0, 2.0 * height / (slope + copysign(sqrt(abs(discriminant)), slope)), inf)

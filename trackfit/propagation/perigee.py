@@ -30,7 +30,7 @@ def move_to_perigee(state: State, covariance: Matrix5, field: Vec) -> tuple[Stat
 
 @formula
 def _path_to_axis(state: State, field: Vec) -> float:
-    """The path to the closest approach, along the circle that the track's shadow on the xy plane osculates."""
+    """The path to the closest approach, along the circle that the track follows locally in the xy plane."""
     position, direction, bend = state.position, state.direction, curvature(state, field)
     sine_squared = direction.x**2 + direction.y**2
     rate = (direction.x * bend.y - direction.y * bend.x) / max(sine_squared, SMALLEST_SINE**2)
@@ -43,7 +43,7 @@ def _path_to_axis(state: State, field: Vec) -> float:
 
 @formula
 def perigee_parameters(state: State) -> Vector5:
-    """Of a state that is at its perigee."""
+    """The five parameters of a state that is at its perigee."""
     position, direction = state.position, state.direction
     d0 = dot(position, state_at(position, direction, state.qop).u)
     phi = min(max(precise_atan2(direction.y, direction.x), -pi), pi)

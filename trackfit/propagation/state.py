@@ -85,7 +85,7 @@ def applied(matrix: Matrix5, a: Vector5) -> Vector5:
 
 @formula
 def symmetric(u: Vector5, v: Vector5, slope_u: Vector5, slope_v: Vector5, qop: Vector5) -> Matrix5:
-    """The matrix with these rows' upper triangle. The compiler then never computes the lower one."""
+    """The matrix with these rows' upper triangle. The compiler then never computes the lower triangle."""
     return Matrix5(
         u,
         Vector5(u.v, v.v, v.slope_u, v.slope_v, v.qop),
@@ -155,7 +155,7 @@ def added(a: Matrix5, b: Matrix5) -> Matrix5:
 
 @formula
 def widened(covariance: Matrix5, slope_variance: float, qop_variance: float) -> Matrix5:
-    """The covariance after a random kink and a random change of q/p."""
+    """The covariance after scattering and straggling, which add these variances."""
     return symmetric(
         covariance.u,
         covariance.v,
@@ -169,7 +169,7 @@ def widened(covariance: Matrix5, slope_variance: float, qop_variance: float) -> 
 
 @formula
 def scatterer_moved(c: Matrix5, variance: float, lever: float) -> Matrix5:
-    """The covariance if a kink that it already holds happened `lever` mm further along the track."""
+    """The covariance if the scattering that it already holds happened `lever` mm further along the track."""
     offset, mixed_term = variance * lever * lever, -variance * lever
     return symmetric(
         Vector5(c.u.u + offset, c.u.v, c.u.slope_u + mixed_term, c.u.slope_v, c.u.qop),

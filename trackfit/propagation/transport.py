@@ -16,9 +16,10 @@ FORWARD, BACKWARD = 1.0, -1.0  # in time: a reversed state regains the energy th
 STRAGGLING = 0.2  # the width of the energy loss in a thin layer, over its mean
 GRAZING = 0.03  # the smallest cosine of incidence that counts; a flatter track leaves a sensor through its side
 NEGLIGIBLE_ELECTRONS = 0.01  # mol/cm³ times mm, which take about 3 keV
+MAX_LOSS = 0.5  # of the momentum in one layer, so that a particle that would stop there can still be fitted
 MAX_STEPS = 2000  # through a map in one move; only a diverging fit needs more
 # A step through a map is halved while the field changes, or departs from a linear change, by these shares of its peak.
-LARGEST_CHANGE, LARGEST_KINK, MAX_HALVINGS = 0.1, 0.005, 6
+MAX_CHANGE, MAX_NONLINEARITY, MAX_HALVINGS = 0.1, 0.005, 6
 
 
 @formula
@@ -31,18 +32,18 @@ def transport(field: Field, state: State, path: float) -> tuple[State, Matrix5]:
 @routine
 def transport_on(field: Field, state: State, local: Vec, helix: Helix, path: float) -> tuple[State, Matrix5]:
     """`transport`, for a caller that has the field at the state, and its helix, at hand."""
-    jacobian, left = broadcast(diagonal(1.0, 1.0, 1.0, 1.0, 1.0), path), path
+    jacobian, remaining = broadcast(diagonal(1.0, 1.0, 1.0, 1.0, 1.0), path), path
     for steps in range(1, MAX_STEPS + 1):
-        step, moves = left, abs(left) > 0.0
+        step, moves = remaining, abs(remaining) > 0.0
         if not any_of(moves):
             break
         if field.grid.is_map:
-            step, mean, local = _step_in_map(field, state, local, left)
-            step, helix = step if steps < MAX_STEPS else left, helix_of(state, mean)
+            step, mean, local = _step_in_map(field, state, local, remaining)
+            step, helix = step if steps < MAX_STEPS else remaining, helix_of(state, mean)
         one_step = helix_jacobian(helix, state, step)
         further = moved(helix, step), (broadcast(one_step, path) if steps == 1 else chained(one_step, jacobian))
         state, jacobian = where(moves, further, (state, jacobian))
-        left -= step
+        remaining -= step
     return state, jacobian
 
 
@@ -53,8 +54,8 @@ def _step_in_map(field: Field, state: State, start: Vec, path: float) -> tuple[f
     middle = end = field_at(field, shifted(state.position, state.direction, step))
     for halvings in range(MAX_HALVINGS + 1):
         middle = field_at(field, shifted(state.position, state.direction, 0.5 * step))
-        change, kink = minus(end, start), shifted(minus(start, middle), minus(end, middle), 1.0)
-        is_long = max(norm(change) / LARGEST_CHANGE, norm(kink) / LARGEST_KINK) > field.grid.peak
+        change, nonlinearity = minus(end, start), shifted(minus(start, middle), minus(end, middle), 1.0)
+        is_long = max(norm(change) / MAX_CHANGE, norm(nonlinearity) / MAX_NONLINEARITY) > field.grid.peak
         if halvings == MAX_HALVINGS or not any_of(is_long):
             break
         step, end = where(is_long, (0.5 * step, middle), (step, end))
@@ -80,13 +81,13 @@ def cross_material(
     if not any_of(layer.thickness * share != 0.0):
         return state, covariance
     path_factor = share * slant(layer, state)
-    kink = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
-    change = broadcast(0.0, kink)
+    var_scattering = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
+    change = broadcast(0.0, var_scattering)
     slows = (state.qop != 0.0) & (layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS)
     if any_of(slows):
         momentum = 1.0 / sqrt(qop_squared)
+        # The share of the momentum that is lost, by dp = dE / beta.
         lost = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
-        # dp = dE / beta; a particle that would stop is carried on.
-        change = where(slows, state.qop * sense * min(lost, 0.5), 0.0)
+        change = where(slows, state.qop * sense * min(lost, MAX_LOSS), 0.0)
     slowed = State(state.position, state.direction, state.u, state.qop + change)
-    return slowed, widened(covariance, kink, (STRAGGLING * change) ** 2)
+    return slowed, widened(covariance, var_scattering, (STRAGGLING * change) ** 2)

@@ -13,22 +13,22 @@ from trackfit.detector.geometry import Geometry
 from trackfit.propagation.navigation import NO_LAYER, next_layer
 from trackfit.propagation.perigee import move_to_perigee, perigee_parameters
 from trackfit.propagation.state import State, Vector5, diagonal, state_at, store_vector5
-from trackfit.simulation.ionisation import Filling, cross_gas, step_in_gas
+from trackfit.simulation.ionisation import SimulatedGas, cross_gas, step_in_gas
 from trackfit.simulation.motion import advance, onto_surface, safe_step
 from trackfit.simulation.response import HIT, Recorder, cross_layer
-from trackfit.simulation.world import World, whereabouts
+from trackfit.simulation.world import World, locate_in_world
 
 LOOK_AHEAD = 1.25  # layers are sought this many steps ahead, since the paths to them are approximate
 MAX_STEPS = 1_000_000
 USUAL_HITS = 16  # for each particle; only a first guess at the memory
 
 
-def fly(geometry: Geometry, world: World, particles: Records, max_turns: float, filling: Filling | None) -> Records:
+def fly(geometry: Geometry, world: World, particles: Records, max_turns: float, gas: SimulatedGas | None) -> Records:
     """The hits of all particles. Fills in each one's `n_hits` and `perigee`."""
     hits = np.empty(USUAL_HITS * len(particles), HIT)
     count, stream, done = np.zeros(1, np.int64), np.zeros(1, np.uint64), 0
     while True:
-        done = _fly_until_full(geometry, world, particles, done, 2 * pi * max_turns, hits, count, stream, filling)
+        done = _fly_until_full(geometry, world, particles, done, 2 * pi * max_turns, hits, count, stream, gas)
         if done == len(particles):
             return hits[: count[0]]
         hits = np.concatenate([hits, np.empty(len(hits) + particles["n_hits"][done], HIT)], dtype=HIT)
@@ -40,11 +40,11 @@ def _fly_until_full(
     world: World,
     particles: Records,
     first: int,
-    largest_turn: float,
+    max_turn: float,
     hits: Records,
     count: Ints,
     stream: np.ndarray,
-    filling: Filling | None,  # with None, nothing about gas is compiled
+    gas: SimulatedGas | None,  # with None, nothing about gas is compiled
 ) -> int:
     """Returns the first particle whose hits did not fit."""
     for index in range(first, len(particles)):
@@ -55,11 +55,11 @@ def _fly_until_full(
         store_vector5(
             particle.perigee, _true_perigee(geometry, state) if size > 0.0 else Vector5(nan, nan, nan, nan, nan)
         )
-        if filling is not None and filling.volume.medium.is_target and size > 0.0:
+        if gas is not None and gas.volume.medium.is_target and size > 0.0:
             store_vector5(particle.perigee, perigee_parameters(state))  # in a target, at the vertex
         if particle.charge != 0:
             stream[0] = particle.key
-            _follow(geometry, world, state, particle, largest_turn, Recorder(hits, count, index, stream), filling)
+            _follow(geometry, world, state, particle, max_turn, Recorder(hits, count, index, stream), gas)
         particle.n_hits = count[0] - before
         if count[0] > len(hits):
             count[0] = before
@@ -81,11 +81,11 @@ def _follow(
     particle: Record,
     turn_left: float,
     recorder: Recorder,
-    filling: Filling | None,
+    gas: SimulatedGas | None,
 ) -> None:
     layer, has_entered = NO_LAYER, False
     for _ in range(MAX_STEPS):
-        is_outside, is_receding = whereabouts(world, state.position, state.direction)
+        is_outside, is_receding = locate_in_world(world, state.position, state.direction)
         if turn_left <= 1e-9 or is_receding or (is_outside and has_entered):
             return
         has_entered = not is_outside
@@ -94,15 +94,15 @@ def _follow(
         step = min(
             safe_step(geometry, state, field, turn_rate), turn_left / turn_rate, world.radius + world.half_length
         )
-        if filling is not None:
-            step = min(step, step_in_gas(filling, recorder.particle, state))
+        if gas is not None:
+            step = min(step, step_in_gas(gas, recorder.particle, state))
         path = step
         if len(geometry.layers):
             layer, path = next_layer(geometry, state, layer, LOOK_AHEAD * step, 0.0)
         path = step if layer == NO_LAYER else path
 
-        if filling is not None:
-            state, is_moving = cross_gas(filling, state, path, recorder)
+        if gas is not None:
+            state, is_moving = cross_gas(gas, state, path, recorder)
             if not is_moving:
                 return
         else:

@@ -93,8 +93,8 @@ def _daughters(decay: Decay, parents: Records, rows: Ints) -> list[Records]:
     daughters = []
     for name, kind, at_rest in zip(decay.daughters, kinds, (momentum * axis, -momentum * axis), strict=True):
         daughter = new_particles(streams.named(name), parents["event"], [kind])
-        gain = np.sum(boost * at_rest, axis=1) / (gamma + 1.0) + np.hypot(momentum, kind.mass)
-        daughter["position"], daughter["momentum"] = position, at_rest + gain[:, None] * boost
+        boost_factor = np.sum(boost * at_rest, axis=1) / (gamma + 1.0) + np.hypot(momentum, kind.mass)
+        daughter["position"], daughter["momentum"] = position, at_rest + boost_factor[:, None] * boost
         daughter["parent"], daughter["vertex"] = rows, parents["vertex"]
         daughters.append(daughter)
     return daughters

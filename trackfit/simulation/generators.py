@@ -31,11 +31,11 @@ def generate(source: Source, detector: Detector, world: World, events: RandomStr
     """The particles and the primary vertices of all the source's generators."""
     parts = []
     if source.gun:
-        parts.append(_shoot(source.gun, detector, events))
+        parts.append(_from_gun(source.gun, detector, events))
     if source.collisions:
-        parts.append(_collide(source.collisions, detector, events))
+        parts.append(_from_collisions(source.collisions, detector, events))
     if source.cosmics:
-        parts.append(_rain(source.cosmics, world, events))
+        parts.append(_from_cosmics(source.cosmics, world, events))
     if len(parts) == 1:
         return parts[0]
     earlier_vertices = 0
@@ -83,10 +83,10 @@ def default_generator(detector: Detector, world: World) -> dict[str, Gun | Colli
     return {"gun": gun}
 
 
-def _vertices(streams: RandomStreams, events: Ints, center: Vector, spread: Vector) -> Records:
+def _vertices(streams: RandomStreams, events: Ints, center: Vector, sigma: Vector) -> Records:
     vertices = np.zeros(len(streams), VERTEX)
     vertices["event"] = events
-    vertices["position"] = center + np.stack([streams.normal(name) for name in "xyz"], axis=1) * spread
+    vertices["position"] = center + np.stack([streams.normal(name) for name in "xyz"], axis=1) * sigma
     return vertices
 
 
@@ -109,11 +109,11 @@ def _per_unit_pt(streams: RandomStreams, eta: tuple[float, float], phi: tuple[fl
     return np.stack([np.cos(azimuth), np.sin(azimuth), np.sinh(streams.uniform("eta", *eta))], axis=1)
 
 
-def _shoot(gun: Gun, detector: Detector, events: RandomStreams) -> Generated:
-    center, spread = (gun.position, (0.0, 0.0, 0.0)) if gun.position else _beam_spot(detector)
-    vertex_dice, vertex_events = events.spawn("gun", gun.vertices)
-    vertices = _vertices(vertex_dice, vertex_events, center, gun.spread or spread)
-    streams, origins = vertex_dice.spawn("shots", gun.count)
+def _from_gun(gun: Gun, detector: Detector, events: RandomStreams) -> Generated:
+    center, sigma = (gun.position, (0.0, 0.0, 0.0)) if gun.position else _beam_spot(detector)
+    vertex_streams, vertex_events = events.spawn("gun", gun.vertices)
+    vertices = _vertices(vertex_streams, vertex_events, center, gun.spread or sigma)
+    streams, origins = vertex_streams.spawn("shots", gun.count)
     shares: dict[str, float] = {}
     for name in gun.particle:
         for kind in NAMES[name]:
@@ -133,16 +133,16 @@ def _shoot(gun: Gun, detector: Detector, events: RandomStreams) -> Generated:
     return Generated(particles, vertices)
 
 
-def _collide(collisions: Collisions, detector: Detector, events: RandomStreams) -> Generated:
-    vertex_dice, vertex_events = events.spawn("collisions", collisions.pileup)
-    vertices = _vertices(vertex_dice, vertex_events, *_beam_spot(detector))
+def _from_collisions(collisions: Collisions, detector: Detector, events: RandomStreams) -> Generated:
+    vertex_streams, vertex_events = events.spawn("collisions", collisions.pileup)
+    vertices = _vertices(vertex_streams, vertex_events, *_beam_spot(detector))
     parts = []
     for name, mean, shares in (
         ("hadrons", collisions.multiplicity, HADRONS),
         ("k0s", collisions.k0s, {"K0S": 1.0}),
         ("lambdas", collisions.lambdas, {"Lambda": 1.0, "anti-Lambda": 1.0}),
     ):
-        streams, origins = vertex_dice.spawn(name, vertex_dice.poisson(f"number of {name}", mean))
+        streams, origins = vertex_streams.spawn(name, vertex_streams.poisson(f"number of {name}", mean))
         particles = _from_vertices(streams, vertices, origins, shares)
         # Above min_pt, an exponential that turns into a power law, with mean 1 (a Lomax distribution).
         excess = (PT_TAIL - 2.0) * np.expm1(streams.exponential("pt") / (PT_TAIL - 1.0))
@@ -153,7 +153,7 @@ def _collide(collisions: Collisions, detector: Detector, events: RandomStreams) 
     return Generated(np.concatenate(parts, dtype=PARTICLE), vertices)
 
 
-def _rain(cosmics: Cosmics, world: World, events: RandomStreams) -> Generated:
+def _from_cosmics(cosmics: Cosmics, world: World, events: RandomStreams) -> Generated:
     streams, particle_events = events.spawn("cosmics", cosmics.count)
     choice = streams.choice("kind", np.array([COSMIC_CHARGE_RATIO, 1.0]))
     particles = new_particles(streams, particle_events, [KINDS["mu+"], KINDS["mu-"]], choice)
@@ -171,9 +171,9 @@ def _rain(cosmics: Cosmics, world: World, events: RandomStreams) -> Generated:
 
 def _path_out(world: World, offset: Floats, direction: Floats) -> Floats:
     """Along straight lines, from points given relative to the world's centre, to where they leave it."""
-    along, climb = offset @ world.axis, direction @ world.axis
-    outward, sine_squared = np.sum(offset * direction, axis=1) - along * climb, np.maximum(1.0 - climb**2, 1e-12)
+    along, slope = offset @ world.axis, direction @ world.axis
+    outward, sine_squared = np.sum(offset * direction, axis=1) - along * slope, np.maximum(1.0 - slope**2, 1e-12)
     room = world.radius**2 - np.sum(offset**2, axis=1) + along**2
     to_side = (np.sqrt(np.maximum(outward**2 + sine_squared * room, 0.0)) - outward) / sine_squared
-    to_end = (world.half_length - along * np.sign(climb)) / np.maximum(np.abs(climb), 1e-12)
+    to_end = (world.half_length - along * np.sign(slope)) / np.maximum(np.abs(slope), 1e-12)
     return np.minimum(to_side, to_end)

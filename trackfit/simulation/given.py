@@ -15,7 +15,7 @@ from trackfit.simulation.generated import NONE, PARTICLE, VERTEX, Generated
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
-LARGEST_CHARGE = 120
+MAX_CHARGE = 120
 
 
 def particle_table(named: Mapping[str, Any]) -> Table:
@@ -37,7 +37,7 @@ def particle_table(named: Mapping[str, Any]) -> Table:
     if not {"q", "m"} <= set(columns):
         columns = _charges_and_masses(columns["pdg"]) | columns
 
-    _require(np.abs(columns["q"]) <= LARGEST_CHARGE, "its charge is not in units of e")
+    _require(np.abs(columns["q"]) <= MAX_CHARGE, "its charge is not in units of e")
     _require((columns["m"] > 0) | (columns["q"] == 0), "a charged particle needs a mass above 0")
     _require(np.any([columns[name] != 0 for name in MOMENTUM], axis=0), "its momentum is 0")
     _require(columns["event"] >= 0, "its event number is negative")
@@ -94,11 +94,11 @@ def given_particles(table: Table, events: Ints, streams: RandomStreams) -> Gener
     """The table's particles in these events. Primaries of an event that start at one point share a vertex."""
     starts = table.offsets[np.searchsorted(table.events, events)]
     counts = table.offsets[np.searchsorted(table.events, events, side="right")] - starts
-    particle_dice, particle_events = streams.spawn("given", counts)
+    particle_streams, particle_events = streams.spawn("given", counts)
     rows = spans(starts, counts)
 
     particles = np.zeros(len(rows), PARTICLE)
-    particles["event"], particles["key"] = particle_events, particle_dice.keys
+    particles["event"], particles["key"] = particle_events, particle_streams.keys
     is_primary = table["parent"][rows] == NONE
     particles["parent"] = np.where(is_primary, NONE, table["parent"][rows] + offsets_of(counts)[particle_events])
     particles["pdg"], particles["charge"], particles["mass"] = (table[name][rows] for name in ("pdg", "q", "m"))

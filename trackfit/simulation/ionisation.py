@@ -19,13 +19,13 @@ from trackfit.propagation.state import State, Vector5, corrected
 from trackfit.simulation.response import HIT, Recorder, record_hit
 
 AT_REST = 0.05  # mm of range
-LARGEST_LOSS = 0.05  # the share of its momentum that a particle loses in a step
-LEAST_LOSS = 4e-4  # GeV/mm of a minimum-ionising particle, at 1 mol/cm³ of electrons
-CHARGE_SPREAD = 0.3  # of the logarithm of a hit's charge
+MAX_LOSS = 0.05  # the share of its momentum that a particle loses in a step
+MIP_LOSS = 4e-4  # GeV/mm of a minimum-ionising particle, at 1 mol/cm³ of electrons
+SIGMA_LOG_CHARGE = 0.3  # the fluctuation of the logarithm of a hit's charge
 SAME_MASS = 2e-3  # the share within which a particle is one of the file's species, and has its stopping power
 
 
-class Filling(NamedTuple):
+class SimulatedGas(NamedTuple):
     """The gas, with a species for each kind of particle that is simulated."""
 
     volume: Volume
@@ -35,14 +35,14 @@ class Filling(NamedTuple):
     readout: Floats
 
 
-def filling_of(detector: Detector, particles: Records) -> Filling | None:
+def simulated_gas(detector: Detector, particles: Records) -> SimulatedGas | None:
     gas = detector.gas
     if gas is None:
         return None
     kinds, species = np.unique([particles["mass"], np.abs(particles["charge"]).clip(1)], axis=1, return_inverse=True)
     volume = _volume_for(detector, tuple((mass, int(charge)) for mass, charge in kinds.T.tolist()))
-    spread = np.square(gas.resolution), np.square(gas.diffusion)
-    return Filling(volume, FIRST_LISTED + species.ravel(), *spread, np.array(gas.readout or (0.0,)))
+    variances = np.square(gas.resolution), np.square(gas.diffusion)
+    return SimulatedGas(volume, FIRST_LISTED + species.ravel(), *variances, np.array(gas.readout or (0.0,)))
 
 
 @lru_cache(maxsize=16)
@@ -62,52 +62,52 @@ def _species_of(gas: Gas, mass: float, charge: int) -> Species:
 
 
 @formula
-def step_in_gas(filling: Filling, particle: int, state: State) -> float:
-    share, _ = loss_at(filling.volume, filling.species[particle], abs(state.qop))
-    in_gas = filling.volume.medium.is_target or is_read_out(filling.volume.medium, state.position)
-    return min(step_at(filling.volume, state), LARGEST_LOSS / share) if in_gas else step_at(filling.volume, state)
+def step_in_gas(gas: SimulatedGas, particle: int, state: State) -> float:
+    share, _ = loss_at(gas.volume, gas.species[particle], abs(state.qop))
+    in_gas = gas.volume.medium.is_target or is_read_out(gas.volume.medium, state.position)
+    return min(step_at(gas.volume, state), MAX_LOSS / share) if in_gas else step_at(gas.volume, state)
 
 
 @routine
-def cross_gas(filling: Filling, state: State, path: float, recorder: Recorder) -> tuple[State, bool]:
+def cross_gas(gas: SimulatedGas, state: State, path: float, recorder: Recorder) -> tuple[State, bool]:
     """Move by a short path, and leave hits at random along it. Also says whether the particle is still moving."""
-    volume, species, stream = filling.volume, filling.species[recorder.particle], recorder.stream
+    volume, species, stream = gas.volume, gas.species[recorder.particle], recorder.stream
     medium, kind = volume.medium, volume.species[species]
     along = -medium.spacing * log(1.0 - next_uniform(stream))
     while along < path:
         there = advance(volume, species, state, 0.0, along).state
-        position = _smeared(filling, there.position, recorder)
+        position = _smeared(gas, there.position, recorder)
         if is_read_out(medium, position) and (medium.is_target or is_read_out(medium, there.position)):
             loss = energy_loss_at(volume, species, abs(there.qop))
-            fluctuation = exp(CHARGE_SPREAD * next_normals(stream)[0] - 0.5 * CHARGE_SPREAD**2)
+            fluctuation = exp(SIGMA_LOG_CHARGE * next_normals(stream)[0] - 0.5 * SIGMA_LOG_CHARGE**2)
             record_hit(recorder, position, NO_LAYER, medium.gain * loss * medium.spacing * fluctuation)
         along -= medium.spacing * log(1.0 - next_uniform(stream))
     move = advance(volume, species, state, 0.0, path)
-    kink_u, kink_v = next_normals(stream)
+    scatter_u, scatter_v = next_normals(stream)
     straggling, _ = next_normals(stream)
     width, change = sqrt(move.kink_variance), sqrt(move.qop_variance) * straggling
     is_moving = abs(move.state.qop) < 0.999 * kind.stopped_qop
-    return corrected(move.state, Vector5(0.0, 0.0, width * kink_u, width * kink_v, change)), is_moving
+    return corrected(move.state, Vector5(0.0, 0.0, width * scatter_u, width * scatter_v, change)), is_moving
 
 
 @formula
-def _smeared(filling: Filling, position: Vec, recorder: Recorder) -> Vec:
-    drift = abs(position.z - filling.readout[0])
-    for plane in filling.readout:
+def _smeared(gas: SimulatedGas, position: Vec, recorder: Recorder) -> Vec:
+    drift = abs(position.z - gas.readout[0])
+    for plane in gas.readout:
         drift = min(drift, abs(position.z - plane))
     x, y = next_normals(recorder.stream)
     z, _ = next_normals(recorder.stream)
-    across = shifted(position, Vec(x, y, 0.0), sqrt(filling.variances[0] + filling.diffusion[0] * drift))
-    return shifted(across, Vec(0.0, 0.0, z), sqrt(filling.variances[1] + filling.diffusion[1] * drift))
+    across = shifted(position, Vec(x, y, 0.0), sqrt(gas.variances[0] + gas.diffusion[0] * drift))
+    return shifted(across, Vec(0.0, 0.0, z), sqrt(gas.variances[1] + gas.diffusion[1] * drift))
 
 
 def noise_in_gas(detector: Detector, streams: RandomStreams) -> Records:
-    """A hit for each die, uniform in the read-out volume, with about the charge of a fast particle's hit."""
+    """A hit for each stream, uniform in the read-out volume, with about the charge of a fast particle's hit."""
     medium = detector.volume.medium
     radius = np.sqrt(streams.uniform("radius", medium.inner_radius**2, medium.outer_radius**2))
     azimuth, z = streams.uniform("azimuth", -pi, pi), streams.uniform("z", medium.low_z, medium.high_z)
     hits = np.empty(len(streams), HIT)
     hits["position"] = np.column_stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z])
     hits["particle"], hits["layer"] = NOISE, NO_LAYER
-    hits["charge"] = medium.gain * LEAST_LOSS * medium.electron_density * medium.spacing * streams.exponential("charge")
+    hits["charge"] = medium.gain * MIP_LOSS * medium.electron_density * medium.spacing * streams.exponential("charge")
     return hits

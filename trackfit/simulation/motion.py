@@ -1,4 +1,7 @@
-"""Move a particle through the field: exactly where that is uniform, and by Runge-Kutta steps in a map."""
+"""The simulation's stepper: exact in a uniform field, and by Runge-Kutta steps in a map.
+
+Reconstruction crosses a map in pieces of helices, so simulated events are an independent check of it.
+"""
 
 from math import copysign, inf
 
@@ -10,10 +13,10 @@ from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry, normal_at, to_local
 from trackfit.detector.layers import CYLINDER
 from trackfit.propagation.helix import curvature, helix_of, moved
-from trackfit.propagation.navigation import shadow_of
+from trackfit.propagation.navigation import transverse_circle
 from trackfit.propagation.state import State, state_at
 
-LARGEST_TURN = 0.4  # rad in a step, over which the search for layers can be trusted
+MAX_TURN = 0.4  # rad in a step, over which the search for layers can be trusted
 ROUGHEST_STEP, SHORTEST_STEP = 2e-5, 0.01  # in rad and mm; a step's error in angle is some 20 times below its roughness
 OVERSHOOT = 0.2  # mm past a turning point, so that the next step starts on its far side
 ON_SURFACE = 1e-6  # mm
@@ -67,29 +70,29 @@ def onto_surface(field: Field, layer: Record, state: State, height: float) -> tu
     """Move a nearby state to a height above a layer (Newton). If it only grazes that height, leave it and say False."""
     there, path = state, 0.0
     for _ in range(8):
-        miss = height - to_local(layer, there.position).height
-        if abs(miss) < ON_SURFACE:
+        distance = height - to_local(layer, there.position).height
+        if abs(distance) < ON_SURFACE:
             return there, True
-        climb = dot(normal_at(layer, there.position), there.direction)
-        if abs(climb) < 1e-3:
+        slope = dot(normal_at(layer, there.position), there.direction)
+        if abs(slope) < 1e-3:
             break
-        path += miss / climb
+        path += distance / slope
         there = advance(field, state, path)  # always on the same helix, which is then worked out once
     return state, False
 
 
 @routine
 def safe_step(geometry: Geometry, state: State, field: Vec, turn_rate: float) -> float:
-    """How far `next_layer` sees: not far round a bend, nor past the point where the path turns back through a stack."""
+    """The longest step for which the navigator is reliable. It ends just after the path turns back through a stack."""
     if turn_rate == 0.0:
         return geometry.field.grid.longest_step
-    step, bend = min(LARGEST_TURN / turn_rate, geometry.field.grid.longest_step), curvature(state, field)
+    step, bend = min(MAX_TURN / turn_rate, geometry.field.grid.longest_step), curvature(state, field)
     for stack in range(len(geometry.stack_starts) - 1):
         layer = geometry.layers[geometry.stack_starts[stack]]
         if layer.kind == CYLINDER:
-            shadow = shadow_of(layer, state, bend)
-            climb, lift = max(shadow.outward, 0.0), shadow.spread
+            circle = transverse_circle(layer, state, bend)
+            slope, bending = max(circle.outward, 0.0), circle.outward_rate
         else:
-            climb, lift = dot(load(layer.axis), state.direction), dot(load(layer.axis), bend)
-        step = min(step, OVERSHOOT - climb / lift if climb * lift < 0.0 else inf)
+            slope, bending = dot(load(layer.axis), state.direction), dot(load(layer.axis), bend)
+        step = min(step, OVERSHOOT - slope / bending if slope * bending < 0.0 else inf)
     return step

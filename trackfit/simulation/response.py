@@ -17,26 +17,26 @@ from trackfit.propagation.transport import STRAGGLING, energy_loss, slant
 from trackfit.simulation.motion import onto_surface
 
 HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True)
-LARGEST_LOSS = 0.02  # the share of its kinetic energy that a particle loses at one stopping power
+MAX_LOSS = 0.02  # the share of its kinetic energy that a particle may lose before its stopping power is renewed
 AT_REST = 1e-3  # a particle has stopped when a layer leaves it this share of its kinetic energy
 
 
 class Recorder(NamedTuple):
-    """Where one particle's hits go. `tally` runs on past the end of `hits`, which tells the caller to make room."""
+    """Where one particle's hits go. `n_hits` runs on past the end of `hits`, which tells the caller to make room."""
 
     hits: Records
-    tally: Ints
+    n_hits: Ints
     particle: int
     stream: Keys
 
 
 @formula
 def record_hit(recorder: Recorder, position: Vec, layer: int, charge: float) -> None:
-    if recorder.tally[0] < len(recorder.hits):
-        hit = recorder.hits[recorder.tally[0]]
+    if recorder.n_hits[0] < len(recorder.hits):
+        hit = recorder.hits[recorder.n_hits[0]]
         store(hit.position, position)
         hit.particle, hit.layer, hit.charge = recorder.particle, layer, charge
-    recorder.tally[0] += 1
+    recorder.n_hits[0] += 1
 
 
 @routine
@@ -99,8 +99,8 @@ def _pass_material(layer: Record, share: float, state: State, particle: Record, 
     qop = particle.charge / remaining
     radiation_lengths = layer.radiation_lengths * path_factor * particle.charge**2  # as a unit charge would need
     width = sqrt(scattering_variance(1.0 / (momentum * remaining), particle.mass, radiation_lengths))
-    kink_u, kink_v = next_normals(stream)
-    return corrected(state, Vector5(0.0, 0.0, width * kink_u, width * kink_v, qop - state.qop)), True
+    scatter_u, scatter_v = next_normals(stream)
+    return corrected(state, Vector5(0.0, 0.0, width * scatter_u, width * scatter_v, qop - state.qop)), True
 
 
 @formula
@@ -110,7 +110,7 @@ def _slowed(layer: Record, path_factor: float, momentum: float, mass: float) -> 
     at_rest = AT_REST * kinetic
     while path_factor > 0.0:
         loss_per_thickness = energy_loss(layer, 1.0, momentum, mass)
-        part = min(path_factor, LARGEST_LOSS * kinetic / loss_per_thickness)
+        part = min(path_factor, MAX_LOSS * kinetic / loss_per_thickness)
         kinetic, path_factor = kinetic - part * loss_per_thickness, path_factor - part
         if kinetic < at_rest:
             return 0.0

@@ -55,7 +55,7 @@ def world_of(detector: Detector) -> World:
 
 
 @formula
-def whereabouts(world: World, position: Vec, direction: Vec) -> tuple[bool, bool]:
+def locate_in_world(world: World, position: Vec, direction: Vec) -> tuple[bool, bool]:
     """Whether a particle is outside, and whether it is also heading away."""
     offset = minus(position, world.center)
     along, sideways = dot(offset, world.axis), rejected(offset, world.axis)

@@ -1,1 +1,1 @@
-"""Transport, track finding and the final fit."""
+"""Track finding and fitting, in layers and in gas."""

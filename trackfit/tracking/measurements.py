@@ -116,7 +116,7 @@ def _find_layer(geometry: Geometry, position: Vec, volume_id: int, layer_id: int
 
 @formula
 def _level(layer: Record, position: Vec) -> float:
-    """Of a position, in the stack to which the layer belongs."""
+    """A position's radius about a cylinder's axis, or its distance along a flat layer's normal."""
     if layer.kind == CYLINDER:
         return norm(rejected(minus(position, load(layer.center)), load(layer.axis)))
     return dot(position, load(layer.axis))
@@ -143,7 +143,7 @@ def _errors(layers: Records, columns: Columns, place: int, index: int, position:
 
 @formula
 def _ellipsoid(a: Vec, b: Vec, c: Vec) -> Covariance3:
-    """From its three half axes."""
+    """The covariance whose error ellipsoid has these three half axes."""
     x, y, z = Vec(a.x, b.x, c.x), Vec(a.y, b.y, c.y), Vec(a.z, b.z, c.z)
     return Covariance3(dot(x, x), dot(y, y), dot(z, z), dot(x, y), dot(x, z), dot(y, z))
 

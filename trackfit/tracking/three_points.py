@@ -1,4 +1,4 @@
-"""The helix through three points, in closed form: the start of following and of the fit."""
+"""The helix through three points, in closed form: the starting state for the finder's filter and for the fit."""
 
 from math import inf, sqrt
 from typing import NamedTuple
@@ -23,8 +23,8 @@ class Chord(NamedTuple):
     ahead: Vec
     left: Vec
     flat: float  # the step's length across the field
-    rise: float  # and along it
-    behind: float
+    rise: float  # its length along the field
+    behind: float  # how far the third point lies before the step's start
     side: float  # the third point's offset to the left
     lever: float  # that offset per unit of curvature
 
@@ -34,9 +34,9 @@ def chord_of(earlier: Vec, start: Vec, end: Vec, axis: Vec, spare: Vec) -> Chord
     """`spare` is any unit vector across the axis; it stands in for a step that has no length across the field."""
     step, back = minus(end, start), minus(earlier, start)
     rise = dot(step, axis)
-    shadow = shifted(shifted(step, axis, -rise), spare, TINY)
-    flat = norm(shadow)
-    ahead = scaled(shadow, 1.0 / flat)
+    transverse = shifted(shifted(step, axis, -rise), spare, TINY)
+    flat = norm(transverse)
+    ahead = scaled(transverse, 1.0 / flat)
     left = cross(axis, ahead)
     behind, side = -dot(back, ahead), dot(back, left)
     lever = 0.5 * sqrt((behind**2 + side**2) * ((behind + flat) ** 2 + side**2)) + TINY**2
@@ -63,9 +63,9 @@ def bending_axis(field: Vec, direction: Vec) -> Vec:
 
 @routine
 def arc_through(
-    first: Record, middle: Record, last: Record, field: Vec, kink_variance: float, prior_variance: float
+    first: Record, middle: Record, last: Record, field: Vec, var_scattering: float, prior_variance: float
 ) -> tuple[State, Matrix5]:
-    """The state at the last of three hits, and its covariance, given a kink at the middle one and a prior on q/p."""
+    """The state and covariance at the last of three hits, given the middle one's scattering and a prior on q/p."""
     start, end = load(middle.position), load(last.position)
     axis = bending_axis(field, unit(minus(end, start)))
     chord = chord_of(load(first.position), start, end, axis, across(axis))
@@ -77,20 +77,20 @@ def arc_through(
 
     # The first hit's offset from the chord measures q/p.
     ratio, strength = before / length, GEV_PER_TESLA_MM * norm(field)
-    noise = a.uu + b.uu * (1.0 + ratio) ** 2 + c.uu * ratio**2 + kink_variance * before**2
+    noise = a.uu + b.uu * (1.0 + ratio) ** 2 + c.uu * ratio**2 + var_scattering * before**2
     side_per_qop = -strength * chord.lever * length / chord.flat
-    gain = prior_variance * side_per_qop / (prior_variance * side_per_qop**2 + noise)
+    qop_per_side = prior_variance * side_per_qop / (prior_variance * side_per_qop**2 + noise)
     var_qop = prior_variance * noise / (prior_variance * side_per_qop**2 + noise)
 
-    half_turn = min(max(0.5 * gain * side_per_qop * chord.side / chord.lever * chord.flat, -SHARPEST), SHARPEST)
+    half_turn = min(max(0.5 * qop_per_side * side_per_qop * chord.side / chord.lever * chord.flat, -SHARPEST), SHARPEST)
     arc = chord.flat * arc_length(half_turn, sqrt(1.0 - half_turn**2), 1.0, half_turn)
     helix = helix_at_end(chord, end, axis, half_turn, arc)
     qop = -helix.rate / where(strength > 0.0, strength, inf)
 
     # The slope is the chord's, plus half the turn.
     slope_per_qop = -0.5 * strength * chord.flat
-    u_qop = gain * ratio * c.uu
-    chord_qop = (u_qop + gain * (1.0 + ratio) * b.uu) / length
+    u_qop = qop_per_side * ratio * c.uu
+    chord_qop = (u_qop + qop_per_side * (1.0 + ratio) * b.uu) / length
     var_slope = (b.uu + c.uu) / length**2 + slope_per_qop * (2.0 * chord_qop + slope_per_qop * var_qop)
     covariance = symmetric(
         Vector5(c.uu, 0.0, c.uu / length + slope_per_qop * u_qop, 0.0, u_qop),

@@ -11,11 +11,11 @@ from trackfit.tracking.measurements import covariance_of
 
 
 class Bundle(NamedTuple):
-    """A track's entries, from `first` on, name its hits and their memberships from its start to its end."""
+    """An entry pairs a hit's number with its membership. A track has `length` entries from `first` on, in its order."""
 
     hits: Records
-    members: Ints
-    weights: Floats
+    hit_numbers: Ints
+    memberships: Floats
     first: int
     length: int
 
@@ -23,34 +23,34 @@ class Bundle(NamedTuple):
 class Hit(NamedTuple):
     position: Vec
     errors: Covariance3
-    height: float
+    height: float  # above its layer's surface
     layer: int
-    weight: float
+    membership: float
 
 
 @formula
 def next_tracks(tracks: Ints, done: int, count: int) -> int:
-    """As many from a list as there are lanes. The last one repeats to fill them."""
+    """The next tracks of a list, one for each lane. The last track is repeated to fill spare lanes."""
     return tracks[min(lane_numbers(DOUBLE_LANES) + done, count - 1)]
 
 
 @formula
 def entry_at(bundle: Bundle, place: int) -> int:
-    """Places beyond a track's end repeat its last hit."""
+    """The entry of a track's hit at this place. Places beyond its end repeat its last hit."""
     return bundle.first + min(place, bundle.length - 1)
 
 
 @formula
-def weight_at(bundle: Bundle, place: int) -> float:
-    return where(place < bundle.length, bundle.weights[entry_at(bundle, place)], 0.0)
+def membership_at(bundle: Bundle, place: int) -> float:
+    return where(place < bundle.length, bundle.memberships[entry_at(bundle, place)], 0.0)
 
 
 @formula
 def position_at(bundle: Bundle, place: int) -> Vec:
-    return load(bundle.hits[bundle.members[entry_at(bundle, place)]].position)
+    return load(bundle.hits[bundle.hit_numbers[entry_at(bundle, place)]].position)
 
 
 @routine
 def hit_at(bundle: Bundle, entry: int) -> Hit:
-    hit = bundle.hits[bundle.members[entry]]
-    return Hit(load(hit.position), covariance_of(hit), hit.height, hit.layer, bundle.weights[entry])
+    hit = bundle.hits[bundle.hit_numbers[entry]]
+    return Hit(load(hit.position), covariance_of(hit), hit.height, hit.layer, bundle.memberships[entry])

@@ -12,7 +12,7 @@ from trackfit.propagation.beam import path_to_beam
 from trackfit.propagation.helix import curvature, path_to_point
 from trackfit.propagation.kalman import (
     Covariance2,
-    Step,
+    Update,
     chi2_of,
     hit_errors,
     inverse,
@@ -26,30 +26,30 @@ from trackfit.propagation.propagator import PropagatedTrack, cross_layer, helix_
 from trackfit.propagation.state import Matrix5, State, chained, diagonal, scatterer_moved
 from trackfit.propagation.transport import BACKWARD, GRAZING
 from trackfit.tracking.fitting.bundle import Bundle, Hit, entry_at, hit_at
+from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.starting_state import Estimate
 
-LEAST_WEIGHT = 1e-6  # a hit that is left out keeps this much, so that it still gets its residual
-KNOWN_QOP = 0.03  # a share; with a smaller error, the filter's own q/p sets the scattering
+MIN_MEMBERSHIP = 1e-6  # a hit that is left out keeps this much, so that it still gets its residual
 
 
-class Node(NamedTuple):
+class FitNode(NamedTuple):
     """What the filter leaves for the smoother at one hit."""
 
     jacobian: Matrix5  # from the node before
-    step: Step
-    discount: Covariance2  # the hit's own errors minus those with which it was taken in
+    update: Update
+    error_correction: Covariance2  # the hit's own covariance minus the widened one with which it was taken in
     frame: State  # the track's axes, at the hit's position
     layer: int
 
 
-class Tally(NamedTuple):
+class FitQuality(NamedTuple):
     chi2: float
     n_measured: float  # coordinates, each counted with its hit's membership
     n_holes: int
 
 
-class Leg(NamedTuple):
-    """The way to the next hit or, if `to_beam`, from the first hit to the beam."""
+class Destination(NamedTuple):
+    """The next hit. On the way from the first hit to the beam, its layer is NO_LAYER and its position is not used."""
 
     layer: int
     position: Vec
@@ -57,20 +57,20 @@ class Leg(NamedTuple):
 
 
 @formula
-def filter_inward(geometry: Geometry, bundle: Bundle, seed: Estimate, nodes: Floats) -> tuple[Estimate, Tally]:
+def filter_inward(geometry: Geometry, bundle: Bundle, start: Estimate, nodes: Floats) -> tuple[Estimate, FitQuality]:
     """Filter each track from its last hit to the beam, and leave a node at each hit.
 
-    The tracks reach their first hits together, so the shorter ones wait at their seeds until their turn comes.
+    The tracks reach their first hits together, so the shorter ones wait at their starts until their turn comes.
     """
-    longest, estimate, last = largest(bundle.length), seed, bundle.length - 1
-    tally, support_ahead = broadcast((Tally(0.0, 0.0, 0), False), last)
+    longest, estimate, last = largest(bundle.length), start, bundle.length - 1
+    quality, support_ahead = broadcast((FitQuality(0.0, 0.0, 0), False), last)
     hit = hit_at(bundle, bundle.first + last)
     for place in range(longest - 1, -2, -1):
         to_beam, is_under_way = place < 0, place <= last
         target = where(to_beam, NO_LAYER, hit.layer)
         enters = (place == last) | (target != estimate.track.layer)
-        leg = Leg(target, hit.position, (place < last) & (enters | (target == NO_LAYER)))
-        estimate, jacobian, n_holes = _propagate(geometry, estimate, leg, to_beam)
+        destination = Destination(target, hit.position, (place < last) & (enters | (target == NO_LAYER)))
+        estimate, jacobian, n_holes = _propagate(geometry, estimate, destination, to_beam)
         if to_beam:
             break
         following = hit_at(bundle, entry_at(bundle, max(place - 1, 0)))
@@ -81,27 +81,29 @@ def filter_inward(geometry: Geometry, bundle: Bundle, seed: Estimate, nodes: Flo
             estimate = _cross_material(geometry, estimate, 1.0 * (support_ahead & leaves), lever)
         support_ahead &= is_under_way & not_(leaves)
 
-        counted = Tally(tally.chi2 + chi2, tally.n_measured + 2.0 * hit.weight, tally.n_holes + n_holes)
-        estimate, tally = where(is_under_way, (estimate, counted), (seed, tally))
+        counted = FitQuality(quality.chi2 + chi2, quality.n_measured + 2.0 * hit.membership, quality.n_holes + n_holes)
+        estimate, quality = where(is_under_way, (estimate, counted), (start, quality))
         hit = following
-    return estimate, tally
+    return estimate, quality
 
 
 @formula
-def _propagate(geometry: Geometry, estimate: Estimate, leg: Leg, to_beam: bool) -> tuple[Estimate, Matrix5, int]:
+def _propagate(
+    geometry: Geometry, estimate: Estimate, destination: Destination, to_beam: bool
+) -> tuple[Estimate, Matrix5, int]:
     """Go to the destination through the layers on the way. Also returns the Jacobian and the number of holes."""
-    jacobian, n_holes, moves = broadcast((diagonal(1.0, 1.0, 1.0, 1.0, 1.0), 0, True), leg.layer)
+    jacobian, n_holes, moves = broadcast((diagonal(1.0, 1.0, 1.0, 1.0, 1.0), 0, True), destination.layer)
     for steps in range(2 * len(geometry.layers) + 2):
         helix = helix_ahead(estimate.track)
         if to_beam:
             path = where(moves & geometry.setup.has_beam, max(path_to_beam(geometry.setup, helix), 0.0), 0.0)
         else:
-            path = where(moves, path_to_point(helix, leg.position), 0.0)
-        limit = where(leg.may_cross_layers, path, 0.0)
-        step = step_to_next_layer(geometry, estimate.track, helix, limit, 0.0, leg.layer, path)
+            path = where(moves, path_to_point(helix, destination.position), 0.0)
+        limit = where(destination.may_cross_layers, path, 0.0)
+        step = step_to_next_layer(geometry, estimate.track, helix, limit, 0.0, destination.layer, path)
         track, moves = step.track, step.meets_layer
         jacobian = chained(step.jacobian, jacobian) if steps else step.jacobian
-        is_known = track.covariance.qop.qop < (KNOWN_QOP * track.state.qop) ** 2
+        is_known = track.covariance.qop.qop < (FIT.known_qop * track.state.qop) ** 2
         estimate = Estimate(track, where(is_known, track.state.qop**2, estimate.qop_squared))
         if not any_of(moves):
             break
@@ -110,7 +112,7 @@ def _propagate(geometry: Geometry, estimate: Estimate, leg: Leg, to_beam: bool) 
         estimate = _cross_material(geometry, estimate, 1.0 * moves, lever)
         n_holes += moves & layer.is_sensitive
     (state, covariance, field, _), qop_squared = estimate
-    return Estimate(PropagatedTrack(state, covariance, field, leg.layer), qop_squared), jacobian, n_holes
+    return Estimate(PropagatedTrack(state, covariance, field, destination.layer), qop_squared), jacobian, n_holes
 
 
 @formula
@@ -127,7 +129,7 @@ def _enter_sensor(
     layer = geometry.layers[max(hit.layer, 0)]
     lever = _path_to_support(layer, estimate.track.state, hit.height)
     is_behind = support_ahead & (lever <= 0.0)
-    share = where(is_on_layer, where(is_first, 0.0, layer.second_share * hit.weight) + is_behind, 0.0)
+    share = where(is_on_layer, where(is_first, 0.0, layer.second_share * hit.membership) + is_behind, 0.0)
     estimate = _cross_material(geometry, estimate, share, where(share >= 1.0, lever, 0.0))
     return estimate, lever, is_on_layer & support_ahead & not_(is_behind)
 
@@ -156,10 +158,10 @@ def _update(estimate: Estimate, hit: Hit, jacobian: Matrix5, node: Floats) -> tu
     """Take in a hit, fill in its node, and also return its chi2. A membership below 1 widens the hit's errors."""
     (state, covariance, field, layer), qop_squared = estimate
     residual = residual_of(state, curvature(state, field), hit.position)
-    errors, widening = hit_errors(state, hit.errors), 1.0 / max(hit.weight, LEAST_WEIGHT)
+    errors, widening = hit_errors(state, hit.errors), 1.0 / max(hit.membership, MIN_MEMBERSHIP)
     weight = inverse(summed(track_errors(covariance, residual.lever), errors, widening))
     frame = State(hit.position, state.direction, state.u, state.qop)
     state, covariance, update = updated(state, covariance, residual, weight)
-    keep(node, Node(jacobian, update, summed(errors, errors, -widening), frame, hit.layer))
-    chi2 = where(hit.weight > LEAST_WEIGHT, chi2_of(residual, weight), 0.0)
+    keep(node, FitNode(jacobian, update, summed(errors, errors, -widening), frame, hit.layer))
+    chi2 = where(hit.membership > MIN_MEMBERSHIP, chi2_of(residual, weight), 0.0)
     return Estimate(PropagatedTrack(state, covariance, field, layer), qop_squared), chi2

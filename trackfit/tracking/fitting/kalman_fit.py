@@ -1,4 +1,4 @@
-"""The final fit of a bundle of tracks: a Kalman filter in to the beam, and a smoother for the residuals.
+"""The final fit of a bundle of tracks: run the Kalman filter until its momentum has settled, and judge the result.
 
 It starts from the hits alone, with errors so wide that the start does not count, so a refit changes nothing.
 """
@@ -13,8 +13,9 @@ from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import State, reversed_covariance, reversed_state
 from trackfit.tracking.fitting.bundle import Bundle
+from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_filter import filter_inward
-from trackfit.tracking.fitting.starting_state import Estimate, start_of
+from trackfit.tracking.fitting.starting_state import Estimate, starting_estimate
 from trackfit.tracking.track_records import (
     NOT_CONVERGED,
     POOR_CHI2_PER_NDF,
@@ -24,31 +25,29 @@ from trackfit.tracking.track_records import (
     describe_track,
 )
 
-MAX_ITERATIONS = 4
-
 
 @formula
 def fit_bundle(geometry: Geometry, bundle: Bundle, nodes: Floats, row: Record) -> tuple[float, float]:
     """Fill in each track's row, and leave its nodes for the smoother. Returns chi2 and the degrees of freedom."""
-    start, has_momentum, enough_hits = start_of(geometry, bundle, row)
-    for _ in range(MAX_ITERATIONS):
-        filtered, tally = filter_inward(geometry, bundle, start, nodes)
+    start, has_momentum, has_enough_hits = starting_estimate(geometry, bundle, row)
+    for _ in range(FIT.max_iterations):
+        filtered, quality = filter_inward(geometry, bundle, start, nodes)
         end, covariance, field, _layer = filtered.track
         # The three-hit momentum is nearly always close enough for the material and for the linearisation.
-        tolerance = 0.1 * abs(end.qop) + 2.0 * sqrt(covariance.qop.qop)
-        is_rough = has_momentum & not_(abs(end.qop - start.track.state.qop) <= tolerance)
-        if not any_of(is_rough):
+        tolerance = FIT.qop_tolerance * abs(end.qop) + 2.0 * sqrt(covariance.qop.qop)
+        is_unsettled = has_momentum & not_(abs(end.qop - start.track.state.qop) <= tolerance)
+        if not any_of(is_unsettled):
             break
         qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop, covariance.qop.qop)
-        start = where(is_rough, Estimate(_with_qop(start.track, end.qop), qop_squared), start)
+        start = where(is_unsettled, Estimate(_with_qop(start.track, end.qop), qop_squared), start)
 
-    ndf = tally.n_measured - where(has_momentum, 5.0, 4.0)
-    status = where(tally.chi2 > POOR_CHI2_PER_NDF * (ndf + 2.0), POOR_FIT, where(is_rough, NOT_CONVERGED, SOUND))
-    status = where(abs(tally.chi2 + covariance.u.u + covariance.v.v) < inf, status, NOT_CONVERGED)
-    row.status, row.ndf = where(enough_hits, (status, ndf), (TOO_FEW_HITS, max(ndf, 0.0)))
-    row.chi2, row.n_holes = tally.chi2, tally.n_holes
+    ndf = quality.n_measured - where(has_momentum, 5.0, 4.0)
+    status = where(quality.chi2 > POOR_CHI2_PER_NDF * (ndf + 2.0), POOR_FIT, where(is_unsettled, NOT_CONVERGED, SOUND))
+    status = where(abs(quality.chi2 + covariance.u.u + covariance.v.v) < inf, status, NOT_CONVERGED)
+    row.status, row.ndf = where(has_enough_hits, (status, ndf), (TOO_FEW_HITS, max(ndf, 0.0)))
+    row.chi2, row.n_holes = quality.chi2, quality.n_holes
     describe_track(row, reversed_state(end), reversed_covariance(covariance), field, has_momentum)
-    return tally.chi2, ndf
+    return quality.chi2, ndf
 
 
 @formula

@@ -17,15 +17,13 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack, start_track
 from trackfit.propagation.state import State, diagonal, reversed_state, state_at
 from trackfit.propagation.transport import slant
-from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, position_at, weight_at
+from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, membership_at, position_at
+from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.three_points import arc_through
 
-VAGUE = 900.0  # the start's variances over those of the three hits that it comes from
-LEAST_VAGUE, LINEAR_SLOPE = 100.0, 0.04
-KINKS_PER_HIT = 12.0  # and over that of one kink, for each hit of the track
-UNKNOWN_QOP = 1e3  # per GeV
-DISTINCT = 1e-6  # mm between two points
-FIELD_SAMPLES = 8
+UNKNOWN_QOP = 1e3  # the error, per GeV, of a q/p that nothing has measured
+MIN_DISTANCE = 1e-6  # mm, below which two hits count as one point
+FIELD_SAMPLES = 8  # of a map, between the first hit and the last
 TURNING_BACK = 0.5  # a track has made half a turn when the squared distance from its end has fallen by this factor
 
 
@@ -37,49 +35,54 @@ class Estimate(NamedTuple):
 
 
 @routine
-def start_of(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[Estimate, bool, bool]:
+def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[Estimate, bool, bool]:
     """The reversed state at the end of the helix through the track's first, middle and last hits.
 
-    Also whether the hits measure a momentum, and whether they are enough for a fit.
+    Also returns whether the hits measure a momentum, and whether they are enough for a fit.
     """
     first, middle, last = _three_hits(geometry.field, bundle, row)
     span = minus(last.position, first.position)
     field = _mean_field(geometry.field, first.position, span)
     has_middle = (
-        min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position))) > DISTINCT
+        min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position))) > MIN_DISTANCE
     )
     has_momentum = _is_bent(first, last, field)
     bend_at, bending = where(has_momentum & has_middle, (middle, field), (first, Vec(0.0, 0.0, 0.0)))
-    state, rough = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
-    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
+    state, helix_covariance = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
+    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, helix_covariance.qop.qop)
 
-    wander = KINKS_PER_HIT * bundle.length * _kink_at(geometry, middle, unit(span), qop_squared)
+    var_scattering = FIT.start_scatterings * bundle.length * _scattering_at(geometry, middle, unit(span), qop_squared)
     if geometry.field.grid.is_map:  # the true path is no helix
-        wander += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
-    blur = VAGUE * (
+        var_scattering += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
+    var_hits = FIT.start_inflation * (
         first.errors.xx + first.errors.yy + first.errors.zz + last.errors.xx + last.errors.yy + last.errors.zz
     )
-    var_position = blur + 1e-2 * wander * dot(span, span)
-    var_qop = where(has_momentum, min(VAGUE * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2), 0.0)
-    var_slope_u, var_slope_v = _vague(rough.slope_u.slope_u) + wander, _vague(rough.slope_v.slope_v) + wander
+    var_position = var_hits + 1e-2 * var_scattering * dot(span, span)
+    var_qop = where(
+        has_momentum, min(FIT.start_inflation * helix_covariance.qop.qop + state.qop**2, UNKNOWN_QOP**2), 0.0
+    )
+    var_slope_u, var_slope_v = (
+        _inflated_slope(helix_covariance.slope_u.slope_u) + var_scattering,
+        _inflated_slope(helix_covariance.slope_v.slope_v) + var_scattering,
+    )
     covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
 
     start = reversed_state(state), covariance, qop_squared, has_momentum, has_middle | not_(has_momentum)
     anywhere = State(last.position, Vec(-1.0, 0.0, 0.0), Vec(0.0, -1.0, 0.0), 0.0)
-    unknown = anywhere, diagonal(blur, blur, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
-    state, covariance, qop_squared, has_momentum, has_enough_hits = where(norm(span) <= DISTINCT, unknown, start)
+    unknown = anywhere, diagonal(var_hits, var_hits, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
+    state, covariance, qop_squared, has_momentum, has_enough_hits = where(norm(span) <= MIN_DISTANCE, unknown, start)
     layer = hit_at(bundle, bundle.first + bundle.length - 1).layer
     return Estimate(start_track(geometry, state, covariance, layer), qop_squared), has_momentum, has_enough_hits
 
 
 @formula
-def _vague(var_slope: float) -> float:
-    """Given too much freedom, two coarse hits on one layer would swing the filter out of its linear range."""
-    return min(VAGUE * var_slope, max(LINEAR_SLOPE**2, LEAST_VAGUE * var_slope))
+def _inflated_slope(var_slope: float) -> float:
+    """The starting variance of a slope. It is capped so that coarse hits keep the filter in its linear range."""
+    return min(FIT.start_inflation * var_slope, max(FIT.linear_slope**2, FIT.min_slope_inflation * var_slope))
 
 
 @formula
-def _kink_at(geometry: Geometry, hit: Hit, direction: Vec, qop_squared: float) -> float:
+def _scattering_at(geometry: Geometry, hit: Hit, direction: Vec, qop_squared: float) -> float:
     if not any_of(hit.layer != NO_LAYER):
         return broadcast(0.0, qop_squared)
     layer = geometry.layers[max(hit.layer, 0)]
@@ -89,10 +92,13 @@ def _kink_at(geometry: Geometry, hit: Hit, direction: Vec, qop_squared: float) -
 
 @formula
 def _three_hits(field: Field, bundle: Bundle, row: Record) -> tuple[Hit, Hit, Hit]:
-    """The last hit that counts, the first within half a turn of it, and the one farthest from both. Notes the ends."""
+    """The first hit within half a turn of the last, the one farthest from both, and the last. Outliers are skipped.
+
+    Also stores the track's first and last hits in its row.
+    """
     first, last = bundle.length - 1, broadcast(0, bundle.length)
     for place in range(largest(bundle.length)):
-        counts = weight_at(bundle, place) >= 0.5
+        counts = membership_at(bundle, place) >= 0.5
         first, last = where(counts, (min(first, place), place), (first, last))
     last = max(first, last)
     start, end = hit_at(bundle, bundle.first + first), hit_at(bundle, bundle.first + last)
@@ -106,32 +112,34 @@ def _three_hits(field: Field, bundle: Bundle, row: Record) -> tuple[Hit, Hit, Hi
     for place in range(1, largest(last)):
         position = position_at(bundle, place)
         before, after = minus(position, start.position), minus(position, end.position)
-        room = weight_at(bundle, place) * min(dot(before, before), dot(after, after))
-        middle, widest = where((place > first) & (place < last) & (room > widest), (place, room), (middle, widest))
+        clearance = membership_at(bundle, place) * min(dot(before, before), dot(after, after))
+        middle, widest = where(
+            (place > first) & (place < last) & (clearance > widest), (place, clearance), (middle, widest)
+        )
     return start, hit_at(bundle, bundle.first + middle), end
 
 
 @formula
 def _half_a_turn_back(bundle: Bundle, first: int, last: int, end: Hit, axis: Vec) -> int:
-    """The place of the hit opposite the end if the track turns on beyond it, or else `first`."""
+    """The place of the hit opposite the end if the track makes more than half a turn, or else `first`."""
     opposite, diameter, has_turned = broadcast((first, 0.0, False), first)
     for place in range(largest(last) - 1, -1, -1):
         apart = cross(minus(position_at(bundle, place), end.position), axis)
         distance, is_open = dot(apart, apart), (place >= first) & (place < last) & not_(has_turned)
-        turns = (distance < TURNING_BACK * diameter) & (opposite < last - 1) & (weight_at(bundle, place) >= 0.5)
+        turns = (distance < TURNING_BACK * diameter) & (opposite < last - 1) & (membership_at(bundle, place) >= 0.5)
         opposite, diameter = where(is_open & (distance > diameter), (place, distance), (opposite, diameter))
         has_turned |= is_open & turns
-    return where(has_turned & (diameter > VAGUE * dot(axis, axis) * end.errors.xx), opposite, first)
+    return where(has_turned & (diameter > FIT.start_inflation * dot(axis, axis) * end.errors.xx), opposite, first)
 
 
 @formula
 def _is_bent(first: Hit, last: Hit, field: Vec) -> bool:
-    """A track along the field is not, whatever its momentum."""
+    """Whether the field bends the track. It does not if the two hits lie on one field line, within their errors."""
     strength = norm(field)
     along = state_at(field, unit(field), strength)
-    blur = summed(hit_errors(along, first.errors), hit_errors(along, last.errors), 1.0)
+    var_hits = summed(hit_errors(along, first.errors), hit_errors(along, last.errors), 1.0)
     width = norm(cross(minus(last.position, first.position), field))
-    return (strength > 0.0) & (width > 3.0 * strength * sqrt(blur.uu + blur.vv))
+    return (strength > 0.0) & (width > 3.0 * strength * sqrt(var_hits.uu + var_hits.vv))
 
 
 @formula

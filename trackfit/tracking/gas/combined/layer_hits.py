@@ -1,4 +1,4 @@
-"""Continue tracks from the gas into layers: find their hits there, and give each crossing a knot, for one joint fit."""
+"""Continue tracks from the gas into the layers, and find their hits there with the layer finder's Kalman filter."""
 
 from math import inf
 
@@ -26,18 +26,18 @@ from trackfit.tracking.layers.following.queued_tracks import empty_queue
 from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid
 from trackfit.tracking.layers.precision import in_single_precision
 
-HOPELESS = -8.0  # a gain on the layers from which a track does not recover
-SCATTERING = 1.5  # times the variance that the material gives, for its tails
+MIN_TOTAL_GAIN = -8.0  # on the layers; below it the search for a track's hits is given up
+SCATTERING = 1.5  # multiplies the scattering variance, to allow for its tails
 
 
 def find_layer_hits(volume: Volume, geometry: Geometry, spirals: Spirals, hits: Records, offsets: Ints) -> Records:
     """Links from tracks to hits on layers, with `hit` and `track` filled in. Events are those of `offsets`."""
     count = len(spirals.tracks)
-    turned = copied(spirals, np.arange(count), np.ones(count, bool))  # only for the errors at the tracks' far ends
-    fit_knots(volume, turned, 1)
+    reversed_spirals = copied(spirals, np.arange(count), np.ones(count, bool))  # for the errors at the far ends
+    fit_knots(volume, reversed_spirals, 1)
     room = count * min(4 * len(geometry.layers), MAX_HITS)
     found = Candidates(np.zeros(count + 1, np.int64), np.zeros(room, np.int64), np.zeros(room), np.zeros(count))
-    _follow_ends(volume, in_single_precision(geometry), spirals, turned.tracks, hits, offsets, found)
+    _follow_ends(volume, in_single_precision(geometry), spirals, reversed_spirals.tracks, hits, offsets, found)
     weights = np.zeros(found.offsets[-1])
     assign(found, len(hits), HARD, weights)
     won = np.flatnonzero(weights)
@@ -51,7 +51,7 @@ def _follow_ends(
     volume: Volume,
     geometry: Geometry,
     spirals: Spirals,
-    turned: Records,
+    far_ends: Records,
     hits: Records,
     offsets: Ints,
     found: Candidates,
@@ -67,7 +67,7 @@ def _follow_ends(
         for sense in (BACKWARD, FORWARD):
             knot = spirals.knots[track.first if sense == BACKWARD else track.stop - 1]
             state = reversed_state(state_of_knot(knot)) if sense == BACKWARD else state_of_knot(knot)
-            covariance = reversed_covariance(load_matrix5((track if sense == BACKWARD else turned[k]).covariance))
+            covariance = reversed_covariance(load_matrix5((track if sense == BACKWARD else far_ends[k]).covariance))
             # A track that ends deep in the gas was born there, or ended there.
             leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))
             if leaves and track.is_fitted and not (volume.medium.is_target and sense == BACKWARD):
@@ -81,13 +81,13 @@ def _follow_ends(
 
 @formula
 def _follow_end(work: Workspace, state: State, covariance: Matrix5, sense: float) -> None:
-    """Add the hits beyond one end to the only candidate, if they pay. So few tracks come here that one lane will do."""
+    """Add the hits beyond one end of a track, if their total gain is positive. Tracks are few, so one lane is used."""
     setup, candidate = work.geometry.setup, work.candidates[0]
     state = State(minus(state.position, load(setup.origin)), state.direction, state.u, state.qop)
     limit = path_limit_to_beam(work.geometry, state) if sense == BACKWARD else inf
     before, candidate.gain = candidate.count, 0.0
     options = FilterOptions(sense, SCATTERING, LAYER_TUNING.end_cost, inf, False)
     first_lane = lane_numbers(SINGLE_LANES) == 0
-    start = broadcast((0, NO_LAYER, state, covariance, limit, HOPELESS), first_lane)
+    start = broadcast((0, NO_LAYER, state, covariance, limit, MIN_TOTAL_GAIN), first_lane)
     follow(work, options, launch(work, options, 0, first_lane, *start))
     candidate.count = candidate.count if candidate.gain > 0.0 else before

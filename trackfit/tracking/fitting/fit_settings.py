@@ -1,0 +1,32 @@
+"""The tuned constants of the final fit.
+
+They are round values, for which no scan is on record. Each comment says what its value trades off.
+"""
+
+from typing import NamedTuple
+
+
+class FitSettings(NamedTuple):
+    # The starting covariance, in multiples of the variances that three hits give. If it is too narrow, those hits count
+    # twice. If it is too wide, the filter loses digits, and two coarse strips can turn a track by a large angle.
+    start_inflation: float = 900.0
+    min_slope_inflation: float = 100.0  # for slopes, whose starting error otherwise ends at `linear_slope`
+    linear_slope: float = 0.04  # rad, within which the filter is taken to be linear
+    start_scatterings: float = 12.0  # the start also allows for this many layers' scattering for each hit
+
+    # The filter runs again if its q/p differs from the starting one by more than this share plus two sigma. A smaller
+    # share would cost time, and change the scattering by less than Highland's formula is good for.
+    qop_tolerance: float = 0.1
+    max_iterations: int = 4
+    known_qop: float = 0.03  # the relative error below which the filter's own q/p sets the material effects
+
+    # A hit is an outlier above this chi2. That is far out for a Gaussian, because scattering has long tails.
+    outlier_chi2: float = 40.0
+    min_ndf_for_outliers: float = 3.5  # with fewer, the other hits cannot tell which one is wrong
+    hole_gain: float = 3.0  # what a hit gains by sparing its track a hole: about -log of a 5% inefficiency
+    sure_gain: float = 8.0  # for a hit that must stay for now; it gives a fuzzy membership of 0.9997
+    max_rounds: int = 4  # of fits and memberships; a track can lose one outlier between two fits
+    membership_tolerance: float = 0.01  # a smaller change is not worth another fit
+
+
+FIT = FitSettings()
