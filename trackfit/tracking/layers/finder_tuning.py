@@ -27,7 +27,6 @@ class Tuning(NamedTuple):
     window_sigmas: float = 5.0  # the half width of a window, wide because residuals have tails
     max_in_window: int = 64  # the search of a window stops at this many hits, which bounds the time
     hit_margin: float = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
-    edge_tolerance: float = 0.003  # a layer is searched this far beyond its edge, as a share of the detector's extent
     edge_hole_cost: float = 0.3  # of a hole so near a layer's edge that the track may have passed it by
     end_cost: float = 3.5  # the most that holes beyond a track's end cost, since particles stop and decay
     max_holes: int = 2  # in a row

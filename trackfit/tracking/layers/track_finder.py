@@ -12,8 +12,8 @@ from trackfit.core.units import NOISE
 from trackfit.engine.objective import Candidates
 from trackfit.tracking.layers.ambiguity_resolution import label_tracks, noise_cost, resolve_ambiguities
 from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.following.branches import empty_queue
 from trackfit.tracking.layers.following.candidates import CANDIDATE, MAX_HITS, SEED_HITS, Workspace
-from trackfit.tracking.layers.following.queued_tracks import empty_queue
 from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid, occupancy, thin_grid
 from trackfit.tracking.layers.plan.passes import Plan
 from trackfit.tracking.layers.search_pass import BATCH_OVERSHOOT, COUNTS, PassBuffers, batch_size, find_candidates

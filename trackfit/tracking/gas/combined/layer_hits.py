@@ -14,15 +14,16 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_covariance, reversed_state
 from trackfit.propagation.transport import BACKWARD, FORWARD
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.knots import Spirals, copied, state_of_knot
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.layers.finder_tuning import TUNING as LAYER_TUNING
+from trackfit.tracking.layers.following.branches import Limits, empty_queue
 from trackfit.tracking.layers.following.candidates import CANDIDATE, MAX_HITS, Workspace, clear
 from trackfit.tracking.layers.following.combinatorial_filter import FilterOptions, follow, launch
-from trackfit.tracking.layers.following.queued_tracks import empty_queue
 from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid
 from trackfit.tracking.layers.precision import in_single_precision
 
@@ -88,6 +89,7 @@ def _follow_end(work: Workspace, state: State, covariance: Matrix5, sense: float
     before, candidate.gain = candidate.count, 0.0
     options = FilterOptions(sense, SCATTERING, LAYER_TUNING.end_cost, inf, False)
     first_lane = lane_numbers(SINGLE_LANES) == 0
-    start = broadcast((0, NO_LAYER, state, covariance, limit, MIN_TOTAL_GAIN), first_lane)
+    track = start_track(work.geometry, state, covariance, NO_LAYER)
+    start = broadcast((0, track, Limits(limit, MIN_TOTAL_GAIN)), first_lane)
     follow(work, options, launch(work, options, 0, first_lane, *start))
     candidate.count = candidate.count if candidate.gain > 0.0 else before

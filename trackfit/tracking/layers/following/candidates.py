@@ -34,7 +34,7 @@ class Workspace(NamedTuple):
     hits: Records
     grid: Grid
     candidates: Records
-    queue: Floats  # of Track items
+    queue: Floats  # of Branch items
 
 
 @formula

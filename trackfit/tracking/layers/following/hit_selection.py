@@ -9,12 +9,13 @@ from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, lane_
 from trackfit.core.maths.vectors import Vec, dot, load, minus
 from trackfit.detector.geometry import Local, margin, mm_per_u
 from trackfit.engine.objective import plane_gain
-from trackfit.propagation.helix import helix_jacobian, helix_of, moved
+from trackfit.propagation.helix import helix_jacobian, moved
 from trackfit.propagation.kalman import chi2_of, constrained, determinant, inverse, track_errors
-from trackfit.propagation.state import Matrix5, State, added, diagonal, transformed
+from trackfit.propagation.propagator import helix_ahead
+from trackfit.propagation.state import Matrix5, added, diagonal, transformed
 from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.following.branches import Branch, Scattering, with_estimate
 from trackfit.tracking.layers.following.candidates import Workspace, can_take
-from trackfit.tracking.layers.following.queued_tracks import Estimate, Track
 from trackfit.tracking.layers.index.windows import compare, found_at, gather, window_of
 
 
@@ -32,30 +33,29 @@ def beats_hole(gain: float, hole_cost: float) -> bool:
 
 @formula
 def select_hit(
-    work: Workspace, track: Track, jacobian: Matrix5, bend: Vec, beam_miss: float, wanted: bool
-) -> tuple[Choice, Estimate]:
-    """The best hit, and the estimate to update with it: the track's own, unless a wider search found the hit."""
-    estimate = track.estimate
-    point, gain, hole_cost, is_inside = _nearest_hit(work, track, estimate.state, estimate.covariance, bend, wanted)
+    work: Workspace, branch: Branch, jacobian: Matrix5, bend: Vec, beam_miss: float, wanted: bool
+) -> tuple[Branch, Choice]:
+    """The branch and its best hit. If only a wider search finds one, the branch comes back with those wider errors."""
+    point, gain, hole_cost, is_inside = _nearest_hit(work, branch, bend, wanted)
     if beam_miss < inf and any_of(gain > -inf):
         # Near the beam hits are dense, and the beam helps to choose among them. It stays out of the filter.
-        state, covariance = _constrained_to_beam(work.geometry.setup, track, beam_miss)
-        rival = _nearest_hit(work, track, state, covariance, bend, gain > -inf)
+        rival = _nearest_hit(work, _constrained_to_beam(work.geometry.setup, branch, beam_miss), bend, gain > -inf)
         point, gain = where(rival.gain > gain - TUNING.beam_preference, (rival.point, rival.gain), (point, gain))
     is_hole = wanted & (gain < TUNING.hit_margin - hole_cost) & (hole_cost > TUNING.edge_hole_cost)
-    retries = is_hole & (track.gain > TUNING.retry_min_gain)
+    retries = is_hole & (branch.score.gain > TUNING.retry_min_gain)
     if any_of(retries):
-        wider = _after_hard_scatter(estimate, jacobian)
-        rival = _nearest_hit(work, track, wider.state, wider.covariance, bend, retries)
+        wider = _after_hard_scatter(branch, jacobian)
+        rival = _nearest_hit(work, wider, bend, retries)
         net = rival.gain - TUNING.retry_cost
-        point, gain, estimate = where(beats_hole(net, hole_cost), (rival.point, net, wider), (point, gain, estimate))
-    return Choice(point, gain, hole_cost, is_inside), estimate
+        point, gain, branch = where(beats_hole(net, hole_cost), (rival.point, net, wider), (point, gain, branch))
+    return branch, Choice(point, gain, hole_cost, is_inside)
 
 
 @formula
-def _nearest_hit(work: Workspace, track: Track, state: State, covariance: Matrix5, bend: Vec, wanted: bool) -> Choice:
+def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Choice:
     """The hit with the lowest chi2 on the track's layer."""
-    grid, layer, bins = work.grid, work.geometry.layers[track.place.layer], work.grid.layer_bins[track.place.layer]
+    state, covariance, index = branch.track.state, branch.track.covariance, max(branch.track.layer, 0)
+    grid, layer, bins = work.grid, work.geometry.layers[index], work.grid.layer_bins[index]
     window, cosine = window_of(layer, bins, state, track_errors(covariance, 0.0), TUNING.window_sigmas)
     from_edge = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
     found, max_chi2 = gather(grid, bins, window, wanted, TUNING.max_in_window), TUNING.window_sigmas**2
@@ -67,28 +67,31 @@ def _nearest_hit(work: Workspace, track: Track, state: State, covariance: Matrix
         best, lowest, det = where(exists & (chi2 < lowest), (point, chi2, determinant(errors)), (best, lowest, det))
     gain = where(lowest < max_chi2, plane_gain(lowest, det, grid.points[best].density / cosine), -inf)
     for lane in each(gain > -inf):
-        if not can_take(work.candidates[lane_of(track.slot, lane)], lane_of(best, lane)):
+        if not can_take(work.candidates[lane_of(branch.slot, lane)], lane_of(best, lane)):
             gain = where(lane_numbers(SINGLE_LANES) == lane, -inf, gain)
     hole_cost = where(from_edge > 0.5 * window.half_v, layer.hole_cost, TUNING.edge_hole_cost)
     return Choice(best, gain, hole_cost, from_edge > 0.0)
 
 
 @routine
-def _constrained_to_beam(setup: Record, track: Track, beam_miss: float) -> tuple[State, Matrix5]:
-    """The track's state and covariance, given that it meets the beam at the end of its path."""
-    state, path = track.estimate.state, track.place.max_path
-    helix = helix_of(state, track.place.field)
+def _constrained_to_beam(setup: Record, branch: Branch, beam_miss: float) -> Branch:
+    """The branch, given that its track meets the beam at the end of its path."""
+    track, helix, path = branch.track, helix_ahead(branch.track), branch.limits.max_path
     there, sigma = moved(helix, path), load(setup.beam_sigma)
-    variance = beam_miss**2 + track.estimate.var_scatter * path**2
+    variance = beam_miss**2 + branch.scattering.variance * path**2
     variance += (sigma.x * there.u.x) ** 2 + (sigma.y * there.u.y) ** 2 + (sigma.z * there.u.z) ** 2
     miss = dot(minus(load(setup.beam_center), there.position), there.u)
-    return constrained(state, track.estimate.covariance, helix_jacobian(helix, state, path).u, miss, variance)
+    state, covariance = constrained(
+        track.state, track.covariance, helix_jacobian(helix, track.state, path).u, miss, variance
+    )
+    return with_estimate(branch, state, covariance, branch.scattering)
 
 
 @formula
-def _after_hard_scatter(estimate: Estimate, jacobian: Matrix5) -> Estimate:
+def _after_hard_scatter(branch: Branch, jacobian: Matrix5) -> Branch:
     """Allow for a hard scatter or a radiated photon on the last layer, and for twice the scattering from here on."""
-    var_slope = TUNING.retry_scattering * estimate.var_scatter
-    noise = diagonal(0.0, 0.0, var_slope, var_slope, (TUNING.retry_qop_error * estimate.state.qop) ** 2)
-    covariance = added(estimate.covariance, transformed(jacobian, broadcast(noise, var_slope)))
-    return Estimate(estimate.state, covariance, estimate.var_scatter, 2.0 * estimate.scattering)
+    track, var_slope = branch.track, TUNING.retry_scattering * branch.scattering.variance
+    noise = diagonal(0.0, 0.0, var_slope, var_slope, (TUNING.retry_qop_error * track.state.qop) ** 2)
+    covariance = added(track.covariance, transformed(jacobian, broadcast(noise, var_slope)))
+    scattering = Scattering(branch.scattering.variance, 2.0 * branch.scattering.scale)
+    return with_estimate(branch, track.state, covariance, scattering)

@@ -10,9 +10,11 @@ from trackfit.detector.field import field_at
 from trackfit.propagation.beam import path_to_beam
 from trackfit.propagation.helix import Helix, curvature, helix_of, moved, path_to_point
 from trackfit.propagation.kalman import constrained
+from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import Vector5, reversed_covariance, reversed_state
 from trackfit.propagation.transport import BACKWARD, FORWARD
 from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.following.branches import Limits
 from trackfit.tracking.layers.following.candidates import Workspace, append, clear
 from trackfit.tracking.layers.following.combinatorial_filter import FilterOptions, follow, launch
 from trackfit.tracking.layers.following.overlaps import add_overlaps
@@ -79,7 +81,8 @@ def _launch_leg(
     if leg == INWARD:
         _add_overlaps_at(work, slot, seed.middle, helix, var_slope, wanted)
         max_path = path_to_beam(setup, helix) if setup.has_beam else max_path
-    return launch(work, options, size, wanted, slot, points[last].layer, state, covariance, max_path, min_gain)
+    track = start_track(work.geometry, state, covariance, points[last].layer)
+    return launch(work, options, size, wanted, slot, track, Limits(max_path, min_gain))
 
 
 @routine

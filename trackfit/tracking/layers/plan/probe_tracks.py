@@ -10,9 +10,9 @@ from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted, store, u
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, to_local
 from trackfit.detector.surfaces import surface_points, u_limits
-from trackfit.propagation.navigation import NO_LAYER, next_layer
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.propagator import NO_COVARIANCE, helix_ahead, start_track, step_to_next_layer
 from trackfit.propagation.state import state_at
-from trackfit.propagation.transport import transport
 
 N_PROBES = 8000
 MAX_CROSSINGS = 24
@@ -54,24 +54,20 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
     """Each crossing also gets the path so far, and the integrals of the field and of its square along it."""
     for probe in range(len(qops)):
         state = state_at(load(origins[probe]), unit(minus(load(targets[probe]), load(origins[probe]))), qops[probe])
-        layer, count = NO_LAYER, 0
+        track, count = start_track(geometry, state, NO_COVARIANCE, NO_LAYER), 0
         path, integral, field_squared = 0.0, Vec(0.0, 0.0, 0.0), 0.0
         for _ in range(2 * MAX_CROSSINGS):
-            layer, step = next_layer(geometry, state, layer, inf, 0.0)
-            if layer == NO_LAYER or count == MAX_CROSSINGS:
+            start, step = track.state.position, step_to_next_layer(geometry, track, helix_ahead(track), inf, 0.0)
+            if not step.meets_layer or count == MAX_CROSSINGS:
                 break
-            start = state.position
-            state, _jacobian = transport(geometry.field, state, step)
+            track, path, chord = step.track, path + step.path, minus(step.track.state.position, start)
             for sample in range(FIELD_SAMPLES):
-                field = field_at(
-                    geometry.field, shifted(start, minus(state.position, start), (sample + 0.5) / FIELD_SAMPLES)
-                )
-                integral = shifted(integral, field, step / FIELD_SAMPLES)
-                field_squared += dot(field, field) * step / FIELD_SAMPLES
-            path += step
-            if geometry.layers[layer].is_sensitive:
+                field = field_at(geometry.field, shifted(start, chord, (sample + 0.5) / FIELD_SAMPLES))
+                integral = shifted(integral, field, step.path / FIELD_SAMPLES)
+                field_squared += dot(field, field) * step.path / FIELD_SAMPLES
+            if geometry.layers[track.layer].is_sensitive:
                 crossing = crossings[probe, count]
-                crossing.layer, crossing.v = layer, to_local(geometry.layers[layer], state.position).v
+                crossing.layer, crossing.v = track.layer, to_local(geometry.layers[track.layer], track.state.position).v
                 crossing.path, crossing.field[3] = path, field_squared
                 store(crossing.field, integral)
                 count += 1
