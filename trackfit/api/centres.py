@@ -11,11 +11,11 @@ from trackfit.clustering.boundary import Boundary, widest_margin
 from trackfit.clustering.breathing import global_centres
 from trackfit.clustering.cmeans import fuzzy_centres, fuzzy_objective
 from trackfit.clustering.distances import nearest_centres, total_error
-from trackfit.clustering.draws import stream_of
 from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
 from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
+from trackfit.core.maths.random import stream_of
 from trackfit.shapes.labelling import NearestCentre
 
 LLOYD_ITERATIONS, FUZZY_ITERATIONS = 300, 1000

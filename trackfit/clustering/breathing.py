@@ -8,23 +8,23 @@ from math import isqrt
 import numpy as np
 
 from trackfit.clustering.distances import nearest_centres, squared_distance
-from trackfit.clustering.draws import uniform
 from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.random import Keys, next_uniform
 
 MAX_DEPTH = 5  # centres added in a breath
 MAX_ITERATIONS = 300
 ROUGH = 1e-3  # within a breath, Lloyd stops once the squared steps sum to this share of the mean squared error
 PROGRESS = 1e-4  # the share of the objective that a breath must win to be repeated at the same depth
 SMALL_JOB = 270_000  # points x centres x coordinates below which several attempts cost next to nothing
-MAX_ATTEMPTS = 5
+MAX_ATTEMPTS, FEW_POINTS = 5, 30  # with fewer points a breath has little to vary, so the attempts are doubled
 CENTRES_PER_RETRY, MAX_RETRIES = 15, 3  # many centres have many minima, so a depth that failed is tried again
 
 
-def global_centres(points: Floats, weights: Floats, count: int, stream: Ints, start: Floats | None = None) -> Floats:
+def global_centres(points: Floats, weights: Floats, count: int, stream: Keys, start: Floats | None = None) -> Floats:
     """The centres with the lowest weighted sum of squared distances that the search finds."""
-    attempts = min(max(isqrt(SMALL_JOB // (points.size * count)), 1), MAX_ATTEMPTS)
+    attempts = min(max(isqrt(SMALL_JOB // (points.size * count)), 1), MAX_ATTEMPTS) * (1 + (len(points) < FEW_POINTS))
     found = []
     for attempt in range(attempts):
         centres = kmeans_plus_plus(points, weights, count, stream) if start is None or attempt else start.copy()
@@ -34,7 +34,7 @@ def global_centres(points: Floats, weights: Floats, count: int, stream: Ints, st
     return min(found)[2]
 
 
-def _breathe(points: Floats, weights: Floats, centres: Floats, stream: Ints) -> Floats:
+def _breathe(points: Floats, weights: Floats, centres: Floats, stream: Keys) -> Floats:
     count, total = len(centres), weights.sum()
     errors, _ = _errors_and_utilities(points, weights, centres)
     lloyd(points, weights, centres, MAX_ITERATIONS, ROUGH * errors.sum() / total)
@@ -71,14 +71,14 @@ def _errors_and_utilities(points: Floats, weights: Floats, centres: Floats) -> t
 
 
 @kernel
-def _breathe_in(centres: Floats, worst: Ints, offset: float, stream: Ints) -> Floats:
+def _breathe_in(centres: Floats, worst: Ints, offset: float, stream: Keys) -> Floats:
     """Give each of the worst centres a twin close by."""
     grown = np.empty((len(centres) + len(worst), centres.shape[1]), np.float64)
     for axis in range(centres.shape[1]):
         for k in range(len(centres)):
             grown[k, axis] = centres[k, axis]
         for twin in range(len(worst)):
-            grown[len(centres) + twin, axis] = centres[worst[twin], axis] + offset * (uniform(stream) - 0.5)
+            grown[len(centres) + twin, axis] = centres[worst[twin], axis] + offset * (next_uniform(stream) - 0.5)
     return grown
 
 

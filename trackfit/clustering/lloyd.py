@@ -5,13 +5,13 @@ from math import sqrt
 import numpy as np
 
 from trackfit.clustering.distances import BLOCK, load_block, squared_distance, two_nearest
-from trackfit.clustering.draws import uniform
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, routine
+from trackfit.core.maths.random import Keys, next_uniform
 
 
 @kernel
-def kmeans_plus_plus(points: Floats, weights: Floats, count: int, stream: Ints) -> Floats:
+def kmeans_plus_plus(points: Floats, weights: Floats, count: int, stream: Keys) -> Floats:
     """Random starting centres, each a point that is likely to lie far from those before it (k-means++)."""
     centres = np.empty((count, points.shape[1]), np.float64)
     odds = np.empty(len(points), np.float64)
@@ -20,7 +20,7 @@ def kmeans_plus_plus(points: Floats, weights: Floats, count: int, stream: Ints) 
         odds[i] = weights[i]
         total += odds[i]
     for k in range(count):
-        drawn, rest = 0, uniform(stream) * total
+        drawn, rest = 0, next_uniform(stream) * total
         while drawn < len(points) - 1 and rest >= odds[drawn]:
             rest -= odds[drawn]
             drawn += 1

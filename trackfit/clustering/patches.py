@@ -9,6 +9,7 @@ from trackfit.clustering.distances import squared_distance
 from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.random import Keys
 from trackfit.core.maths.sorting import group_by
 
 BRANCHES = 3
@@ -26,7 +27,7 @@ class Patches(NamedTuple):
 
 
 @kernel
-def cut_patches(points: Floats, members: Ints, offsets: Ints, depth: int, stream: Ints) -> Patches:
+def cut_patches(points: Floats, members: Ints, offsets: Ints, depth: int, stream: Keys) -> Patches:
     """Each group members[offsets[g]:offsets[g + 1]] is a patch, and is cut into smaller ones up to `depth` times."""
     room = 2 * len(members) + len(offsets)
     order, leaves = np.empty(len(members), np.int64), np.empty(room, np.int64)
@@ -53,7 +54,7 @@ def cut_patches(points: Floats, members: Ints, offsets: Ints, depth: int, stream
 
 
 @kernel
-def _split(points: Floats, members: Ints, stream: Ints) -> Ints:
+def _split(points: Floats, members: Ints, stream: Keys) -> Ints:
     """Reorder the members by cluster, and return where each cluster starts."""
     size = len(members)
     own, weights = np.empty((size, points.shape[1]), np.float64), np.empty(size, np.float64)

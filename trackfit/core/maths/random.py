@@ -32,9 +32,20 @@ def _as_share(key: Any) -> Any:
     return ((key >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
+def stream_of(seed: int) -> Keys:
+    """A stream is an array that holds one key, which each draw advances."""
+    return np.array([seed % 2**64], np.uint64)
+
+
+def next_uniforms(stream: Keys, count: int) -> Floats:
+    """For Python: the same numbers as so many calls of `next_uniform` give in a kernel."""
+    keys = stream + STRIDE * np.arange(count + 1, dtype=np.uint64)
+    stream[0] = keys[-1]
+    return _as_share(_scrambled(keys[1:]))
+
+
 @formula
 def next_uniform(stream: Keys) -> float:
-    """For kernels. A stream is an array that holds one key, which each draw advances."""
     stream[0] += STRIDE
     return _as_share(_scrambled(stream[0]))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, offsets_of
 from trackfit.core.errors import TrackfitError
+from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.direct.pattern import ObjectiveForm, loss, pattern_kernel, score_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
 
@@ -27,6 +28,7 @@ class VectorObjective:
         self.patterns = [np.ascontiguousarray(self.size * problem.prototype(model).even_steps()) for model in models]
         self.cuts = offsets_of([len(pattern) for pattern in self.patterns])
         self.background = 0.0 if form.noise else -np.inf  # the noise's own score
+        self.seed = int(2**31 * next_uniforms(problem.stream, 1)[0])  # for a library's own generator
         self.pool = np.logaddexp if form.fuzzy else np.maximum
 
     def __call__(self, vectors: Floats) -> Any:
@@ -86,23 +88,23 @@ def optimise(problem: Problem, models: Floats, form: ObjectiveForm, optimiser: s
 
 def _population(objective: VectorObjective) -> Floats:
     """The seeds, and others at every distance from them."""
-    random = objective.problem.random
-    return random.uniform(-1, 1, (POPULATION, objective.cuts[-1])) * np.linspace(0, 1, POPULATION)[:, None] ** 2
+    draws = next_uniforms(objective.problem.stream, POPULATION * objective.cuts[-1]).reshape(POPULATION, -1)
+    return (2.0 * draws - 1.0) * np.linspace(0, 1, POPULATION)[:, None] ** 2
 
 
 def _evolve(objective: VectorObjective, bounds: list[tuple[float, float]]) -> Any:
     from scipy.optimize import differential_evolution
 
     arguments = {"maxiter": GENERATIONS, "tol": 1e-4, "polish": False, "vectorized": True, "updating": "deferred"}
-    start, random = _population(objective), objective.problem.random
-    return differential_evolution(lambda columns: objective(columns.T), bounds, init=start, seed=random, **arguments)
+    start, seed = _population(objective), objective.seed
+    return differential_evolution(lambda columns: objective(columns.T), bounds, init=start, seed=seed, **arguments)
 
 
 def _anneal(objective: VectorObjective, bounds: list[tuple[float, float]]) -> Any:
     from scipy.optimize import dual_annealing
 
-    start, random = np.zeros(len(bounds)), objective.problem.random
-    return dual_annealing(objective, bounds, x0=start, maxfun=ANNEALING_CALLS, no_local_search=True, seed=random)
+    start, seed = np.zeros(len(bounds)), objective.seed
+    return dual_annealing(objective, bounds, x0=start, maxfun=ANNEALING_CALLS, no_local_search=True, seed=seed)
 
 
 def _with_pymoo(name: str) -> Callable[[VectorObjective, list[tuple[float, float]]], Floats]:
@@ -120,7 +122,7 @@ def _with_pymoo(name: str) -> Callable[[VectorObjective, list[tuple[float, float
 
         low, high = np.transpose(bounds)
         algorithm = (ga.GA if name == "genetic" else pso.PSO)(pop_size=POPULATION, sampling=_population(objective))
-        seed = int(objective.problem.random.integers(2**31))
+        seed = objective.seed
         return minimize(Shapes(len(bounds), xl=low, xu=high), algorithm, ("n_gen", GENERATIONS), seed=seed).X
 
     return run

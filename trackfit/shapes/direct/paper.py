@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
+from trackfit.core.maths.random import next_uniforms
 from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
 from trackfit.shapes.models.geometry import distance_kernel
@@ -122,7 +123,7 @@ def with_random_restarts(best: Partition) -> Partition:
         kind = kinds_of(best.models)[k]
         errors = np.delete(best.squares, k, axis=0).min(axis=0) if len(best.models) > 1 else np.ones(problem.count)
         size = problem.shapes[kind].min_points(problem.dimensions) * (1 + problem.shapes[kind].geometry.has_turns)
-        drawn = (errors * problem.weights / problem.random.exponential(size=problem.count)).argsort()[-size:]
+        drawn = (errors * problem.weights / -np.log(next_uniforms(problem.stream, problem.count))).argsort()[-size:]
         models = best.models.copy()
         models[k] = problem.fitted_to(kind, np.arange(problem.count) if attempt == 0 else drawn)
         models[k, REDUNDANT] = best.models[k, REDUNDANT]

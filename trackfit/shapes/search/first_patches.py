@@ -8,7 +8,8 @@ from trackfit.clustering.distances import nearest_centres
 from trackfit.clustering.lloyd import kmeans_plus_plus
 from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.clustering.patches import Patches
-from trackfit.core.arrays import Floats, Ints, offsets_of
+from trackfit.core.arrays import Floats, offsets_of
+from trackfit.core.maths.random import Keys
 from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.tuning import TUNING
@@ -16,7 +17,7 @@ from trackfit.shapes.search.tuning import TUNING
 SEEDINGS = ("kmeans", "cmeans", "mountain")
 
 
-def seed_centres(seeding: str, points: Floats, weights: Floats, count: int, stream: Ints) -> Floats:
+def seed_centres(seeding: str, points: Floats, weights: Floats, count: int, stream: Keys) -> Floats:
     """At most `count` centres."""
     if seeding == "kmeans":
         return global_centres(points, weights, count, stream)

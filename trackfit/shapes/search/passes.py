@@ -4,6 +4,7 @@ import numpy as np
 
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
+from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.models.model import COUNT, SIGMA
 from trackfit.shapes.search.moves import polish
 from trackfit.shapes.search.problem import Problem, kinds_of
@@ -90,7 +91,7 @@ def _from_each_prototype(best: Mixture, labels: Ints) -> list[Floats]:
 def _from_weak_prototypes(best: Mixture, labels: Ints) -> list[Floats]:
     """The pieces of a shape that was missed hide it. Set some weaker prototypes aside, and it stands out."""
     problem = best.problem
-    strengths = best.net_gains() / best.models[:, COUNT] * problem.random.uniform(0.5, 1.5, len(best.models))
+    strengths = best.net_gains() / best.models[:, COUNT] * (0.5 + next_uniforms(problem.stream, len(best.models)))
     strong = strengths > np.sort(strengths)[int(TUNING.weak_share * len(strengths))]
     rest, kept = np.flatnonzero(~np.append(strong, False)[labels]), best.densities * strong[best.owners]
     rivals = np.bincount(best.hits, kept, problem.count).astype(float)

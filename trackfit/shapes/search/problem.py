@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trackfit.clustering.draws import stream_of
 from trackfit.clustering.patches import Patches, cut_patches
 from trackfit.core.arrays import Bools, Floats, Ints
+from trackfit.core.maths.random import stream_of
 from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS, fit_within, slack
 from trackfit.shapes.models.geometry import columns_of, distance_kernel, free_parameters
 from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
@@ -55,7 +55,6 @@ class Problem:
             }
             for request in self.requests
         ]
-        self.random = np.random.default_rng(seed)
         self.n_steps = np.array([len(settings.free.steps) for settings in self.settings])
 
     def _settings_for(self, request: ShapeRequest) -> ShapeSettings:

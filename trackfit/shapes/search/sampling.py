@@ -6,10 +6,10 @@ from math import log, sqrt
 
 import numpy as np
 
-from trackfit.clustering.draws import below
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel, routine, variant
+from trackfit.core.maths.random import Keys, next_uniform
 from trackfit.shapes.models.geometry import Geometry
 from trackfit.shapes.models.least_squares import obey_limits
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN, WIDTH, copy_row
@@ -18,13 +18,13 @@ from trackfit.shapes.search.tuning import TUNING
 
 
 @routine
-def _draw_subset(columns: Floats, members: Ints, stream: Ints, subset: Floats) -> tuple[int, float]:
+def _draw_subset(columns: Floats, members: Ints, stream: Keys, subset: Floats) -> tuple[int, float]:
     """Copy an even sample of a patch. Returns its size, and the radius of a disc with the same variance."""
     size = min(len(members), TUNING.max_scored_points)
     variance = 0.0
     for j in range(size):
         start, stop = j * len(members) // size, (j + 1) * len(members) // size
-        i = members[start + below(stream, stop - start)]
+        i = members[start + int(next_uniform(stream) * (stop - start))]
         subset[0, j], subset[1, j], subset[2, j] = columns[0, i], columns[1, i], columns[2, i]
     for axis in range(3):
         total = squares = 0.0
@@ -64,7 +64,7 @@ def seed_kernel(geometry: Geometry) -> Callable[..., tuple[Floats, Floats]]:
 
     @variant(kernel, project)
     def sample_patches(
-        columns: Floats, patches: Patches, settings: ShapeSettings, sample_size: int, trials: float, stream: Ints
+        columns: Floats, patches: Patches, settings: ShapeSettings, sample_size: int, trials: float, stream: Keys
     ) -> tuple[Floats, Floats]:
         """A seed for each patch that has one, and its score. `trials` is the number of curves tried for each point."""
         seeds, scores = np.zeros((len(patches.starts), WIDTH), np.float64), np.zeros(len(patches.starts), np.float64)
@@ -79,7 +79,7 @@ def seed_kernel(geometry: Geometry) -> Callable[..., tuple[Floats, Floats]]:
             best, band = TUNING.min_seed_score, 0.0
             for _ in range(int(trials * min(size, TUNING.max_scored_points // 2))):
                 for place in range(sample_size):
-                    sample[place] = below(stream, size)
+                    sample[place] = int(next_uniform(stream) * size)
                 if through(trial, subset, sample):
                     obey_limits(trial, settings.free)
                     for j in range(size):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trackfit.core.arrays import Bools
+from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
 from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.first_patches import first_patches
@@ -35,7 +36,7 @@ def _search_samples(problem: Problem, seeding: str) -> Mixture:
     mixture, size = Mixture(problem, problem.joined(), float(problem.count)), TUNING.first_sample
     while len(rest := np.flatnonzero(mixture.labels() < 0)) > problem.n_steps.min():
         last = len(rest) <= 2 * size
-        drawn = rest if last else np.sort(problem.random.choice(rest, size, replace=False))
+        drawn = rest if last else rest[np.sort(next_uniforms(problem.stream, len(rest)).argpartition(size)[:size])]
         part = problem.with_points(problem.points[drawn], problem.weights[drawn])
         part.quotas = np.where(problem.quotas > 0, ANY_NUMBER, 0)  # the counts are those of the whole
         found = search(part, first_patches(part, seeding))
