@@ -51,6 +51,22 @@ def test_catima_reproduces_the_bundled_table():
     assert np.abs(computed.volume.log_rates - bundled.volume.log_rates)[FIRST_LISTED:, slow].max() < 0.03
 
 
+@pytest.mark.parametrize("counts", [(9, 1, 4), (0.9, 0.1, 0.4), (1.8, 0.2, 0.8), (90, 10, 40)])
+def test_only_the_ratios_of_atoms_count(counts):
+    """P10 must stop an ion as its elements do, each by its share of the mass (Bragg's rule)."""
+    pytest.importorskip("pycatima")
+    elements, masses = [(40, 18), (12, 6), (1, 1)], np.array([9 * 40, 12, 4])
+
+    def rates(atoms):
+        gas = PLAIN | {"species": "alpha", "stopping_power": "catima", "atoms": atoms}
+        return np.exp(tf.load_detector({"field": {"uniform": 1}, "gas": gas}).volume.log_rates[FIRST_LISTED])
+
+    mixed = rates([(*element, count) for element, count in zip(elements, counts, strict=True)])
+    by_mass = masses / masses.sum() @ [rates([(*element, 1)]) for element in elements]
+    slow = stopping.RIGIDITIES < 0.3
+    assert mixed[slow] == pytest.approx(by_mass[slow], rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -50,7 +50,9 @@ def catima_table(mass: float, charge: int, atoms: Sequence[tuple[float, int, flo
         import pycatima
     except ImportError:
         raise TrackfitError('stopping_power = "catima" needs pycatima: pip install "trackfit[ions]"') from None
-    gas, nucleons = pycatima.Material([list(atom) for atom in atoms]), mass / ATOMIC_MASS
+    # CATIMA takes a count below 1 for a share by weight, so the counts are scaled until the smallest is 1.
+    smallest = min(count for _, _, count in atoms)
+    gas, nucleons = pycatima.Material([[a, z, count / smallest] for a, z, count in atoms]), mass / ATOMIC_MASS
     per_nucleon = np.geomspace(1e-3, 1e3, 240)
     powers = [pycatima.dedx(pycatima.Projectile(nucleons, charge, T=energy), gas) for energy in per_nucleon]
     return per_nucleon * nucleons, np.array(powers)
