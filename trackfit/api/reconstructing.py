@@ -13,8 +13,7 @@ from trackfit.api.reading import make_request, read_hits
 from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike
+from trackfit.detector.description import Detector, DetectorLike
 from trackfit.io.atomic import FilePath
 from trackfit.io.events.catalogue import EventRange
 from trackfit.io.events.memory import as_hit_table, source_without_z

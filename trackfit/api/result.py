@@ -8,8 +8,7 @@ import awkward as ak
 from trackfit.api.reading import iterate
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.table import Table
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import build_detector
+from trackfit.detector.description import Detector, build_detector
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown

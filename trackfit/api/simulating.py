@@ -16,8 +16,7 @@ from trackfit.api.arguments import as_count
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table, concatenate_tables
 from trackfit.core.threads import run_threaded
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike
+from trackfit.detector.description import Detector, DetectorLike
 from trackfit.display import summaries
 from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown

@@ -19,8 +19,7 @@ from trackfit.api.vertex_fit import VertexFit
 from trackfit.core.arrays import Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike, build_detector
+from trackfit.detector.description import Detector, DetectorLike, build_detector
 from trackfit.pipeline.settings import FieldLike, checked_sigma, with_field
 from trackfit.vertexing.standalone import find_tables, fit_events, impacts_from, lacks_covariance, with_tracks
 from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA

@@ -9,9 +9,8 @@ from trackfit.calibration.gas_inference import infer_gas
 from trackfit.calibration.layer_inference import infer_layers
 from trackfit.calibration.pull_calibration import calibrate
 from trackfit.core.table import Table
-from trackfit.detector.description import Detector
+from trackfit.detector.description import Detector, build_detector
 from trackfit.detector.layers import GROUP_KEYS
-from trackfit.detector.loading import build_detector
 from trackfit.tracking.layers.layer_tracking import track_in_layers
 from trackfit.tracking.layers.track_finder import MIN_HITS
 

@@ -7,9 +7,8 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
-from trackfit.detector.description import Detector
+from trackfit.detector.description import Detector, build_detector
 from trackfit.detector.layers import GROUP_KEYS
-from trackfit.detector.loading import build_detector
 from trackfit.tracking.layers.layer_tracking import find_labels, fit_labels
 from trackfit.tracking.measurements import locate
 from trackfit.tracking.track_records import SOUND

@@ -1,5 +1,6 @@
 """A detector as its TOML file describes it. docs/detectors.md explains every key."""
 
+import os
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,10 +12,12 @@ from trackfit.core.units import PION_MASS
 from trackfit.detector.field import MagneticField
 from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
+from trackfit.detector.key_paths import with_changes
 from trackfit.detector.layers import GROUP_KEYS, Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
+from trackfit.detector.particle_source import Source
 from trackfit.detector.section import Direction, Lowercase, NotNegative, Positive, Section, Vector
-from trackfit.detector.source import Source
+from trackfit.detector.validation import validated
 from trackfit.detector.writing import to_toml
 
 FORMAT = 1
@@ -99,9 +102,7 @@ class Detector(Section):
 
         >>> barrel.changed({"field.uniform": 3.8, "cylinders[1].resolution": 0.005}, beam=None)
         """
-        from trackfit.detector.changing import with_changes
-
-        return with_changes(self, (changes or {}) | keys)
+        return build_detector(with_changes(self.as_dict, (changes or {}) | keys))
 
     def to_toml(self) -> str:
         """The text of a detector file that describes this detector."""
@@ -119,3 +120,11 @@ class Detector(Section):
         return f"<Detector {self.name}: {parts}, up to {self.geometry.field.grid.peak:.3g} T>"
 
     __str__ = __repr__
+
+
+DetectorLike = Detector | str | os.PathLike[str] | dict[str, Any]
+
+
+def build_detector(keys: dict[str, Any], origin: str = "detector") -> Detector:
+    """A detector from its keys. `origin` leads any error message. Files are read in io/."""
+    return validated(Detector, keys, origin)

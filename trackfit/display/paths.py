@@ -10,7 +10,7 @@ from trackfit.core.maths.vectors import dot, load, minus, norm, store
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.field import Field
 from trackfit.propagation.state import state_at
-from trackfit.simulation.motion import advance
+from trackfit.simulation.stepper import advance
 
 TURN_PER_POINT, MIN_POINTS = 0.08, 24
 MAX_TURNS = 40

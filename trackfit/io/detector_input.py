@@ -12,8 +12,7 @@ import numpy as np
 
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.units import mm_per
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike, build_detector
+from trackfit.detector.description import Detector, DetectorLike, build_detector
 from trackfit.detector.stopping import ENERGY_COLUMN
 from trackfit.io.names import split_unit, squeeze
 

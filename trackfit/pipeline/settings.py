@@ -7,8 +7,7 @@ import numpy as np
 
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import DetectorLike
+from trackfit.detector.description import Detector, DetectorLike
 from trackfit.io.detector_input import load_detector
 
 FieldLike = float | Sequence[float]

@@ -12,8 +12,8 @@ from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
 from trackfit.detector.surfaces import surface_points, u_limits, v_limits
 from trackfit.simulation.flight import fly
-from trackfit.simulation.generated import NONE, Generated, with_decays
 from trackfit.simulation.ionisation import noise_in_gas, simulated_gas
+from trackfit.simulation.particle_rows import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
 from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
 from trackfit.simulation.world import World

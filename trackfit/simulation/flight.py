@@ -14,8 +14,8 @@ from trackfit.propagation.navigation import NO_LAYER, next_layer
 from trackfit.propagation.perigee import move_to_perigee, perigee_parameters
 from trackfit.propagation.state import State, Vector5, diagonal, state_at, store_vector5
 from trackfit.simulation.ionisation import SimulatedGas, cross_gas, step_in_gas
-from trackfit.simulation.motion import advance, onto_surface, safe_step
 from trackfit.simulation.response import HIT, Recorder, cross_layer
+from trackfit.simulation.stepper import advance, onto_surface, safe_step
 from trackfit.simulation.world import World, locate_in_world
 
 LOOK_AHEAD = 1.25  # layers are sought this many steps ahead, since the paths to them are approximate

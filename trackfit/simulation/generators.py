@@ -6,11 +6,11 @@ from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.maths.random import RandomStreams
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER
+from trackfit.detector.particle_source import Collisions, Cosmics, Gun, Source
 from trackfit.detector.particles import KINDS, NAMES
 from trackfit.detector.section import Vector
-from trackfit.detector.source import Collisions, Cosmics, Gun, Source
 from trackfit.detector.surfaces import rims
-from trackfit.simulation.generated import NONE, PARTICLE, VERTEX, Generated, about_axis, new_particles
+from trackfit.simulation.particle_rows import NONE, PARTICLE, VERTEX, Generated, about_axis, new_particles
 from trackfit.simulation.world import World
 
 FULL_TURN = (-np.pi, np.pi)

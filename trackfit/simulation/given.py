@@ -9,9 +9,9 @@ from trackfit.core.arrays import Floats, Ints, offsets_of, spans
 from trackfit.core.errors import TrackfitError
 from trackfit.core.maths.random import RandomStreams
 from trackfit.core.table import Table
+from trackfit.detector.particle_source import MAX_PER_EVENT
 from trackfit.detector.particles import KINDS, NEUTRALS
-from trackfit.detector.source import MAX_PER_EVENT
-from trackfit.simulation.generated import NONE, PARTICLE, VERTEX, Generated
+from trackfit.simulation.particle_rows import NONE, PARTICLE, VERTEX, Generated
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")

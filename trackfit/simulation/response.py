@@ -14,7 +14,7 @@ from trackfit.detector.geometry import local_axes, margin, normal_at, to_local
 from trackfit.detector.materials import scattering_variance
 from trackfit.propagation.state import State, Vector5, corrected
 from trackfit.propagation.transport import STRAGGLING, energy_loss, slant
-from trackfit.simulation.motion import onto_surface
+from trackfit.simulation.stepper import onto_surface
 
 HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True)
 MAX_LOSS = 0.02  # the share of its kinetic energy that a particle may lose before its stopping power is renewed

@@ -1,37 +1,36 @@
-"""A detector from its keys, with each mistake named as a file spells it. Files are read in io/detector_input.py."""
+"""Check a detector's keys, and name each mistake as a file spells it."""
 
-import os
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from trackfit.core.errors import TrackfitError, suggest
-from trackfit.detector.description import Detector
 
-DetectorLike = Detector | str | os.PathLike[str] | dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def build_detector(keys: dict[str, Any], origin: str = "detector") -> Detector:
+def validated(model: type[Model], keys: dict[str, Any], origin: str) -> Model:
     try:
-        return Detector.model_validate(keys)
+        return model.model_validate(keys)
     except ValidationError as error:
-        raise TrackfitError(f"{origin}: " + "; ".join(map(_explain, error.errors()[:8]))) from None
+        mistakes = [_explain(model, mistake) for mistake in error.errors()[:8]]
+        raise TrackfitError(f"{origin}: " + "; ".join(mistakes)) from None
 
 
-def _explain(mistake: Any) -> str:
+def _explain(model: type[BaseModel], mistake: Any) -> str:
     """One of pydantic's findings, led by the key as the file spells it."""
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in mistake["loc"]).lstrip(".")
     text = mistake["msg"].removeprefix("Value error, ")
     if mistake["type"] == "missing":
         text = "missing"
     elif mistake["type"] == "extra_forbidden":
-        text = "unknown key. " + suggest(mistake["loc"][-1], _keys_at(mistake["loc"][:-1]))
+        text = "unknown key. " + suggest(mistake["loc"][-1], _keys_at(model, mistake["loc"][:-1]))
     return f"{key}: {text}".rstrip(".") if key else text
 
 
-def _keys_at(location: tuple[str | int, ...]) -> list[str]:
+def _keys_at(model: type[BaseModel], location: tuple[str | int, ...]) -> list[str]:
     """The keys that a section may have."""
-    schema = Detector.model_json_schema()
+    schema = model.model_json_schema()
     node = schema
     for part in location:
         node = node.get("properties", {}).get(part) or node.get("items") or node["additionalProperties"]

@@ -1,4 +1,4 @@
-"""Change a detector by the paths of its keys, as error messages spell them: cylinders[1].resolution."""
+"""Change a detector's keys by their paths, as error messages spell them: cylinders[1].resolution."""
 
 import re
 from copy import deepcopy
@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 
 from trackfit.core.errors import TrackfitError
-from trackfit.detector.description import Detector
-from trackfit.detector.loading import build_detector
 
 _PATH = re.compile(r"[\w-]+(\.[\w-]+|\[-?\d+\])*")
 _PART = re.compile(r"\[(-?\d+)\]|([\w-]+)")
 
 
-def with_changes(detector: Detector, changes: dict[str, Any]) -> Detector:
-    keys = deepcopy(detector.as_dict)
+def with_changes(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    keys = deepcopy(keys)
     for path, value in changes.items():
         if not (isinstance(path, str) and _PATH.fullmatch(path)):
             raise TrackfitError(f'{path!r} is not the path of a key. Write it like "cylinders[1].resolution".')
         _assign(keys, path, value.tolist() if isinstance(value, np.ndarray | np.generic) else deepcopy(value))
-    return build_detector(keys)
+    return keys
 
 
 def _assign(node: Any, path: str, value: Any) -> None:
