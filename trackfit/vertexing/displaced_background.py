@@ -5,9 +5,8 @@ from math import inf, pi, sqrt
 from trackfit.core.arrays import Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import broadcast, where
-from trackfit.core.maths.covariance3 import added, along, diagonal3, times
+from trackfit.core.maths.covariance3 import added, along, from_sigmas, times
 from trackfit.core.maths.vectors import Vec, dot, load, minus, rejected
-from trackfit.vertexing.fitting.beam_spot import beam_covariance
 from trackfit.vertexing.fitting.linearised_tracks import chi2_at
 from trackfit.vertexing.vertex_records import position_of
 
@@ -21,7 +20,7 @@ NEIGHBOURS = 3  # primary vertices on each side of a track whose decay products 
 @routine
 def uniform_density(track: Record, beam: Record, n_tracks: int) -> float:
     """The density that displaced tracks would have if they were spread evenly over the beam spot."""
-    size = added(beam_covariance(beam), diagonal3(Vec(DISPLACED_MISS**2, DISPLACED_MISS**2, DISPLACED_MISS**2)))
+    size = added(from_sigmas(load(beam.sigma)), from_sigmas(Vec(DISPLACED_MISS, DISPLACED_MISS, DISPLACED_MISS)))
     first, second = load(track.first_axis), load(track.second_axis)
     area_ratio = (1.0 + along(size, first)) * (1.0 + along(size, second)) - dot(first, times(size, second)) ** 2
     return DISPLACED_SHARE * n_tracks / (2 * pi * sqrt(max(area_ratio, 1.0) * track.determinant))

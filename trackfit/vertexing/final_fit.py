@@ -1,13 +1,13 @@
 """Give the vertices that were found their final fit, and describe them, their tracks and the V0s among them."""
 
-from math import nan, sqrt
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, subkernel
-from trackfit.core.maths.covariance3 import load_covariance3
+from trackfit.core.maths.covariance3 import load_covariance3, sigmas_of
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import Field
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
@@ -53,7 +53,7 @@ def _final_fit(vertex: Record, members: Records, weights: Floats, field: Field, 
         fit_position(vertex, members, weights, field, beam, True, MEDIUM)
     if vertex.status == PARALLEL:  # it keeps the position and the covariance that the finder gave it
         errors, vertex.chi2, vertex.ndf = load_covariance3(vertex.covariance), 0.0, 0.0
-        vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)
+        vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sigmas_of(errors)
         for k in range(len(members)):
             vertex.chi2 += weights[k] * chi2_at(members[k], position_of(vertex))
             vertex.ndf += 2.0 * weights[k]

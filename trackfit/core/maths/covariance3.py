@@ -1,5 +1,6 @@
 """Symmetric 3 x 3 matrices as values: the covariance of a point, or its inverse."""
 
+from math import sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats
@@ -37,6 +38,22 @@ def diagonal3(diagonal: Vec) -> Covariance3:
 
 
 @formula
+def from_sigmas(sigma: Vec) -> Covariance3:
+    """The covariance of independent errors along x, y and z."""
+    return diagonal3(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
+
+
+@formula
+def sigmas_of(e: Covariance3) -> Vec:
+    return Vec(sqrt(e.xx), sqrt(e.yy), sqrt(e.zz))
+
+
+@formula
+def trace(e: Covariance3) -> float:
+    return e.xx + e.yy + e.zz
+
+
+@formula
 def along(e: Covariance3, a: Vec) -> float:
     """aᵀ e a, which for a covariance and a unit vector is the variance in that direction."""
     return dot(a, times(e, a))
@@ -62,9 +79,8 @@ def determinant3(e: Covariance3) -> float:
 
 @formula
 def is_invertible(e: Covariance3) -> bool:
-    trace = e.xx + e.yy + e.zz
     minors = e.xx * e.yy + e.xx * e.zz + e.yy * e.zz - e.xy**2 - e.xz**2 - e.yz**2
-    return minors > MIN_EIGENVALUE_RATIO * trace**2 and determinant3(e) > MIN_EIGENVALUE_RATIO * trace * minors
+    return minors > MIN_EIGENVALUE_RATIO * trace(e) ** 2 and determinant3(e) > MIN_EIGENVALUE_RATIO * trace(e) * minors
 
 
 @formula

@@ -22,10 +22,20 @@ from trackfit.core.jit.lanes import (
     room_for,
     sum_of_lanes,
 )
-from trackfit.core.maths.covariance3 import Covariance3, added, along, diagonal3, inverted, plus_outer, times
+from trackfit.core.maths.covariance3 import (
+    Covariance3,
+    added,
+    along,
+    diagonal3,
+    from_sigmas,
+    inverted,
+    plus_outer,
+    sigmas_of,
+    times,
+)
 from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus, norm, rejected, scaled, shifted, store, unit
 from trackfit.vertexing.displaced_background import DISPLACED_MISS
-from trackfit.vertexing.fitting.beam_spot import INFERRED, beam_covariance
+from trackfit.vertexing.fitting.beam_spot import INFERRED
 from trackfit.vertexing.fitting.linearised_tracks import no_sums, pulls_at
 
 FIRST_BLUR, COOLING, ROUNDS = 10.0, 0.45, 12  # mm added to every track's error, and its factor from round to round
@@ -132,11 +142,11 @@ def recentre(tracks: Records, offsets: Ints, beams: Records) -> None:
         count = _project(tracks[offsets[event] : offsets[event + 1]], beam, lines)
         if count < MIN_TRACKS:
             continue
-        sigma, axis, size = load(beam.sigma), load(beam.axis), beam_covariance(beam)
+        sigma, axis, size = load(beam.sigma), load(beam.axis), from_sigmas(load(beam.sigma))
         shift, covariance = _fit_shift(lines, count, size)
         errors = added(covariance, size)  # all tracks may come from one collision, anywhere in the spot
         if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, count, size, shift):
-            widths = rejected(Vec(sqrt(errors.xx), sqrt(errors.yy), sqrt(errors.zz)), axis)
+            widths = rejected(sigmas_of(errors), axis)
             store(beam.center, shifted(load(beam.center), shift, 1.0))
             store(beam.sigma, shifted(widths, axis, dot(sigma, axis)))
             beam.source = INFERRED

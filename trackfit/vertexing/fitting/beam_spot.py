@@ -8,7 +8,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
 from trackfit.core.jit.lanes import where
-from trackfit.core.maths.covariance3 import Covariance3, along, diagonal3
+from trackfit.core.maths.covariance3 import along, diagonal3
 from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus
 from trackfit.detector.description import Beam
 from trackfit.detector.field import Field
@@ -45,12 +45,6 @@ def beam_spot_of(described: Beam | None) -> Records:
     center = described.center if described else ZERO
     sigma = np.maximum(described.sigma, SMALLEST_BEAM_SIGMA) if described else np.full(3, UNKNOWN_SIZE)
     return np.array([(center, sigma, np.eye(3)[np.argmax(sigma)], DESCRIBED if described else UNKNOWN)], BEAM_SPOT)
-
-
-@formula
-def beam_covariance(beam: Record) -> Covariance3:
-    sigma = load(beam.sigma)
-    return diagonal3(Vec(sigma.x**2, sigma.y**2, sigma.z**2))
 
 
 @formula

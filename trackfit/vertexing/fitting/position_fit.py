@@ -4,7 +4,7 @@ from math import sqrt
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.covariance3 import Covariance3, along, is_invertible, plus_outer, store_covariance3
+from trackfit.core.maths.covariance3 import Covariance3, along, is_invertible, plus_outer, sigmas_of, store_covariance3
 from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted, unit
 from trackfit.detector.field import Field
 from trackfit.vertexing.fitting.beam_spot import beam_sums
@@ -36,7 +36,7 @@ def fit_position(
         step_chi2 = sums.chi2 - chi2
         set_position(vertex, point)
         store_covariance3(vertex.covariance, covariance)
-        vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sqrt(covariance.xx), sqrt(covariance.yy), sqrt(covariance.zz)
+        vertex.sigma_x, vertex.sigma_y, vertex.sigma_z = sigmas_of(covariance)
         vertex.chi2, vertex.ndf = max(chi2, 0.0), 2.0 * weight_sum - (0.0 if constrained else 3.0)
         if step_chi2 < tolerance:
             break

@@ -5,7 +5,7 @@ from math import inf, log
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
-from trackfit.core.maths.covariance3 import added, along, inverted, load_covariance3, store_covariance3, times
+from trackfit.core.maths.covariance3 import added, along, inverted, load_covariance3, store_covariance3, times, trace
 from trackfit.core.maths.vectors import dot, load, minus, shifted
 from trackfit.vertexing.displaced_background import NEIGHBOURS
 from trackfit.vertexing.primary.multi_vertex_fit import Assignment, Mixture, cost_of, odds_from
@@ -33,7 +33,7 @@ def _nearest(vertices: Records, k: int) -> int:
     for other in range(max(k - NEIGHBOURS, 0), min(k + NEIGHBOURS + 1, len(vertices))):
         errors = added(load_covariance3(vertices[k].covariance), load_covariance3(vertices[other].covariance))
         offset = minus(position_of(vertices[k]), position_of(vertices[other]))
-        if other != k and dot(offset, offset) < least * (errors.xx + errors.yy + errors.zz):
+        if other != k and dot(offset, offset) < least * trace(errors):
             chi2 = along(inverted(errors), offset)
             if chi2 < least:
                 nearest, least = other, chi2

@@ -5,10 +5,18 @@ from math import atan2, cos, inf, sqrt
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import where
-from trackfit.core.maths.covariance3 import Covariance3, added, along, diagonal3, load_covariance3, plus_outer
+from trackfit.core.maths.covariance3 import (
+    Covariance3,
+    added,
+    along,
+    diagonal3,
+    from_sigmas,
+    load_covariance3,
+    plus_outer,
+)
 from trackfit.core.maths.vectors import Vec, across, cross, dot, load, minus, norm, scaled, store
 from trackfit.core.units import ELECTRON_MASS, K0S_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
-from trackfit.vertexing.fitting.beam_spot import beam_covariance, beam_sums, neighbours
+from trackfit.vertexing.fitting.beam_spot import beam_sums, neighbours
 from trackfit.vertexing.fitting.linearised_tracks import NormalSums, minimum
 from trackfit.vertexing.fitting.momenta import invariant_mass, momentum_of, propagated, total_momentum
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
@@ -59,7 +67,7 @@ def describe_flight(vertex: Record, links: Records, primaries: Records, beam: Re
     flight = minus(point, origin if parent == NO_VERTEX else position_of(primaries[parent]))
     vertex.parent_id, vertex.flight = parent, max(norm(flight), 1e-12)
     if parent == NO_VERTEX:
-        vertex.sigma_flight = _flight_error_from_beam(vertex, heading, beam_covariance(beam))
+        vertex.sigma_flight = _flight_error_from_beam(vertex, heading, from_sigmas(load(beam.sigma)))
     else:
         both = added(load_covariance3(primaries[parent].covariance), load_covariance3(vertex.covariance))
         vertex.sigma_flight = sqrt(along(both, flight)) / vertex.flight
@@ -70,7 +78,7 @@ def describe_flight(vertex: Record, links: Records, primaries: Records, beam: Re
 @routine
 def measure_pointing(vertex: Record, links: Records, primaries: Records, beam: Record) -> None:
     """Fill in the pointing chi2 of a vertex whose flight is described, from links that are refitted."""
-    origin, errors = load(beam.center), beam_covariance(beam)
+    origin, errors = load(beam.center), from_sigmas(load(beam.sigma))
     if vertex.parent_id != NO_VERTEX:
         parent = primaries[vertex.parent_id]
         origin, errors = position_of(parent), load_covariance3(parent.covariance)

@@ -3,14 +3,14 @@
 Each track is then constrained to the vertex of the beam and the other tracks, which pulls overlapping clouds apart.
 """
 
-from math import inf, sqrt
+from math import inf
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.maths.cholesky import cholesky, invert_factored
-from trackfit.core.maths.covariance3 import Covariance3, times
+from trackfit.core.maths.covariance3 import Covariance3, added, along, from_sigmas, sigmas_of, trace
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.propagation.gas_motion import advance, step_at
@@ -66,9 +66,8 @@ def _group_tracks(
 ) -> None:
     """The track that gives the most precise point on the beam seeds a vertex, and those that pass it join; repeat."""
     medium, width = volume.medium, volume.medium.width
-    center, sigma = load(medium.beam_center), load(medium.beam_sigma)
-    beam = Covariance3(sigma.x**2, sigma.y**2, sigma.z**2, 0.0, 0.0, 0.0)
-    blurred = Vec(sqrt(beam.xx + width**2), sqrt(beam.yy + width**2), sqrt(beam.zz + width**2))
+    center, beam = load(medium.beam_center), from_sigmas(load(medium.beam_sigma))
+    blurred = sigmas_of(added(beam, from_sigmas(Vec(width, width, width))))
     no_track, wide = len(tracks), Vec(3.0 * width, 3.0 * width, 3.0 * width)
     for k, track in enumerate(tracks):
         seeds[k], variances[k] = NO_SEED, inf
@@ -80,7 +79,7 @@ def _group_tracks(
         ):
             seeds[k] = k
             point, errors = _fit_vertex(medium, tracks[k : k + 1], seeds[k : k + 1], k, no_track, work)
-            seeds[k], variances[k] = NO_SEED, errors.xx + errors.yy + errors.zz
+            seeds[k], variances[k] = NO_SEED, trace(errors)
     for _ in range(len(tracks)):
         seed = 0
         for k in range(len(tracks)):
@@ -123,7 +122,7 @@ def _fit_and_constrain(volume: Volume, tracks: Records, knots: Records, seeds: I
                 _propagate_to(volume, track, knots, point, ball)
                 store(track.vertex, point)
                 direction = load(track.origin.direction)
-                track.vertex_variance = dot(direction, times(errors, direction))
+                track.vertex_variance = along(errors, direction)
                 track.has_vertex = turn > 0
     for k, track in enumerate(tracks):
         if seeds[k] == seed:
