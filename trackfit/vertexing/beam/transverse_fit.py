@@ -22,23 +22,15 @@ from trackfit.core.jit.lanes import (
     room_for,
     sum_of_lanes,
 )
-from trackfit.core.maths.covariance3 import (
-    Covariance3,
-    added,
-    along,
-    diagonal3,
-    from_sigmas,
-    inverted,
-    plus_outer,
-    sigmas_of,
-    times,
-)
-from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus, norm, rejected, scaled, shifted, store, unit
+from trackfit.core.maths.covariance3 import Covariance3, added, along, from_sigmas, inverted, sigmas_of
+from trackfit.core.maths.point_fit import joined, minimum, no_sums, prior_sums, with_pull
+from trackfit.core.maths.vectors import ZERO, Vec, dot, load, norm, rejected, scaled, shifted, store, unit
 from trackfit.vertexing.displaced_background import DISPLACED_MISS
 from trackfit.vertexing.fitting.beam_spot import INFERRED
-from trackfit.vertexing.fitting.linearised_tracks import no_sums, pulls_at
+from trackfit.vertexing.fitting.linearised_tracks import pulls_at
 
 FIRST_BLUR, COOLING, ROUNDS = 10.0, 0.45, 12  # mm added to every track's error, and its factor from round to round
+LOOSE = Vec(31.6, 31.6, 31.6)  # mm; a prior on the shift, for the directions that no track measures
 AGREEING_CHI2 = 9.0  # beyond which a track has next to no weight
 SIGNIFICANT_CHI2 = 12.0  # of the shift: a right beam exceeds it in one event of 400
 MIN_TRACKS = 4
@@ -98,20 +90,16 @@ def _miss(line: Line, shift: Vec) -> float:
 @formula
 def _fit_shift(lines: Floats, count: int, size: Covariance3) -> tuple[Vec, Covariance3]:
     """The shift that most tracks agree on, and its covariance. Blurring them at first finds a far one too."""
-    loose = diagonal3(scaled(Vec(1.0, 1.0, 1.0), 0.1 / FIRST_BLUR**2))  # for the directions that no track measures
-    shift, covariance, blur = Vec(0.0, 0.0, 0.0), loose, FIRST_BLUR
+    shift, covariance, blur = ZERO, size, FIRST_BLUR
     for _ in range(ROUNDS):
-        information, gradient = broadcast(no_sums()[:2], lane_numbers(DOUBLE_LANES))
+        sums = broadcast(no_sums(), lane_numbers(DOUBLE_LANES))
         for start in range(0, count, DOUBLE_LANES):
             line, is_filled = _lines_at(lines, start, count)
             miss, variance = _miss(line, shift), line.variance + blur**2
             chi2 = miss**2 / (variance + along(size, line.normal))
-            weight = is_filled / (variance * (1.0 + (chi2 / AGREEING_CHI2) ** 2) ** 2)
-            information = plus_outer(information, line.normal, weight)
-            gradient = shifted(gradient, line.normal, -weight * miss)
-        covariance = inverted(added(loose, sum_of_lanes(information)))
-        step = times(covariance, minus(sum_of_lanes(gradient), times(loose, shift)))
-        shift, blur = shifted(shift, step, 1.0), COOLING * blur
+            sums = with_pull(sums, line.normal, miss, is_filled / (variance * (1.0 + (chi2 / AGREEING_CHI2) ** 2) ** 2))
+        shift, covariance, _ = minimum(joined(prior_sums(ZERO, LOOSE, shift), sum_of_lanes(sums)), shift)
+        blur *= COOLING
     return shift, covariance
 
 

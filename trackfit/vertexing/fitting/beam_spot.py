@@ -8,19 +8,13 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
 from trackfit.core.jit.lanes import where
-from trackfit.core.maths.covariance3 import along, diagonal3
-from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus
+from trackfit.core.maths.covariance3 import along
+from trackfit.core.maths.point_fit import NormalSums, minimum, prior_sums
+from trackfit.core.maths.vectors import ZERO, Vec, dot, load
 from trackfit.detector.description import Beam
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import SMALLEST_BEAM_SIGMA
-from trackfit.vertexing.fitting.linearised_tracks import (
-    NormalSums,
-    lever_to,
-    linearise,
-    minimum,
-    relinearise,
-    with_track,
-)
+from trackfit.vertexing.fitting.linearised_tracks import lever_to, linearise, relinearise, with_track
 
 UNKNOWN_SIZE = 1e4  # mm: the size of a beam spot about which nothing is known
 SHORT_PATH = 1.0  # mm along a track, over which its errors hardly change
@@ -50,10 +44,7 @@ def beam_spot_of(described: Beam | None) -> Records:
 @formula
 def beam_sums(beam: Record, point: Vec) -> NormalSums:
     """The beam spot as a constraint in a fit around a point."""
-    offset, sigma = minus(load(beam.center), point), load(beam.sigma)
-    weight = Vec(1.0 / sigma.x**2, 1.0 / sigma.y**2, 1.0 / sigma.z**2)
-    gradient = Vec(weight.x * offset.x, weight.y * offset.y, weight.z * offset.z)
-    return NormalSums(diagonal3(weight), gradient, dot(gradient, offset))
+    return prior_sums(load(beam.center), load(beam.sigma), point)
 
 
 @long_kernel

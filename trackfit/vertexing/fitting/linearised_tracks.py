@@ -4,15 +4,14 @@ The track's direction and momentum at a vertex are free, so all that it says abo
 there. Least squares over those is the full fit of position and momenta (Billoir's), with the momenta eliminated.
 """
 
-from math import isfinite, isnan, sqrt
-from typing import NamedTuple
+from math import isfinite, isnan
 
 import numpy as np
 
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.covariance3 import Covariance3, added, along, diagonal3, inverted, plus_outer, times
-from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, scaled, shifted, store
+from trackfit.core.maths.point_fit import NormalSums, pull_axes, with_pull
+from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, shifted, store
 from trackfit.detector.field import Field, field_at
 from trackfit.propagation.helix import Helix, curvature, helix_of, path_to_point
 from trackfit.propagation.kalman import determinant, track_errors
@@ -48,24 +47,6 @@ LINEARISED = np.dtype(
     ],
     align=True,
 )
-
-
-class NormalSums(NamedTuple):
-    """The normal equations of a fit around a point. After a step, chi2 changes by stepᵀ (I step - 2 gradient)."""
-
-    information: Covariance3  # I
-    gradient: Vec  # of the log likelihood, -chi2 / 2
-    chi2: float
-
-
-@formula
-def no_sums() -> NormalSums:
-    return NormalSums(diagonal3(Vec(0.0, 0.0, 0.0)), Vec(0.0, 0.0, 0.0), 0.0)
-
-
-@formula
-def joined(a: NormalSums, b: NormalSums) -> NormalSums:
-    return NormalSums(added(a.information, b.information), shifted(a.gradient, b.gradient, 1.0), a.chi2 + b.chi2)
 
 
 @routine
@@ -156,8 +137,7 @@ def _is_short(track: Record, field: Field, path: float) -> bool:
 def _set_axes(track: Record, lever: float) -> None:
     state, errors = track_state(track), track_errors(load_matrix5(track.covariance), lever)
     track.determinant = determinant(errors)
-    first = scaled(state.u, 1.0 / sqrt(errors.uu))
-    second = scaled(shifted(v_axis(state), state.u, -errors.uv / errors.uu), sqrt(errors.uu / track.determinant))
+    first, second = pull_axes(state.u, v_axis(state), errors.uu, errors.uv, track.determinant)
     store(track.first_axis, first)
     store(track.second_axis, second)
     track.first_bend, track.second_bend = dot(first, load(track.bend)), dot(second, load(track.bend))
@@ -185,16 +165,4 @@ def with_track(sums: NormalSums, track: Record, point: Vec, weight: float) -> No
     first, second, lever = pulls_at(track, point)
     a = shifted(load(track.first_axis), load(track.direction), -lever * track.first_bend)
     b = shifted(load(track.second_axis), load(track.direction), -lever * track.second_bend)
-    return NormalSums(
-        plus_outer(plus_outer(sums.information, a, weight), b, weight),
-        shifted(shifted(sums.gradient, a, -weight * first), b, -weight * second),
-        sums.chi2 + weight * (first * first + second * second),
-    )
-
-
-@routine
-def minimum(sums: NormalSums, point: Vec) -> tuple[Vec, Covariance3, float]:
-    """The best point, its covariance and its chi2."""
-    covariance = inverted(sums.information)
-    best = shifted(point, times(covariance, sums.gradient), 1.0)
-    return best, covariance, sums.chi2 - along(covariance, sums.gradient)
+    return with_pull(with_pull(sums, a, first, weight), b, second, weight)

@@ -5,10 +5,11 @@ from math import sqrt
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import Covariance3, along, is_invertible, plus_outer, sigmas_of, store_covariance3
+from trackfit.core.maths.point_fit import NormalSums, minimum, no_sums
 from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted, unit
 from trackfit.detector.field import Field
 from trackfit.vertexing.fitting.beam_spot import beam_sums
-from trackfit.vertexing.fitting.linearised_tracks import NormalSums, minimum, no_sums, pulls_at, relinearise, with_track
+from trackfit.vertexing.fitting.linearised_tracks import pulls_at, relinearise, with_track
 from trackfit.vertexing.vertex_records import FITTED, NOT_CONVERGED, PARALLEL, position_of, set_position
 
 MAX_STEPS = 25

@@ -14,11 +14,12 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.jit.lanes import any_of, broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3, store_covariance3
+from trackfit.core.maths.point_fit import joined, minimum, no_sums
 from trackfit.core.maths.vectors import dot, load
 from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER, tail_weight
 from trackfit.engine.refinement import refiner
 from trackfit.vertexing.fitting.beam_spot import beam_sums
-from trackfit.vertexing.fitting.linearised_tracks import chi2_at, joined, minimum, no_sums, with_track
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at, with_track
 from trackfit.vertexing.primary.primary_settings import SETTINGS
 from trackfit.vertexing.primary.track_blocks import BLOCK, TrackBlocks, block_at, blocks_near
 from trackfit.vertexing.vertex_records import position_of, set_position

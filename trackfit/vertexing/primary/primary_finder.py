@@ -11,10 +11,11 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
 from trackfit.core.jit.lanes import each, lanes_at, put_lanes, sum_of_lanes, where
 from trackfit.core.maths.covariance3 import is_invertible
+from trackfit.core.maths.point_fit import no_sums
 from trackfit.core.maths.sorting import sort_by_buckets, sort_indices
 from trackfit.vertexing.displaced_background import NEIGHBOURS, others_decay_density, uniform_density
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, MAX_PROMPT_CHI2, UNKNOWN, neighbours
-from trackfit.vertexing.fitting.linearised_tracks import chi2_at, no_sums, with_track
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at, with_track
 from trackfit.vertexing.primary.multi_vertex_fit import Assignment, Mixture, assign_tracks, refine
 from trackfit.vertexing.primary.primary_settings import SETTINGS
 from trackfit.vertexing.primary.pruning import KEPT, REMOVED, prune

@@ -5,10 +5,11 @@ from math import inf, pi, sqrt
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
+from trackfit.core.maths.point_fit import joined, minimum, no_sums
 from trackfit.core.maths.vectors import Vec, dot, load
 from trackfit.engine.objective import tail_weight
 from trackfit.vertexing.fitting.beam_spot import beam_sums
-from trackfit.vertexing.fitting.linearised_tracks import chi2_at, joined, minimum, no_sums, with_track
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at, with_track
 from trackfit.vertexing.primary.primary_settings import SETTINGS
 from trackfit.vertexing.primary.track_blocks import BLOCK, TrackBlocks, block_at, blocks_near, is_filled
 from trackfit.vertexing.vertex_records import set_position

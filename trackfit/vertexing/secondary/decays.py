@@ -14,10 +14,10 @@ from trackfit.core.maths.covariance3 import (
     load_covariance3,
     plus_outer,
 )
+from trackfit.core.maths.point_fit import NormalSums, minimum
 from trackfit.core.maths.vectors import Vec, across, cross, dot, load, minus, norm, scaled, store
 from trackfit.core.units import ELECTRON_MASS, K0S_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
 from trackfit.vertexing.fitting.beam_spot import beam_sums, neighbours
-from trackfit.vertexing.fitting.linearised_tracks import NormalSums, minimum
 from trackfit.vertexing.fitting.momenta import invariant_mass, momentum_of, propagated, total_momentum
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import NO_VERTEX, V0, copy_position, position_of

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.point_fit import minimum, no_sums
 from trackfit.core.maths.vectors import load
 from trackfit.detector.field import Field
 from trackfit.engine.objective import Candidates
-from trackfit.vertexing.fitting.linearised_tracks import minimum, no_sums, propagate_near, relinearise, with_track
+from trackfit.vertexing.fitting.linearised_tracks import propagate_near, relinearise, with_track
 from trackfit.vertexing.fitting.momenta import refit_momentum, take_momentum
 from trackfit.vertexing.fitting.position_fit import COARSE, fit_position
 from trackfit.vertexing.secondary.decay_likelihood import Background, may_be_decay, weigh_decay

@@ -9,8 +9,8 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel, routine
-from trackfit.core.maths.cholesky import cholesky, invert_factored
 from trackfit.core.maths.covariance3 import Covariance3, added, along, from_sigmas, sigmas_of, trace
+from trackfit.core.maths.point_fit import minimum, prior_sums, pull_axes, with_pull
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
 from trackfit.propagation.gas_motion import advance, step_at
@@ -18,6 +18,7 @@ from trackfit.propagation.kalman import (
     Covariance2,
     Residual,
     chi2_of,
+    determinant,
     hit_errors,
     inverse,
     summed,
@@ -53,17 +54,15 @@ def share_vertices(volume: Volume, spirals: Spirals) -> None:
     """Fill in each track's vertex, its state there, and the constraint that the vertex puts on its first knot."""
     tracks = spirals.tracks
     seeds, variances = np.empty(len(tracks), np.int64), np.empty(len(tracks), np.float64)
-    work, first = np.empty((2, 3, 3), np.float64), 0
+    first = 0
     for stop in range(1, len(tracks) + 1):
         if stop == len(tracks) or tracks[stop].reaction != tracks[first].reaction:
-            _group_tracks(volume, tracks[first:stop], spirals.knots, seeds[first:stop], variances[first:stop], work)
+            _group_tracks(volume, tracks[first:stop], spirals.knots, seeds[first:stop], variances[first:stop])
             first = stop
 
 
 @routine
-def _group_tracks(
-    volume: Volume, tracks: Records, knots: Records, seeds: Ints, variances: Floats, work: Floats
-) -> None:
+def _group_tracks(volume: Volume, tracks: Records, knots: Records, seeds: Ints, variances: Floats) -> None:
     """The track that gives the most precise point on the beam seeds a vertex, and those that pass it join; repeat."""
     medium, width = volume.medium, volume.medium.width
     center, beam = load(medium.beam_center), from_sigmas(load(medium.beam_sigma))
@@ -78,7 +77,7 @@ def _group_tracks(
             and _is_compatible(medium, track, center, beam)
         ):
             seeds[k] = k
-            point, errors = _fit_vertex(medium, tracks[k : k + 1], seeds[k : k + 1], k, no_track, work)
+            point, errors = _fit_vertex(medium, tracks[k : k + 1], seeds[k : k + 1], k, no_track)
             seeds[k], variances[k] = NO_SEED, trace(errors)
     for _ in range(len(tracks)):
         seed = 0
@@ -88,7 +87,7 @@ def _group_tracks(
             break
         seeds[seed], variances[seed] = seed, inf
         _propagate_to(volume, tracks[seed], knots, center, blurred)
-        point, errors = _fit_vertex(medium, tracks, seeds, seed, no_track, work)
+        point, errors = _fit_vertex(medium, tracks, seeds, seed, no_track)
         for k, track in enumerate(tracks):
             is_near = norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step
             may_join = seeds[k] == NO_SEED and track.is_fitted and is_near
@@ -98,7 +97,7 @@ def _group_tracks(
                 and _is_compatible(medium, track, point, errors)
             ):
                 seeds[k], variances[k] = seed, inf
-        _fit_and_constrain(volume, tracks, knots, seeds, seed, work)
+        _fit_and_constrain(volume, tracks, knots, seeds, seed)
 
 
 @formula
@@ -111,12 +110,12 @@ def _unconstrain(track: Record) -> None:
 
 
 @formula
-def _fit_and_constrain(volume: Volume, tracks: Records, knots: Records, seeds: Ints, seed: int, work: Floats) -> None:
+def _fit_and_constrain(volume: Volume, tracks: Records, knots: Records, seeds: Ints, seed: int) -> None:
     """Fit the vertex of a seed's tracks, and constrain each of them to the vertex of the others."""
     medium, no_track = volume.medium, len(tracks)
     ball = Vec(medium.width, medium.width, medium.width)
     for turn in range(2):  # the second time, each track is linearised at the better point
-        point, errors = _fit_vertex(medium, tracks, seeds, seed, no_track, work)
+        point, errors = _fit_vertex(medium, tracks, seeds, seed, no_track)
         for k, track in enumerate(tracks):
             if seeds[k] == seed:
                 _propagate_to(volume, track, knots, point, ball)
@@ -126,7 +125,7 @@ def _fit_and_constrain(volume: Volume, tracks: Records, knots: Records, seeds: I
                 track.has_vertex = turn > 0
     for k, track in enumerate(tracks):
         if seeds[k] == seed:
-            point, errors = _fit_vertex(medium, tracks, seeds, seed, k, work)
+            point, errors = _fit_vertex(medium, tracks, seeds, seed, k)
             _constrain(medium, track, point, errors)
 
 
@@ -187,29 +186,16 @@ def _is_compatible(medium: Record, track: Record, point: Vec, errors: Covariance
 
 
 @routine
-def _fit_vertex(
-    medium: Record, tracks: Records, seeds: Ints, seed: int, without: int, work: Floats
-) -> tuple[Vec, Covariance3]:
+def _fit_vertex(medium: Record, tracks: Records, seeds: Ints, seed: int, without: int) -> tuple[Vec, Covariance3]:
     """The vertex of the beam and a seed's tracks, without one of them, and its covariance."""
-    information, covariance, center = work[0], work[1], load(medium.beam_center)
-    force = Vec(0.0, 0.0, 0.0)
-    for i in range(3):
-        for j in range(3):
-            information[i, j] = 1.0 / medium.beam_sigma[i] ** 2 if i == j else 0.0
+    center = load(medium.beam_center)
+    sums = prior_sums(center, load(medium.beam_sigma), center)
     for k, track in enumerate(tracks):
         if seeds[k] == seed and k != without:
-            origin, errors = _measured_origin(medium, track)
-            u, v, w = load(track.origin.u), v_axis(state_of_knot(track.origin)), inverse(errors)
-            pull = weighted(Residual(dot(minus(origin, center), u), dot(minus(origin, center), v), 0.0), w)
-            force = shifted(shifted(force, u, pull.u), v, pull.v)
-            for i in range(3):
-                for j in range(3):
-                    information[i, j] += u[i] * (w.uu * u[j] + w.uv * v[j]) + v[i] * (w.uv * u[j] + w.vv * v[j])
-    cholesky(information, len(information))
-    invert_factored(information, len(information), covariance)
-    x, y, z = load(covariance[0]), load(covariance[1]), load(covariance[2])
-    point = shifted(center, Vec(dot(x, force), dot(y, force), dot(z, force)), 1.0)
-    return point, Covariance3(x.x, y.y, z.z, x.y, x.z, y.z)
+            state, (origin, errors) = state_of_knot(track.origin), _measured_origin(medium, track)
+            for axis in pull_axes(state.u, v_axis(state), errors.uu, errors.uv, determinant(errors)):
+                sums = with_pull(sums, axis, dot(minus(center, origin), axis), 1.0)
+    return minimum(sums, center)[:2]
 
 
 @formula
