@@ -27,6 +27,24 @@ def test_a_telescope_is_recovered(events):
     assert tf.evaluate(reco, truth).efficiency > 0.99
 
 
+@pytest.mark.parametrize("width", [0.02, 1.0])
+def test_a_beam_beside_the_axis_is_found(width):
+    beam = {"center": [1.5, -0.8, 0.0], "sigma": [width, width, 40.0]}
+    truth = tf.simulate(tf.load_detector("barrel").as_dict | {"beam": beam}, 60, seed=1)
+    found = tf.describe(truth.hits[["event", "x", "y", "z"]], field=2.0).beam
+    assert found.center[:2] == pytest.approx((1.5, -0.8), abs=0.01 + 0.2 * width)
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_target_before_planes_is_found_even_from_single_tracks(count):
+    beam = {"center": [-20.0, 1.0, 2.0], "sigma": [0.1, 0.2, 0.2]}
+    detector = tf.load_detector("telescope").as_dict | {"beam": beam}
+    truth = tf.simulate(detector, 200, seed=1, gun={"vertices": 1, "count": count})
+    found = tf.describe(truth.hits[["event", "x", "y", "z"]], field=0).beam
+    assert found.center[0] == pytest.approx(-20.0, abs=1.0)
+    assert found.center[1:] == pytest.approx((1.0, 2.0), abs=0.1)
+
+
 def test_the_printed_file_is_the_detector_and_has_no_field_unless_given(tmp_path, capsys):
     truth = tf.simulate("barrel", 20, seed=1)
     truth.write(tmp_path / "run")

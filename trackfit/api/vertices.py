@@ -21,8 +21,8 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, DetectorLike, build_detector
 from trackfit.pipeline.settings import FieldLike, checked_sigma, with_field
+from trackfit.vertexing.fitting.linearised_tracks import ASSUMED_SIGMA
 from trackfit.vertexing.standalone import find_tables, fit_events, impacts_from, lacks_covariance, with_tracks
-from trackfit.vertexing.vertex_finding import ASSUMED_SIGMA
 from trackfit.vertexing.vertex_records import VERTEX
 
 BeamLike = dict[str, Any]

@@ -7,11 +7,13 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
-from trackfit.detector.description import Detector, build_detector
+from trackfit.detector.description import Beam, Detector, build_detector
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.tracking.layers.layer_tracking import find_labels, fit_labels
 from trackfit.tracking.measurements import locate
 from trackfit.tracking.track_records import SOUND
+from trackfit.vertexing.beam.beam_estimate import common_center
+from trackfit.vertexing.fitting.beam_spot import UNKNOWN_SIZE
 
 SEARCHES, FITS_PER_SEARCH = 2, 5
 MIN_TRACKS = 8
@@ -38,7 +40,8 @@ def calibrate(hits: Table, keys: dict[str, Any], keep_resolutions: bool) -> Dete
             used = np.flatnonzero((links["track"] != NOISE) & (links["weight"] > 0.5))
             used = used[good[row_of[used]]]
             _rescale(keys, detector, located["layer"][used], links[used], rows["qop"][row_of[used]], keep_resolutions)
-        keys = keys | _beam(rows[good], detector)
+        tracks = rows[good]
+        keys = keys | (_waist(tracks, detector) if detector.planes else _collider_beam(tracks, detector, keys["beam"]))
     return build_detector(keys)
 
 
@@ -72,30 +75,25 @@ def _width(values: Floats) -> Floats:
     return MAD_TO_SIGMA * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
 
 
-def _beam(tracks: Records, detector: Detector) -> dict[str, Any]:
-    """Around the z axis, the collision region. Before a stack of planes, the waist of the tracks if they have one."""
-    if not detector.planes:
-        sides = np.column_stack([-np.sin(tracks["phi"]), np.cos(tracks["phi"])])
-        weights = np.ones(len(tracks))
-        for _ in range(5):
-            center = np.linalg.lstsq(sides * weights[:, None], tracks["d0"] * weights)[0]
-            misses = tracks["d0"] - sides @ center
-            weights = 1.0 / np.hypot(misses, tracks["sigma_d0"])
-        precise = tracks["sigma_d0"] <= np.percentile(tracks["sigma_d0"], 20)
-        width = float(_width(misses[precise]))
-        length = max(float(np.percentile(np.abs(tracks["z0"] - np.median(tracks["z0"])), 95)) / 1.7, width)
-        if detector.beam and len(tracks) < 2000:  # a few collisions say little about where the next will be
-            length = max(length, detector.beam.sigma[2])
-        return {"beam": {"center": [*center.tolist(), float(np.median(tracks["z0"]))], "sigma": [width, width, length]}}
+def _collider_beam(tracks: Records, detector: Detector, guess: dict[str, Any]) -> dict[str, Any]:
+    """The beam spot of layers around the z axis. Its width is that of the most precise fifth of the tracks."""
+    along_z = Beam(center=guess["center"], sigma=(guess["sigma"][0], guess["sigma"][1], UNKNOWN_SIZE))
+    x, y, _ = common_center(tracks, detector.geometry.field, along_z).tolist()
+    misses, z = tracks["d0"] + x * np.sin(tracks["phi"]) - y * np.cos(tracks["phi"]), float(np.median(tracks["z0"]))
+    width = float(_width(misses[tracks["sigma_d0"] <= np.percentile(tracks["sigma_d0"], 20)]))
+    length = max(float(np.percentile(np.abs(tracks["z0"] - z), 95)) / 1.7, width)
+    if len(tracks) < 2000:  # a few collisions say little about where the next will be
+        length = max(length, guess["sigma"][2])
+    return {"beam": {"center": [x, y, z], "sigma": [width, width, length]}}
 
+
+def _waist(tracks: Records, detector: Detector) -> dict[str, Any]:
+    """The beam spot before a stack of planes, if the tracks lie closer together there than on the first plane."""
     normal, first = detector.geometry.layers.axis[0], tracks["first_hit"]
+    front, waist = detector.geometry.layers.level.min(), common_center(tracks, detector.geometry.field, None) @ normal
     slopes = tracks["direction"] / (tracks["direction"] @ normal)[:, None]
-    levels = detector.geometry.layers.level
-    trials = levels.min() - np.ptp(levels) * np.geomspace(0.01, 10.0, 120)
-    spots = first + slopes * (trials[:, None] - first @ normal)[:, :, None]
-    sizes = np.linalg.norm([_width(spot) for spot in spots], axis=1)
-    waist = np.argmin(sizes)
-    if sizes[waist] > 0.96 * sizes[0]:
+    at_waist, at_front = (first + slopes * (position - first @ normal)[:, None] for position in (waist, front))
+    if not (waist < front and np.linalg.norm(_width(at_waist)) < 0.96 * np.linalg.norm(_width(at_front))):
         return {}
-    sigma = _width(spots[waist]) + normal * 0.1 * (levels.min() - trials[waist])
-    return {"beam": {"center": np.median(spots[waist], axis=0).tolist(), "sigma": sigma.tolist()}}
+    sigma = _width(at_waist) + normal * 0.1 * (front - waist)
+    return {"beam": {"center": np.median(at_waist, axis=0).tolist(), "sigma": sigma.tolist()}}

@@ -90,7 +90,7 @@ def test_a_beam_that_is_not_described_or_is_elsewhere(beam):
 
 @pytest.mark.parametrize("pileup", [1, 20])
 @pytest.mark.parametrize("offset", [(0.2, 0, 0), (0, -0.5, 0), (-0.7, 0.7, 2), (3, 4, 0), (-30, 10, 0)])
-def test_a_misplaced_beam_gives_way_to_sharp_and_vague_tracks(offset, pileup):
+def test_a_misplaced_beam_gives_way_to_precise_and_imprecise_tracks(offset, pileup):
     rng = np.random.default_rng(10)
     true = rng.normal(offset, (0.02, 0.02, 0.5), (300 // pileup, pileup, 3)) + np.outer(range(pileup), [0, 0, 6])
     sharp = collisions(rng, true, 10)
@@ -151,7 +151,7 @@ def test_a_beam_too_crowded_to_resolve_still_has_its_tracks_prompt():
     assert len(found) > 30 and len(np.unique(ak.flatten(found.tracks.track_id))) > 0.98 * len(tracks)
 
 
-def test_parallel_tracks_make_no_vertex_in_an_inferred_region():
+def test_parallel_tracks_make_no_vertex_in_an_inferred_beam_spot():
     position = [[0, 0, 0]] * 4 + [[0.2, 0.4, 0]] * 3
     tracks = tf.make_tracks(
         position, [[1, 0, 0], [0, 1, 0], [1, 1, 1], [1, -1, 1]] + [[0, 0, 1]] * 3, 0, 1e-3 * np.eye(3)

@@ -122,9 +122,10 @@ def _is_beam(lines: Floats, count: int, size: Covariance3, shift: Vec) -> bool:
 
 
 @kernel
-def recentre(tracks: Records, offsets: Ints, beams: Records) -> None:
-    """Shift each beam spot that its event's tracks contradict. It then counts as INFERRED."""
+def recentre(tracks: Records, offsets: Ints, beams: Records) -> Floats:
+    """Move each beam spot that its tracks contradict, and mark it INFERRED. Returns all fitted shifts, used or not."""
     lines = np.empty((LINE_ROWS, len(tracks) + DOUBLE_LANES), np.float64)
+    shifts = np.zeros((len(beams), 3), np.float64)
     for event in range(len(beams)):
         beam = beams[event]
         count = _project(tracks[offsets[event] : offsets[event + 1]], beam, lines)
@@ -132,9 +133,11 @@ def recentre(tracks: Records, offsets: Ints, beams: Records) -> None:
             continue
         sigma, axis, size = load(beam.sigma), load(beam.axis), from_sigmas(load(beam.sigma))
         shift, covariance = _fit_shift(lines, count, size)
+        store(shifts[event], shift)
         errors = added(covariance, size)  # all tracks may come from one collision, anywhere in the spot
         if along(inverted(errors), shift) > SIGNIFICANT_CHI2 and _is_beam(lines, count, size, shift):
             widths = rejected(sigmas_of(errors), axis)
             store(beam.center, shifted(load(beam.center), shift, 1.0))
             store(beam.sigma, shifted(widths, axis, dot(sigma, axis)))
             beam.source = INFERRED
+    return shifts

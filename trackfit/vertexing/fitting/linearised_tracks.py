@@ -22,6 +22,7 @@ from trackfit.tracking.track_records import SOUND, state_of
 MAX_TURN = 1e-3  # rad; up to here a parabola stands for the helix
 MAX_LEVER_IN_MAP = 5.0  # mm; in a field map the parabola is trusted no further
 MAX_PROPAGATIONS = 8
+ASSUMED_SIGMA = 0.1  # mm; the default error of a track that has no covariance
 ASSUMED_SLOPE, ASSUMED_RESOLUTION = 3e-3, 0.01  # errors of direction and relative momentum, lacking a covariance
 
 LINEARISED = np.dtype(
