@@ -5,10 +5,10 @@ import trackfit as tf
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.jit.lanes import DOUBLE_LANES, broadcast, lane_numbers, where
 from trackfit.core.maths.vectors import load, store, unit
+from trackfit.propagation.material_effects import FORWARD
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import cross_layer, helix_ahead, start_track, step_to_next_layer
 from trackfit.propagation.state import diagonal, state_at, store_matrix5
-from trackfit.propagation.transport import FORWARD
 
 ROW = np.dtype(
     [("position", "f8", 3), ("direction", "f8", 3), ("qop", "f8"), ("layer", "i8"), ("covariance", "f8", (5, 5))]

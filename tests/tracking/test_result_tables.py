@@ -13,7 +13,7 @@ def test_a_hit_goes_to_its_largest_membership_unless_noise_has_more():
     offers = [(3, 2, 0.5), (0, 0, 1.0), (3, 1, 0.3), (4, 1, 0.3), (4, 2, 0.3), (5, 1, 0.4), (5, 2, 0.3), (2, 1, 1e-4)]
     links = np.zeros(len(offers), LINK)
     links["hit"], links["track"], links["weight"] = np.transpose(offers)
-    links["chi2"], links["miss"] = np.arange(8), np.arange(24).reshape(8, 3)
+    links["chi2"], links["residual"] = np.arange(8), np.arange(24).reshape(8, 3)
     more, outside = {"length": np.array([1.0, 2.0, 3.0])}, {"n_outside": np.array([1, 0, 0])}
     tables = result_tables(hits, Tracked(np.zeros(3, TRACK), np.array([0, 1, 1, 3]), links, more, outside), True)
 

@@ -49,7 +49,7 @@ MEDIUM = np.dtype(
         ("step", "f8"),
         ("longest_gap", "f8"),
         ("distortion", "f8"),  # rad² per mm
-        ("gain", "f8"),  # the gas gain, in charge per GeV; 0 if not known
+        ("gas_gain", "f8"),  # charge per GeV; 0 if not known
         ("radiation_length", "f8"),
         ("electron_density", "f8"),
         ("electric", "f8", 3),  # GV/mm
@@ -177,7 +177,7 @@ class Gas(Section):
         medium.step = max(STEP_IN_WIDTHS * medium.width, STEP_IN_SPACINGS * self.spacing)
         medium.longest_gap = self.longest_gap or GAP_IN_STEPS * medium.step
         medium.distortion = self.distortion**2 / 1000.0
-        medium.gain = (self.gain or 0.0) / MEV
+        medium.gas_gain = (self.gain or 0.0) / MEV
         medium.is_target, medium.has_species = self.target, bool(self.species)
         medium.has_momentum = field.grid.peak > 0.0
         medium.has_open_hole = not np.any(layers["level"][layers["kind"] == CYLINDER] < medium.inner_radius)

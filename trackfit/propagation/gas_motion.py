@@ -12,8 +12,9 @@ from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume, is_read_o
 from trackfit.detector.materials import scattering_variance
 from trackfit.detector.stopping import LOG_STEP, LOWEST_LOG, N_RIGIDITIES
 from trackfit.propagation.helix import curvature, helix_of
+from trackfit.propagation.material_effects import FORWARD, cross_material
 from trackfit.propagation.state import Matrix5, State, Vector5, diagonal
-from trackfit.propagation.transport import FORWARD, cross_material, transport
+from trackfit.propagation.transport import transport
 
 BOHR_GEV2_PER_MM = 0.1569e-7  # the variance of the energy lost by a unit charge, at 1 mol/cm³ of electrons
 HIGHLAND_STEPS = 20.0  # Highland's logarithm is taken over this many steps, since single scatters are not resolved
@@ -33,7 +34,7 @@ class Move(NamedTuple):
     state: State
     jacobian: Matrix5
     by_rate: Vector5  # the derivatives by the fitted rate of loss
-    kink_variance: float
+    scattering_variance: float
     qop_variance: float
     rate_variance: float
 
@@ -86,7 +87,7 @@ def through_layer(volume: Volume, species: int, move: Move, layer: Record) -> Mo
     nothing = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     slowed, added = cross_material(layer, state, nothing, kind.mass / kind.charge, abs_qop * abs_qop, FORWARD, 1.0)
     state = State(state.position, state.direction, state.u, state.qop + kind.charge * (slowed.qop - state.qop))
-    var_scattering, qop_variance = move.kink_variance + added.slope_u.slope_u, move.qop_variance + added.qop.qop
+    var_scattering, qop_variance = move.scattering_variance + added.slope_u.slope_u, move.qop_variance + added.qop.qop
     return Move(state, move.jacobian, move.by_rate, var_scattering, qop_variance, move.rate_variance)
 
 

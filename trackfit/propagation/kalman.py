@@ -33,8 +33,8 @@ class Update(NamedTuple):
 
     residual: Residual
     weight: Covariance2  # the inverse of the residual's covariance
-    gain_u: Vector5  # the two columns of the Kalman gain
-    gain_v: Vector5
+    kalman_gain_u: Vector5  # the change of the parameters per mm of the residual's u
+    kalman_gain_v: Vector5
 
 
 @formula

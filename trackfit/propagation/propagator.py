@@ -12,9 +12,10 @@ from trackfit.core.maths.vectors import Vec
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.helix import Helix, helix_of
+from trackfit.propagation.material_effects import cross_material
 from trackfit.propagation.navigation import NO_LAYER, next_layer_on
 from trackfit.propagation.state import Matrix5, State, diagonal, symmetric, transformed
-from trackfit.propagation.transport import cross_material, transport_on
+from trackfit.propagation.transport import transport_on
 
 NO_COVARIANCE = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)  # for a caller that needs only the trajectory
 EDGE_SLACK = 0.003  # the share of the detector's extent by which a search lets a track miss a layer's edge

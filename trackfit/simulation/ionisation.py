@@ -80,12 +80,12 @@ def cross_gas(gas: SimulatedGas, state: State, path: float, recorder: Recorder) 
         if is_read_out(medium, position) and (medium.is_target or is_read_out(medium, there.position)):
             loss = energy_loss_at(volume, species, abs(there.qop))
             fluctuation = exp(SIGMA_LOG_CHARGE * next_normals(stream)[0] - 0.5 * SIGMA_LOG_CHARGE**2)
-            record_hit(recorder, position, NO_LAYER, medium.gain * loss * medium.spacing * fluctuation)
+            record_hit(recorder, position, NO_LAYER, medium.gas_gain * loss * medium.spacing * fluctuation)
         along -= medium.spacing * log(1.0 - next_uniform(stream))
     move = advance(volume, species, state, 0.0, path)
     scatter_u, scatter_v = next_normals(stream)
     straggling, _ = next_normals(stream)
-    width, change = sqrt(move.kink_variance), sqrt(move.qop_variance) * straggling
+    width, change = sqrt(move.scattering_variance), sqrt(move.qop_variance) * straggling
     is_moving = abs(move.state.qop) < 0.999 * kind.stopped_qop
     return corrected(move.state, Vector5(0.0, 0.0, width * scatter_u, width * scatter_v, change)), is_moving
 
@@ -109,5 +109,7 @@ def noise_in_gas(detector: Detector, streams: RandomStreams) -> Records:
     hits = np.empty(len(streams), HIT)
     hits["position"] = np.column_stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z])
     hits["particle"], hits["layer"] = NOISE, NO_LAYER
-    hits["charge"] = medium.gain * MIP_LOSS * medium.electron_density * medium.spacing * streams.exponential("charge")
+    hits["charge"] = (
+        medium.gas_gain * MIP_LOSS * medium.electron_density * medium.spacing * streams.exponential("charge")
+    )
     return hits

@@ -12,8 +12,8 @@ from trackfit.core.maths.vectors import Vec, cross, dot, shifted, store
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import local_axes, margin, normal_at, to_local
 from trackfit.detector.materials import scattering_variance
+from trackfit.propagation.material_effects import STRAGGLING, energy_loss, slant
 from trackfit.propagation.state import State, Vector5, corrected
-from trackfit.propagation.transport import STRAGGLING, energy_loss, slant
 from trackfit.simulation.stepper import onto_surface
 
 HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True)

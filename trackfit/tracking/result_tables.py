@@ -18,7 +18,7 @@ SMALLEST_MEMBERSHIP = 1e-3  # of a hit, that is reported
 NO_LINK = -1
 # A link offers a hit to a track. Both are numbered by their rows in the run. `weight` is the hit's membership, and
 # `miss` is its residual in space. A tracker's links may have further fields.
-LINK_FIELDS = ["hit", "track", "weight", "miss", "chi2"]
+LINK_FIELDS = ["hit", "track", "weight", "residual", "chi2"]
 
 
 class Tracked(NamedTuple):
@@ -75,7 +75,7 @@ def _label_hits(
         if place != NO_LINK:
             link = links[place]
             track_ids[hit], chi2[hit] = rows[link.track].track_id, link.chi2
-            x[hit], y[hit], z[hit] = link.miss[0], link.miss[1], link.miss[2]
+            x[hit], y[hit], z[hit] = link.residual[0], link.residual[1], link.residual[2]
             rows[link.track].n_hits += 1
 
 

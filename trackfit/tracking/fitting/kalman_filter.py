@@ -21,10 +21,10 @@ from trackfit.propagation.kalman import (
     track_errors,
     updated,
 )
+from trackfit.propagation.material_effects import BACKWARD, GRAZING
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack, cross_layer, helix_ahead, step_to_next_layer
 from trackfit.propagation.state import Matrix5, State, chained, diagonal, scatterer_moved
-from trackfit.propagation.transport import BACKWARD, GRAZING
 from trackfit.tracking.fitting.bundle import Bundle, Hit, entry_at, hit_at
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.starting_state import Estimate

@@ -8,9 +8,9 @@ from trackfit.core.jit.lanes import any_of, broadcast, largest, recall, where
 from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, scaled, shifted, store
 from trackfit.detector.geometry import local_axes
 from trackfit.propagation.kalman import Covariance2, Residual, Update, chi2_of, determinant, inverse, smoothed, summed
+from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.state import Matrix5, State, Vector5, applied, transformed, transposed, v_axis
-from trackfit.propagation.transport import GRAZING
 from trackfit.tracking.fitting.bundle import Bundle, entry_at
 from trackfit.tracking.fitting.kalman_filter import FitNode
 
@@ -28,7 +28,13 @@ class LayerResidual(NamedTuple):
 
 
 # How a link stores its LayerResidual.
-RESIDUAL_FIELDS = [("chi2", "f8"), ("miss", "f4", 3), ("determinant", "f4"), ("along", "f4", 2), ("variance", "f4", 2)]
+RESIDUAL_FIELDS = [
+    ("chi2", "f8"),
+    ("residual", "f4", 3),
+    ("determinant", "f4"),
+    ("along", "f4", 2),
+    ("variance", "f4", 2),
+]
 
 ZERO5, NO_ERRORS = Vector5(0.0, 0.0, 0.0, 0.0, 0.0), Covariance2(0.0, 0.0, 0.0)
 NO_INFORMATION = Matrix5(ZERO5, ZERO5, ZERO5, ZERO5, ZERO5)
@@ -50,7 +56,7 @@ def smooth(layers: Records, bundle: Bundle, nodes: Floats, links: Records, order
         errors = summed(inverse(weight), node.error_correction, 1.0)
         residual = where(place < bundle.length, _in_layer(layers, node, unbiased, errors), residual)
         link = links[order[entry_at(bundle, place)]]
-        store(link.miss, residual.offset)
+        store(link.residual, residual.offset)
         link.along[0], link.along[1] = residual.along_u, residual.along_v
         link.variance[0], link.variance[1] = residual.var_u, residual.var_v
         link.chi2, link.determinant = residual.chi2, residual.determinant

@@ -13,10 +13,10 @@ from trackfit.detector.materials import scattering_variance
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import hit_errors, summed
+from trackfit.propagation.material_effects import slant
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack, start_track
 from trackfit.propagation.state import State, diagonal, reversed_state, state_at
-from trackfit.propagation.transport import slant
 from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, membership_at, position_at
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.three_points import arc_through

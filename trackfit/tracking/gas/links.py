@@ -16,7 +16,7 @@ LINK = np.dtype(
         ("knot", "i8"),
         ("weight", "f8"),
         ("lever", "f8"),
-        ("miss", "f8", 3),
+        ("residual", "f8", 3),
         ("chi2", "f8"),
     ],
     align=True,
@@ -38,4 +38,4 @@ def _fill(spirals: Spirals, entries: Entries, links: Records) -> None:
             link, row = links[entry], entries.rows[entry]
             state = state_of_knot(spirals.knots[row.knot])
             link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.variance_scale
-            store(link.miss, in_space(state, row.u, row.v))
+            store(link.residual, in_space(state, row.u, row.v))

@@ -50,7 +50,7 @@ def refit_momentum(link: Record, track: Record, vertex: Record, membership: floa
     errors = Covariance3(
         c.slope_u.slope_u, c.slope_v.slope_v, c.qop.qop, c.slope_u.slope_v, c.slope_u.qop, c.slope_v.qop
     )
-    gain_u, gain_v = step.gain_u, step.gain_v
+    gain_u, gain_v = step.kalman_gain_u, step.kalman_gain_v
     for row in range(3):
         change = Vec(size * u[row], size * v[row], per_qop * direction[row])
         by_position = scaled(u, dot(change, Vec(gain_u.slope_u, gain_u.slope_v, gain_u.qop)))

@@ -111,6 +111,6 @@ def _measure(geometry: Geometry, spirals: Spirals, hits: Records, links: Records
         residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
         w = inverse(hit_errors(state, covariance_of(hit)))
         link.lever, link.chi2 = residual.lever, chi2_of(residual, w)
-        store(link.miss, in_space(state, residual.u, residual.v))
+        store(link.residual, in_space(state, residual.u, residual.v))
         if link.weight > 0.0:
             add_measurement(knot, weighted(residual, w), w, link.chi2, link.weight)

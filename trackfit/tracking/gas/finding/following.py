@@ -93,7 +93,7 @@ def follow(
             break
         move = advance(volume, LOOSE, state, 0.0, step)
         state = move.state
-        covariance = widened(transformed(move.jacobian, covariance), move.kink_variance, move.qop_variance)
+        covariance = widened(transformed(move.jacobian, covariance), move.scattering_variance, move.qop_variance)
     for place in range(kept, n_taken):
         work.taken_at[work.taken[place]] = UNSEEN
     return Followed(stop, kept, settled_knot, settled_state, settled_covariance)

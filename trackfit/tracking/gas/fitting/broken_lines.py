@@ -114,7 +114,7 @@ def _linearise(volume: Volume, species: int, knot: Record, following: Record, se
     defect = Vector5(dot(offset, u), dot(offset, v), dot(direction, u), dot(direction, v), move.state.qop - goal.qop)
     store_vector5(segment.defect, defect)
     segment.defect[RATE] = knot.rate - following.rate
-    segment.variance[SLOPE_U] = segment.variance[SLOPE_V] = move.kink_variance
+    segment.variance[SLOPE_U] = segment.variance[SLOPE_V] = move.scattering_variance
     segment.variance[QOP], segment.variance[RATE] = move.qop_variance, move.rate_variance
 
 

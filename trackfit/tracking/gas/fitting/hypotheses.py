@@ -125,7 +125,7 @@ def _scores(volume: Volume, trials: Spirals) -> Floats:
     )
     scores += LOOSE_PRICE * (species == LOOSE)
     scores += np.where(tracks["has_source"], TOWARD_VERTEX_PRICE, INWARD_PRICE) * _runs_inward(volume, trials)
-    if volume.medium.gain > 0.0 and volume.medium.has_species and volume.medium.has_momentum:
+    if volume.medium.gas_gain > 0.0 and volume.medium.has_species and volume.medium.has_momentum:
         scores += _charge_misfits(volume, trials)
     wrong_sign = np.minimum(first["qop"] * volume.species["sign"][species], 0.0)
     scores += wrong_sign**2 / np.maximum(tracks["covariance"][:, QOP, QOP], 1e-300)
@@ -153,7 +153,7 @@ def _charge_misfits(volume: Volume, trials: Spirals) -> Floats:
         if track.species < FIRST_LISTED:
             misfits[k] = 0.5 * LARGEST_CHARGE_MISFIT
         elif measured > 0.0:
-            misfit = (log(measured / (volume.medium.gain * expected)) / CHARGE_RESOLUTION) ** 2
+            misfit = (log(measured / (volume.medium.gas_gain * expected)) / CHARGE_RESOLUTION) ** 2
             misfits[k] = LARGEST_CHARGE_MISFIT * misfit / (LARGEST_CHARGE_MISFIT + misfit)
     return misfits
 

@@ -149,7 +149,7 @@ def _propagate_to(volume: Volume, track: Record, knots: Records, goal: Vec, sigm
             break
         move = advance(volume, track.species, state, knot.rate, path)
         state, jacobian, lead_in = move.state, chained(move.jacobian, jacobian), lead_in - path
-        scattering = widened(transformed(move.jacobian, scattering), move.kink_variance, move.qop_variance)
+        scattering = widened(transformed(move.jacobian, scattering), move.scattering_variance, move.qop_variance)
     store_state(track.origin, state)
     store_matrix5(track.jacobian, jacobian)
     store_matrix5(track.scattering, scattering)

@@ -6,8 +6,8 @@ from trackfit.core.maths.vectors import Vec, load
 from trackfit.detector.layers import NO_ID
 from trackfit.engine.objective import plane_gain
 from trackfit.propagation.kalman import Covariance2, chi2_of, determinant, hit_errors, inverse, residual_of, summed
+from trackfit.propagation.material_effects import slant
 from trackfit.propagation.state import State
-from trackfit.propagation.transport import slant
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.candidates import Workspace, append, can_take
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of

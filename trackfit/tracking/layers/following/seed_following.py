@@ -10,9 +10,9 @@ from trackfit.detector.field import field_at
 from trackfit.propagation.beam import path_to_beam
 from trackfit.propagation.helix import Helix, curvature, helix_of, moved, path_to_point
 from trackfit.propagation.kalman import constrained
+from trackfit.propagation.material_effects import BACKWARD, FORWARD
 from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import Vector5, reversed_covariance, reversed_state
-from trackfit.propagation.transport import BACKWARD, FORWARD
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.branches import Limits
 from trackfit.tracking.layers.following.candidates import Workspace, append, clear

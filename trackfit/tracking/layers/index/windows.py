@@ -9,8 +9,8 @@ from trackfit.core.jit.lanes import SINGLE_LANES, broadcast, each, lane_numbers,
 from trackfit.core.maths.vectors import Vec, dot, load, shifted
 from trackfit.detector.geometry import local_axes, normal_at, to_local
 from trackfit.propagation.kalman import Covariance2, Residual, chi2_of, hit_errors, residual_of, summed, track_errors
+from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.state import Matrix5, State, v_axis
-from trackfit.propagation.transport import GRAZING
 from trackfit.tracking.layers.index.layer_bins import Grid, column_of, row_of
 from trackfit.tracking.layers.precision import COVARIANCE_ROUNDING
 from trackfit.tracking.measurements import covariance_of

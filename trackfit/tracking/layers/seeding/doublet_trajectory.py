@@ -14,9 +14,9 @@ from trackfit.detector.layers import CYLINDER
 from trackfit.propagation.beam import typical_qop_squared
 from trackfit.propagation.helix import Helix, moved_with, start_direction
 from trackfit.propagation.kalman import Covariance2
+from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import path_to_plane
 from trackfit.propagation.state import State
-from trackfit.propagation.transport import GRAZING
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.three_points import SHARPEST, bending_axis, chord_of, helix_at_end
 
