@@ -9,7 +9,7 @@ from trackfit.api.tracks import make_perigee_tracks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import PERIGEE
-from trackfit.io.names import AXES
+from trackfit.io.quantities import AXES
 from trackfit.io.results.track_states import TRACK_STATE, from_track_state, to_track_state
 
 AT_INTERACTION_POINT = 1  # TrackState::AtIP

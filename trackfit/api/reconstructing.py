@@ -9,16 +9,17 @@ import awkward as ak
 
 from trackfit.api.arguments import MEMBERSHIPS, as_choice
 from trackfit.api.describing import describe
-from trackfit.api.reading import make_request, read_hits
+from trackfit.api.reading import read_hits
 from trackfit.api.result import Reconstruction, tracks_to_awkward
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, DetectorLike
 from trackfit.io.atomic import FilePath
 from trackfit.io.events.catalogue import EventRange
+from trackfit.io.events.hit_columns import without_kept
 from trackfit.io.events.memory import as_hit_table, source_without_z
 from trackfit.io.events.paths import Files
-from trackfit.io.names import Choices
+from trackfit.io.request import INFER, Choices, Header, Request
 from trackfit.pipeline.batch.job import open_job
 from trackfit.pipeline.batch.summary import TrackSummary
 from trackfit.pipeline.checks import (
@@ -43,6 +44,7 @@ def reconstruct(
     sigma: float | None = None,
     membership: str = "hard",
     labels: Any = None,
+    keep: str | Sequence[str] = (),
     workers: int | None = None,
 ) -> Reconstruction:
     """Find and fit the tracks and vertices of each event.
@@ -53,11 +55,12 @@ def reconstruct(
     sigma: the error of every hit in mm. It replaces the detector's resolutions and the hits' own errors.
     membership: "hard", or "fuzzy" for each hit's weight in each track (`memberships`) and a fit that uses them.
     labels: each hit's track_id (-1 for noise), to skip the search and fit these groups.
+    keep: other columns to carry into the result's `hits`, beside those that `read_hits` kept.
     workers: the number of threads; all cores by default. The result does not depend on it.
 
     An event that cannot be reconstructed keeps its place, with the reason in `events.problem`.
     """
-    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=True)
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=True, keep=keep)
 
 
 def fit_tracks(
@@ -95,6 +98,10 @@ def reconstruct_files(
     units: str | None = None,
     keep: str | Sequence[str] = (),
     events: EventRange = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    header: Header = INFER,
+    repeated_events: str | None = None,
     step_size: int | None = None,
     workers: int | None = None,
     client: Any = None,
@@ -112,7 +119,7 @@ def reconstruct_files(
     100,000 hits and used for all. An event may have up to 5,000,000 hits.
     """
     as_choice("membership", membership, MEMBERSHIPS)
-    request = make_request(tree, columns, units, keep)
+    request = Request(tree, columns or {}, units, keep, sep, decimal, header, repeated_events)
     described = None if detector is None else with_field(detector, field)
     if described is None:
         require_field(field)
@@ -137,14 +144,16 @@ def _run(
     labels: Any,
     workers: int | None,
     vertices: bool,
+    keep: str | Sequence[str] = (),
 ) -> Reconstruction:
     as_choice("membership", membership, MEMBERSHIPS)
-    hits = read_hits(hits) if isinstance(hits, str | PathLike) and labels is None else hits
-    table = given = as_hit_table(hits)
+    hits = read_hits(hits, keep=keep) if isinstance(hits, str | PathLike) and labels is None else hits
+    with_kept = as_hit_table(hits, keep, with_rows=labels is not None)
+    table = given = without_kept(with_kept)
     if detector is not None and not given["z"].any() and (source := source_without_z(hits)):
         raise missing_z(source)
     if labels is not None:
-        table = Table(given.events, given.offsets, given.columns | {"label": groups_of(labels, given, hits)})
+        table = Table(given.events, given.offsets, given.columns | {"label": groups_of(labels, with_kept, hits)})
     refuse_oversized(given)
     if detector is None:
         described = _inferred_detector(given, field, sigma, is_grouped=labels is not None)
@@ -157,7 +166,7 @@ def _run(
     warn_of_problems(tables["events"])
     if labels is None:
         warn_if_few_on_tracks(given.offsets[-1], tables["tracks"]["n_hits"].sum())
-    result = Reconstruction(tables, reconstructor.meta, given)
+    result = Reconstruction(tables, reconstructor.meta, with_kept)
     result.detector = described
     return result
 

@@ -12,6 +12,7 @@ from trackfit.core.arrays import Floats, Ints, native, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import PERIGEE
+from trackfit.io.formats.containers import Column, as_column, named_arrays
 from trackfit.tracking.track_records import BAD_COVARIANCE, REASONS, SOUND
 from trackfit.vertexing.fitting.foreign import States, from_cartesian, from_perigee, is_sound
 
@@ -42,7 +43,7 @@ def make_tracks(
     _refuse(~momenta.any(axis=1), "its momentum is zero, so it has no direction")
     _refuse(charges != np.round(charges), "its charge is not a whole number")
     if covariance is not None:
-        size = 3 if _last_length(covariance) == 3 else 6
+        size = 3 if _flat_rows(covariance, "covariance", 2).values.shape[-1:] == (3,) else 6
         covariance = _like(covariance, "covariance", (size, size), points, counts)
     states = from_cartesian(points, momenta, charges, covariance)
     return _tracks(states, covariance, {}, counts, event, first_hit, last_hit)
@@ -65,18 +66,18 @@ def make_perigee_tracks(
     field: Bz in T, on which the meaning of the covariance depends.
     The other arguments are those of `make_tracks`.
     """
-    names = ak.fields(parameters) if isinstance(parameters, ak.Array) else _column_names(parameters)
-    if names and (missing := [name for name in PERIGEE if name not in names]):
+    table = named_arrays(parameters) or {}
+    if table and (missing := [name for name in PERIGEE if name not in table]):
         raise TrackfitError(f"The perigee parameters lack the columns {', '.join(missing)}.")
-    values, counts = _stacked(parameters, PERIGEE) if names else _flat(parameters, "parameters", (5,))
+    values, counts = _stacked(table, PERIGEE) if table else _flat(parameters, "parameters", (5,))
     _refuse(~np.isfinite(values), "a perigee parameter is not finite")
     _refuse(np.abs(values[:, 3] - np.pi / 2) > np.pi / 2, "its theta is not between 0 and pi")
     if np.ndim(field) or np.shape(reference) != (3,) or not np.isfinite([field, *native(reference)]).all():
         raise TrackfitError("For perigee parameters, field is one number (Bz in T) and reference is one point in mm.")
     if covariance is not None:
         covariance = _like(covariance, "covariance", (5, 5), values, counts)
-    elif all(f"sigma_{name}" in names for name in PERIGEE):
-        covariance = _stacked(parameters, [f"sigma_{name}" for name in PERIGEE])[0][:, None] ** 2 * np.eye(5)
+    elif all(f"sigma_{name}" in table for name in PERIGEE):
+        covariance = _stacked(table, [f"sigma_{name}" for name in PERIGEE])[0][:, None] ** 2 * np.eye(5)
     states = from_perigee(values, covariance, field, native(reference))
     return _tracks(states, covariance, dict(zip(PERIGEE, values.T, strict=True)), counts, event, first_hit, last_hit)
 
@@ -103,42 +104,23 @@ def _tracks(
     return tracks_to_awkward(table)[0] if counts is None else tracks_to_awkward(table)
 
 
-def _column_names(table: Any) -> list[str]:
-    if isinstance(table, np.ndarray):
-        return list(table.dtype.names or ())
-    return [name for name in table if isinstance(name, str)] if hasattr(table, "keys") else []
-
-
 def _stacked(table: Any, names: Any) -> tuple[Floats, Ints | None]:
     first, counts = _flat(table[names[0]], names[0], ())
     return np.stack([_like(table[name], name, (), first, counts) for name in names], axis=1), counts
 
 
-def _last_length(values: Any) -> int:
-    """The length of the innermost lists."""
-    while not isinstance(values, ak.Array) and isinstance(values, list | tuple) and len(values) and np.ndim(values[0]):
-        values = max(values, key=len)
-    if isinstance(values, ak.Array):
-        return int(ak.max(ak.num(values, axis=-1), axis=None) or 0)
-    return np.shape(values)[-1] if np.ndim(values) else 0
+def _flat_rows(values: Any, name: str, row_depth: int) -> Column:
+    try:
+        rows, counts = as_column(values, row_depth)
+        return Column(np.array(rows, np.float64), counts)
+    except (TypeError, ValueError) as error:
+        raise TrackfitError(f"{name} must hold numbers, the same count for each track: {error}") from None
 
 
 def _flat(values: Any, name: str, shape: tuple[int, ...]) -> tuple[Floats, Ints | None]:
     """A row of this shape for each track, and the events' numbers of tracks if the values are nested by event."""
-    counts = None
-    try:
-        if isinstance(values, list | tuple) and len({np.shape(item)[:1] for item in values}) > 1:
-            values = ak.Array([np.asarray(item, float) for item in values])
-        if isinstance(values, ak.Array):
-            if values.ndim == len(shape) + 2:
-                counts, values = ak.to_numpy(ak.num(values)), ak.flatten(values)
-            values = ak.to_numpy(values, allow_missing=False)
-        array = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise TrackfitError(f"{name} must hold numbers, the same count for each track: {error}") from None
-    if array.ndim == len(shape) + 2 and counts is None:
-        counts, array = np.full(len(array), array.shape[1]), array.reshape(-1, *array.shape[2:])
-    if (array.size and array.shape[-len(shape) or array.ndim :] != shape) or array.ndim > len(shape) + 1:
+    array, counts = _flat_rows(values, name, len(shape))
+    if array.size and array.shape[-len(shape) or array.ndim :] != shape:
         wanted = " x ".join(map(str, ("n", *shape)))
         hint = " For perigee covariances, use make_perigee_tracks." if array.shape[-2:] == (5, 5) else ""
         raise TrackfitError(f"{name} must be {wanted}, with a row for each track, not {array.shape}.{hint}")
@@ -148,7 +130,7 @@ def _flat(values: Any, name: str, shape: tuple[int, ...]) -> tuple[Floats, Ints 
 def _like(values: Any, name: str, shape: tuple[int, ...], first: Floats, counts: Ints | None) -> Floats:
     """As `_flat`, for as many tracks as the first argument has. A single row stands for all."""
     array, own_counts = _flat(values, name, shape)
-    if len(array) == 1 and own_counts is None and np.ndim(values) == len(shape):
+    if len(array) == 1 and own_counts is None and _flat_rows(values, name, len(shape)).values.ndim == len(shape):
         return np.broadcast_to(array, (len(first), *shape))
     if len(array) != len(first) or not (own_counts is None or np.array_equal(own_counts, counts)):  # type: ignore[arg-type]
         raise TrackfitError(f"{name} has {len(array)} rows for {len(first)} tracks, or other events. Give one each.")

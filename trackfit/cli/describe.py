@@ -12,7 +12,7 @@ NO_FIELD_GIVEN = "Hits do not show the field, so the file has none: fill it in, 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("hits", nargs="+", metavar="HITS", help="ROOT, CSV or Parquet files, patterns or folders")
+    parser.add_argument("hits", nargs="+", metavar="HITS", help="files of hits, patterns, folders or URLs")
     parser.add_argument("--field", type=field, metavar="T", help="Bz or Bx,By,Bz; 0 for none")
     parser.add_argument("--sigma", type=float, metavar="MM", help="the resolution, if it is known")
     add_input_arguments(parser)

@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from trackfit.cli.reconstruct import add_text_arguments, text_options
 from trackfit.core.errors import TrackfitError
 
 SETTINGS = ("sigma", "noise", "membership", "m", "optimizer", "seeding", "seed")
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0)
     add("--columns", metavar="A,B", help="the coordinates, by name or by place from 0")
     add("--weights", metavar="COLUMN", help="the column of the points' weights")
+    add_text_arguments(parser)
     add("--plot", metavar="FILE", help="save a picture")
     add("-o", "--output", metavar="FILE", help=".csv for the labelled points, or .json for the whole fit")
 
@@ -33,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.shapes import fit
     from trackfit.display.saving import check_picture_name, save_picture
+    from trackfit.io.request import Request
     from trackfit.io.text.point_tables import check_output, read_points, write_fit
 
     shapes, bounds = _shapes(arguments.shapes), _bounds(arguments.bounds)
@@ -45,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         if target.exists() and source.exists() and target.samefile(source):
             raise TrackfitError(f"{arguments.output} is the input. Name another file to write.")
     columns = [name.strip() for name in arguments.columns.split(",")] if arguments.columns else None
-    table = read_points(str(source), columns, arguments.weights)
+    table = read_points(str(source), columns, arguments.weights, Request(**text_options(arguments)))
     settings = {name: getattr(arguments, name) for name in SETTINGS}
     result = fit(table.points, shapes, weights=table.weights, bounds=bounds, **settings)
     print(f"{result}\nCoordinates: {', '.join(table.names)}")

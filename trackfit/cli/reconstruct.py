@@ -11,7 +11,7 @@ from typing import Any
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("hits", nargs="+", metavar="HITS", help="ROOT, CSV or Parquet files, patterns or folders")
+    parser.add_argument("hits", nargs="+", metavar="HITS", help="files of hits, patterns, folders or URLs")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a folder, or a .root or .parquet file")
     physics = parser.add_argument_group("reconstruction")
     physics.add_argument("--detector", metavar="NAME|FILE", help="a bundled name or a .toml file (default: inferred)")
@@ -33,26 +33,46 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--units", metavar="UNIT", help="um, mm, cm or m (default: as in the header, else mm)")
     group.add_argument("--tree", metavar="NAME", help="the TTree or RNTuple, where several could hold the hits")
     group.add_argument(
-        "--columns", type=columns, action="append", metavar="x=NAME,...", help="the input's names, or places from 0"
+        "--columns", type=columns, action="append", metavar="x=NAME,...", help="names or places from 0; x=A+B joins two"
     )
     group.add_argument("--events", type=event_range, metavar="N|A:B", help="the first N, or those at places A to B-1")
+    group.add_argument(
+        "--repeated-events", choices=["separate", "merge"], help="rows that repeat an event's number (default: judged)"
+    )
+    add_text_arguments(group)
     return group
+
+
+def add_text_arguments(group: Any) -> None:
+    group.add_argument("--sep", metavar="CHAR", help="a text file's separator, or tab or space (default: guessed)")
+    group.add_argument("--decimal", metavar="CHAR", help="its decimal mark (default: guessed)")
+    group.add_argument("--header", metavar="N|none|NAME,...", help="its header's line from 0, or the columns' names")
 
 
 def input_options(arguments: argparse.Namespace) -> dict[str, Any]:
     chosen = {key: name for pairs in arguments.columns or () for key, name in pairs.items()}
-    return {"tree": arguments.tree, "columns": chosen, "units": arguments.units, "events": arguments.events}
+    options = {name: getattr(arguments, name) for name in ("tree", "units", "events", "repeated_events")}
+    return options | {"columns": chosen} | text_options(arguments)
+
+
+def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options, header = {"sep": arguments.sep, "decimal": arguments.decimal}, arguments.header
+    if header is not None:
+        names = [name.strip() for name in header.split(",")]
+        options["header"] = int(header) if header.isdecimal() else None if header.lower() == "none" else names
+    return options
 
 
 def field(text: str) -> float | list[float]:
     return [float(part) for part in text.split(",")] if "," in text else float(text)
 
 
-def columns(text: str) -> dict[str, str | None]:
+def columns(text: str) -> dict[str, Any]:
     pairs = [pair.partition("=") for pair in text.split(",")]
     if not all(key and equals for key, equals, _ in pairs):
         raise argparse.ArgumentTypeError(f'"{text}" is not like x=pix_x,y=pix_y,z=pix_z')
-    return {key.strip(): name.strip() or None for key, _, name in pairs}
+    lists = {key.strip(): [part.strip() for part in name.split("+")] for key, _, name in pairs}
+    return {key: names if len(names) > 1 and all(names) else "+".join(names) or None for key, names in lists.items()}
 
 
 def event_range(text: str) -> slice:

@@ -16,8 +16,8 @@ def named_inputs(meta: Mapping[str, Any]) -> dict[str, Any] | None:
     files = [source["path"] for source in inputs]
     if not files or not all(Path(file).is_file() for file in files):
         return None
-    first = inputs[0]
-    return {"files": files, "tree": first.get("tree"), "columns": first["columns"], "units": meta["settings"]["units"]}
+    options = {key: value for key, value in inputs[0].items() if key not in ("path", "events")}
+    return options | {"files": files, "units": meta["settings"]["units"]}
 
 
 def find_event(chunks: Iterable[Any], event: int | None, where: str) -> Table:

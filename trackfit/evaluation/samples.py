@@ -15,7 +15,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.evaluation.matching import HIT, PARTICLE, POSITION, TRACK, is_among
 from trackfit.io.results.tables import read_meta, read_tables
-from trackfit.io.text.csv_table import read_csv_columns
+from trackfit.io.text.text_store import read_csv_columns
 from trackfit.simulation.truth import FINDABLE_HITS, RULE
 
 NEEDED = {

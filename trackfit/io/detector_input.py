@@ -71,7 +71,7 @@ def _read(path: Path, default_field: dict[str, Any] | None = None) -> Detector:
 
 
 def _read_table(path: Path, heading: Heading, origin: str) -> dict[str, list[float]]:
-    from trackfit.io.text.csv_table import read_csv_columns, require_numbers  # few detectors need Arrow
+    from trackfit.io.text.text_store import read_csv_columns, require_numbers  # few detectors have tables
 
     table = {}
     try:

@@ -5,38 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from trackfit.core.errors import TrackfitError, suggest
+from trackfit.io.quantities import AXES, EVENT_KEYS, NUMBERED, QUANTITIES
 
-Choices = Mapping[str, str | int | None]  # trackfit's name -> the input's column, its place from 0, or None for none
+Choices = Mapping[str, str | int | None]
 
-AXES = ("x", "y", "z")
-SIGMAS = ("sigma", "sigma_u", "sigma_v", "sigma_x", "sigma_y", "sigma_z")
-LENGTHS = (*AXES, *SIGMAS)
-EVENT_KEYS = ("event", "run")
-IDS = ("hit_id", "volume_id", "layer_id", "module_id")
-
-_NUMBER = "(id|number|num|no|nr|nb|index|idx)?"
-EVENT_NAME = f"i?(event|evt|evnt|ev){_NUMBER}"
-# Patterns for whole names, in lower case and without punctuation. An earlier pattern wins over a later one.
-_ALIASES: dict[str, tuple[str, ...]] = {
-    "event": ("event", EVENT_NAME, "eventheadereventnumber", f"(trigger|frame){_NUMBER}"),
-    "run": (f"i?run{_NUMBER}", "eventheaderrunnumber"),
-    "hit_id": ("hitid", "measurementid"),
-    "volume_id": (f"volume{_NUMBER}",),
-    "layer_id": (f"i?layer{_NUMBER}", f"i?plane{_NUMBER}"),
-    "module_id": (f"i?module{_NUMBER}",),
-    "geometry_id": ("geometryid",),
-    "charge": ("charge", "adc|amplitude"),
-    "sigma": ("sigma",),
-    **{f"sigma_{a}": (f"(sigma|sig|err|error){a}|{a}(sigma|err|error)",) for a in "uvxyz"},
-}
 # Rows whose event numbers go unnoticed become one event, so for them less usual names count too.
-_OTHER_EVENT_NAMES = (
-    f".*(event|evt){_NUMBER[:-1]}",
-    "(mc|sim|g4|n|global|header)(event|evt)",
-    f"(entry|spill){_NUMBER}",
-)
-KNOWN = (*AXES, *_ALIASES)
-
+_OTHER_EVENT_NAMES = (f".*(event|evt){NUMBERED}", "(mc|sim|g4|n|global|header)(event|evt)", f"(entry|spill){NUMBERED}?")
+_TRUTH = re.compile(r"^t$|\b(true|truth)\b")  # ACTS and TrackML call true positions tx, ty and tz
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PLAIN = re.compile(r"(f|m|hits?|pos|position|global|coord|coordinate|mm|cm|um)*")
 # Words of vectors that are not the positions of hits; and letters that mean the same before the axis, as in px.
@@ -65,8 +40,8 @@ def squeeze(name: str) -> str:
 
 def position_sets(names: Sequence[str]) -> list[tuple[str, ...]]:
     """The sets of two or three columns that may be hit positions. Only the likeliest kind is listed."""
-    sets = [found for name in names if (found := _siblings(name, names))]
-    sensible = [found for found in sets if not _is_other_vector(found)]
+    sets = [found for name in names if (found := _siblings(name, names)) and not _is_other_vector(found)]
+    sensible = [found for found in sets if not is_truth(found)] or sets
     for likely in (
         lambda stem: not stem,
         lambda stem: _PLAIN.fullmatch(stem.replace(" ", "")),
@@ -78,30 +53,38 @@ def position_sets(names: Sequence[str]) -> list[tuple[str, ...]]:
     return []
 
 
+def is_truth(found: Sequence[str]) -> bool:
+    """Whether a set of positions is named as a simulation's true ones."""
+    return bool(_TRUTH.search(_stem(found)))
+
+
 def describe_set(found: Sequence[str]) -> str:
     """pix_{x,y,z} for pix_x, pix_y and pix_z."""
     place = _axis_place(found)
     return f"{found[0][:place]}{{{','.join(name[place] for name in found)}}}{found[0][place + 1 :]}"
 
 
-def find_columns(names: Sequence[str], choices: Choices, where: str, rows: bool = True) -> dict[str, str]:
-    """The input's column for each quantity that it has. `where` names it in errors; `rows` says that each is a hit."""
+def find_columns(names: Sequence[str], choices: Choices, where: str, rows: bool, padded: bool) -> dict[str, str]:
+    """The input's column for each quantity that it has. `where` names the input in errors.
+
+    rows: each entry is one hit. padded: some columns are arrays of fixed size, which another may count.
+    """
     chosen = {key: find_name(name, names, where) for key, name in choices.items() if name is not None}
     found = _find_positions(names, chosen, choices, where) | chosen
-    stem = squeeze(_prefix([found[axis] for axis in AXES if axis in found]))
-    for key, patterns in _ALIASES.items():
+    stem = squeeze(prefix_of([found[axis] for axis in AXES if axis in found]))
+    for key, (_, patterns) in QUANTITIES.items():
+        if key in choices or key in AXES or (key == "n_hits" and not padded):
+            continue
         patterns += _OTHER_EVENT_NAMES if rows and key == "event" else ()
-        if key not in choices and (name := _find_alias(key, patterns, names, stem, found, where)):
+        patterns = (f"n(um)?{stem}s?(hits?)?", *patterns) if key == "n_hits" and stem else patterns
+        if name := _find_alias(key, patterns, names, stem, found, where):
             found[key] = name
     return found
 
 
 def canonical_key(key: str) -> str:
     """trackfit's name for a quantity that the user calls `X` or `layer`. Names that it does not know stay."""
-    for known in KNOWN:
-        if any(re.fullmatch(pattern, squeeze(key)) for pattern in _ALIASES.get(known, (known,))[:1]):
-            return known
-    return key
+    return next((known for known, (_, names) in QUANTITIES.items() if re.fullmatch(names[0], squeeze(key))), key)
 
 
 def find_name(name: str | int, names: Sequence[str], where: str) -> str:
@@ -131,7 +114,10 @@ def _find_positions(names: Sequence[str], chosen: dict[str, str], choices: Choic
         sets = position_sets(names)
     if len(sets) > 1:
         listed = ", ".join(map(describe_set, sets))
-        raise TrackfitError(f"{where} has {len(sets)} sets of hit positions: {listed}. {_how_to_choose(sets[0][0])}")
+        raise TrackfitError(
+            f"{where} has {len(sets)} sets of hit positions: {listed}. {_how_to_choose(sets[0][0])} To read several, "
+            f'give a list, as in columns={{"x": ["{sets[0][0]}", "{sets[1][0]}"]}} or x={sets[0][0]}+{sets[1][0]}.'
+        )
     if not sets:
         plain_names = {squeeze(name) for name in names}
         missing = " or ".join(f'"{axis}"' for axis in open_axes if axis not in plain_names)
@@ -206,7 +192,7 @@ def _axis_place(found: Sequence[str]) -> int:
     return next((place for place, (first, last) in enumerate(pairs) if first != last), 0)
 
 
-def _prefix(found: Sequence[str]) -> str:
+def prefix_of(found: Sequence[str]) -> str:
     """What the names of a collection's columns start with: "hits." for hits.position.x."""
     return re.sub(r"(?i)(pos|position)\W?f?_?$", "", found[0][: _axis_place(found)]) if found else ""
 

@@ -4,13 +4,14 @@ import os
 import re
 from typing import Any
 
-import awkward as ak
 import numpy as np
 
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.units import mm_per
-from trackfit.io.names import EVENT_NAME, split_unit, squeeze
-from trackfit.io.text.csv_table import read_csv_columns
+from trackfit.io.formats.containers import as_column, named_arrays
+from trackfit.io.names import split_unit, squeeze
+from trackfit.io.quantities import EVENT_NAME
+from trackfit.io.text.text_store import read_csv_columns
 
 # Patterns for whole names, in lower case and without punctuation.
 NAMES = {
@@ -34,9 +35,7 @@ def particle_columns(particles: Any) -> dict[str, Any]:
         if key in columns and key in NAMES:
             raise TrackfitError(f'particles: "{name}" and another column both give {key}. Keep one.')
         scale = _scale(key, split_unit(name)[1])
-        columns[key] = (
-            values if scale == 1.0 or np.asarray(values).dtype.kind not in "fi" else scale * np.asarray(values)
-        )
+        columns[key] = scale * values if scale != 1.0 and values.dtype.kind in "fi" else values
     return columns
 
 
@@ -54,17 +53,19 @@ def _scale(key: str, unit: str | None) -> float:
 
 
 def _flat(particles: Any) -> dict[str, Any]:
-    if isinstance(particles, str | os.PathLike):
-        particles = read_csv_columns(particles)
-    if isinstance(particles, ak.Array):
-        if particles.ndim == 1:
-            return {name: particles[name] for name in particles.fields}
-        events = np.repeat(np.arange(len(particles)), ak.to_numpy(ak.num(particles)))
-        return {"event": events} | {name: ak.flatten(particles[name]) for name in particles.fields}
-    if isinstance(particles, np.ndarray) and particles.dtype.names:
-        return {name: particles[name] for name in particles.dtype.names}
-    if not hasattr(particles, "items"):
+    """A list of particles for each event gives the events their numbers, unless a column has them."""
+    arrays = read_csv_columns(particles) if isinstance(particles, str | os.PathLike) else named_arrays(particles)
+    if arrays is None:
         raise TrackfitError(
             "particles must have named columns: a dict, a pandas frame, an awkward array or a CSV file."
         )
-    return {str(name): values for name, values in particles.items()}
+    columns = {name: as_column(values) for name, values in arrays.items()}
+    counts = next((column.counts for name, column in columns.items() if squeeze(name) == "px"), None)
+    if counts is None:
+        return {name: column.values for name, column in columns.items()}
+    flat = {
+        name: values if own is not None or not values.ndim else np.repeat(values, counts)
+        for name, (values, own) in columns.items()
+    }
+    has_numbers = any(re.fullmatch(EVENT_NAME, squeeze(name)) for name in flat)
+    return flat if has_numbers else flat | {"event": np.repeat(np.arange(len(counts)), counts)}

@@ -7,22 +7,22 @@ import pytest
 import uproot
 
 import trackfit as tf
-from trackfit.io.columnar import column_input
-from trackfit.io.events import catalogue, chunks, spill
+from trackfit.io.events import catalogue, chunks
 from trackfit.io.events.catalogue import catalogue_files
 from trackfit.io.events.paths import find_inputs
-from trackfit.io.events.sources import Request
-from trackfit.io.text import csv_table, text_input
+from trackfit.io.formats import spill, store
+from trackfit.io.request import Request
+from trackfit.io.text import text_store
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """Makes small files cross all the boundaries that large ones do."""
-    monkeypatch.setattr(csv_table, "BLOCK_BYTES", 300)
-    monkeypatch.setattr(text_input, "KEPT_BYTES", 300)
-    monkeypatch.setattr(column_input, "ROWS_PER_SPAN", 13)
+    monkeypatch.setattr(text_store, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(text_store, "SMALL_BYTES", 200)
+    monkeypatch.setattr(store, "VALUES_PER_STEP", 13)
     monkeypatch.setattr(spill, "IN_MEMORY_BYTES", 100)
-    monkeypatch.setattr(catalogue, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(catalogue, "MANY_STRETCHES", 40)
     monkeypatch.setattr(chunks, "HITS_PER_CHUNK", 60)
 
 
@@ -94,7 +94,7 @@ def test_an_event_past_the_limit_is_refused_before_the_file_is_read(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("x,y,z\n" + "1,2,3\n" * 2000 + "never reached\n")
     with pytest.raises(tf.TrackfitError, match="event 0 has more than 100 hits"):
-        list(catalogue_files(find_inputs(path), Request(), None, 1, most_hits=100))
+        list(catalogue_files(find_inputs(path), Request(), None, most_hits=100))
 
 
 def test_faulty_requests(tmp_path):

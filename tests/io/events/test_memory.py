@@ -99,7 +99,7 @@ def test_joined_arrays_get_distinct_numbers():
         (ak.zip(LISTS | {"z": ak.Array([[1, 2], [], [3, None, 5]])}), "event 2, row 1: z is NaN or missing"),
         (pd.DataFrame(COLUMNS | {"x": [1, 2, "a", 4, 5]}), 'row 2: x is "a"'),
         (COLUMNS | {"sigma": -1.0}, "sigma is -1.0"),
-        (COLUMNS | {"y": [1.0]}, "y has the shape"),
+        (COLUMNS | {"y": [1.0]}, "5 entries, but y has 1"),
         (np.zeros((3, 5)), r"n x 3 or n x 2 array.*\(3, 5\)"),
         ({"u": [1], "v": [2]}, 'no column "x"'),
         (None, "not NoneType"),

@@ -1,1 +1,1 @@
-"""From files and arrays to hits grouped by event."""
+"""From a store's columns to events of hits: named, cleaned and grouped, all at once or in chunks."""

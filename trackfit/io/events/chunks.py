@@ -1,6 +1,6 @@
 """Chunks: whole events in amounts that suit memory, which any thread or machine can load."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,13 +9,13 @@ import numpy as np
 from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.core.threads import count_workers
 from trackfit.io.events.catalogue import Catalogue, EventRange, catalogue_files
-from trackfit.io.events.hit_columns import Columns, with_hit_ids
+from trackfit.io.events.hit_columns import Columns
+from trackfit.io.events.hit_source import common_type
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.events.scattered import gather
-from trackfit.io.events.sources import Request, Span
-from trackfit.io.names import EVENT_KEYS
+from trackfit.io.quantities import EVENT_KEYS
+from trackfit.io.request import Request
 
 HITS_PER_CHUNK = 100_000
 HITS_PER_EMPTY_EVENT = 5  # what an event weighs by itself, which bounds a chunk of empty ones
@@ -23,17 +23,22 @@ HITS_PER_EMPTY_EVENT = 5  # what an event weighs by itself, which bounds a chunk
 
 @dataclass(frozen=True)
 class Part:
-    """Consecutive events of one file: where to read their hits, or the hits themselves."""
+    """Consecutive events of one source, with their hits if those could only be read in turn."""
 
     catalogue: Catalogue
-    content: Span | Columns
+    columns: Columns | None = None
 
     def load(self) -> Table:
-        source, counts = self.catalogue.source, self.catalogue.groups.hits
-        columns = source.read(self.content) if isinstance(self.content, Span) else self.content
-        if len(columns["x"]) != counts.sum():
-            raise TrackfitError(f"{source.name} changed while it was read. Start again when it is complete.")
-        return with_hit_ids(Table(self.catalogue.numbers, offsets_of(counts), with_types(columns, source.types)))
+        source, groups, end = self.catalogue.source, self.catalogue.groups, self.catalogue.end
+        columns = dict(self.columns or source.read(int(groups.start[0]) if len(groups.start) else end, end))
+        columns |= {key: columns[key].astype(kind, copy=False) for key, kind in source.types.items()}
+        is_single = len(groups.hits) == 1
+        table = Table(
+            self.catalogue.numbers, np.array([0, groups.hits[0]]) if is_single else offsets_of(groups.hits), columns
+        )
+        if "hit_id" not in columns:  # hits with no ids of their own are numbered from 0 in each event
+            columns["hit_id"] = np.arange(groups.hits[0]) if is_single else table.places
+        return table
 
 
 @dataclass(frozen=True)
@@ -54,16 +59,21 @@ class Chunk:
     def origins(self) -> dict[str, Ints]:
         """For each event, the place of its file among the inputs, and its own event and run number there."""
         catalogues = [part.catalogue for part in self.parts]
+        own = np.concatenate([catalogue.groups.event for catalogue in catalogues])
         return {
             "file": np.concatenate([np.full(len(catalogue), catalogue.file) for catalogue in catalogues]),
-            "input_event": np.concatenate([catalogue.groups.event for catalogue in catalogues]),
+            "input_event": own.view(np.uint64) if any(each.source.has_huge_numbers for each in catalogues) else own,
             "run": np.concatenate([catalogue.groups.run for catalogue in catalogues]),
         }
 
-
-def with_types(columns: Columns, types: Mapping[str, np.dtype]) -> Columns:
-    kinds = {key: np.dtype(str) if kind.kind == "U" else kind for key, kind in types.items()}
-    return {key: column.astype(kinds[key], copy=False) if key in kinds else column for key, column in columns.items()}
+    def load_with_origins(self, several_files: bool) -> Table:
+        """The hits, with those of the origins that say something."""
+        table, origins = self.load(), self.origins()
+        renumbered = not np.array_equal(origins["input_event"], table.events)
+        shown = ["file", "input_event"] if several_files else ["input_event"] if renumbered else []
+        shown += ["run"] if any("run" in part.catalogue.source.found for part in self.parts) else []
+        table.columns.update({key: np.repeat(origins[key], table.counts) for key in shown})
+        return table
 
 
 def make_chunks(catalogues: Iterable[Catalogue], step_size: int | None = None) -> Iterator[Chunk]:
@@ -92,12 +102,13 @@ def make_chunks(catalogues: Iterable[Catalogue], step_size: int | None = None) -
 
 
 def make_parts(catalogue: Catalogue, cuts: Sequence[int]) -> Iterator[Part]:
-    pieces = [catalogue.part(start, stop) for start, stop in pairwise(cuts)]
+    pieces = [catalogue.part(start, stop) for start, stop in pairwise(cuts)] if len(cuts) > 2 else [catalogue]
     if catalogue.scattered and len(catalogue):
-        contents: Iterable[Span | Columns] = gather(catalogue, cuts)
+        yield from map(Part, pieces, gather(catalogue, cuts))
+    elif catalogue.source.store.is_sequential and len(pieces) > 1:
+        yield from (Part(piece, Part(piece).load().columns) for piece in pieces)
     else:
-        contents = catalogue.source.prefetch([piece.span for piece in pieces])
-    yield from map(Part, pieces, contents)
+        yield from map(Part, pieces)
 
 
 def _cuts(weights: Ints, size: int, filled: int) -> list[int]:
@@ -110,13 +121,13 @@ def _cuts(weights: Ints, size: int, filled: int) -> list[int]:
 
 
 def _column_names(catalogue: Catalogue) -> set[str]:
-    return catalogue.source.found.keys() - {*EVENT_KEYS, "hit_id"}
+    return catalogue.source.found.keys() - {*EVENT_KEYS, "hit_id", "n_hits"}
 
 
 def read_chunk(files: Files, request: Request, events: EventRange = None) -> Chunk:
     """All the chosen events as one chunk, already read."""
     parts: list[Part] = []
-    for catalogue in catalogue_files(find_inputs(files), request, events, count_workers(None)):
+    for catalogue in catalogue_files(find_inputs(files), request, events, hold=events is None):
         first = parts[0].catalogue if parts else catalogue
         if differing := _column_names(first) ^ _column_names(catalogue):
             key = min(differing)
@@ -124,6 +135,19 @@ def read_chunk(files: Files, request: Request, events: EventRange = None) -> Chu
                 f"Only one of {first.source.name} and {catalogue.source.name} has the column {key}. "
                 f'Read them apart, or leave it out with columns={{"{key}": None}}.'
             )
-        cuts = _cuts(offsets_of(catalogue.groups.hits + 1), HITS_PER_CHUNK, 0) if len(catalogue) else [0, 0]
-        parts += [Part(part.catalogue, part.load().columns) for part in make_parts(catalogue, cuts)]
+        (part,) = make_parts(catalogue, [0, len(catalogue)])
+        parts.append(Part(catalogue, part.load().columns))
+    unify_types([part.catalogue for part in parts])
     return Chunk(parts)
+
+
+def unify_types(catalogues: Sequence[Catalogue]) -> None:
+    """Give each kept column, and the events' own numbers, one type in all files."""
+    sources = [catalogue.source for catalogue in catalogues]
+    types = {
+        key: [s.types[key] for s in sources if key in s.types] for key in {key for s in sources for key in s.types}
+    }
+    common = {key: common_type(list(set(kinds))) for key, kinds in types.items()}
+    has_huge_numbers = any(source.has_huge_numbers for source in sources)
+    for source in sources:
+        source.types, source.has_huge_numbers = {key: common[key] for key in source.types}, has_huge_numbers

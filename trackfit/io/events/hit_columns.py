@@ -1,4 +1,4 @@
-"""From an input's columns to the ones that reconstruction takes: checked, in mm, and grouped by event."""
+"""Cleaning: from an input's values to the ones that reconstruction takes, checked and in mm."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trackfit.core.arrays import Ints, native, offsets_of
+from trackfit.core.arrays import Ints, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import mm_per
-from trackfit.io.names import AXES, EVENT_KEYS, IDS, LENGTHS, SIGMAS, split_unit
+from trackfit.io.names import split_unit
+from trackfit.io.quantities import AXES, EVENT_KEYS, LENGTHS, QUANTITIES, Kind
 
 Columns = dict[str, NDArray[Any]]
 Locate = Callable[[int], str]  # says where a row stands in the input, for messages
@@ -35,36 +36,41 @@ def length_scales(found: Mapping[str, str], units: str | None, where: str) -> di
 
 
 def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> Columns:
-    """Lengths as finite float64 in mm and ids as int64. A missing axis is zero, and other columns pass unchanged."""
+    """Each quantity as float64 or int64, as its kind asks. A missing axis is zero, and kept columns pass unchanged."""
     rows = len(next(iter(raw.values())))
-    columns: Columns = {axis: _numbers(raw, axis, scales, locate) if axis in raw else np.zeros(rows) for axis in AXES}
+    columns: Columns = {axis: raw[axis] if axis in raw else np.zeros(rows) for axis in AXES}
     for key, values in raw.items():
-        if key in IDS or key in EVENT_KEYS:
-            columns[key] = whole_numbers(values, key, locate)
-        elif key in SIGMAS or key == "charge":
-            columns[key] = _numbers(raw, key, scales, locate)
+        if key not in QUANTITIES:
+            columns[key] = values.astype(str) if values.dtype == object else values
         elif key == "geometry_id":
-            packed = whole_numbers(values, key, locate)
-            for name, (shift, mask) in GEOMETRY_ID_FIELDS.items():
-                if name not in raw:
-                    columns[name] = (packed >> shift) & mask
-        elif key not in AXES:
-            columns[key] = values
+            packed = whole_numbers(values, key, locate, wrap=True)
+            columns |= {
+                name: (packed >> bit) & mask for name, (bit, mask) in GEOMETRY_ID_FIELDS.items() if name not in raw
+            }
+        elif QUANTITIES[key].kind is Kind.WHOLE:
+            columns[key] = whole_numbers(values, key, locate, wrap=key in EVENT_KEYS)
+        else:
+            values = _as_floats(values, key, locate)
+            _require(np.isfinite(values), values, key, "a finite number", locate)
+            if QUANTITIES[key].kind is Kind.SIZE:
+                _require(values >= 0, values, key, "zero or more", locate)
+            columns[key] = values if scales.get(key, 1.0) == 1.0 else values * scales[key]
     return columns
 
 
-def whole_numbers(values: NDArray[Any], key: str, locate: Locate) -> Ints:
+def whole_numbers(values: NDArray[Any], key: str, locate: Locate, wrap: bool = False) -> Ints:
+    """With `wrap`, unsigned numbers from 2^63 keep their bits, and the caller must view them as unsigned again."""
     if values.dtype.kind not in "iub":
         values = _as_floats(values, key, locate)
         _require((values == np.rint(values)) & (np.abs(values) <= EXACT_FLOATS), values, key, "a whole number", locate)
+    elif values.dtype.kind == "u" and not wrap:
+        _require(values < 2**63, values, key, "below 2^63", locate)
     return native(values, np.int64)
 
 
-def with_hit_ids(table: Table) -> Table:
-    """Hits with no ids of their own are numbered from 0 in each event."""
-    if "hit_id" not in table:
-        table.columns["hit_id"] = np.arange(table.offsets[-1]) if len(table) == 1 else table.places
-    return table
+def without_kept(hits: Table) -> Table:
+    """Reconstruction sees only the quantities that it knows, whatever else was carried along."""
+    return Table(hits.events, hits.offsets, {key: values for key, values in hits.columns.items() if key in QUANTITIES})
 
 
 def event_starts(columns: Columns) -> Ints:
@@ -74,61 +80,27 @@ def event_starts(columns: Columns) -> Ints:
     for key in EVENT_KEYS:
         if key in columns:
             changes[1:] |= columns[key][1:] != columns[key][:-1]
-    return np.flatnonzero(changes)
+    return changes.nonzero()[0]
 
 
 def are_distinct(*keys: Ints) -> bool:
     """Whether no two rows agree in all of these columns."""
-    if (keys[0][1:] > keys[0][:-1]).all():
+    if len(keys[0]) < 2 or (keys[0][1:] > keys[0][:-1]).all():
         return True
     order = np.lexsort(keys)
     return bool(np.any([np.diff(key[order]) != 0 for key in keys], axis=0).all())
-
-
-def group_rows(columns: Columns) -> Table:
-    """Events in the order of their rows or, if the rows of some event lie apart, in the order of their numbers."""
-    keys = [columns[key] for key in EVENT_KEYS if key in columns]
-    starts = event_starts(columns)
-    if not are_distinct(*(key[starts] for key in keys)):
-        order = np.lexsort(keys)
-        columns = {name: column[order] for name, column in columns.items()}
-        starts = event_starts(columns)
-    hits = {name: column for name, column in columns.items() if name not in EVENT_KEYS}
-    return Table(columns["event"][starts], np.append(starts, len(keys[0])), hits)
-
-
-def locate_in_events(where: str, events: Ints, counts: Ints, noun: str = "event") -> Locate:
-    def locate(row: int) -> str:
-        offsets = offsets_of(counts)
-        place = np.searchsorted(offsets, row, side="right") - 1
-        return f"{where}, {noun} {events[place]}, row {row - offsets[place]}"
-
-    return locate
-
-
-def _numbers(raw: Columns, key: str, scales: Mapping[str, float], locate: Locate) -> NDArray[np.float64]:
-    values = _as_floats(raw[key], key, locate)
-    _require(np.isfinite(values), values, key, "a finite number", locate)
-    if key in SIGMAS:
-        _require(values >= 0, values, key, "zero or more", locate)
-    scale = scales.get(key, 1.0)
-    return values if scale == 1.0 else values * scale
 
 
 def _as_floats(values: NDArray[Any], key: str, locate: Locate) -> NDArray[np.float64]:
     try:
         return native(values)
     except (TypeError, ValueError):
-        row = next((row for row, value in enumerate(values) if not _is_number(value)), 0)
-        raise TrackfitError(f'{locate(row)}: {key} is "{values[row]}", not a number. Mend or remove it.') from None
-
-
-def _is_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
+        for row, value in enumerate(values):
+            try:
+                float(value)
+            except (TypeError, ValueError):
+                raise TrackfitError(f'{locate(row)}: {key} is "{value}", not a number. Mend or remove it.') from None
+        raise
 
 
 def _require(sound: NDArray[np.bool_], values: NDArray[Any], key: str, wanted: str, locate: Locate) -> None:

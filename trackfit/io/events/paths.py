@@ -1,20 +1,31 @@
-"""From what the user names (files, patterns, folders) to opened sources."""
+"""From what the user names (files, URLs, patterns, folders) to opened stores."""
 
 import glob
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
 from trackfit.core.errors import TrackfitError
 from trackfit.io.atomic import FilePath
-from trackfit.io.events.sources import Request, Source
+from trackfit.io.formats.store import FileStore
+from trackfit.io.request import Request
 
 Files = FilePath | Iterable[FilePath]
-Input = tuple[Path, str | None]  # a file, and the tree if it was named as in run.root:hits
+Input = tuple[str, str | None]  # a file or a URL, and the tree if it was named as in run.root:hits
 
-DATA_SUFFIXES = (".root", ".parquet", ".csv", ".csv.gz", ".tsv", ".dat")
+# For the endings of a file's name, the module and class that read it. Each is imported only when it is needed.
+FORMATS = {
+    r"root(\.\d+)?": ("formats.root_store", "RootStore"),
+    "parquet|parq|pq": ("formats.parquet_store", "ParquetStore"),
+    "h5|hdf5|hdf": ("formats.dataset_store", "Hdf5Store"),
+    "npy": ("formats.dataset_store", "NumpyStore"),
+    "npz": ("formats.dataset_store", "NpzStore"),
+    r"csv|csv\.gz|tsv|dat": ("text.text_store", "TextStore"),  # and any other name
+}
+_ACTS_MEASUREMENTS = re.compile(r"(event\d+-)?measurements\.\w+(\.gz)?")
 
 
 def find_inputs(files: Files) -> list[Input]:
@@ -25,23 +36,28 @@ def find_inputs(files: Files) -> list[Input]:
     return [found for name in names for found in _expand(name)]
 
 
-def open_source(named: Input, request: Request) -> Source:
-    path, tree = named
+def open_store(named: Input, request: Request) -> FileStore:
+    name, tree = named
     if tree and request.tree not in (None, tree):
-        raise TrackfitError(f'{path}: both "{tree}" and "{request.tree}" are named as the tree. Name one.')
-    if re.search(r"\.(root(\.\d+)?|parquet)$", path.name, re.IGNORECASE):
-        from trackfit.io.columnar.column_input import ColumnSource
+        raise TrackfitError(f'{name}: both "{tree}" and "{request.tree}" are named as the tree. Name one.')
+    root, *_, text = FORMATS.values()
+    module, store = _format_of(name) or (root if "://" in name else text)
+    if "://" in name and (module, store) != root:
+        raise TrackfitError(f"{name}: only ROOT files are read from URLs. Download the file first.")
+    return getattr(import_module(f"trackfit.io.{module}"), store)(name, replace(request, tree=tree or request.tree))
 
-        return ColumnSource(path, replace(request, tree=tree or request.tree))
-    from trackfit.io.text.text_input import TextSource
 
-    return TextSource(path, request)
+def _format_of(name: str) -> tuple[str, str] | None:
+    return next((FORMATS[ending] for ending in FORMATS if re.search(rf"\.({ending})$", name, re.IGNORECASE)), None)
 
 
 def _expand(name: str) -> Iterator[Input]:
     tree = None
-    if not Path(name).exists() and (match := re.fullmatch(r"(.*\.root):(.+)", name)):
+    if not Path(name).exists() and (match := re.fullmatch(r"(.*\.(?:root|h5|hdf5|npz)):(.+)", name)):
         name, tree = match.groups()
+    if "://" in name:
+        yield name, tree
+        return
     path = Path(name).expanduser()
     matches = [path] if path.exists() else _in_order(map(Path, glob.glob(str(path), recursive=True)))
     if not matches:
@@ -50,16 +66,19 @@ def _expand(name: str) -> Iterator[Input]:
     for found in matches:
         if not found.is_dir() and not found.is_file():
             raise TrackfitError(f"{found} is not a regular file, and hits are read twice. Save them to a file first.")
-        yield from ((file, tree) for file in (_files_in(found) if found.is_dir() else [found]))
+        yield from ((str(file), tree) for file in (_files_in(found) if found.is_dir() else [found]))
 
 
 def _files_in(folder: Path) -> list[Path]:
     """A folder's files of hits: those that are named so, or else all, if they differ only by a number."""
-    files = [file for file in folder.iterdir() if file.name.lower().endswith(DATA_SUFFIXES) and file.name[0] != "."]
-    files = [file for file in files if "hits" in file.name.lower()] or files
+    files = [file for file in folder.iterdir() if _format_of(file.name) and file.name[0] != "."]
+    measured = [file for file in files if _ACTS_MEASUREMENTS.fullmatch(file.name)]  # ACTS's "hits" are true ones
+    files = measured or [file for file in files if "hits" in file.name.lower()] or files
     patterns = sorted({re.sub(r"\d+", "*", file.name) for file in files})
     if not files:
-        raise TrackfitError(f"{folder} is a folder with no ROOT, CSV or Parquet files. Name the files of hits.")
+        raise TrackfitError(
+            f"{folder} is a folder with no ROOT, CSV, Parquet, HDF5 or numpy files. Name the files of hits."
+        )
     if len(patterns) > 1:
         listed = ", ".join(str(folder / pattern) for pattern in patterns[:6])
         raise TrackfitError(f"{folder} holds several kinds of file: {listed}. Name those with the hits.")

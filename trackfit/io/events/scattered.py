@@ -1,65 +1,43 @@
-"""Files whose rows are not sorted by event. They are sorted in bounded memory, through a temporary file."""
+"""Hits that are not sorted by event. They are sorted in bounded memory, through a temporary file."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from trackfit.core.arrays import Ints
-from trackfit.core.errors import TrackfitError
 from trackfit.io.events.catalogue import Catalogue
-from trackfit.io.events.hit_columns import Columns, are_distinct
-from trackfit.io.events.sources import Groups
-from trackfit.io.events.spill import SpillFile
-from trackfit.io.names import EVENT_KEYS
+from trackfit.io.events.hit_columns import Columns
+from trackfit.io.events.hit_source import Stretches
+from trackfit.io.formats.containers import Column
+from trackfit.io.formats.spill import SpillFile, slicer
 
 
 def gather(catalogue: Catalogue, cuts: Sequence[int]) -> Iterator[Columns]:
-    """The hits of the events between each two cuts, by event and within it in the file's order."""
-    shelf = SpillFile()
-    stacks = []  # for each span: where its rows lie on the shelf, their type, and the first row of each cut
-    for span in catalogue.source.spans():
-        columns = catalogue.source.read(span, with_events=True)
-        places = _event_places(columns, catalogue.groups)
+    """The hits of the events between each two cuts, by event and within it in the order of the input."""
+    source, start = catalogue.source, 0
+    put = SpillFile().put if len(cuts) > 2 else slicer
+    stacks = []  # for each batch: its columns sorted by event, and the first row of each cut
+    for batch in source.entries.scan(source.names):
+        stretches = source.stretches(batch, start)
+        places = np.repeat(_event_places(stretches, catalogue.groups), stretches.hits)
         order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
-        names = [name for name in columns if name not in EVENT_KEYS]
-        rows = np.asarray(np.rec.fromarrays([places[order], *(columns[name][order] for name in names)]))
-        stacks.append((shelf.put(rows), rows.dtype, np.searchsorted(places[order], cuts)))
-    fields = rows.dtype.names or ()
-    del columns, rows
+        columns = source.hits(batch, start)
+        stacks.append(
+            ([put(values[order]) for values in (places, *columns.values())], places[order].searchsorted(cuts))
+        )
+        start += next(iter(batch.values())).entries
     for cut in range(len(cuts) - 1):
-        pieces = [
-            shelf.get(start + kind.itemsize * firsts[cut], firsts[cut + 1] - firsts[cut], kind)
-            for start, kind, firsts in stacks
-        ]
-        places, *values = (np.concatenate([piece[field] for piece in pieces]) for field in fields)
+        pieces = [[Column(get(firsts[cut], firsts[cut + 1])) for get in stack] for stack, firsts in stacks]
+        places, *values = (Column.join(parts).values for parts in zip(*pieces, strict=True))
         order = np.argsort(places, kind="stable")
-        columns = {name: column[order] for name, column in zip(names, values, strict=True)}
-        _check_not_joined(catalogue, places[order], columns)
-        yield columns
+        yield {key: column[order] for key, column in zip(columns, values, strict=True)}
 
 
-def _event_places(columns: Columns, groups: Groups) -> Ints:
-    """Each row's event among the groups, which are sorted by run and event; -1 if it is not among them."""
-    events = columns.get("event", np.zeros(len(columns["x"]), np.int64))
-    runs = columns.get("run", np.zeros_like(events))
-    known_runs, known_events = np.unique(groups.run), np.unique(groups.event)
-
-    def rank(run: Ints, event: Ints) -> Ints:
-        return np.searchsorted(known_runs, run) * len(known_events) + np.searchsorted(known_events, event)
-
-    places = np.minimum(np.searchsorted(rank(groups.run, groups.event), rank(runs, events)), len(groups.run) - 1)
-    return np.where((groups.event[places] == events) & (groups.run[places] == runs), places, -1)
-
-
-def _check_not_joined(catalogue: Catalogue, places: Ints, columns: Columns) -> None:
-    """Runs that were joined into one file also repeat their event numbers, but are different events."""
-    if getattr(catalogue.source, "repeats_header", False):
-        sign, advice = "its header", "remove the later headers"
-    elif "hit_id" in columns and not are_distinct(columns["hit_id"], places):
-        sign, advice = "the hit ids within them", 'say columns={"hit_id": None} or --columns hit_id='
-    else:
-        return
-    raise TrackfitError(
-        f"{catalogue.source.name} repeats event numbers and {sign}, as if several runs were joined. Give each run as "
-        f"a file, or add a column `run`. If rows with the same number are one event, {advice}."
+def _event_places(stretches: Stretches, groups: Stretches) -> Ints:
+    """Each stretch's event among the groups, which are sorted by run and event; -1 if it is not among them."""
+    runs, events = np.unique(groups.run), np.unique(groups.event)
+    known, own = (
+        runs.searchsorted(each.run) * len(events) + events.searchsorted(each.event) for each in (groups, stretches)
     )
+    places = np.minimum(known.searchsorted(own), len(known) - 1)
+    return np.where((groups.event[places] == stretches.event) & (groups.run[places] == stretches.run), places, -1)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from trackfit.core.errors import TrackfitError
 from trackfit.io.names import position_sets
+from trackfit.io.request import INFER, Request
 
 SPACES = " "  # as a separator, any run of spaces and tabs
 SEPARATORS = (";", "\t", "|", SPACES, ",")  # on a tie the earlier wins, as a comma may be a decimal mark
-COMMENT_STARTS = (b"#", b"%", b"//", b"```")
 # A spreadsheet's #N/A, #DIV/0! or ##### in the first column is a faulty value, and no comment.
 COMMENT = re.compile(r"""[\s"]*(#(?!(N/A|[A-Z/0]+[!?]|#+)"?[,;\t])|%|//|```)""")
 TRAILING_COMMENT = re.compile(r"(?<![,;])\s+#(?!N/A|[A-Z/0]+[!?]).*")
@@ -22,23 +22,22 @@ NUMBER = re.compile(
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|[uµμmcn]?m|[num]?s|[kMG]?eV|rad|deg|adc|-*", re.IGNORECASE)
 _RULE = re.compile(r'[-=+|:,;"\s\x1a]*')
-_GEANT4_COLUMN = re.compile(r"#column\s+.*\s(\S+)\s*")
+_GEANT4_COLUMN = re.compile(r"#column\s+(?:unsigned\s+)?(\S*<.*>|\S+)\s+(.*\S)\s*")
+_GEANT4_MARK = re.compile(r"#(separator|vector_separator)\s+(\d+)\s*")
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
     decimal: str
+    is_decimal_stated: bool
     names: tuple[str, ...]  # "0", "1", ... where there is no header
     header: str | None  # the line that holds them
     first_line: int  # of data, counted from 0
-    titles: tuple[str, ...]
-    sample: tuple[tuple[str, ...], ...]  # the first values of each column
+    lists: dict[str, str]  # for each of Geant4's vector columns, what separates its values
 
-    def is_numeric(self, name: str) -> bool:
-        """Whether a column holds numbers. A few words among them are mistakes, and do not make it a text column."""
-        values = [value for value in self.sample[self.names.index(name)] if value]
-        return 2 * count_numbers(values) >= len(values)
+
+Sample = dict[str, list[str]]  # the first cells of each column
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -51,29 +50,42 @@ def count_numbers(fields: list[str]) -> int:
     return sum(NUMBER.fullmatch(field) is not None for field in fields)
 
 
-def find_layout(lines: list[str], where: str) -> Layout:
-    """The layout of a table that starts with these lines."""
-    content = {place: line for place, line in enumerate(lines) if _has_content(line)}
-    digits = [TRAILING_COMMENT.sub("", line) for line in content.values() if re.search(r"\d", line)]
-    separator = _find_separator(digits[-max(3, len(digits) // 10) :] or list(content.values())[-1:])
-    rows = {place: split_line(TRAILING_COMMENT.sub("", line), separator) for place, line in content.items()}
+def find_layout(lines: list[str], request: Request, where: str) -> tuple[Layout, Sample]:
+    """The layout of a table that starts with these lines. What the request states is not guessed."""
+    marks = {match[1]: chr(int(match[2])) for line in lines if (match := _GEANT4_MARK.fullmatch(line))}
+    declared = {place: match for place, line in enumerate(lines) if (match := _GEANT4_COLUMN.fullmatch(line))}
+    content = {place: TRAILING_COMMENT.sub("", line) for place, line in enumerate(lines) if _has_content(line)}
+    separator = request.sep or (marks.get("separator", ",") if declared else _find_separator(list(content.values())))
+    rows = {place: split_line(line, separator) for place, line in content.items()}
     first_line, width = _find_data(rows, len(lines))
-    header_line, names = _find_header(lines[:first_line], separator, width)
+    lists = {}
+    if isinstance(request.header, int):
+        if not 0 <= request.header < len(lines):
+            raise TrackfitError(f"{where} has no header in line {request.header}. Lines count from 0 here.")
+        header_line, names = request.header, _split_header(lines[request.header].lstrip("#%/ "), separator)
+    elif request.header != INFER:
+        header_line, names = None, list(request.header or ())
+    elif declared:
+        header_line = next(place for place in declared if place + 1 not in declared)
+        columns = [match for place, match in declared.items() if place <= header_line]
+        names, width = [match[2] for match in columns], 0
+        lists = {match[2]: marks.get("vector_separator", ";") for match in columns if match[1].endswith((">", "]"))}
+    else:
+        header_line, names = _find_header(lines[:first_line], separator, width)
+        first_line += header_line is None and _is_numbered_header(rows, first_line)
     if header_line is not None:  # what follows a header is data, even if it is faulty
-        after = [place for place in rows if header_line < place < first_line]
-        if after and all(_UNIT_CELL.fullmatch(cell) for cell in rows[after[0]]):
-            names = _with_units(names, rows[after.pop(0)])
-        first_line = min([first_line, *after])
-    elif _is_numbered_header(rows, first_line):
-        first_line += 1
+        first_line = header_line + 1
+        below = next((place for place in rows if place > header_line), None)
+        if below is not None and all(_UNIT_CELL.fullmatch(cell) for cell in rows[below]):
+            names, first_line = _with_units(names, rows[below]), below + 1
     data = [row for place, row in rows.items() if place >= first_line][:SAMPLE_ROWS]
     if not names and not data:
         raise TrackfitError(f"{where} holds no table: it has neither a header nor rows of numbers. Check the file.")
     names = _unique(names + [""] * (width - len(names)), where)
-    sample = tuple(tuple(row[place] for row in data if place < len(row)) for place in range(len(names)))
-    header = None if header_line is None else lines[header_line]
-    decimal = _find_decimal(sample, separator, where)
-    return Layout(separator, decimal, tuple(names), header, first_line, tuple(lines[:first_line]), sample)
+    sample = {name: [row[place] for row in data if place < len(row)] for place, name in enumerate(names)}
+    decimal = request.decimal or ("." if declared else _find_decimal(sample, separator, where))
+    header = None if header_line is None else lines[header_line].strip()
+    return Layout(separator, decimal, bool(request.decimal), tuple(names), header, first_line, lists), sample
 
 
 def _has_content(line: str) -> bool:
@@ -81,7 +93,9 @@ def _has_content(line: str) -> bool:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that gives the most numbers or, in a file with no rows, the most names."""
+    """The one that gives the most numbers in the last lines or, in a file with no rows, the most names."""
+    digits = [line for line in lines if re.search(r"\d", line)]
+    lines = digits[-max(3, len(digits) // 10) :] or lines[-1:]
 
     def merit(separator: str) -> tuple[int, int]:
         rows = [split_line(line, separator) for line in lines]
@@ -118,9 +132,6 @@ def _is_header(row: list[str]) -> bool:
 
 def _find_header(lines: list[str], separator: str, width: int) -> tuple[int | None, list[str]]:
     """The line above the data that names the columns best, and those names."""
-    geant4 = {place: match[1] for place, line in enumerate(lines) if (match := _GEANT4_COLUMN.fullmatch(line))}
-    if geant4:
-        return max(geant4), list(geant4.values())
     candidates = []
     for place, line in enumerate(lines):
         commented = COMMENT.match(line) is not None
@@ -137,7 +148,7 @@ def _find_header(lines: list[str], separator: str, width: int) -> tuple[int | No
                     continue  # either the first or the last column has no name
                 fits = fits or positions or (separator != SPACES and 2 * filled > width)
             if fits and (positions or (mark == separator and not (commented and mark == SPACES))):
-                candidates.append((positions, not commented, filled, place, names))
+                candidates.append((positions, not commented, mark == separator, filled, place, names))
     return max(candidates)[-2:] if candidates else (None, [])
 
 
@@ -168,8 +179,8 @@ def _unique(names: list[str], where: str) -> list[str]:
     return names
 
 
-def _find_decimal(sample: tuple[tuple[str, ...], ...], separator: str, where: str) -> str:
-    numbers = [[value for value in column if NUMBER.fullmatch(value)] for column in sample]
+def _find_decimal(sample: Sample, separator: str, where: str) -> str:
+    numbers = [[value for value in column if NUMBER.fullmatch(value)] for column in sample.values()]
     commas = [value for column in numbers for value in column if "," in value]
     points = [value for column in numbers for value in column if "." in value]
     if sum(value.rfind(",") > value.rfind(".") for value in commas) <= sum("," not in value for value in points):
@@ -178,6 +189,6 @@ def _find_decimal(sample: tuple[tuple[str, ...], ...], separator: str, where: st
     if separator != ";" and mixed and all(map(_THOUSANDS.fullmatch, commas)):
         raise TrackfitError(
             f'{where}: the comma in "{commas[0]}" may mark decimals or thousands. '
-            "Save the file with decimal points and no thousands separators."
+            'Say which mark is the decimal one, with decimal="," or decimal="." (--decimal).'
         )
     return ","

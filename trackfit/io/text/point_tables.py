@@ -13,7 +13,8 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.units import MM_PER_UNIT
 from trackfit.io.atomic import atomic_file
 from trackfit.io.names import describe_set, find_name, position_sets, split_unit, squeeze
-from trackfit.io.text.csv_table import read_csv_columns, require_numbers
+from trackfit.io.request import Request
+from trackfit.io.text.text_store import read_csv_columns, require_numbers
 
 OUTPUT_SUFFIXES = (".csv", ".json")
 NOT_COORDINATES = ("", "id", "index", "row", "rownames", "unnamed0", "label", "labels", "class", "cluster")
@@ -26,9 +27,9 @@ class PointTable(NamedTuple):
     weights: Floats | None
 
 
-def read_points(path: str, columns: Sequence[str] | None, weight: str | None) -> PointTable:
+def read_points(path: str, columns: Sequence[str] | None, weight: str | None, request: Request) -> PointTable:
     """The named columns; or else x, y and any z; or else all that hold numbers, but for ids and labels."""
-    table = read_csv_columns(path)
+    table = read_csv_columns(path, request)
     names = list(table)
     weight = find_name(weight, names, path) if weight else None
     if columns:

@@ -15,9 +15,10 @@ from trackfit.core.threads import count_workers, map_threaded
 from trackfit.display.summaries import counted
 from trackfit.io.atomic import FilePath, WriteError
 from trackfit.io.events.catalogue import Catalogue, EventRange, catalogue_files
-from trackfit.io.events.chunks import Chunk, make_chunks, make_parts
+from trackfit.io.events.chunks import Chunk, make_chunks, make_parts, unify_types
+from trackfit.io.events.hit_source import HitSource
 from trackfit.io.events.paths import Files, find_inputs
-from trackfit.io.events.sources import Request, Source, common_type
+from trackfit.io.request import Request
 from trackfit.io.results.checkpoints import Checkpoints, Finished
 from trackfit.io.results.tables import check_output, writing
 from trackfit.pipeline.batch.cluster import ClusterError, connected, map_on_cluster
@@ -53,7 +54,10 @@ class Job:
     def run(self, computation: Computation, summary: RunSummary, progress: bool) -> None:
         """Write the output, and add its totals to the summary."""
         settings = computation.meta["settings"] | {"units": self.request.units}
-        meta = computation.meta | {"settings": settings, "inputs": list(map(_described, self.catalogues))}
+        meta = computation.meta | {
+            "settings": settings,
+            "inputs": [each.source.description(len(each)) for each in self.catalogues],
+        }
         _Run(self, computation, summary).write(meta, progress)
         summary.seconds = time.perf_counter() - self.started
 
@@ -73,12 +77,12 @@ def open_job(
     if client is not None and workers is not None:
         raise TrackfitError("workers counts this machine's threads, and a cluster has its own. Give only one of them.")
     threads, inputs = count_workers(workers), find_inputs(files)
-    paths = [path for path, _ in inputs]
+    paths = [Path(name) for name, _ in inputs if "://" not in name]
     check_output(output, paths)
     with ExitStack() as stack:
         client = None if client is None else stack.enter_context(connected(client))
-        catalogues = list(catalogue_files(inputs, request, events, threads, MAX_HITS_IN_AN_EVENT))
-        _unify_types(catalogues)
+        catalogues = list(catalogue_files(inputs, request, events, MAX_HITS_IN_AN_EVENT))
+        unify_types(catalogues)
         yield Job(catalogues, request, paths, output, step_size, threads, client, started)
 
 
@@ -127,7 +131,7 @@ class _Run:
     def _results(self) -> Generator[tuple[Finished, Path, bool], None, None]:
         """Chunks that an earlier run finished keep their place in the queue, but no work is done for them."""
         queue: deque[tuple[Chunk, Path, bool]] = deque()
-        in_use: list[Source] = []
+        in_use: list[HitSource] = []
 
         def orders() -> Iterator[Order]:
             left = self.total
@@ -169,22 +173,7 @@ class _Run:
             self.checkpoints.remove()
 
 
-def _unify_types(catalogues: list[Catalogue]) -> None:
-    """Give each carried column one type in all files."""
-    for key in {key for catalogue in catalogues for key in catalogue.source.types}:
-        having = [catalogue.source.types for catalogue in catalogues if key in catalogue.source.types]
-        kind = common_type([types[key] for types in having])
-        for types in having:
-            types[key] = kind
-
-
 def _chunks(catalogues: list[Catalogue], step_size: int | None) -> Iterator[Chunk]:
     if any(map(len, catalogues)):
         return make_chunks(catalogues, step_size)
     return iter([Chunk(list(make_parts(catalogues[0], [0, 0])))])
-
-
-def _described(catalogue: Catalogue) -> dict[str, Any]:
-    tree = getattr(catalogue.source, "tree", None)
-    described = {"path": catalogue.source.name, "events": len(catalogue), "columns": catalogue.source.found}
-    return described | ({"tree": tree} if tree else {})

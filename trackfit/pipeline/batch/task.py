@@ -10,7 +10,8 @@ import numpy as np
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.io.events.chunks import Chunk
-from trackfit.io.events.sources import Source
+from trackfit.io.events.hit_columns import without_kept
+from trackfit.io.events.hit_source import HitSource
 from trackfit.io.results.checkpoints import Finished
 from trackfit.io.results.tables import encode, schema_of
 from trackfit.pipeline.batch.summary import PROBLEMS_SHOWN
@@ -30,7 +31,7 @@ class Task:
             return None
         hits = chunk.load()
         source = chunk.parts[0].catalogue.source
-        own = Table(hits.events, hits.offsets, {key: hits[key] for key in hits.columns if key not in source.types})
+        own = without_kept(hits)
         where = source.name + (" and the files after it" if len(chunk.parts) > 1 else "")
         tables = self.computation.run(own, threads)
         report = _tally(tables, self.computation.totals(tables)) | {"where": where, "refusal": None}
@@ -40,7 +41,7 @@ class Task:
             report["refusal"] = f"{where}: {error}"
         tables["events"].columns.update(chunk.origins())
         labels = tables["labels"].columns
-        for key in source.types:
+        for key in [key for key in hits.columns if key not in own]:
             labels[f"input_{key}" if key in labels else key] = hits[key]
         return Finished(report | {"schema": schema_of(tables)}, encode(self.output, tables))
 
@@ -54,7 +55,7 @@ class Task:
 
 
 @lru_cache(maxsize=1)
-def _reused(source: Source) -> Source:
+def _reused(source: HitSource) -> HitSource:
     return source
 
 

@@ -8,7 +8,7 @@ import pytest
 import uproot
 
 import trackfit as tf
-from trackfit.io.columnar.root_input import TreeStore
+from trackfit.io.formats.root_store import RootStore
 
 X = ak.Array([[1.0, 2.0, 3.0], [], [4.0], [5.0, 6.0]])
 POSITION = {"x": X, "y": X + 10, "z": X + 20}
@@ -120,8 +120,8 @@ def test_choices_are_listed_and_can_be_made(tmp_path):
 
 def test_only_needed_branches_are_read_and_each_basket_once_in_a_pass(tmp_path, monkeypatch):
     loads = []
-    load = TreeStore.load
-    monkeypatch.setattr(TreeStore, "load", lambda *arguments: loads.append(arguments[1]) or load(*arguments))
+    load = RootStore.load
+    monkeypatch.setattr(RootStore, "load", lambda *arguments: loads.extend(arguments[1]) or load(*arguments))
     path = write(tmp_path / "a.root", {"t": POSITION | {"waveform": X}}, baskets=1)
     assert len(list(tf.iterate(path, step_size=1))) == 4
     assert sorted(loads) == ["x", "y", "z"]

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import trackfit as tf
-from trackfit.io.text import csv_table
-from trackfit.io.text.csv_table import read_csv_columns
+from trackfit.io.text import text_store
+from trackfit.io.text.text_store import read_csv_columns
 
 ROWS = [(3, 1.5, -2.25, 1030.5), (3, -4.5, 5.125, 60.5), (8, 7.75, 8.5, -90.25)]
 POINTS = [[[1.5, -2.25, 1030.5], [-4.5, 5.125, 60.5]], [[7.75, 8.5, -90.25]]]
@@ -58,6 +58,11 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture(params=["polars", "cell by cell"])
+def either_parser(request, monkeypatch):
+    monkeypatch.setattr(text_store, "SMALL_BYTES", 0 if request.param == "polars" else 1 << 20)
+
+
 def read(tmp_path, text, name="hits.csv", **options):
     (tmp_path / name).write_bytes(text.encode())
     return tf.read_hits(tmp_path / name, **options)
@@ -69,8 +74,9 @@ def points_of(hits):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("block_bytes", [16, 1 << 20])
+@pytest.mark.usefixtures("either_parser")
 def test_every_layout_gives_the_same_hits(tmp_path, monkeypatch, layout, block_bytes):
-    monkeypatch.setattr(csv_table, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(text_store, "BLOCK_BYTES", block_bytes)
     hits = read(tmp_path, LAYOUTS[layout])
     assert points_of(hits) == POINTS
     assert hits.event.tolist() == [[3, 3], [8]]
@@ -133,10 +139,11 @@ def test_a_file_for_each_event_as_trackml_and_acts_write(tmp_path):
     assert (hits[0].z, hits[0].volume_id, hits[0].layer_id, hits[0].module_id) == (3, 8, 4, 123)
 
 
+@pytest.mark.usefixtures("either_parser")
 def test_other_columns_are_carried_on_request(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_table, "BLOCK_BYTES", 32)
-    monkeypatch.setattr(csv_table, "SAMPLE_ROWS", 3)
-    monkeypatch.setattr(csv_table, "FEW_ROWS", 3)
+    monkeypatch.setattr(text_store, "BLOCK_BYTES", 32)
+    monkeypatch.setattr(text_store, "SAMPLE_ROWS", 3)
+    monkeypatch.setattr(text_store, "FEW_ROWS", 3)
     rows = "".join(f"{row},1,2,3,{row},{2**62 + 1},mu\n" for row in range(9)) + f"9,1,2,3,0.5,{2**62 + 1},pi\n"
     text = "event,x,y,z,time [ns],true_id,true_kind\n" + rows
     assert "time" not in read(tmp_path, text).fields
@@ -162,12 +169,11 @@ def test_other_columns_are_carried_on_request(tmp_path, monkeypatch):
         (PLAIN.replace(",y,", ",w,"), 'no column "y"'),
         (PLAIN.replace(",z", ",x"), '2 columns named "x"'),
         ("a_x,a_y,a_z,b_x,b_y,b_z\n1,2,3,4,5,6\n", "a_{x,y,z}, b_{x,y,z}"),
-        (PLAIN + PLAIN, "as if several runs were joined"),
-        ("event,hit_id,x,y,z\n" + "0,0,1,2,3\n1,0,1,2,3\n" * 2, "as if several runs were joined"),
         ("", "holds no table"),
         (PLAIN.encode("utf-16-le").decode(), "not a text table in UTF-8"),
     ],
 )
+@pytest.mark.usefixtures("either_parser")
 def test_faults_are_named_with_their_file_and_line(tmp_path, text, message):
     with pytest.raises(tf.TrackfitError, match=r"hits\.csv.*" + re.escape(message)):
         read(tmp_path, text)

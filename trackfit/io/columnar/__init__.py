@@ -1,1 +1,0 @@
-"""Files that keep each column apart."""

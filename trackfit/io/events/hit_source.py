@@ -1,0 +1,197 @@
+"""A store seen as hits: its collections joined, and the event that each entry belongs to."""
+
+import re
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Ints
+from trackfit.core.errors import TrackfitError
+from trackfit.io.events.hit_collection import find_collection, locator
+from trackfit.io.events.hit_columns import Columns, are_distinct, event_starts, whole_numbers
+from trackfit.io.formats.array_store import ArrayStore
+from trackfit.io.formats.containers import Column, Shape
+from trackfit.io.formats.store import Batch, FileStore, Store
+from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
+from trackfit.io.request import INFER, Request
+
+_EVENT_IN_NAME = re.compile(r"(?:event|evt)[-_ ]?(\d{1,18})", re.IGNORECASE)
+
+
+class Stretches(NamedTuple):
+    """Runs of consecutive entries that each belong to one event. In most inputs, each is a whole event."""
+
+    event: Ints
+    run: Ints
+    hits: Ints  # how many
+    start: Ints  # the first entry
+
+    def take(self, places: Any) -> "Stretches":
+        return Stretches(*(column[places] for column in self))
+
+
+class HitSource:
+    """One input. That of a file can be pickled, for another machine to read."""
+
+    def __init__(self, store: Store, request: Request, known_events: Ints | None = None) -> None:
+        self.store, self.request, self.name, self.known_events = store, request, store.name, known_events
+        choices = store.resolve(request.columns)
+        several = {key: names for key, names in choices.items() if isinstance(names, list | tuple)}
+        if len(set(map(len, several.values()))) > 1 or not all(several.values()):
+            raise TrackfitError("The lists in columns must be equally long, with a name for each collection of hits.")
+        each = [dict(zip(several, names, strict=True)) for names in zip(*several.values(), strict=True)] or [{}]
+        self.collections = [find_collection(store, {**choices, **own}, request, len(each) > 1) for own in each]
+        self.found: dict[str, Any] = self.collections[0].found if len(each) == 1 else self._shared(choices)
+        self.has_lists = store.shapes[self.collections[0].position] is not Shape.VALUE
+        self.keys = {key: self.collections[0].found[key] for key in EVENT_KEYS if key in self.found}
+        self.names = list(dict.fromkeys(name for collection in self.collections for name in collection.found.values()))
+        self.kept = {key: self.collections[0].found[key] for key in self.found if key not in QUANTITIES}
+        self.types: dict[str, np.dtype] = {}  # of the kept columns, as the survey finds them
+        self.has_huge_numbers = False  # event numbers from 2^63, which are held with their bits as int64
+        self._held: ArrayStore | None = None
+
+    def carry(self, names: list[str]) -> None:
+        """Keep these columns too, under their own names."""
+        more = {name: name for name in names if name not in self.names}
+        self.collections[0].found.update(more)
+        self.kept |= more
+        self.names += more
+
+    def _shared(self, choices: Any) -> dict[str, Any]:
+        """The columns that all collections have. Their own hit ids would clash, so those are left out."""
+        if any(self.store.shapes[collection.position] is Shape.VALUE for collection in self.collections):
+            raise TrackfitError(f"{self.store.where} has a row for each hit. Several collections need lists of hits.")
+        shared = [key for key in self.collections[0].found if all(key in other.found for other in self.collections)]
+        for collection in self.collections:
+            for key in collection.found.keys() - {*shared, "n_hits"} | {"hit_id"} - choices.keys():
+                if key in AXES or key in choices or key not in QUANTITIES:
+                    raise TrackfitError(f"{self.store.where}: only some of the collections have {key}. Leave it out.")
+                collection.found.pop(key, None)
+        return {key: [each.found.get(key) for each in self.collections] for key in self.collections[0].found}
+
+    @property
+    def identity(self) -> tuple:
+        """All that the hits of a file depend on."""
+        assert isinstance(self.store, FileStore)
+        return self.store.path, self.store.stamp, self.store.version, self.name, self.request, self.found, self.types
+
+    def description(self, events: int) -> dict[str, Any]:
+        """For a result's list of inputs: the file, and the arguments of `iterate` that read it in the same way."""
+        stated = {key: getattr(self.request, key) for key in ("sep", "decimal", "repeated_events")}
+        options = {key: value for key, value in ({"tree": getattr(self.store, "tree", None)} | stated).items() if value}
+        options |= {} if self.request.header == INFER else {"header": self.request.header}
+        left_out = {key: None for key, name in self.request.columns.items() if name is None}
+        return {"path": self.name, "events": events, "columns": self.found | left_out} | options
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HitSource) and self.identity == other.identity
+
+    def hold(self) -> None:
+        """Read all that is needed into memory, in one pass."""
+        store = self.store
+        batches = list(store.scan(self.names)) if store.is_text else [store.read(self.names, 0, store.entries)]
+        self._held = ArrayStore({name: Column.join([batch.pop(name) for batch in batches]) for name in self.names}, "")
+        self._held.entries = store.entries
+        self.release()
+
+    def release(self) -> None:
+        if isinstance(self.store, FileStore):
+            self.store.release()
+
+    @property
+    def entries(self) -> Store:
+        return self._held or self.store
+
+    def read(self, start: int, stop: int) -> Columns:
+        """The cleaned columns of these entries' hits."""
+        names = [name for name in self.names if name not in self.keys.values()] if self.keys else self.names
+        return self.hits(self.entries.read(names, start, stop), start)
+
+    def hits(self, batch: Batch, start: int) -> Columns:
+        parts = [collection.hits(batch, self.store, start) for collection in self.collections]
+        if len(parts) == 1:
+            return parts[0][0]
+        entries = [np.repeat(np.arange(len(counts)), counts) for _, counts in parts]  # type: ignore[arg-type]
+        order = np.argsort(np.concatenate(entries), kind="stable")
+        columns = {key: np.concatenate([part[key] for part, _ in parts])[order] for key in parts[0][0]}
+        return columns | {"collection": np.repeat(np.arange(len(parts)), list(map(len, entries)))[order]}
+
+    @property
+    def survey_names(self) -> list[str]:
+        """The fewest columns that tell where the events lie, and which types the kept columns of text have."""
+        counting = [name for c in self.collections for name in (c.position, c.found.get("n_hits")) if name]
+        names = [*(counting if self.has_lists or not self.keys else ()), *self.keys.values()]
+        return list(dict.fromkeys([*names, *(self.kept.values() if self.store.is_text else ())]))
+
+    def stretches(self, batch: Batch, start: int) -> Stretches:
+        entries = next(iter(batch.values())).entries
+        numbers = {key: self._numbers(key, batch[name], start) for key, name in self.keys.items()}
+        for key, name in self.kept.items():
+            kind = (batch[name] if name in batch else self.store.sample(name)).values.dtype
+            self.types[key] = common_type([self.types.get(key, kind), kind])
+        if self.has_lists:
+            places = np.arange(start, start + entries)
+            hits = sum(collection.counts(batch, self.store, start) for collection in self.collections)  # type: ignore[misc]
+            known = self.known_events if self.known_events is not None and len(self.known_events) == entries else places
+            return Stretches(numbers.get("event", known), numbers.get("run", 0 * places), hits, places)  # type: ignore[arg-type]
+        if not numbers:  # all is one event, even if it has no hits
+            return Stretches(*np.array([[self._number_in_name()], [0], [entries], [start]]))
+        if "event" not in numbers:
+            numbers["event"] = np.full(entries, self._number_in_name())
+        firsts = event_starts(numbers)
+        runs = numbers["run"][firsts] if "run" in numbers else 0 * firsts
+        return Stretches(numbers["event"][firsts], runs, np.append(firsts[1:], entries) - firsts, start + firsts)
+
+    def _number_in_name(self) -> int:
+        match = isinstance(self.store, FileStore) and _EVENT_IN_NAME.search(PurePath(self.name).name)
+        return int(match[1]) if match else 0
+
+    def _numbers(self, key: str, column: Column, start: int) -> Ints:
+        """Each entry's event or run number. In a list it is the first."""
+        values, counts = column
+        numbers = whole_numbers(values, key, locator(self.store, start, counts), wrap=key == "event")
+        self.has_huge_numbers |= values.dtype.kind == "u" and bool((numbers < 0).any())
+        if counts is None:
+            return numbers
+        places = counts.nonzero()[0]
+        numbers = numbers[(counts.cumsum() - counts)[places]]
+        if len(places) == len(counts):
+            return numbers
+        if key == "run":
+            return numbers[_filled_before(places, len(counts))] if len(places) else 0 * counts
+        known = np.arange(start, start + len(counts)) if self.known_events is None else self.known_events
+        return _number_empty_events(numbers, places, len(counts), known)
+
+
+def common_type(types: list[np.dtype]) -> np.dtype:
+    """One type for a column that has several in different files, or in parts of one text file."""
+    if any(kind.kind in "UO" for kind in types):
+        return np.dtype(str)
+    is_mixed = {kind.kind for kind in types} == {"i", "u"} and np.dtype(np.uint64) in types
+    return np.dtype(np.uint64) if is_mixed else np.result_type(*types)  # numpy would round large ids to floats
+
+
+def _filled_before(places: Ints, count: int) -> Ints:
+    return np.maximum(np.searchsorted(places, np.arange(count), side="right") - 1, 0)
+
+
+def _number_empty_events(numbers: Ints, places: Ints, count: int, known: Ints) -> Ints:
+    """Numbers for all events from those of the filled ones: their old ones in a slice, else unused ones."""
+    if len(known) == count and np.array_equal(known[places], numbers):
+        return known
+    if not len(numbers):
+        return np.arange(count)
+    before = _filled_before(places, count)
+    steps = np.arange(count) - places[before]
+    guesses = [numbers[before] + steps]
+    if np.isin(numbers, known).all():
+        order = np.argsort(known)
+        old_places = order[np.searchsorted(known, numbers, sorter=order)]
+        stride = (old_places[-1] - old_places[0]) // (places[-1] - places[0]) if len(places) > 1 else 1
+        guesses = [known.take(old_places[before] + step * steps, mode="clip") for step in (stride, np.sign(stride))]
+    unused = np.where(steps == 0, numbers[before], numbers.max() + np.cumsum(steps != 0))
+    return next(filter(are_distinct, guesses), unused)

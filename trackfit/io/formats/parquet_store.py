@@ -1,0 +1,44 @@
+"""The columns of a Parquet file, with a row for each hit or for each event."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from threading import Lock
+from typing import Any
+
+import awkward as ak
+import pyarrow as pa
+import pyarrow.parquet
+
+from trackfit.core.arrays import Ints, offsets_of
+from trackfit.io.formats.containers import Fields, as_column, leaf_columns, select
+from trackfit.io.formats.store import Batch, FileStore
+
+
+class ParquetStore(FileStore):
+    SIGNATURE = "Parquet", b"PAR1"
+
+    def open(self) -> Any:
+        file = pyarrow.parquet.ParquetFile(self.path)
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        self._edges, self.entries, self.shapes = offsets_of(sizes), sum(sizes), {}
+        self._fields: dict[str, Fields] = {}
+        for field in file.schema_arrow:
+            kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+            with suppress(Exception):  # a type that awkward does not know cannot hold hits
+                for name, fields, shape in leaf_columns(ak.from_arrow_schema(pa.schema([(field.name, kind)]))):
+                    self.shapes[name], self._fields[name] = shape, fields
+        paths = [column.path for column in file.schema]
+        return file, {path.replace(".list.element", "").replace(".list.item", ""): path for path in paths}, Lock()
+
+    def edges(self, name: str) -> Ints:
+        return self._edges
+
+    def load(self, names: Sequence[str], start: int, stop: int) -> Batch:
+        (file, paths, lock), (name,) = self.file, names
+        path = ".".join(key for key in self._fields[name] if isinstance(key, str))
+        with lock:
+            groups = range(*self._edges.searchsorted([start, stop]))
+            rows = file.read_row_groups(groups, [paths.get(path, path)], use_threads=False)
+        return {
+            name: as_column(select(ak.from_arrow(rows.replace_schema_metadata(), highlevel=False), self._fields[name]))
+        }
