@@ -14,7 +14,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import PERIGEE
 from trackfit.io.formats.containers import Column, as_column, named_arrays
 from trackfit.tracking.track_records import BAD_COVARIANCE, REASONS, SOUND
-from trackfit.vertexing.fitting.foreign import States, from_cartesian, from_perigee, is_sound
+from trackfit.vertexing.fitting.track_conversion import States, from_cartesian, from_perigee, is_sound
 
 
 def make_tracks(

@@ -18,7 +18,7 @@ class PrimarySettings(NamedTuple):
     # Seeding
     seed_rounds: int = 3  # fits of each seed; with two, a few more vertices were split
     seed_chi2: float = 16.0  # above which a track is left out of a seed
-    explained_chi2: float = 4.0  # a track within this of its chi2 to the beam, for some seed, starts no further one
+    explained_chi2: float = 4.0  # a track that a seed fits within this, plus its chi2 to the beam, starts no other
     seed_margin: float = 2.5  # by which a seed must lower a track's chi2 to take it; less would halve every vertex
     min_seed_gain: float = 8.0  # the least sum, over its tracks, of the falls in chi2 beyond that margin
     visits_per_track: int = 150  # of blocks by seeds; this bounds the time where most tracks come from no vertex

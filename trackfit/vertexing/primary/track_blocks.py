@@ -101,9 +101,8 @@ def make_blocks(tracks: Records, prompt: Ints) -> TrackBlocks:
     values = np.empty((n_slots // BLOCK, BLOCK_ROWS, BLOCK), np.float64)
     for place in range(count):
         track = tracks[prompt[place]]
-        keys[place] = _bin_of(bins, track.along_beam) + n_bins * (
-            track.sigma_along_beam > SETTINGS.broad_reach * mean_sigma
-        )
+        is_broad = track.sigma_along_beam > SETTINGS.broad_reach * mean_sigma
+        keys[place] = _bin_of(bins, track.along_beam) + n_bins * is_broad
     group_by(keys[:count], owners[: 2 * n_bins + 1], indices)
     for slot in range(count):
         slots[indices[slot]], indices[slot] = slot, prompt[indices[slot]]

@@ -22,17 +22,14 @@ def count_precise(prompt: Ints, sigmas: Floats, beam: Record) -> int:
     The others would reach several vertices each, and cost the most time for next to no information.
     """
     spacing = 2.0 * sqrt(pi) * dot(load(beam.sigma), load(beam.axis)) * SETTINGS.tracks_per_collision / len(prompt)
-    count = len(prompt)
-    while (
-        count > max(len(prompt) // 2, SETTINGS.tracks_per_collision)
-        and sigmas[prompt[count - 1]] > SETTINGS.imprecise_error * spacing
-    ):
+    count, fewest = len(prompt), max(len(prompt) // 2, SETTINGS.tracks_per_collision)
+    while count > fewest and sigmas[prompt[count - 1]] > SETTINGS.imprecise_error * spacing:
         count -= 1
     return count if count < (1.0 - SETTINGS.min_imprecise_share) * len(prompt) else len(prompt)
 
 
 @formula
-def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam: Record, best: Floats) -> Vec:
+def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam: Record, best_chi2: Floats) -> Vec:
     """Where a track most likely started. In a beam spot wider than its errors, that takes a second track to tell."""
     track = tracks[blocks.indices[seed]]
     origin, sigma = load(track.position), load(beam.sigma)
@@ -44,50 +41,50 @@ def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam: Record, b
     least = inf
     for place in range(BLOCK * start, BLOCK * stop):
         slot = blocks.bins.blocks[place // BLOCK] + place % BLOCK
-        if slot != seed and best[slot] >= SETTINGS.explained_chi2:
+        if slot != seed and best_chi2[slot] >= SETTINGS.explained_chi2:
             crossing, _, chi2 = minimum(with_track(sums, tracks[blocks.indices[slot]], origin, 1.0), origin)
-            if chi2 < min(least, own_chi2 + best[slot]):
+            if chi2 < min(least, own_chi2 + best_chi2[slot]):
                 point, least = crossing, chi2
     return point
 
 
 @formula
-def _grow(point: Vec, blocks: TrackBlocks, beam: Record, best: Floats) -> tuple[Vec, float]:
+def _grow(point: Vec, blocks: TrackBlocks, beam: Record, best_chi2: Floats) -> tuple[Vec, float]:
     """Fit a point to the tracks that it explains better than earlier seeds. Also returns the fall in their chi2."""
     total = 0.0
     for _ in range(SETTINGS.seed_rounds):
-        sums, n_won, won = broadcast((no_sums(), 0.0, 0.0), lane_numbers(BLOCK))
+        sums, n_taken, total_fall = broadcast((no_sums(), 0.0, 0.0), lane_numbers(BLOCK))
         start, stop = blocks_near(blocks.bins, dot(point, load(beam.axis)))
         for place in range(start, stop):
             first = blocks.bins.blocks[place]
             block = block_at(blocks, first)
             chi2 = chi2_at(block, point)
-            lead = max(lanes_at(best, first) - chi2 - SETTINGS.seed_margin, 0.0)
-            sums = with_track(sums, block, point, where(lead > 0.0, tail_weight(chi2), 0.0))
-            n_won, won = n_won + (lead > 0.0), won + lead
-        if sum_of_lanes(n_won) < 2.0:
+            fall = max(lanes_at(best_chi2, first) - chi2 - SETTINGS.seed_margin, 0.0)
+            sums = with_track(sums, block, point, where(fall > 0.0, tail_weight(chi2), 0.0))
+            n_taken, total_fall = n_taken + (fall > 0.0), total_fall + fall
+        if sum_of_lanes(n_taken) < 2.0:
             return point, 0.0
         point, _, _ = minimum(joined(beam_sums(beam, point), sum_of_lanes(sums)), point)
-        total = sum_of_lanes(won)
+        total = sum_of_lanes(total_fall)
     return point, total
 
 
 @routine
-def find_seeds(tracks: Records, blocks: TrackBlocks, beam: Record, best: Floats, vertices: Records) -> int:
-    """Fill in the seeds, all of equal weight, and return their number. `best` is workspace for a chi2 per slot."""
+def find_seeds(tracks: Records, blocks: TrackBlocks, beam: Record, best_chi2: Floats, vertices: Records) -> int:
+    """Fill in the seeds, of equal weight, and return their number. `best_chi2` is workspace: a number per slot."""
     for first in range(0, len(blocks.indices), BLOCK):
-        put_lanes(best, first, where(is_filled(blocks, first), SETTINGS.seed_chi2, 0.0))
+        put_lanes(best_chi2, first, where(is_filled(blocks, first), SETTINGS.seed_chi2, 0.0))
     count, visits_left = 0, SETTINGS.visits_per_track * len(blocks.slots)
     for seed in blocks.slots:
         track = tracks[blocks.indices[seed]]
-        if best[seed] < SETTINGS.explained_chi2 + min(track.beam_chi2, SETTINGS.explained_chi2):
+        if best_chi2[seed] < SETTINGS.explained_chi2 + min(track.beam_chi2, SETTINGS.explained_chi2):
             continue
         start, stop = blocks_near(blocks.bins, track.along_beam)
         visits_left -= stop - start
         if visits_left < 0:
             break
-        point, won = _grow(_seed_point(tracks, seed, blocks, beam, best), blocks, beam, best)
-        if won < SETTINGS.min_seed_gain:
+        point, total_fall = _grow(_seed_point(tracks, seed, blocks, beam, best_chi2), blocks, beam, best_chi2)
+        if total_fall < SETTINGS.min_seed_gain:
             continue
         vertex = vertices[count]
         set_position(vertex, point)
@@ -96,7 +93,7 @@ def find_seeds(tracks: Records, blocks: TrackBlocks, beam: Record, best: Floats,
         start, stop = blocks_near(blocks.bins, vertex.along_beam)
         for place in range(start, stop):
             first = blocks.bins.blocks[place]
-            put_lanes(best, first, min(chi2_at(block_at(blocks, first), point), lanes_at(best, first)))
+            put_lanes(best_chi2, first, min(chi2_at(block_at(blocks, first), point), lanes_at(best_chi2, first)))
     for k in range(count):
         vertices[k].weight_sum = len(blocks.slots) / count
     return count

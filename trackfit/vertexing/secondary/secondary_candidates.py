@@ -117,7 +117,7 @@ def _try_candidate(
 
 @formula
 def build_candidates(work: Workspace, n_displaced: int, vertices: Records, candidates: Candidates) -> int:
-    """Fill in the candidates and their vertices, and return their number."""
+    """Fill in the candidates and their vertices, and return their number. `effort` counts the work, in fits."""
     count, approaches, groups, effort = 0, work.pairing.approaches, work.pairing.groups, -float(SETTINGS.max_approaches)
     for index in range(n_displaced):
         allowed = SETTINGS.fits_per_track * (index + 1)
@@ -137,11 +137,8 @@ def build_candidates(work: Workspace, n_displaced: int, vertices: Records, candi
             _add_member(work, 1, approach.partner, vertices[count], approach.partner_path)
             pair_vertex, effort = vertices[count], effort + 1.0
             count, net_gain, best_gain = _try_candidate(work, 2, vertices, candidates, count)
-            if (
-                n_near > 0
-                and net_gain > SETTINGS.min_pair_gain
-                and net_gain + n_near * (best_gain - SETTINGS.further_track_loss) > 0.0
-            ):
+            expected_gain = net_gain + n_near * (best_gain - SETTINGS.further_track_loss)
+            if n_near > 0 and net_gain > SETTINGS.min_pair_gain and expected_gain > 0.0:
                 size = _grow(work, pair_vertex, approach, approaches[first + 1 : n_approaches])
                 effort += n_near / SETTINGS.trials_per_fit
                 if size > 2:

@@ -71,11 +71,8 @@ def _group_tracks(volume: Volume, tracks: Records, knots: Records, seeds: Ints, 
     for k, track in enumerate(tracks):
         seeds[k], variances[k] = NO_SEED, inf
         _unconstrain(track)
-        if (
-            track.is_fitted
-            and _propagate_to(volume, track, knots, center, blurred)
-            and _is_compatible(medium, track, center, beam)
-        ):
+        arrives = track.is_fitted and _propagate_to(volume, track, knots, center, blurred)
+        if arrives and _is_compatible(medium, track, center, beam):
             seeds[k] = k
             point, errors = _fit_vertex(medium, tracks[k : k + 1], seeds[k : k + 1], k, no_track)
             seeds[k], variances[k] = NO_SEED, trace(errors)
@@ -91,11 +88,8 @@ def _group_tracks(volume: Volume, tracks: Records, knots: Records, seeds: Ints, 
         for k, track in enumerate(tracks):
             is_near = norm(minus(load(knots[track.first].position), point)) < FARTHEST * medium.step
             may_join = seeds[k] == NO_SEED and track.is_fitted and is_near
-            if (
-                may_join
-                and _propagate_to(volume, track, knots, point, wide)
-                and _is_compatible(medium, track, point, errors)
-            ):
+            arrives = may_join and _propagate_to(volume, track, knots, point, wide)
+            if arrives and _is_compatible(medium, track, point, errors):
                 seeds[k], variances[k] = seed, inf
         _fit_and_constrain(volume, tracks, knots, seeds, seed)
 
