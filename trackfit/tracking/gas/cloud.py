@@ -8,11 +8,12 @@ from trackfit.core.arrays import Bools, Floats, Ints, native, offsets_of
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.detector.gas import Volume
+from trackfit.tracking.gas.gas_settings import THICK, THIN, Settings, as_record
 
-NOISE_SHARE = 0.3  # of an event's hits, for the density against which tracks compete; only its logarithm matters
-UNSEEN = -1  # in place of a hit, a knot or an event that has not been met
-MARGIN = 2.0  # steps by which an event's box is widened
-SCRAMBLE = np.array([0.0131 * np.sqrt(2), 0.0173 * np.sqrt(3), 1.0])  # hits on a lattice do not tie in this direction
+UNSEEN = -1  # stands for no hit, no knot or no event
+MARGIN = 2.0  # steps by which the box that holds an event's background is widened
+SORT_AXIS = np.array([0.0131 * np.sqrt(2), 0.0173 * np.sqrt(3), 1.0])  # skew, so that hits on a lattice do not tie
+THIN_RECORD, THICK_RECORD = as_record(THIN), as_record(THICK)
 
 
 class Cloud(NamedTuple):
@@ -22,27 +23,30 @@ class Cloud(NamedTuple):
     points: Floats
     variances: Floats  # along x, y and z
     charges: Floats  # 0 if the hits have none
-    weights: Floats  # in a thick cloud the charges, whose profile marks the track; else 1
+    weights: Floats  # the charges if the cloud's profile is modelled, and else 1
     background: Floats  # per event: hits per mm³
     widths: Floats  # per event: the largest error of a hit
+    settings: Settings  # as a record
 
 
 def make_cloud(
     volume: Volume, events: Ints, n_events: int, points: Floats, variances: Floats, charges: Floats
 ) -> tuple[Cloud, Ints]:
     """The cloud of hits that lie in these events, and the place in the input of each of its hits."""
-    depth = points[:, 0] * SCRAMBLE[0] + points[:, 1] * SCRAMBLE[1] + points[:, 2]
-    weights = np.maximum(charges, 1e-30) if volume.medium.is_thick else np.ones(len(charges))
+    settings = THICK_RECORD if volume.medium.is_thick else THIN_RECORD
+    depth = points[:, 0] * SORT_AXIS[0] + points[:, 1] * SORT_AXIS[1] + points[:, 2]
+    weights = np.maximum(charges, 1e-30) if settings.models_profile else np.ones(len(charges))
     order = np.lexsort((depth + 1e-9 * np.log(weights), events))
     counts = np.bincount(events, minlength=n_events)
-    starts, points = offsets_of(counts), native(points[order])
-    variances = native(variances[order])
+    starts = offsets_of(counts)
+    points, variances, charges, weights = (native(column[order]) for column in (points, variances, charges, weights))
     background, widths, filled = np.ones(n_events), np.zeros(n_events), counts > 0
     if len(points):
         sides = np.maximum.reduceat(points, starts[:-1][filled]) - np.minimum.reduceat(points, starts[:-1][filled])
-        background[filled] = NOISE_SHARE * counts[filled] / np.prod(sides + 2 * MARGIN * volume.medium.step, axis=1)
+        boxes = np.prod(sides + 2 * MARGIN * volume.medium.step, axis=1)
+        background[filled] = settings.noise_share * counts[filled] / boxes
         widths[filled] = np.sqrt(np.maximum.reduceat(variances, starts[:-1][filled]).max(axis=1))
-    return Cloud(starts, points, variances, native(charges[order]), native(weights[order]), background, widths), order
+    return Cloud(starts, points, variances, charges, weights, background, widths, settings), order
 
 
 def part_of(cloud: Cloud, kept: Bools) -> Cloud:

@@ -1,4 +1,4 @@
-"""A track in gas is a chain of knots: states a step apart, each of which sums up the hits around it."""
+"""A track in gas is a spiral, stored as a chain of knots: states a step apart, each with the sums of its hits."""
 
 from typing import NamedTuple
 
@@ -7,24 +7,25 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of, spans
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, load, minus, norm, scaled, shifted, store
+from trackfit.detector.gas import Volume
 from trackfit.propagation.kalman import Covariance2, Residual
 from trackfit.propagation.state import QOP, State, reversed_state, v_axis
 
-RATE = QOP + 1  # a knot deviates as a State does, and also in its rate of loss
-N_MEASURED, OF_STATE, N_PARAMETERS = 4, 5, 6  # how many of them hits measure, a State has, and there are
-UNDER_REVERSAL = np.array([1.0, -1.0, -1.0, 1.0])  # the signs that the first four take
+RATE = QOP + 1  # a knot has the five parameters of a State, and then a rate of loss
+N_MEASURED, OF_STATE, N_PARAMETERS = 4, 5, 6  # the parameters that hits measure, those of a State, and all
+UNDER_REVERSAL = np.array([1.0, -1.0, -1.0, 1.0])  # the factors of the measured parameters when a track is reversed
 
 STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]  # q/p is one over the rigidity
 KNOT = np.dtype(
     [
         *STATE,
         ("rate", "f8"),  # where it is fitted: the share of momentum lost per mm, over a power of |q/p|
-        # After a deviation d, the hits' chi2 is chi2 - 2 force d + d information d.
+        # After a deviation d, the hits' chi2 is chi2 - 2 gradient d + d information d.
         ("chi2", "f8"),
         ("gradient", "f8", N_MEASURED),
         ("information", "f8", (N_MEASURED, N_MEASURED)),
         ("count", "f8"),  # the sum of the hits' memberships
-        ("gain", "f8"),  # and of their gains
+        ("gain", "f8"),  # the sum of their gains
         ("charge", "f8"),
         ("kink_chi2", "f8"),  # the chi2 of the scattering on the way here
         ("on_layer", "?"),  # then the state is the one behind the layer's material
@@ -34,33 +35,33 @@ KNOT = np.dtype(
 )
 SPIRAL = np.dtype(
     [
-        ("event", "i8"),  # its place in the cloud
+        ("event", "i8"),  # the event's place in the cloud
         ("reaction", "i8"),  # tracks with the same number may share a vertex
-        ("first", "i8"),  # its knots
+        ("first", "i8"),  # its knots are first:stop
         ("stop", "i8"),
         ("species", "i8"),
         ("variance_scale", "f8"),  # the variance of its cloud over the stated one
         ("density", "f8"),  # hits per mm
-        ("count", "f8"),
+        ("count", "f8"),  # the sum of its hits' memberships
         ("length", "f8"),  # in the gas
         ("kink_chi2", "f8"),  # the chi2 of its scattering
-        ("kink_penalty", "f8"),  # the price in chi2 of being free to scatter, as far as its hits could tell
-        ("score", "f8"),  # minus twice the log-likelihood of the knots' hits, whatever the kinks
+        ("kink_penalty", "f8"),  # the log-determinant that integrating over its kinks adds to the score
+        ("score", "f8"),  # minus twice the log-likelihood of its hits, integrated over all kinks
         ("is_fitted", "?"),
         ("last_move", "f8"),  # the chi2 by which the last iteration moved the first knot
         ("covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),  # at the first knot, from the hits alone
         ("shift", "f8", N_PARAMETERS),  # from the first knot to where the hits alone would put it
-        # What the reaction's other tracks and the beam say about the first knot, and the covariance with that.
         ("source", "f8", 3),  # tracks are expected to run away from here
-        ("has_source", "?"),  # else from the beam
+        ("has_source", "?"),  # if not, they are expected to run away from the beam
         ("has_vertex", "?"),
         ("vertex", "f8", 3),
         ("vertex_variance", "f8"),  # along the track
+        # The constraint on the first knot from the beam and the reaction's other tracks, and the covariance with it.
         ("gradient", "f8", OF_STATE),
         ("information", "f8", (OF_STATE, OF_STATE)),
         ("constrained_covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),
         # The track at its vertex, the path and the Jacobian from the first knot to there, and the scattering between.
-        ("origin", STATE[::-1]),  # in the knots' order, numba would take a knot for a kind of origin, and warn
+        ("origin", STATE[::-1]),  # reversed, or numba takes KNOT for a subtype of this record, and warns
         ("lead_in", "f8"),
         ("jacobian", "f8", (OF_STATE, OF_STATE)),
         ("scattering", "f8", (OF_STATE, OF_STATE)),
@@ -91,7 +92,7 @@ def store_state(knot: Record, state: State) -> None:
 
 @formula
 def chord_after(knots: Records, k: int) -> float:
-    """From knot k to the next."""
+    """The distance from knot k to the next."""
     return norm(minus(load(knots[k + 1].position), load(knots[k].position)))
 
 
@@ -117,15 +118,15 @@ def in_space(state: State, u: float, v: float) -> Vec:
 
 
 @formula
-def add_measurement(knot: Record, pull: Residual, w: Covariance2, chi2: float, weight: float) -> None:
-    """Add a hit with the inverse covariance w, whose residual times w is `pull`."""
+def add_measurement(knot: Record, gradient: Residual, w: Covariance2, chi2: float, weight: float) -> None:
+    """Add a hit with the inverse covariance w, whose residual times w is `gradient`."""
     knot.chi2 += weight * chi2
     for i in range(2):  # offsets, then slopes
-        factor = weight * pull.lever if i else weight
-        knot.gradient[2 * i] += factor * pull.u
-        knot.gradient[2 * i + 1] += factor * pull.v
+        factor = weight * gradient.lever if i else weight
+        knot.gradient[2 * i] += factor * gradient.u
+        knot.gradient[2 * i + 1] += factor * gradient.v
         for j in range(2):
-            product = factor * pull.lever if j else factor
+            product = factor * gradient.lever if j else factor
             knot.information[2 * i, 2 * j] += product * w.uu
             knot.information[2 * i, 2 * j + 1] += product * w.uv
             knot.information[2 * i + 1, 2 * j] += product * w.uv
@@ -134,11 +135,19 @@ def add_measurement(knot: Record, pull: Residual, w: Covariance2, chi2: float, w
 
 @kernel
 def doubled(values: Records) -> Records:
-    """Twice the room, with the values at its start."""
+    """An array of twice the length that starts with these values."""
     larger = np.zeros(2 * len(values), values.dtype)
     for place in range(len(values)):
         larger[place] = values[place]
     return larger
+
+
+def new_spirals(volume: Volume, events: Ints, offsets: Ints, knots: Records) -> Spirals:
+    """Track k lies in events[k] and has the knots offsets[k]:offsets[k + 1]. Its cloud is as the detector states."""
+    tracks = np.zeros(len(events), SPIRAL)
+    tracks["event"], tracks["reaction"], tracks["first"], tracks["stop"] = events, events, offsets[:-1], offsets[1:]
+    tracks["variance_scale"], tracks["density"], tracks["is_fitted"] = 1.0, 1.0 / volume.medium.spacing, True
+    return Spirals(tracks, knots)
 
 
 def knots_of(tracks: Records) -> tuple[Ints, Ints]:
@@ -159,9 +168,8 @@ def copied(spirals: Spirals, which: Ints, reverse: Bools | None = None) -> Spira
     counts = tracks["stop"] - tracks["first"]
     places, offsets = spans(tracks["first"], counts), offsets_of(counts)
     turned = np.repeat(np.zeros(len(which), bool) if reverse is None else reverse, counts)
-    knots = spirals.knots.take(
-        np.where(turned, np.repeat(tracks["first"] + tracks["stop"] - 1, counts) - places, places)
-    )
+    mirrored = np.repeat(tracks["first"] + tracks["stop"] - 1, counts) - places
+    knots = spirals.knots.take(np.where(turned, mirrored, places))
     _reverse(knots, turned)
     tracks["first"], tracks["stop"] = offsets[:-1], offsets[1:]
     return Spirals(tracks, knots)

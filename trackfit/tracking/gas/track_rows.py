@@ -38,7 +38,7 @@ from trackfit.tracking.track_records import (
     describe_track,
 )
 
-LARGEST_LAST_MOVE = 25.0  # chi2
+MAX_LAST_MOVE = 25.0  # a fit whose last move had a larger chi2 has not converged
 
 
 def track_rows(volume: Volume, spirals: Spirals, points: Floats, links: Records, fuzzy: bool) -> Records:
@@ -72,13 +72,11 @@ def _sum_links(points: Floats, links: Records, best: Ints, fuzzy: bool, rows: Re
 def _describe(volume: Volume, spirals: Spirals, rows: Records) -> None:
     for k, track in enumerate(spirals.tracks):
         row, knot = rows[k], spirals.knots[track.first]
-        state, own, bound = (
-            state_of_knot(knot),
-            load_matrix5(track.covariance),
-            load_matrix5(track.constrained_covariance),
-        )
+        state, own = state_of_knot(knot), load_matrix5(track.covariance)
+        constrained = load_matrix5(track.constrained_covariance)
         if track.has_vertex:
-            state, own, bound = state_of_knot(track.origin), _at_origin(track, own), _at_origin(track, bound)
+            state = state_of_knot(track.origin)
+            own, constrained = _at_origin(track, own), _at_origin(track, constrained)
         field = field_at(volume.field, state.position)
         has_momentum = _is_bent(volume, spirals.knots[track.first : track.stop])
         state = State(state.position, state.direction, state.u, state.qop if has_momentum else 0.0)
@@ -86,12 +84,9 @@ def _describe(volume: Volume, spirals: Spirals, rows: Records) -> None:
         describe_track(row, state, own, field, has_momentum)
         if volume.medium.is_target:
             size = max(abs(state.qop), 1e-4)
-            loss = (
-                knot.rate * size**FITTED_POWER
-                if track.species < FIRST_LISTED
-                else loss_at(volume, track.species, size)[0]
-            )
-            _refer_to_vertex(row, state, bound, field, loss, track.vertex_variance if track.has_vertex else 0.0)
+            is_listed = track.species >= FIRST_LISTED
+            loss = loss_at(volume, track.species, size)[0] if is_listed else knot.rate * size**FITTED_POWER
+            _refer_to_vertex(row, state, constrained, field, loss, track.vertex_variance if track.has_vertex else 0.0)
         charge = volume.species[track.species].charge
         row.charge, row.px, row.py, row.pz = row.charge * int(charge), row.px * charge, row.py * charge, row.pz * charge
         track.length = _length(spirals.knots[track.first : track.stop]) + track.lead_in * track.has_vertex
@@ -100,7 +95,7 @@ def _describe(volume: Volume, spirals: Spirals, rows: Records) -> None:
         row.status = SOUND
         if row.n_hits < 2 + has_momentum:
             row.status = TOO_FEW_HITS
-        elif not (track.is_fitted and track.last_move < LARGEST_LAST_MOVE):
+        elif not (track.is_fitted and track.last_move < MAX_LAST_MOVE):
             row.status = NOT_CONVERGED
         elif row.chi2 > POOR_CHI2_PER_NDF * max(row.ndf, 1.0):
             row.status = POOR_FIT
@@ -118,7 +113,7 @@ def _length(knots: Records) -> float:
 
 @formula
 def _is_bent(volume: Volume, knots: Records) -> bool:
-    """A track along the field is not, whatever its momentum."""
+    """Whether the track runs across the field by more than the cloud's width, so that its momentum can show."""
     for knot in knots:
         local = field_at(volume.field, load(knot.position))
         offset = minus(load(knot.position), load(knots[0].position))
@@ -168,7 +163,7 @@ def _measured_loss(spirals: Spirals, rigidity: Floats) -> tuple[Floats, Floats]:
 def gas_columns(
     volume: Volume, names: list[str], spirals: Spirals, rows: Records, misfits: Floats
 ) -> dict[str, np.ndarray]:
-    """What only gas measures. `names` are those of the compiled species; a fitted rate of loss gives no energy."""
+    """The columns that only tracks in gas have. `names` are those of the compiled species."""
     tracks, species = spirals.tracks, spirals.tracks["species"]
     rigidity = 1.0 / np.maximum(np.abs(rows["qop"]), SMALLEST_QOP)
     precision = rows["sigma_qop"] * rigidity  # of the momentum, as a share

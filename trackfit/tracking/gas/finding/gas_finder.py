@@ -1,4 +1,4 @@
-"""The order of the steps: propose and grow, select, and refine; first loosely, and then with the particles' physics."""
+"""The finder's steps in order: seed, follow, select and refine; first with no species, and then with the best one."""
 
 import numpy as np
 
@@ -13,49 +13,49 @@ from trackfit.tracking.gas.fitting.hypotheses import identify
 from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, make_mixture
 from trackfit.tracking.gas.knots import Spirals, concatenated, sorted_by_event
 
-MAX_CUTS, MAX_JOINS = 3, 2  # rounds
-
 
 def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     """The fitted tracks with their hits, and how much worse each species fits each of them."""
-    is_thick, is_target = bool(volume.medium.is_thick), bool(volume.medium.is_target)
+    settings, is_target = cloud.settings, bool(volume.medium.is_target)
     mixture = make_mixture(volume, cloud, loose_tracks(volume, cloud))
-    mixture.refine(3 if is_thick else 1)  # thick clouds overlap for long stretches, and come apart slowly
+    mixture.refine(settings.first_rounds)
     mixture.select()
-    if is_thick or is_target:
-        mixture = make_mixture(volume, cloud, identify(volume, mixture.trimmed())[0], is_target)
-        mixture.refine(3)
+    if settings.identifies_twice or is_target:
+        mixture = make_mixture(volume, cloud, identify(volume, settings, mixture.trimmed())[0], is_target)
+        mixture.refine(settings.species_rounds)
         mixture.select()
         mixture = make_mixture(volume, cloud, mixture.trimmed(), is_target)
-        mixture.refine(3)
+        mixture.refine(settings.species_rounds)
         mixture.select()
-    spirals, misfits = identify(volume, mixture.trimmed())
+    spirals, misfits = identify(volume, settings, mixture.trimmed())
     mixture = make_mixture(volume, cloud, spirals, is_target)
     mixture.refine(1)
     misfits = misfits[mixture.select()]
-    mixture.refine(2 if is_thick else 1)
+    mixture.refine(settings.last_rounds)
     return mixture, misfits
 
 
 def loose_tracks(volume: Volume, cloud: Cloud) -> Spirals:
     """Tracks of no species or direction yet, each in one piece."""
-    mixture = _chosen(volume, cloud)
+    settings, mixture = cloud.settings, _search(volume, cloud)
     spirals = mixture.trimmed()
-    if not volume.medium.is_thick:  # a candidate that went astray has kept its hits from seeding a better one
+    if settings.searches_twice:
         free = part_of(cloud, np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0)
-        spirals = sorted_by_event(concatenated(spirals, _chosen(volume, free).trimmed()))
-    for _ in range(MAX_JOINS):
-        spirals = join_pieces(volume, spirals)
+        spirals = sorted_by_event(concatenated(spirals, _search(volume, free).trimmed()))
+    for _ in range(settings.join_rounds):
+        spirals = join_pieces(volume, settings, spirals)
     return spirals
 
 
-def _chosen(volume: Volume, cloud: Cloud) -> Mixture:
-    candidates = cut_at_gaps(volume, fitted_alone(volume, cloud, propose(volume, cloud)).spirals)
+def _search(volume: Volume, cloud: Cloud) -> Mixture:
+    """Propose candidates, cut them where they hold several particles, and select among them."""
+    settings = cloud.settings
+    candidates = cut_at_gaps(volume, settings, fitted_alone(volume, cloud, propose(volume, cloud)).spirals)
     fit_knots(volume, candidates, 1)
-    for _ in range(MAX_CUTS):
-        candidates = cut_at_kinks(volume, candidates)
-    if volume.medium.has_momentum and not (volume.medium.has_species or volume.medium.is_thick):
-        candidates = cut_at_curvature_jumps(volume, candidates)
+    for _ in range(settings.cut_rounds):
+        candidates = cut_at_kinks(volume, settings, candidates)
+    if volume.medium.has_momentum and settings.tests_steady_tracks and not volume.medium.has_species:
+        candidates = cut_at_curvature_jumps(volume, settings, candidates)
     mixture = fitted_alone(volume, cloud, candidates)
-    mixture.select(refined=False)
+    mixture.select(drops_duplicates=False)
     return mixture

@@ -16,37 +16,35 @@ from trackfit.tracking.gas.fitting.hypotheses import identify
 from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, make_mixture
 from trackfit.tracking.gas.knots import (
     KNOT,
-    SPIRAL,
     Spirals,
     best_in,
     concatenated,
     copied,
+    new_spirals,
     sorted_by_event,
     store_state,
 )
 from trackfit.tracking.measurements import HIT
 from trackfit.tracking.three_points import arc_through
 
-PATIENCE = 20.0  # times the longest gap: no other track's hits can lead astray here, though a thick cloud's fringe can
-FAINT = 1e-6  # times the background: only the gate makes an outlier
-FIRST_SPREADS = (1e3, 30.0)  # an arc through three hits misses the others by many of their errors at first
+ARC_VARIANCE_SCALES = (1e3, 30.0)  # an arc through three hits misses the others by many of their errors at first
 MAX_ARC_KNOTS = 400
 
 
 def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Floats]:
     """Like `find`, with a track for each of the cloud's groups, none of which is empty. They lie in these events."""
-    medium = np.array([volume.medium], volume.medium.dtype).view(np.recarray)[0]
-    medium.longest_gap *= 1.0 if medium.is_thick else PATIENCE
+    settings, medium = cloud.settings, np.array([volume.medium], volume.medium.dtype).view(np.recarray)[0]
+    medium.longest_gap *= settings.group_gap_factor
     volume = volume._replace(medium=medium)
     followed = loose_tracks(volume, cloud)
-    cloud = cloud._replace(background=FAINT * cloud.background)
+    cloud = cloud._replace(background=settings.group_background_factor * cloud.background)
     arcs = _arcs(volume, cloud)
-    for spread in FIRST_SPREADS:
-        arcs.tracks["variance_scale"] = spread
+    for scale in ARC_VARIANCE_SCALES:
+        arcs.tracks["variance_scale"] = scale
         fitted_alone(volume, cloud, arcs)
     arcs.tracks["variance_scale"] = 1.0
 
-    # Sparse hits cannot be followed, and a spiral is no arc: take whichever has more of the hits.
+    # Following fails on sparse hits and an arc fails on a spiral, so each group takes the one that fits better.
     both = sorted_by_event(concatenated(followed, arcs))
     rivals = fitted_alone(volume, cloud, both)
     gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
@@ -55,13 +53,13 @@ def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Flo
     spirals.tracks["reaction"] = events
 
     make_mixture(volume, cloud, spirals).refine(1)
-    spirals, misfits = identify(volume, spirals)
+    spirals, misfits = identify(volume, settings, spirals)
     mixture = make_mixture(volume, cloud, spirals, bool(volume.medium.is_target))
-    if medium.is_thick:  # as in finding, the vertex and the fitted width sharpen the comparison
+    if settings.identifies_twice:  # the vertex and the fitted width make the comparison of species sharper
         mixture.refine(2)
-        spirals, misfits = identify(volume, mixture.spirals)
+        spirals, misfits = identify(volume, settings, mixture.spirals)
         mixture = make_mixture(volume, cloud, spirals, mixture.shares_vertices)
-    mixture.refine(3)
+    mixture.refine(settings.species_rounds)
     return mixture, misfits
 
 
@@ -72,13 +70,7 @@ def _arcs(volume: Volume, cloud: Cloud) -> Spirals:
     _choose_corners(cloud, corners)
     lengths = np.linalg.norm(np.diff(corners["position"], axis=1), axis=2).sum(axis=1)
     offsets = offsets_of(np.clip(np.ceil(1.2 * lengths / volume.medium.step), 1, MAX_ARC_KNOTS).astype(np.int64) + 1)
-    spirals = Spirals(np.zeros(count, SPIRAL), np.zeros(offsets[-1], KNOT))
-    spirals.tracks["event"], spirals.tracks["first"], spirals.tracks["stop"] = (
-        np.arange(count),
-        offsets[:-1],
-        offsets[1:],
-    )
-    spirals.tracks["density"], spirals.tracks["is_fitted"] = 1.0 / volume.medium.spacing, True
+    spirals = new_spirals(volume, np.arange(count), offsets, np.zeros(offsets[-1], KNOT))
     _lay_arcs(volume, corners, spirals)
     return spirals
 

@@ -10,19 +10,16 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.propagation.helix import Helix, moved, path_to_point
 from trackfit.propagation.state import State, state_at
+from trackfit.tracking.gas.gas_settings import Settings
 from trackfit.tracking.three_points import chord_of, helix_at_end
-
-NEIGHBOUR_REACH = 1.6  # spacings from a hit to the next on its helix
-SLIGHTEST, SHARPEST = 0.03, 0.45  # the sine of half the turn between hits; for less, a line will do
-CLEAR_BEND = 12.0  # a squared offset from the line, in squared tube radii, that the hits' errors seldom give
-MISS = 0.02  # mm by which a hit may miss the helix for each mm from the seed, beyond its own errors
-MIN_ON_CURL = 4  # hits; any three lie on a circle
 
 
 @routine
-def helix_seed(volume: Volume, points: Floats, near: Ints, seed: int, tube: float) -> tuple[State, int]:
+def helix_seed(
+    volume: Volume, settings: Settings, points: Floats, near: Ints, seed: int, radius2: float
+) -> tuple[State, int]:
     """Of the helices from a hit through two others, the one that meets most near hits, and their number."""
-    centre, reach = load(points[seed]), NEIGHBOUR_REACH * volume.medium.spacing
+    centre, reach = load(points[seed]), settings.helix_reach * volume.medium.spacing
     field = field_at(volume.field, centre)
     axis, best, most = unit(field), state_at(centre, Vec(0.0, 0.0, 1.0), 0.0), 0
     for second in near:
@@ -35,14 +32,15 @@ def helix_seed(volume: Volume, points: Floats, near: Ints, seed: int, tube: floa
                 continue
             chord = chord_of(centre, middle, end, axis, across(axis))
             half_turn = 0.5 * chord.flat * chord.side / chord.lever
-            if not SLIGHTEST < abs(half_turn) < SHARPEST or chord.side**2 < CLEAR_BEND * tube:
+            is_bent = chord.side**2 >= settings.min_bend * radius2
+            if not (is_bent and settings.min_half_turn < abs(half_turn) < settings.max_half_turn):
                 continue
             helix = helix_at_end(chord, end, axis, half_turn, chord.flat * asin(half_turn) / half_turn)
-            if not _meets(helix, centre, centre, tube):
+            if not _meets(settings, helix, centre, centre, radius2):
                 continue
             count = 0
             for other in near:
-                count += _meets(helix, load(points[other]), centre, tube)
+                count += _meets(settings, helix, load(points[other]), centre, radius2)
             if count > most:
                 there = moved(helix, path_to_point(helix, centre))
                 best, most = state_at(centre, there.direction, -helix.rate / (GEV_PER_TESLA_MM * norm(field))), count
@@ -50,6 +48,6 @@ def helix_seed(volume: Volume, points: Floats, near: Ints, seed: int, tube: floa
 
 
 @routine
-def _meets(helix: Helix, point: Vec, centre: Vec, tube: float) -> bool:
-    miss, offset = minus(moved(helix, path_to_point(helix, point)).position, point), minus(point, centre)
-    return dot(miss, miss) < 8.0 * tube + MISS**2 * dot(offset, offset)
+def _meets(settings: Settings, helix: Helix, point: Vec, centre: Vec, radius2: float) -> bool:
+    residual, offset = minus(moved(helix, path_to_point(helix, point)).position, point), minus(point, centre)
+    return dot(residual, residual) < 8.0 * radius2 + settings.helix_tolerance**2 * dot(offset, offset)

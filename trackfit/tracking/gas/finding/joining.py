@@ -12,23 +12,23 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import LOOSE, Volume
 from trackfit.propagation.helix import helix_of, moved, path_to_point
 from trackfit.propagation.state import State, reversed_state
-from trackfit.tracking.gas.finding.cutting import BROKEN, misfits, species_across
+from trackfit.tracking.gas.finding.cutting import fitted_chi2, species_across
+from trackfit.tracking.gas.gas_settings import Settings
 from trackfit.tracking.gas.knots import Spirals, concatenated, copied, sorted_by_event, state_of_knot
 
-ALIGNED = 0.15  # rad between two pieces, and mm of miss for each mm of gap, within which a fit is worth trying
-OVERLAP = 6.0  # steps for which two pieces may run side by side
-NOBODY = -1
+NO_PARTNER = -1
 
 
-def join_pieces(volume: Volume, spirals: Spirals) -> Spirals:
-    """Each track joins at most one other. The knots must hold their hits, and be fitted loosely."""
+def join_pieces(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals:
+    """Each track joins at most one other. The knots must hold the sums of their hits, and be fitted as LOOSE."""
     count = len(spirals.tracks)
-    partners, misses = np.full(2 * count, NOBODY), np.full(2 * count, np.inf)  # for the ends 2 k and 2 k + 1 of track k
-    _find_partners(
-        volume, spirals, np.searchsorted(spirals.tracks["event"], np.unique(spirals.tracks["event"])), partners, misses
-    )
+    partners, mismatches = np.full(2 * count, NO_PARTNER), np.full(2 * count, inf)  # track k has the ends 2k and 2k + 1
+    starts = np.searchsorted(spirals.tracks["event"], np.unique(spirals.tracks["event"]))
+    _find_partners(volume, settings, spirals, np.append(starts, count), partners, mismatches)
+    # Only the better end of each track counts, and two ends must choose each other.
     ends = np.arange(2 * count)
-    partners[(misses > misses[ends ^ 1]) | ((misses == misses[ends ^ 1]) & (ends % 2 == 1))] = NOBODY
+    others = mismatches[ends ^ 1]
+    partners[(mismatches > others) | ((mismatches == others) & (ends % 2 == 1))] = NO_PARTNER
     ends = ends[(partners > ends) & (partners[partners] == ends)]
 
     # The first of a pair runs toward the gap and the second away from it, so their knots form one chain.
@@ -37,37 +37,37 @@ def join_pieces(volume: Volume, spirals: Spirals) -> Spirals:
     _drop_overlaps(pairs)
     pairs = copied(pairs, np.arange(len(pieces)))
     chains = Spirals(pairs.tracks[::2].copy(), pairs.knots.copy())
-    chains.tracks["stop"], chains.tracks["count"] = (
-        pairs.tracks["stop"][1::2],
-        pairs.tracks["count"].reshape(-1, 2).sum(1),
-    )
+    chains.tracks["stop"] = pairs.tracks["stop"][1::2]
+    chains.tracks["count"] += pairs.tracks["count"][1::2]
     firsts, lasts = pairs.tracks["first"], pairs.tracks["stop"] - 1
-    species = species_across(volume, pairs.knots, firsts[::2], lasts[::2], firsts[1::2], lasts[1::2])
-    apart = misfits(volume, pairs, np.repeat(species, 2)).reshape(-1, 2).sum(axis=1)
-    holds = misfits(volume, chains, species) - apart < BROKEN
+    species = species_across(volume, settings, pairs.knots, (firsts[::2], lasts[::2], firsts[1::2], lasts[1::2]))
+    apart = fitted_chi2(volume, pairs, np.repeat(species, 2)).reshape(-1, 2).sum(axis=1)
+    holds = fitted_chi2(volume, chains, species) - apart < settings.max_join_chi2
     chains.tracks["species"], chains.knots["rate"] = LOOSE, 0.0
     is_alone = np.ones(count, bool)
     is_alone[pieces[np.repeat(holds, 2)] // 2] = False
-    return sorted_by_event(
-        concatenated(Spirals(spirals.tracks[is_alone], spirals.knots), Spirals(chains.tracks[holds], chains.knots))
-    )
+    alone, joined = Spirals(spirals.tracks[is_alone], spirals.knots), Spirals(chains.tracks[holds], chains.knots)
+    return sorted_by_event(concatenated(alone, joined))
 
 
 @kernel
-def _find_partners(volume: Volume, spirals: Spirals, starts: Ints, partners: Ints, misses: Floats) -> None:
+def _find_partners(
+    volume: Volume, settings: Settings, spirals: Spirals, starts: Ints, partners: Ints, mismatches: Floats
+) -> None:
     """For each end of a track, the end of another that continues it best."""
     points, found = np.empty((len(partners), 3), np.float64), np.empty(len(partners), np.int64)
     for end in range(len(partners)):
         store(points[end], _leaving(spirals, end).position)
-    for place in range(len(starts)):
-        first, stop = 2 * starts[place], 2 * starts[place + 1] if place + 1 < len(starts) else len(partners)
+    for place in range(len(starts) - 1):
+        first, stop = 2 * starts[place], 2 * starts[place + 1]
         grid = make_grid(points[first:stop], volume.medium.longest_gap)
         for end in range(first, stop):
             for near in found[: within(grid, load(points[end]), volume.medium.longest_gap, found)]:
                 one, other = _leaving(spirals, end), _leaving(spirals, first + near)
-                miss = min(_miss(volume, one, other), _miss(volume, other, one))  # a short piece points badly
-                if (first + near) // 2 != end // 2 and miss < min(misses[end], 1.0):
-                    partners[end], misses[end] = first + near, miss
+                # The better of the two ways counts, since a short piece has a poor direction.
+                mismatch = min(_mismatch(volume, settings, one, other), _mismatch(volume, settings, other, one))
+                if (first + near) // 2 != end // 2 and mismatch < min(mismatches[end], 1.0):
+                    partners[end], mismatches[end] = first + near, mismatch
 
 
 @formula
@@ -78,15 +78,15 @@ def _leaving(spirals: Spirals, end: int) -> State:
 
 
 @routine
-def _miss(volume: Volume, state: State, other: State) -> float:
-    """How badly a track runs into the end of another, as a share of what is allowed."""
+def _mismatch(volume: Volume, settings: Settings, state: State, other: State) -> float:
+    """The offset or the angle between a track and the end of another, as a share of what is allowed."""
     helix = helix_of(state, field_at(volume.field, state.position))
     path = path_to_point(helix, other.position)
-    if path < -OVERLAP * volume.medium.step:
+    if path < -settings.max_overlap * volume.medium.step:
         return inf
-    there = moved(helix, path)
-    offset = norm(minus(there.position, other.position)) / (3.0 * volume.medium.width + ALIGNED * abs(path))
-    return max(offset, norm(minus(there.direction, reversed_state(other).direction)) / ALIGNED)
+    there, angle = moved(helix, path), settings.max_join_angle
+    offset = norm(minus(there.position, other.position)) / (3.0 * volume.medium.width + angle * abs(path))
+    return max(offset, norm(minus(there.direction, reversed_state(other).direction)) / angle)
 
 
 @kernel

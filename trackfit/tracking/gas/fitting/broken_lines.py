@@ -34,11 +34,11 @@ from trackfit.propagation.state import (
 from trackfit.tracking.gas.knots import N_MEASURED, N_PARAMETERS, OF_STATE, RATE, Spirals, state_of_knot, store_state
 
 CONVERGED = 0.05  # the chi2 of a move that is too small to repeat
-LONGEST_MOVE, LARGEST_TURN = 1.5, 0.5  # steps and rad by which a knot may move in one iteration
-UNTRUSTED = 1e3  # the chi2 that a move counts for if it had to be cut short
+MAX_MOVE, MAX_TURN = 1.5, 0.5  # steps and rad by which a knot may move in one iteration
+CUT_SHORT = 1e3  # the chi2 that a move counts for if it had to be cut short
 NO_FIT = 1e30  # the score of a track that its hits do not determine
 
-# From a knot to the next: deviation there = jacobian deviation here + defect + noise.
+# A segment leads from a knot to the next: deviation there = jacobian deviation here + defect + noise.
 SEGMENT = np.dtype(
     [
         ("jacobian", "f8", (N_PARAMETERS, N_PARAMETERS)),
@@ -85,7 +85,7 @@ def fit_knots(volume: Volume, spirals: Spirals, iterations: int) -> None:
             track.score, track.kink_penalty = chi2 + penalty, penalty
             track.kink_chi2, share = _carry_forward(volume.medium, knots, work)
             _move(volume, track, knots, work, share)
-            track.last_move += UNTRUSTED if share < 1.0 else 0.0
+            track.last_move += CUT_SHORT if share < 1.0 else 0.0
             if track.last_move < CONVERGED:
                 break
 
@@ -120,7 +120,7 @@ def _linearise(volume: Volume, species: int, knot: Record, following: Record, se
 
 @routine
 def _filter_back(knots: Records, work: Workspace) -> tuple[float, float]:
-    """Gather what all hits say about the first knot. Returns the chi2 if it stays, and the price of the free kinks."""
+    """Sum all hits' information on the first knot. Returns the chi2 if it does not move, and the kink penalty."""
     information, gradient, n = work.information, work.gradient, N_PARAMETERS
     chi2 = penalty = 0.0
     for i in range(n):
@@ -141,16 +141,16 @@ def _filter_back(knots: Records, work: Workspace) -> tuple[float, float]:
 
 @formula
 def _add_process_noise(segment: Record, work: Workspace, chi2: float, penalty: float) -> tuple[float, float]:
-    """Let the segment's scattering and straggling take up what they can of the later hits' change."""
+    """Integrate over the segment's scattering and straggling, which weakens the information from later hits."""
     information, gradient, n = work.information, work.gradient, N_PARAMETERS
     for noisy in range(SLOPE_U, n):
-        stiffness = segment.variance[noisy] * information[noisy, noisy]
-        give = segment.variance[noisy] / (1.0 + stiffness)
-        penalty += log1p(stiffness)
-        segment.offset[noisy] = give * gradient[noisy]
+        variance_ratio = segment.variance[noisy] * information[noisy, noisy]
+        posterior = segment.variance[noisy] / (1.0 + variance_ratio)
+        penalty += log1p(variance_ratio)
+        segment.offset[noisy] = posterior * gradient[noisy]
         chi2 -= segment.offset[noisy] * gradient[noisy]
         for i in range(n):
-            work.deviation[i], segment.feedback[noisy, i] = information[noisy, i], give * information[noisy, i]
+            work.deviation[i], segment.feedback[noisy, i] = information[noisy, i], posterior * information[noisy, i]
         for i in range(n):
             gradient[i] -= work.deviation[i] * segment.offset[noisy]
             for j in range(n):
@@ -187,7 +187,7 @@ def _carry_back(segment: Record, work: Workspace, chi2: float) -> float:
 def _solve_start(volume: Volume, track: Record, knots: Records, work: Workspace) -> bool:
     """The deviation of the first knot, with the vertex and without. False if the hits leave it open."""
     information, n = work.information, N_PARAMETERS
-    # Weak priors, which only matter for what the hits cannot measure: no track loses everything many times over.
+    # Weak priors matter only where the hits measure nothing. That on the rate is a loss of about all momentum.
     for slope in (SLOPE_U, SLOPE_V):
         information[slope, slope] += 1.0
         information[slope - SLOPE_U, slope - SLOPE_U] += 1e-12
@@ -224,14 +224,14 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Workspace)
 @routine
 def _carry_forward(medium: Record, knots: Records, work: Workspace) -> tuple[float, float]:
     """Find every knot's deviation. Returns the chi2 of the kinks, and the share of the move that can be trusted."""
-    n, kinks, farthest = N_PARAMETERS, 0.0, 1.0
+    n, total, farthest = N_PARAMETERS, 0.0, 1.0
     for i in range(n):
         work.segments[0].deviation[i] = work.deviation[i]
     for k in range(len(knots)):
         segment = work.segments[k]
         move = load_vector5(segment.deviation)
         offset, slope = max(abs(move.u), abs(move.v)), max(abs(move.slope_u), abs(move.slope_v))
-        farthest = max(farthest, offset / (LONGEST_MOVE * medium.step), slope / LARGEST_TURN)
+        farthest = max(farthest, offset / (MAX_MOVE * medium.step), slope / MAX_TURN)
         if k == len(knots) - 1:
             break
         ahead = work.segments[k + 1].deviation
@@ -239,20 +239,20 @@ def _carry_forward(medium: Record, knots: Records, work: Workspace) -> tuple[flo
             ahead[i] = segment.defect[i]
             for j in range(n):
                 ahead[i] += segment.jacobian[i, j] * segment.deviation[j]
-        kink = 0.0
+        chi2 = 0.0
         for noisy in range(n - 1, SLOPE_U - 1, -1):
             noise = segment.offset[noisy]
             for j in range(n):
                 noise -= segment.feedback[noisy, j] * ahead[j]
             ahead[noisy] += noise
-            kink += noise * noise / segment.variance[noisy] if segment.variance[noisy] > 0.0 else 0.0
-        knots[k + 1].kink_chi2, kinks = kink, kinks + kink
-    return kinks, 1.0 / farthest
+            chi2 += noise * noise / segment.variance[noisy] if segment.variance[noisy] > 0.0 else 0.0
+        knots[k + 1].kink_chi2, total = chi2, total + chi2
+    return total, 1.0 / farthest
 
 
 @routine
 def _move(volume: Volume, track: Record, knots: Records, work: Workspace, share: float) -> None:
-    """Move all knots by a share of their deviations, and keep what is known about them up to date."""
+    """Move all knots by a share of their deviations, and refer their chi2 and gradients to the new states."""
     for i in range(N_PARAMETERS):
         track.shift[i] -= share * work.deviation[i]
     for i in range(OF_STATE):

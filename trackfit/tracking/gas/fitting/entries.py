@@ -1,6 +1,6 @@
-"""The link between tracks and hits: which hits lie near a track, what they gain, and what they say about its knots."""
+"""An entry offers a hit to a track. Here entries are found, given their gains, and summed up at the track's knots."""
 
-from math import erfc, exp, log, pi, sqrt
+from math import erfc, exp, inf, log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +25,11 @@ from trackfit.propagation.kalman import (
 )
 from trackfit.propagation.state import State, v_axis
 from trackfit.tracking.gas.cloud import UNSEEN, Cloud, covariance_of
+from trackfit.tracking.gas.gas_settings import Settings
 from trackfit.tracking.gas.knots import Spirals, add_measurement, chord_after, clear, doubled, length_at, state_of_knot
 
-GATE = 30.0  # the chi2 beyond which a hit is not offered to a track
-CORE = 9.0  # the chi2 up to which residuals are Gaussian; softer tails would pull overlapping tracks together
-SLAB = 0.6  # a knot looks this share of the way to its neighbours
-FREE_HITS = 4.0  # a track costs what this many hits gain, or in a thick cloud those of a third of a step
-LARGEST_SPREAD = 6.0
-DEEPEST_CLIP = 1.2  # widths by which a track may lie outside the read-out and still be located by its fringe
+REACH = 0.6  # a knot takes hits from this share of the way to its neighbours
+MAX_DEPTH = 1.2  # widths by which a track may lie inside the hole and still be located by its fringe
 
 ENTRY = np.dtype([("knot", "i8"), *((name, "f8") for name in ("u", "v", "lever", "uu", "uv", "vv", "chi2"))])
 
@@ -78,13 +75,14 @@ def _gather(
     hits: Ints,
     knots: Ints,
 ) -> int:
-    medium, first_hit, size = volume.medium, cloud.starts[track.event], 0
+    """List one track's hits and their knots. `places` and `least` hold each hit's place in that list and its chi2."""
+    medium, gate, first_hit, size = volume.medium, cloud.settings.entry_gate, cloud.starts[track.event], 0
     for k in range(track.first, track.stop):
         state = state_of_knot(spirals.knots[k])
         bend = curvature(state, field_at(volume.field, state.position))
-        behind = SLAB * chord_after(spirals.knots, k - 1) if k > track.first else medium.step
-        ahead = SLAB * chord_after(spirals.knots, k) if k < track.stop - 1 else medium.step
-        reach = sqrt(GATE * track.variance_scale * cloud.widths[track.event] ** 2 + max(behind, ahead) ** 2)
+        behind = REACH * chord_after(spirals.knots, k - 1) if k > track.first else medium.step
+        ahead = REACH * chord_after(spirals.knots, k) if k < track.stop - 1 else medium.step
+        reach = sqrt(gate * track.variance_scale * cloud.widths[track.event] ** 2 + max(behind, ahead) ** 2)
         for near in found[: within(grid, state.position, reach, found)]:
             hit = first_hit + near
             residual = residual_of(state, bend, load(cloud.points[hit]))
@@ -93,9 +91,9 @@ def _gather(
                 is_listed = places[near] < size and hits[places[near]] == hit
                 # Between neighbouring knots the nearer one wins, since the better chi2 would bias the residuals.
                 if is_listed and knots[places[near]] == k - 1:
-                    is_better = residual.lever > -0.5 / SLAB * behind
+                    is_better = residual.lever > -0.5 / REACH * behind
                 else:
-                    is_better = chi2 < (least[near] if is_listed else GATE)
+                    is_better = chi2 < (least[near] if is_listed else gate)
                 if is_better:
                     if not is_listed:
                         places[near], hits[size] = size, hit
@@ -111,7 +109,7 @@ def score_entries(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entri
     Hits fall along a track at random, at a density of its own. So a track pays for each hit that it expects, which
     is what keeps two tracks from sharing one cloud.
     """
-    medium, candidates = volume.medium, entries.candidates
+    medium, settings, candidates = volume.medium, cloud.settings, entries.candidates
     for k, track in enumerate(spirals.tracks):
         background = cloud.background[track.event] / track.density
         known = UNSEEN
@@ -124,28 +122,27 @@ def score_entries(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entri
             residual = residual_of(state, bend, load(cloud.points[hit]))
             errors = hit_errors(state, covariance_of(cloud, hit, track.variance_scale))
             # Smearing along a curved track puts hits outside it, on average.
-            outward = 0.5 * (track.variance_scale * _trace(cloud, hit) - errors.uu - errors.vv)
+            trace = cloud.variances[hit, 0] + cloud.variances[hit, 1] + cloud.variances[hit, 2]
+            outward = 0.5 * (track.variance_scale * trace - errors.uu - errors.vv)
             row.u, row.v = residual.u + outward * dot(bend, state.u), residual.v + outward * dot(bend, v_axis(state))
             row.lever, row.chi2 = residual.lever, chi2_of(residual, inverse(errors))
             row.uu, row.uv, row.vv = errors
-            core = min(row.chi2, CORE)
+            core = min(row.chi2, settings.core_chi2)
             gain = plane_gain(2.0 * (row.chi2 - core), determinant(errors), background) - 0.5 * core
-            candidates.gains[entry] = gain if track.first <= row.knot < track.stop and track.is_fitted else -GATE
+            is_on_track = track.first <= row.knot < track.stop and track.is_fitted
+            candidates.gains[entry] = gain if is_on_track else -settings.entry_gate
         typical = plane_gain(2.0, medium.width**4, cloud.background[track.event] * medium.spacing)
-        # A wide track needs more, since any curve through a clump of noise is a wide track.
-        free_hits = max(FREE_HITS, 0.3 * medium.step / medium.spacing) * track.variance_scale
-        candidates.costs[k] = free_hits * max(typical, 1.0) + track.count + 0.5 * (track.kink_chi2 + track.kink_penalty)
-
-
-@formula
-def _trace(cloud: Cloud, hit: int) -> float:
-    return cloud.variances[hit, 0] + cloud.variances[hit, 1] + cloud.variances[hit, 2]
+        # A wide track costs more, since any curve through a clump of noise is a wide track.
+        n_hits = (
+            max(settings.cost_in_hits, settings.cost_in_steps * medium.step / medium.spacing) * track.variance_scale
+        )
+        candidates.costs[k] = n_hits * max(typical, 1.0) + track.count + 0.5 * (track.kink_chi2 + track.kink_penalty)
 
 
 @kernel
 def sum_hits_at_knots(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entries, weights: Floats) -> None:
     """Sum up each knot's hits, weighted by their memberships and charges, and update the tracks' densities."""
-    medium, candidates = volume.medium, entries.candidates
+    medium, settings, candidates = volume.medium, cloud.settings, entries.candidates
     for k, track in enumerate(spirals.tracks):
         knots = spirals.knots[track.first : track.stop]
         for knot in knots:
@@ -164,16 +161,14 @@ def sum_hits_at_knots(volume: Volume, cloud: Cloud, spirals: Spirals, entries: E
                 track.count += weights[entry]
                 # Unequal charges count as fewer hits of equal weight.
                 weight = weights[entry] * cloud.weights[candidates.hits[entry]] * charge / squares
-                chi2 += weight * _add_hit(medium, knot, entries.rows[entry], weight)
+                chi2 += weight * _add_hit(medium, settings, knot, entries.rows[entry], weight)
         seen = track.length = 0.0
         for place in range(len(knots)):
             seen += length_at(knots, place) * visible_share(medium, load(knots[place].position))
             track.length += chord_after(knots, place - 1) if place else 0.0
         track.density = max(track.count, 1.0) / max(seen, medium.step)
-        if medium.is_thick:
-            track.variance_scale = min(
-                max(track.variance_scale * 0.5 * chi2 * squares / charge**2, 1.0), LARGEST_SPREAD
-            )
+        fitted_scale = track.variance_scale * 0.5 * chi2 * squares / charge**2
+        track.variance_scale = min(max(fitted_scale, 1.0), settings.max_variance_scale)
 
 
 @formula
@@ -184,27 +179,28 @@ def visible_share(medium: Record, position: Vec) -> float:
 
 
 @formula
-def _add_hit(medium: Record, knot: Record, row: Record, weight: float) -> float:
-    """Returns the hit's chi2, less what it owes to the hole."""
+def _add_hit(medium: Record, settings: Settings, knot: Record, row: Record, weight: float) -> float:
+    """Add a hit to its knot's sums. Returns its chi2 for the fit of the cloud's width, corrected for the hole."""
     errors = Covariance2(row.uu, row.uv, row.vv)
     w = inverse(errors)
-    pull_u, pull_v, _ = weighted(Residual(row.u, row.v, row.lever), w)
-    chi2 = scatter = pull_u * row.u + pull_v * row.v
-    if medium.is_thick:
-        # Where the hole takes one side of the cloud, the rest lies further out than the track, and says less.
+    gradient_u, gradient_v, _ = weighted(Residual(row.u, row.v, row.lever), w)
+    chi2 = width_chi2 = gradient_u * row.u + gradient_v * row.v
+    if settings.models_profile:
+        # Where the hole cuts off one side of the cloud, the hits follow a truncated Gaussian. Their mean then lies
+        # further out than the track, and they hold less information.
         normal_u, normal_v, depth = _edge(medium, state_of_knot(knot), row.lever, errors)
         if depth > -3.0:
-            clip = min(depth, DEEPEST_CLIP)
+            clip = min(depth, MAX_DEPTH)
             kept = 0.5 * erfc(clip / sqrt(2.0))
             excess = exp(-0.5 * clip * clip) / (sqrt(2.0 * pi) * kept)
-            lost = min(excess * (excess - clip), 0.5) if depth < DEEPEST_CLIP else 0.0
-            pull_u, pull_v = pull_u - excess * normal_u, pull_v - excess * normal_v
+            lost = min(excess * (excess - clip), 0.5) if depth < MAX_DEPTH else 0.0
+            gradient_u, gradient_v = gradient_u - excess * normal_u, gradient_v - excess * normal_v
             chi2 += 2.0 * (log(kept) - excess * (depth - clip))
             w = Covariance2(w.uu - lost * normal_u**2, w.uv - lost * normal_u * normal_v, w.vv - lost * normal_v**2)
-            scatter -= excess * clip
-        weight *= min(1.0, CORE / max(scatter, 1e-30))
-    add_measurement(knot, Residual(pull_u, pull_v, row.lever), w, chi2, weight)
-    return scatter
+            width_chi2 -= excess * clip
+        weight *= min(1.0, settings.core_chi2 / max(width_chi2, 1e-30))
+    add_measurement(knot, Residual(gradient_u, gradient_v, row.lever), w, chi2, weight)
+    return width_chi2
 
 
 @formula
@@ -216,8 +212,5 @@ def _edge(medium: Record, state: State, lever: float, errors: Covariance2) -> tu
     normal = Residual(dot(outward, state.u), dot(outward, v_axis(state)), 0.0)
     width = sqrt(chi2_of(normal, errors)) + 1e-30
     depth = (medium.inner_radius - radius) / width
-    return (
-        normal.u / width,
-        normal.v / width,
-        depth if depth < 3.0 * DEEPEST_CLIP and medium.inner_radius > 0.0 else -GATE,
-    )
+    is_near = depth < 3.0 * MAX_DEPTH and medium.inner_radius > 0.0
+    return normal.u / width, normal.v / width, depth if is_near else -inf

@@ -1,4 +1,4 @@
-"""Tracks and hits together, and the engine's steps on them: select, and refine."""
+"""The mixture of tracks and background that explains a cloud, and the engine's steps on it: select and refine."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,6 @@ from trackfit.tracking.gas.fitting.trimming import trim
 from trackfit.tracking.gas.knots import Spirals, best_in
 
 FUZZY = 1.0  # the temperature at which memberships are probabilities
-SHARED, MIN_OWN = 0.1, 0.3  # a hit's membership in other tracks; the share of a track's hits that have less
 ITERATIONS = 2  # of the fit, between two updates of the memberships
 
 
@@ -30,7 +29,7 @@ class Mixture:
     spirals: Spirals
     entries: Entries
     weights: Floats
-    shares_vertices: bool = False  # whether tracks share vertices, for which their directions must be known
+    shares_vertices: bool = False  # only once the tracks' directions are known
 
     @property
     def owners(self) -> Ints:
@@ -38,7 +37,7 @@ class Mixture:
         return np.repeat(np.arange(len(self.spirals.tracks)), np.diff(self.entries.candidates.offsets))
 
     def refine(self, rounds: int) -> None:
-        """Always this many rounds: a test of convergence over all events would make each depend on the others."""
+        """Refit and share out the hits. There is no test of convergence, which would tie the events together."""
         temperatures = np.full(1, FUZZY)
         _refine(self, self.entries.candidates, self.weights, len(self.cloud.points), temperatures, rounds, -np.inf)
 
@@ -58,10 +57,10 @@ class Mixture:
 
             share_vertices(self.volume, self.spirals)
 
-    def select(self, refined: bool = True) -> Bools:
+    def select(self, drops_duplicates: bool = True) -> Bools:
         """Keep the tracks that together explain the hits best, and say which they were."""
         candidates = self.entries.candidates
-        if refined:
+        if drops_duplicates:
             candidates.costs[self._duplicates()] = np.inf
         chosen = select_freely(candidates, len(self.cloud.points))
         kept, offsets = np.flatnonzero(chosen[self.owners]), offsets_of(np.diff(candidates.offsets)[chosen])
@@ -72,19 +71,16 @@ class Mixture:
         return chosen
 
     def _duplicates(self) -> Ints:
-        """In each event, the track that has the fewest hits to itself, if those are too few.
-
-        Two tracks side by side fit any thick cloud better than one, unless its profile is exactly as stated.
-        """
+        """In each event, the track that has the fewest hits to itself, if those are too few."""
         owners, events, count = self.owners, self.spirals.tracks["event"], len(self.spirals.tracks)
         others = np.bincount(self.entries.candidates.hits, self.weights)[self.entries.candidates.hits] - self.weights
-        own = np.bincount(owners, self.weights * (others < SHARED), count)
+        own = np.bincount(owners, self.weights * (others < self.cloud.settings.max_foreign_membership), count)
         share = own / np.maximum(np.bincount(owners, self.weights, count), 1e-30)
         worst = best_in(np.unique(events), events, share)
-        return worst[(share[worst] < MIN_OWN) & self.volume.medium.is_thick]
+        return worst[share[worst] < self.cloud.settings.min_own_share]
 
     def trimmed(self) -> Spirals:
-        trim(self.volume, self.spirals)
+        trim(self.volume, self.spirals, self.cloud.settings.min_end_hits)
         fit_knots(self.volume, self.spirals, 1)
         return self.spirals
 

@@ -6,11 +6,9 @@ from trackfit.detector.gas import Volume
 from trackfit.tracking.gas.fitting.entries import visible_share
 from trackfit.tracking.gas.knots import Spirals
 
-MIN_HITS = 0.3  # the memberships that a knot at the end of a track must have
-
 
 @kernel
-def trim(volume: Volume, spirals: Spirals) -> None:
+def trim(volume: Volume, spirals: Spirals, min_end_hits: float) -> None:
     """Keep of each track the run of knots with the largest gain over cost, and none from before its vertex."""
     knots, medium = spirals.knots, volume.medium
     for track in spirals.tracks:
@@ -22,14 +20,14 @@ def trim(volume: Volume, spirals: Spirals) -> None:
                 start += 1
         first, stop, total, best = track.first, track.stop, 0.0, 0.0
         for k in range(start, track.stop):
-            if total <= 0.0 and knots[k].count < MIN_HITS:
+            if total <= 0.0 and knots[k].count < min_end_hits:
                 start, total = k + 1, 0.0
                 continue
             total += knots[k].gain - track.density * medium.step * visible_share(medium, load(knots[k].position))
             if total <= 0.0:
                 start, total = k + 1, 0.0
-            elif total > best and k > start and knots[k].count >= MIN_HITS:
+            elif total > best and k > start and knots[k].count >= min_end_hits:
                 first, stop, best = start, k + 1, total
-        if first != track.first:  # what bound the old first knot does not apply to the new one
+        if first != track.first:  # the vertex's constraint on the old first knot does not apply to the new one
             track.gradient[:], track.information[:] = 0.0, 0.0
         track.first, track.stop = first, stop
