@@ -10,7 +10,7 @@ Units are mm, GeV, T, rad and e.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `trackfit --help` does not wait for numba and awkward.
 _HOMES = {

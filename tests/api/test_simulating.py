@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import trackfit as tf
-from trackfit.io.results.tables import read_tables
+from trackfit.io.results.joining_jobs import read_tables
 
 
 def assert_same(tables, others):

@@ -10,36 +10,42 @@ from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import PERIGEE
 from trackfit.io.quantities import AXES
-from trackfit.io.results.track_states import TRACK_STATE, from_track_state, to_track_state
+from trackfit.vertexing.fitting.track_states import TRACK_STATE, as_perigee, from_track_state, to_track_state
 
 AT_INTERACTION_POINT = 1  # TrackState::AtIP
 TRIANGLE_SIZES = (15, 21)  # without and with the time
+TRACK_COLUMNS = (*PERIGEE, "covariance", "reference", "position", "direction", "state_covariance")
 
 
 def to_edm4hep(tracks: ak.Array, field: float) -> ak.Array:
     """Track states at the perigee, nested like the tracks, with the members of edm4hep::TrackState.
 
-    tracks: from `reconstruct` or `fit_tracks`. One with no measured momentum gets omega = 0.
+    tracks: from `reconstruct`, `fit_tracks`, `make_tracks`, `make_perigee_tracks` or `from_edm4hep`. One with
+        no measured momentum gets omega = 0.
     field: Bz in T at the perigee.
 
     D0 and Z0 are in mm and omega in 1/mm. `covMatrix.values` is the lower triangle, row by row, over D0, phi, omega,
-    Z0, tanLambda and time. The time and its errors are 0.
+    Z0, tanLambda and time. The time and its errors are 0, and so is a covariance that is not known.
+
+    `referencePoint` is the tracks' own: the origin for fitted ones, and the given point for those of `make_tracks`.
     """
     _check_field(field)
-    columns = _columns(tracks, [*PERIGEE, "covariance"], "tracks")
-    nested = columns["d0"].ndim == 2
-    perigee = np.stack([_flat(columns[name], nested) for name in PERIGEE], axis=1)
-    perigee[np.isnan(perigee[:, -1]), -1] = 0.0
-    covariance = _flat(columns["covariance"], nested).reshape(-1, len(PERIGEE), len(PERIGEE))
+    needed = (
+        ["direction", "position", "qop", "state_covariance"] if _lacks_perigee(tracks) else [*PERIGEE, "covariance"]
+    )
+    members = _columns(tracks, needed, "tracks")
+    nested = members["qop"].ndim == 2
+    columns = {name: _flat(members[name], nested) for name in members if name in TRACK_COLUMNS}
+    perigee, covariance, reference = as_perigee(columns, field)
     parameters, triangles = to_track_state(perigee, covariance, field)
     zeros = np.zeros(len(perigee))
     states = ak.Array(
         {"location": np.full(len(zeros), AT_INTERACTION_POINT)}
         | dict(zip(TRACK_STATE, parameters.T, strict=True))
-        | {"time": zeros, "referencePoint": ak.zip(dict.fromkeys(AXES, zeros))}
+        | {"time": zeros, "referencePoint": ak.zip(dict(zip(AXES, reference.T, strict=True)))}
         | {"covMatrix": ak.Array({"values": triangles})}
     )
-    return ak.unflatten(states, ak.num(columns["d0"])) if nested else states
+    return ak.unflatten(states, ak.num(members["qop"])) if nested else states
 
 
 def from_edm4hep(states: ak.Array, field: float) -> ak.Array:
@@ -76,6 +82,10 @@ def from_edm4hep(states: ak.Array, field: float) -> ak.Array:
         tracks = ak.unflatten(tracks, ak.num(columns["D0"]))
         tracks["track_id"] = ak.local_index(tracks, axis=1)
     return tracks
+
+
+def _lacks_perigee(tracks: Any) -> bool:
+    return isinstance(tracks, ak.Array) and "state_covariance" in tracks.fields and "covariance" not in tracks.fields
 
 
 def _check_field(field: Any) -> None:

@@ -10,7 +10,7 @@ import awkward as ak
 from trackfit.api.arguments import MEMBERSHIPS, as_choice
 from trackfit.api.describing import describe
 from trackfit.api.reading import read_hits
-from trackfit.api.result import Reconstruction, tracks_to_awkward
+from trackfit.api.result import Reconstruction
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, DetectorLike
@@ -82,7 +82,7 @@ def fit_tracks(
     """
     if labels is None:
         raise TrackfitError("fit_tracks needs each hit's label. To find the tracks, use reconstruct.")
-    return tracks_to_awkward(_run(hits, detector, field, sigma, membership, labels, workers, False).tables["tracks"])
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=False).tracks
 
 
 def reconstruct_files(

@@ -1,9 +1,11 @@
 """What `reconstruct` returns, and `read_result` reads back."""
 
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from trackfit.api.reading import iterate
 from trackfit.core.errors import TrackfitError, suggest
@@ -14,14 +16,9 @@ from trackfit.display.sheet import Summarised
 from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.events.memory import hits_to_awkward
-from trackfit.io.results.tables import read_tables, write_tables
-
-
-def tracks_to_awkward(tracks: Table) -> ak.Array:
-    """Tracks whose records have `.pt`, `.eta` and vector's other properties."""
-    from trackfit.core.momentum_vectors import BEHAVIOR  # the command never needs vector
-
-    return tracks.to_awkward("Momentum3D", BEHAVIOR)
+from trackfit.io.events.paths import Files, matching_paths
+from trackfit.io.results.joining_jobs import read_tables
+from trackfit.io.results.saving_tables import write_tables
 
 
 class Reconstruction(Summarised, Shown):
@@ -64,6 +61,8 @@ class Reconstruction(Summarised, Shown):
 
     @cached_property
     def tracks(self) -> ak.Array:
+        from trackfit.core.momentum_vectors import tracks_to_awkward  # the command never needs vector
+
         return tracks_to_awkward(self.tables["tracks"])
 
     @cached_property
@@ -87,12 +86,13 @@ class Reconstruction(Summarised, Shown):
         return {"tables": self.tables, "meta": self.meta, "hit_table": self.hit_table}
 
     def _scene(self, event: int | None) -> Any:
-        from trackfit.display.gathering import find_event, named_inputs
+        from trackfit.display.gathering import find_event, origin_of
         from trackfit.display.scene import fitted_scene, one_event
 
         hits, event = self.hit_table, int(one_event(self.tables["labels"], event).events[0])
-        if hits is None and (inputs := named_inputs(self.meta)):
-            hits = find_event(iterate(**inputs), event, inputs["files"][0])
+        if hits is None and (origin := origin_of(one_event(self.tables["events"], event), self.meta)):
+            hits = find_event(iterate(**origin.arguments), origin.number, origin.arguments["files"][0])
+            hits = Table(np.array([event]), hits.offsets, hits.columns)
         return fitted_scene(hits, self.tables, self.detector, event)
 
     def write(self, path: FilePath) -> None:
@@ -100,9 +100,20 @@ class Reconstruction(Summarised, Shown):
         write_tables(path, self.tables, self.meta)
 
 
-def read_result(path: FilePath) -> Reconstruction:
-    """What `Reconstruction.write` or `trackfit reconstruct` wrote: a folder, or a .root or .parquet file."""
-    tables, meta = read_tables(path)
+def read_result(path: Files) -> Reconstruction:
+    """What `Reconstruction.write` or `trackfit reconstruct` wrote: a folder, or a .root or .parquet file.
+
+    path: one result, a pattern such as "job*.root", or a list of those in any formats. Several are joined end to end,
+        as by hadd, whose files open too. If an event number is then used twice, all events are numbered by their
+        place, and `events.input_event` has their own numbers.
+    """
+    names = [path] if isinstance(path, str | PathLike) else list(path)
+    if not names:
+        raise TrackfitError("No result was given. Name at least one.")
+    paths = [found for name in names for found in matching_paths(str(name))]
+    tables, meta = read_tables(*paths)
     if "labels" not in tables:
-        raise TrackfitError(f"{path} holds {', '.join(tables)}, and no reconstruction. For its hits, use read_hits.")
+        raise TrackfitError(
+            f"{paths[0]} holds {', '.join(tables)}, and no reconstruction. For its hits, use read_hits."
+        )
     return Reconstruction(tables, meta)

@@ -24,7 +24,8 @@ from trackfit.io.atomic import FilePath
 from trackfit.io.detector_input import load_detector
 from trackfit.io.events.memory import hits_to_awkward
 from trackfit.io.particle_input import particle_columns
-from trackfit.io.results.tables import encode, format_of, read_meta, schema_of, writing
+from trackfit.io.results.saving_tables import encode, schema_of, writing
+from trackfit.io.results.storage import is_folder, table_names
 from trackfit.simulation.given import particle_table
 from trackfit.simulation.production import Events, Production, Settings, with_source
 from trackfit.simulation.truth import RULE
@@ -101,20 +102,20 @@ class Simulation(Summarised, Shown):
 
     def write(self, path: FilePath) -> None:
         """Write hits, truth, particles and vertices: as CSV files in a folder, or in one .root or .parquet file."""
-        with simulation_writer(path, self.tables, self.detector, self.seed) as writer:
+        with simulation_writer(path, self.tables, self.detector, self.seed, len(self)) as writer:
             writer.append(encode(path, self.tables))
 
 
 @contextmanager
 def simulation_writer(
-    path: FilePath, sample: dict[str, Table], detector: Detector, seed: int, inputs: Sequence[Path] = ()
+    path: FilePath, sample: dict[str, Table], detector: Detector, seed: int, n_events: int, inputs: Sequence[Path] = ()
 ) -> Iterator[Any]:
     """A writer for tables like the sample. A folder also gets the rule by which tracks are matched to particles."""
-    if "labels" in (read_meta(Path(path).expanduser()) or {}).get("tables", ()):
+    if "labels" in table_names(Path(path).expanduser()):
         raise TrackfitError(f"{path} holds a reconstruction, which the simulation would replace. Choose another name.")
-    with writing(path, schema_of(sample), {"detector": detector.as_dict, "seed": seed}, inputs) as writer:
+    with writing(path, schema_of(sample), {"detector": detector.as_dict, "seed": seed}, n_events, inputs) as writer:
         yield writer
-        if format_of(path).IS_FOLDER:
+        if is_folder(path):
             (writer.path / "rule.json").write_text(json.dumps(RULE) + "\n", encoding="utf-8")
 
 

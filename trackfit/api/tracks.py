@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trackfit.api.given_tracks import ENDS
-from trackfit.api.result import tracks_to_awkward
 from trackfit.core.arrays import Floats, Ints, native, offsets_of
 from trackfit.core.errors import TrackfitError
+from trackfit.core.momentum_vectors import tracks_to_awkward
 from trackfit.core.table import Table
 from trackfit.core.units import PERIGEE
 from trackfit.io.formats.containers import Column, as_column, named_arrays

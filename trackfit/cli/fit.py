@@ -36,24 +36,25 @@ def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.shapes import fit
     from trackfit.display.saving import check_picture_name, save_picture
     from trackfit.io.request import Request
-    from trackfit.io.text.point_tables import check_output, read_points, write_fit
+    from trackfit.io.results.fit_file import check_fit_output, write_fit
+    from trackfit.io.text.point_tables import read_points
 
     shapes, bounds = _shapes(arguments.shapes), _bounds(arguments.bounds)
     source = Path(arguments.points).expanduser()
     if arguments.plot:
         check_picture_name(arguments.plot)
     if arguments.output:
-        check_output(arguments.output)
         target = Path(arguments.output).expanduser()
         if target.exists() and source.exists() and target.samefile(source):
             raise TrackfitError(f"{arguments.output} is the input. Name another file to write.")
+        check_fit_output(target)
     columns = [name.strip() for name in arguments.columns.split(",")] if arguments.columns else None
     table = read_points(str(source), columns, arguments.weights, Request(**text_options(arguments)))
     settings = {name: getattr(arguments, name) for name in SETTINGS}
     result = fit(table.points, shapes, weights=table.weights, bounds=bounds, **settings)
     print(f"{result}\nCoordinates: {', '.join(table.names)}")
     if arguments.output:
-        write_fit(result, table.names, arguments.output)
+        write_fit(result, table.names, target)
     if arguments.plot:
         save_picture(lambda: _draw(result, table.names), arguments.plot)
 

@@ -6,11 +6,13 @@ Those modules import the package's heavy parts inside `run`, which keeps `--help
 import argparse
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from trackfit import __version__
+from trackfit.core.cores import available_cores
 from trackfit.core.errors import TrackfitError
 
 COMMANDS: list[str] = ["demo", "reconstruct", "fit", "simulate", "evaluate", "show", "describe", "detectors"]
@@ -33,6 +35,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or Python ends with a search for garbage, which takes a fifth of a small job
     arguments = build_parser().parse_args(argv)
+    # polars starts a thread for each core that it sees, unless it is told otherwise before it is imported.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(max(getattr(arguments, "workers", None) or available_cores(), 1)))
     try:
         return arguments.run(arguments) or 0
     except (TrackfitError, OSError) as error:

@@ -53,14 +53,15 @@ def _scene(arguments: argparse.Namespace) -> Any:
     from trackfit.display.gathering import find_event
     from trackfit.display.scene import bare_scene, one_event, true_scene
     from trackfit.io.detector_input import load_detector
-    from trackfit.io.results.tables import read_meta, read_tables
+    from trackfit.io.results.joining_jobs import read_tables
+    from trackfit.io.results.storage import table_names
 
     path, event, options = Path(arguments.file).expanduser(), arguments.event, input_options(arguments)
-    stored = (None if path.suffix.lower() in (".csv", ".gz") else read_meta(path)) or {"tables": {}}
+    stored = [] if path.suffix.lower() in (".csv", ".gz") else table_names(path)
     physics = {"detector": arguments.detector, "field": arguments.field, "sigma": arguments.sigma}
     reconstructs = any(value is not None for value in physics.values())
 
-    if "labels" in stored["tables"]:
+    if "labels" in stored:
         if reconstructs or (any(options.values()) and not arguments.hits):
             raise TrackfitError(f"{path} is a result, with its own detector and settings. Leave those options out.")
         reco = read_result(path)
@@ -70,7 +71,7 @@ def _scene(arguments: argparse.Namespace) -> Any:
         return reco._scene(event)
     if arguments.hits:
         raise TrackfitError(f"--hits goes with a result of reconstruct, and {path} is not one.")
-    if "truth" in stored["tables"] and not reconstructs and not any(options.values()):
+    if "truth" in stored and not reconstructs and not any(options.values()):
         tables, meta = read_tables(path)
         return true_scene(tables, load_detector(meta["detector"]), event)
     hits = find_event(iterate(arguments.file, **options), event, arguments.file)

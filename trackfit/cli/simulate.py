@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from trackfit.api.simulating import plan_production, simulation_writer
     from trackfit.core.threads import count_workers, map_threaded
-    from trackfit.io.results.tables import encode
+    from trackfit.io.results.saving_tables import encode
     from trackfit.simulation.production import GENERATORS
 
     if arguments.first and arguments.events is None:
@@ -35,20 +35,26 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.first and events >= 0:
         events = range(arguments.first, arguments.first + events)
     generators = {name: _keys(getattr(arguments, name)) for name in GENERATORS}
-    job = plan_production(arguments.detector, events, arguments.seed, generators, arguments.particles, arguments.noise)
+    production = plan_production(
+        arguments.detector, events, arguments.seed, generators, arguments.particles, arguments.noise
+    )
 
     def simulate_piece(piece: Any) -> tuple[Any, int, int]:
-        tables = job.run(piece)
+        tables = production.run(piece)
         return encode(arguments.output, tables), tables["particles"].offsets[-1], tables["hits"].offsets[-1]
 
     threads = count_workers(arguments.workers)
     inputs = [Path(arguments.particles)] if arguments.particles else []
     n_particles = n_hits = 0
-    with simulation_writer(arguments.output, job.run(job.events[:0]), job.detector, job.seed, inputs) as writer:
-        for encoded, particles, hits in map_threaded(simulate_piece, job.pieces(), threads):
+    sample = production.run(production.events[:0])
+    with simulation_writer(
+        arguments.output, sample, production.detector, production.seed, len(production.events), inputs
+    ) as writer:
+        for encoded, particles, hits in map_threaded(simulate_piece, production.pieces(), threads):
             writer.append(encoded)
             n_particles, n_hits = n_particles + particles, n_hits + hits
-    print(f"Wrote {len(job.events):,} events with {n_particles:,} particles and {n_hits:,} hits to {arguments.output}")
+    n_events = len(production.events)
+    print(f"Wrote {n_events:,} events with {n_particles:,} particles and {n_hits:,} hits to {arguments.output}")
 
 
 def _keys(settings: list[str] | None) -> dict[str, Any] | None:

@@ -26,3 +26,16 @@ def spans(firsts: Ints, counts: Ints) -> Ints:
     """The indices firsts[k], firsts[k] + 1 and so on, counts[k] of them, for each k in turn."""
     offsets = offsets_of(counts)
     return np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], counts)
+
+
+def encode_text(values: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Where each string starts, and all of them in UTF-8."""
+    lengths = np.strings.str_len(values)
+    filled = np.ascontiguousarray(values[lengths > 0])
+    codes = filled.view(np.uint32)
+    if codes.max(initial=0) < 128:  # ASCII, whose codes are its bytes
+        letters = codes[codes != 0].astype(np.uint8)
+    else:
+        encoded = [text.encode() for text in values.tolist()]
+        lengths, letters = np.array(list(map(len, encoded))), np.frombuffer(b"".join(encoded), np.uint8)
+    return offsets_of(lengths), letters

@@ -1,6 +1,5 @@
 """Threads over independent pieces of work. Kernels are serial and release the GIL, so results never depend on this."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from trackfit.core.cores import available_cores
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 
@@ -21,7 +21,7 @@ ROWS_PER_PIECE = 16_000  # enough work to hide Python's share of a call, and lit
 def count_workers(workers: int | None) -> int:
     """The number asked for, or else the cores that this process may use."""
     if workers is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return available_cores()
     if workers < 1:
         raise TrackfitError(f"workers must be at least 1, not {workers}. Leave it out to use every core.")
     return workers

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
@@ -10,14 +10,25 @@ from trackfit.display.scene import one_event
 from trackfit.io.events.memory import as_hit_table
 
 
-def named_inputs(meta: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The arguments of `iterate` that read a stored result's hits again, if its input files are still there."""
-    inputs = meta.get("inputs", ())
+class Origin(NamedTuple):
+    """Where to read the hits of a stored event again."""
+
+    arguments: dict[str, Any]  # of `iterate`
+    number: int  # the event's, in what that reads
+
+
+def origin_of(event: Table, meta: Mapping[str, Any]) -> Origin | None:
+    """For one row of a result's table `events`. None if its input is not known, or no longer there."""
+    inputs, number = meta.get("inputs", []), event.events[0]
+    if inputs and "jobs" in meta:  # joining may have changed the numbers
+        inputs, number = [inputs[event["file"][0]]], event["input_event"][0]
+        if event["run"][0]:  # its number may also be that of an event in another run
+            return None
     files = [source["path"] for source in inputs]
     if not files or not all(Path(file).is_file() for file in files):
         return None
     options = {key: value for key, value in inputs[0].items() if key not in ("path", "events")}
-    return options | {"files": files, "units": meta["settings"]["units"]}
+    return Origin(options | {"files": files, "units": meta["settings"]["units"]}, int(number))
 
 
 def find_event(chunks: Iterable[Any], event: int | None, where: str) -> Table:

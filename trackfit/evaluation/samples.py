@@ -14,7 +14,8 @@ from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.evaluation.matching import HIT, PARTICLE, POSITION, TRACK, is_among
-from trackfit.io.results.tables import read_meta, read_tables
+from trackfit.io.results.joining_jobs import read_tables
+from trackfit.io.results.storage import table_names
 from trackfit.io.text.text_store import read_csv_columns
 from trackfit.simulation.truth import FINDABLE_HITS, RULE
 
@@ -102,7 +103,7 @@ def _read(path: Path, names: tuple[str, ...]) -> Sample:
         path = path.parent
     if path.name.lower().endswith((".csv", ".gz")) and path.is_file():
         return Sample({names[0]: _read_frame(path, names[0])}, None)
-    if path.is_dir() and read_meta(path) is None:
+    if path.is_dir() and not table_names(path):
         files = {
             name: path / f"{name}{suffix}"
             for suffix in (".csv.gz", ".csv")

@@ -1,4 +1,7 @@
-"""Output appears whole or not at all: it is written under a hidden name, which takes the real one on success."""
+"""Output appears whole or not at all: it is written under a hidden name, which takes the real one on success.
+
+After a failure this draft is deleted, unless the caller gave a folder `drafts` for it to lie in.
+"""
 
 import errno
 import os
@@ -12,7 +15,7 @@ from uuid import uuid4
 from trackfit.core.errors import TrackfitError
 
 FilePath = str | PathLike[str]
-DRAFT_PATTERN = f".{'[0-9a-f]' * 8}-"  # matches what precedes the real name in that of unfinished output
+DRAFT_PATTERN = f".{'[0-9a-f]' * 8}-*"  # matches the names of unfinished output
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -21,23 +24,23 @@ class WriteError(TrackfitError):
 
 
 @contextmanager
-def atomic_file(path: FilePath) -> Iterator[Path]:
+def atomic_file(path: FilePath, drafts: Path | None = None) -> Iterator[Path]:
     """A path to write, with the same suffix, that replaces `path` if the block ends without an error."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise WriteError(f"{path} is a {'folder' if target.is_dir() else 'device'}. Name a file to write.")
-    with _draft(path, target.parent, target.name) as draft:
+    with _draft(path, target.parent, target.name, drafts) as draft:
         yield draft
         draft.replace(target)
 
 
 @contextmanager
-def atomic_folder(path: FilePath) -> Iterator[Path]:
+def atomic_folder(path: FilePath, drafts: Path | None = None) -> Iterator[Path]:
     """An empty folder whose files move to `path` if the block ends without an error. Other files there stay."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_dir():
         raise WriteError(f"{path} is a file. Name a folder, or a file that ends in .root or .parquet.")
-    with _draft(path, target if target.exists() else target.parent, target.name) as draft:
+    with _draft(path, target if target.exists() else target.parent, target.name, drafts) as draft:
         draft.mkdir()
         yield draft
         if target.exists():
@@ -59,17 +62,21 @@ def explain_write_errors(path: FilePath) -> Iterator[None]:
         raise WriteError(f"Cannot write {path}: {cause}; earlier output is unchanged.") from error
 
 
+def delete(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 @contextmanager
-def _draft(path: FilePath, folder: Path, name: str) -> Iterator[Path]:
-    draft = folder / f".{uuid4().hex[:8]}-{name}"
+def _draft(path: FilePath, folder: Path, name: str, drafts: Path | None) -> Iterator[Path]:
+    draft = (drafts or folder) / f".{uuid4().hex[:8]}-{name}"
     try:
         with explain_write_errors(path):
-            folder.mkdir(parents=True, exist_ok=True)
+            draft.parent.mkdir(parents=True, exist_ok=True)
             yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        with suppress(OSError):
-            draft.unlink()
+        if drafts is None:
+            delete(draft)
 
 
 def _move_files(source: Path, target: Path) -> None:

@@ -11,7 +11,8 @@ import uproot
 import trackfit
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.io.results.tables import encode, read_tables, schema_of, write_tables, writing
+from trackfit.io.results.joining_jobs import read_tables
+from trackfit.io.results.saving_tables import encode, schema_of, write_tables, writing
 
 NAMES = ["out", "out.root", "out.parquet"]
 
@@ -54,7 +55,7 @@ def test_tables_come_back_exactly(tmp_path, name, counts):
     write_tables(tmp_path / name, tables, {"field": np.array([0.0, 0.0, 2.0])})
     found, meta = read_tables(tmp_path / name)
     assert_same(found, tables)
-    assert meta == {"format_version": 1, "trackfit_version": trackfit.__version__, "field": [0, 0, 2]}
+    assert meta == {"format_version": 2, "trackfit_version": trackfit.__version__, "field": [0, 0, 2]}
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
@@ -68,7 +69,7 @@ def test_empty_events_survive_without_a_table_of_events(tmp_path, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_writing_in_parts_gives_the_same(tmp_path, name):
     tables = make_tables()
-    with writing(tmp_path / name, schema_of(tables), {}) as writer:
+    with writing(tmp_path / name, schema_of(tables), {}, 5) as writer:
         for start, stop in [(0, 1), (1, 3), (3, 5)]:
             writer.append(encode(name, {key: table.part(start, stop) for key, table in tables.items()}))
     assert_same(read_tables(tmp_path / name)[0], tables)
@@ -95,7 +96,7 @@ def test_an_interruption_leaves_earlier_output_whole(tmp_path, name):
     tables = make_tables()
     write_tables(tmp_path / name, tables, {})
     before = sorted(tmp_path.rglob("*"))
-    with pytest.raises(KeyboardInterrupt), writing(tmp_path / name, schema_of(tables), {}) as writer:
+    with pytest.raises(KeyboardInterrupt), writing(tmp_path / name, schema_of(tables), {}, 5) as writer:
         writer.append(encode(name, make_tables((1,))))
         raise KeyboardInterrupt
     assert sorted(tmp_path.rglob("*")) == before

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from dataclasses import dataclass
 
 import awkward as ak
 import numpy as np
@@ -12,7 +13,13 @@ import uproot
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import trackfit as tf
+from trackfit.core.table import Table
+from trackfit.io.request import Request
+from trackfit.io.results.joining_jobs import read_tables
+from trackfit.pipeline.batch import checkpoints, job
+from trackfit.pipeline.batch.summary import RunSummary
 from trackfit.pipeline.batch.task import Task
+from trackfit.pipeline.computation import Computation
 
 EVENTS = 24
 
@@ -78,6 +85,12 @@ def test_faulty_input_on_a_cluster_is_named(frame, tmp_path, client):
         tf.reconstruct_files(tmp_path / "hits.csv", "barrel", output=tmp_path / "out", step_size=2, client=client)
 
 
+def test_a_worker_with_other_code_is_refused(hits, client, monkeypatch):
+    monkeypatch.setattr(job, "code_digest", lambda: "another")
+    with pytest.raises(tf.TrackfitError, match="another trackfit"):
+        tf.reconstruct_files(hits, "barrel", output=hits.parent / "out", client=client)
+
+
 def test_a_killed_worker_loses_and_repeats_no_event(hits, expected, client):
     mark = hits.parent / "killed"
 
@@ -115,14 +128,8 @@ def interrupt(monkeypatch, after, hits, output, **options):
     return done
 
 
-def no_links(*paths):
-    raise OSError("this file system has no hard links")
-
-
 @pytest.mark.parametrize("name", ["out", "out.root", "out.parquet"])
-@pytest.mark.parametrize("link", [os.link, no_links])
-def test_an_interrupted_run_resumes(hits, expected, monkeypatch, name, link):
-    monkeypatch.setattr(os, "link", link)
+def test_an_interrupted_run_resumes(hits, expected, monkeypatch, name):
     output = hits.parent / name
     tf.reconstruct_files(hits, "barrel", output=output, events=2)
     done = interrupt(monkeypatch, 4, hits, output)
@@ -143,12 +150,66 @@ def test_a_chunk_that_was_damaged_since_is_done_again(hits, expected, monkeypatc
     assert_same(hits.parent / "out", expected)
 
 
-@pytest.mark.parametrize("change", ["settings", "input"])
+@pytest.mark.parametrize("change", ["settings", "input", "code"])
 def test_chunks_of_another_job_are_not_taken(hits, frame, monkeypatch, change):
     interrupt(monkeypatch, 2, hits, hits.parent / "out", **({"field": 1.9} if change == "settings" else {}))
+    if change == "code":
+        monkeypatch.setattr(checkpoints, "code_digest", lambda: "another")
     if change == "input":
         frame.assign(z=-frame.z).to_csv(hits, index=False)
     assert tf.reconstruct_files(hits, "barrel", output=hits.parent / "out", step_size=4).resumed_events == 0
+
+
+def test_the_digest_of_the_code_follows_every_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tf, "__file__", str(tmp_path / "__init__.py"))
+    (tmp_path / "deep").mkdir()
+    digests = set()
+    for text in ("CUT = 1", "CUT = 2", "CUT = 1"):
+        (tmp_path / "deep" / "cuts.py").write_text(text)
+        digests.add(checkpoints.code_digest.__wrapped__())
+    assert len(digests) == 2
+
+
+@dataclass(repr=False)
+class CentreSummary(RunSummary):
+    centres: int = 0
+
+    def findings(self):
+        return f"{self.centres} centres"
+
+
+class Centres(Computation):
+    """A computation that knows nothing of tracks or detectors."""
+
+    @property
+    def meta(self):
+        return {"settings": {}}
+
+    def compute(self, hits):
+        one_each = np.arange(len(hits) + 1)
+        means = np.bincount(hits.owners, hits["x"]) / hits.counts
+        return {
+            "events": Table(hits.events, one_each, {"n_hits": hits.counts, "problem": np.zeros(len(hits), "U1")}),
+            "labels": self.noise_labels(hits),
+            "centres": Table(hits.events, one_each, {"x": means}),
+        }
+
+    def noise_labels(self, hits):
+        return Table(hits.events, hits.offsets, {"hit_id": hits["hit_id"]})
+
+    def refuse_failed_run(self, hits, tables):
+        pass
+
+    def totals(self, tables):
+        return {"centres": len(tables["centres"])}
+
+
+def test_the_job_runs_any_computation(hits, frame):
+    summary, output = CentreSummary("out"), hits.parent / "out.root"
+    with job.open_job(hits, Request(), None, output, step_size=5, workers=2, client=None) as opened:
+        opened.run(Centres(), summary, progress=False)
+    assert f"{EVENTS} centres" in str(summary)
+    np.testing.assert_allclose(read_tables(output)[0]["centres"]["x"], frame.groupby("event").x.mean())
 
 
 def test_several_files_a_range_and_carried_columns(frame, tmp_path):

@@ -58,15 +58,20 @@ def _expand(name: str) -> Iterator[Input]:
     if "://" in name:
         yield name, tree
         return
+    for found in matching_paths(name):
+        if not found.is_dir() and not found.is_file():
+            raise TrackfitError(f"{found} is not a regular file, and hits are read twice. Save them to a file first.")
+        yield from ((str(file), tree) for file in (_files_in(found) if found.is_dir() else [found]))
+
+
+def matching_paths(name: str) -> list[Path]:
+    """What a name or a pattern stands for."""
     path = Path(name).expanduser()
     matches = [path] if path.exists() else _in_order(map(Path, glob.glob(str(path), recursive=True)))
     if not matches:
         cause = f"No file matches {name}" if glob.has_magic(name) else f"{name} does not exist"
         raise TrackfitError(f"{cause}. Check the path.")
-    for found in matches:
-        if not found.is_dir() and not found.is_file():
-            raise TrackfitError(f"{found} is not a regular file, and hits are read twice. Save them to a file first.")
-        yield from ((str(file), tree) for file in (_files_in(found) if found.is_dir() else [found]))
+    return matches
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -1,22 +1,17 @@
-"""A table of points in, and the shapes fitted to them out."""
+"""A table of points, as `trackfit fit` takes it."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackfit import __version__
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import MM_PER_UNIT
-from trackfit.io.atomic import atomic_file
 from trackfit.io.names import describe_set, find_name, position_sets, split_unit, squeeze
 from trackfit.io.request import Request
 from trackfit.io.text.text_store import read_csv_columns, require_numbers
 
-OUTPUT_SUFFIXES = (".csv", ".json")
 NOT_COORDINATES = ("", "id", "index", "row", "rownames", "unnamed0", "label", "labels", "class", "cluster")
 WEIGHTS, EVENTS = ("weight", "weights"), ("event", "eventid")
 
@@ -64,62 +59,3 @@ def _coordinates(names: list[str], table: Any, path: str) -> list[str]:
     if not numeric:
         raise TrackfitError(f"{path} has no column of numbers. Give each point a row, and each coordinate a column.")
     return numeric
-
-
-def check_output(path: str) -> None:
-    if Path(path).suffix.lower() not in OUTPUT_SUFFIXES:
-        raise TrackfitError(f"{path}: end the name in .csv for the labelled points, or in .json for the whole fit.")
-
-
-def write_fit(fit: Any, names: list[str], path: str) -> None:
-    """A CSV file gets the points with their labels, and a JSON file the prototypes, intersections and labels."""
-    import pandas as pd
-
-    check_output(path)
-    with atomic_file(path) as draft:
-        if draft.suffix.lower() == ".json":
-            draft.write_text(json.dumps(_plain(_record(fit, names)), allow_nan=False) + "\n", encoding="utf-8")
-            return
-        table = pd.DataFrame(fit.points, columns=names).assign(label=fit.labels)
-        if fit.labeller.fuzzy:
-            table = table.join(pd.DataFrame(fit.memberships).add_prefix("membership_"))
-        table.to_csv(draft, index=False)
-
-
-def _record(fit: Any, names: list[str]) -> dict[str, Any]:
-    described = (
-        "kind",
-        "n_points",
-        "sigma",
-        "redundant",
-        "parameters",
-        "errors",
-        "names",
-        "covariance",
-        "ends",
-        "length",
-    )
-    met = ("first", "second", "kind", "position", "errors", "distance")
-    has_curves = any(prototype.shape.geometry.is_curve for prototype in fit.prototypes)
-    return {
-        "trackfit": __version__,
-        "columns": names,
-        "objective": fit.objective,
-        "problems": fit.problems,
-        "prototypes": [{key: getattr(prototype, key) for key in described} for prototype in fit.prototypes],
-        "intersections": [
-            {key: getattr(each, key) for key in met} for each in (fit.intersections() if has_curves else [])
-        ],
-        "labels": fit.labels,
-    } | ({"memberships": fit.memberships} if fit.labeller.fuzzy else {})
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no arrays, and no infinity: an error that is unknown is null."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray | float):
-        return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
-    return value

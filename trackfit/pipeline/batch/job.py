@@ -1,6 +1,5 @@
 """A computation from files to a file, in chunks: on this machine's cores or on a Dask cluster."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -19,8 +18,9 @@ from trackfit.io.events.chunks import Chunk, make_chunks, make_parts, unify_type
 from trackfit.io.events.hit_source import HitSource
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.request import Request
-from trackfit.io.results.checkpoints import Checkpoints, Finished
-from trackfit.io.results.tables import check_output, writing
+from trackfit.io.results.saving_tables import check_output, writing
+from trackfit.io.results.storage import Schema
+from trackfit.pipeline.batch.checkpoints import Checkpoints, Finished, code_digest
 from trackfit.pipeline.batch.cluster import ClusterError, connected, map_on_cluster
 from trackfit.pipeline.batch.summary import RunSummary, progress_bar
 from trackfit.pipeline.batch.task import Order, Task
@@ -91,8 +91,8 @@ class _Run:
 
     def __init__(self, job: Job, computation: Computation, summary: RunSummary) -> None:
         self.job, self.summary, self.total = job, summary, sum(map(len, job.catalogues))
-        self.task = Task(computation, Path(job.output).expanduser().resolve())
-        self.checkpoints = Checkpoints(self.task.output, json.dumps(computation.meta, default=str).encode())
+        self.task = Task(computation, Path(job.output).expanduser().resolve(), code_digest())
+        self.checkpoints = Checkpoints(self.task.output, computation.meta)
         self.started = time.perf_counter()
         self.refusals: list[str | None] = []  # for each chunk with hits, why it failed as a whole
 
@@ -107,18 +107,21 @@ class _Run:
                     self._judge(report)
                     if schema is None:
                         schema = report["schema"]
-                        writer = stack.enter_context(writing(self.job.output, schema, meta, self.job.inputs))
+                        writer = stack.enter_context(self._writing(schema, meta))
                     elif report["schema"] != schema:
                         raise TrackfitError(f"{report['where']} has other columns than earlier files. Run it apart.")
-                    places = writer.append(finished.encoded)
+                    writer.append(finished.encoded)
                     if not resumed and self.summary.events < self.total:
-                        self.checkpoints.save(checkpoint, finished, writer.path, places)
+                        self.checkpoints.save(checkpoint, finished, writer)
                     finished.encoded.clear()  # or it would stay in memory while the next chunk is awaited
                     advance(report["counts"]["events"])
         except BaseException as error:
             self._explain(error)
             raise
         self.checkpoints.remove()
+
+    def _writing(self, schema: Schema, meta: dict[str, Any]) -> Any:
+        return writing(self.job.output, schema, meta, self.total, self.job.inputs, self.checkpoints.folder)
 
     def _judge(self, report: dict[str, Any]) -> None:
         if report["refusal"] and report["counts"]["problems"] >= EVENTS_TO_REFUSE:
@@ -165,7 +168,7 @@ class _Run:
         """Say what is kept. After faulty input, a short run leaves nothing behind."""
         faulty_input = isinstance(error, TrackfitError) and not isinstance(error, WriteError | ClusterError)
         if faulty_input and time.perf_counter() - self.started < SECONDS_WORTH_KEEPING:
-            self.checkpoints.remove(only_own=True)
+            self.checkpoints.remove(keep_earlier=True)
         if kept := self.checkpoints.count():
             chunks, folder = counted(kept, "finished chunk"), self.checkpoints.folder
             error.add_note(f"Kept {chunks} in {folder}: run the same again to resume.")

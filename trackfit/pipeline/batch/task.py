@@ -12,8 +12,9 @@ from trackfit.core.table import Table
 from trackfit.io.events.chunks import Chunk
 from trackfit.io.events.hit_columns import without_kept
 from trackfit.io.events.hit_source import HitSource
-from trackfit.io.results.checkpoints import Finished
-from trackfit.io.results.tables import encode, schema_of
+from trackfit.io.results.saving_tables import encode, schema_of
+from trackfit.pipeline.batch.checkpoints import Finished, code_digest
+from trackfit.pipeline.batch.cluster import ClusterError
 from trackfit.pipeline.batch.summary import PROBLEMS_SHOWN
 from trackfit.pipeline.computation import Computation
 
@@ -24,6 +25,7 @@ Order = tuple[Chunk | None, int]  # a chunk, or None if it is already done, and 
 class Task:
     computation: Computation
     output: Path
+    code: str  # the digest of the trackfit that began the job
 
     def run(self, order: Order) -> Finished | None:
         chunk, threads = order
@@ -47,6 +49,8 @@ class Task:
 
     def run_remotely(self, order: Order) -> Finished | None:
         """Each order brings its own copy of the source. One that is already open saves unpacking a block again."""
+        if code_digest() != self.code:
+            raise ClusterError("A worker has another trackfit than this process. Install the same one on all.")
         chunk, threads = order
         if chunk is not None:
             catalogues = [replace(part.catalogue, source=_reused(part.catalogue.source)) for part in chunk.parts]

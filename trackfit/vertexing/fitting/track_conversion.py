@@ -25,7 +25,7 @@ def from_cartesian(position: Floats, momentum: Floats, charge: Floats, covarianc
     size = np.linalg.norm(momentum, axis=1, keepdims=True)
     direction, qop = momentum / size, charge / size[:, 0]
     azimuth = np.where(direction[:, :2].any(axis=1), np.arctan2(direction[:, 1], direction[:, 0]), 0.0)
-    u = _across(azimuth)
+    u = across(azimuth)
     v = np.cross(direction, u)
     jacobian = np.zeros((len(position), 5, 6))
     jacobian[:, U, :3], jacobian[:, V, :3] = u, v
@@ -38,7 +38,16 @@ def from_perigee(parameters: Floats, covariance: Floats | None, field: float, re
     d0, z0, phi, theta, qop = parameters.T
     sine, cosine = np.maximum(np.sin(theta), 1e-12), np.cos(theta)
     direction = np.stack([sine * np.cos(phi), sine * np.sin(phi), cosine], axis=1)
-    position = reference + d0[:, None] * _across(phi) + z0[:, None] * np.array([0.0, 0.0, 1.0])
+    position = reference + d0[:, None] * across(phi) + z0[:, None] * np.array([0.0, 0.0, 1.0])
+    jacobian = state_jacobian(parameters, field)
+    momentum = direction / np.where(qop == 0.0, np.nan, np.abs(qop))[:, None]
+    return States(np.sign(qop).astype(np.int64), momentum, qop, position, direction, _transformed(jacobian, covariance))
+
+
+def state_jacobian(parameters: Floats, field: float) -> Floats:
+    """From deviations of perigee parameters to those of the state at the perigee."""
+    d0, _, _, theta, qop = parameters.T
+    sine, cosine = np.maximum(np.sin(theta), 1e-12), np.cos(theta)
     # A change of z0 or phi also moves the perigee along the track, where that has turned further.
     bend = -GEV_PER_TESLA_MM * field * qop * sine
     jacobian = np.zeros((len(parameters), 5, 5))
@@ -46,11 +55,10 @@ def from_perigee(parameters: Floats, covariance: Floats | None, field: float, re
     jacobian[:, U, d0_at], jacobian[:, SLOPE_V, theta_at], jacobian[:, QOP, qop_at] = 1.0, -1.0, 1.0
     jacobian[:, V, z0_at], jacobian[:, V, phi_at] = sine, d0 * cosine
     jacobian[:, SLOPE_U, z0_at], jacobian[:, SLOPE_U, phi_at] = -bend * cosine, sine * (1.0 + bend * d0)
-    momentum = direction / np.where(qop == 0.0, np.nan, np.abs(qop))[:, None]
-    return States(np.sign(qop).astype(np.int64), momentum, qop, position, direction, _transformed(jacobian, covariance))
+    return jacobian
 
 
-def _across(azimuth: Floats) -> Floats:
+def across(azimuth: Floats) -> Floats:
     return np.stack([-np.sin(azimuth), np.cos(azimuth), np.zeros_like(azimuth)], axis=1)
 
 

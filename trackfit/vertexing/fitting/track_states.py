@@ -7,13 +7,43 @@ theta, and in place of q / p the curvature omega in 1/mm, positive for a track t
 import numpy as np
 
 from trackfit.core.arrays import Floats
+from trackfit.core.errors import TrackfitError
 from trackfit.core.units import GEV_PER_TESLA_MM, PERIGEE
+from trackfit.vertexing.fitting.foreign import across, state_jacobian
 
 TRACK_STATE = ("D0", "phi", "omega", "Z0", "tanLambda")
 STATE_SIZE = 6  # the covariance has a last row for the time, which trackfit does not fit
 
 _D0, _Z0, _PHI, _THETA, _QOP = range(len(PERIGEE))
 _STATE_D0, _STATE_PHI, _OMEGA, _STATE_Z0, _TAN_LAMBDA = range(len(TRACK_STATE))
+
+
+def as_perigee(tracks: dict[str, Floats], field: float) -> tuple[Floats, Floats, Floats]:
+    """The perigee parameters of tracks from any source, their covariances (0 if unknown) and their reference points."""
+    count = len(tracks["qop"])
+    if "d0" not in tracks:  # a point of a track is the perigee about itself
+        x, y, z = tracks["direction"].reshape(count, 3).T
+        tracks = tracks | {"d0": np.zeros(count), "z0": np.zeros(count), "phi": np.arctan2(y, x)}
+        tracks["theta"] = np.arctan2(np.hypot(x, y), z)
+    perigee = np.stack([tracks[name] for name in PERIGEE], axis=1)
+    perigee[np.isnan(perigee[:, _QOP]), _QOP] = 0.0
+    if np.isin(perigee[:, _THETA], (0.0, np.pi)).any():
+        raise TrackfitError("A track runs exactly along z, which EDM4hep's parameters cannot describe. Leave it out.")
+    covariance = tracks.get("covariance", np.zeros(25 * count)).reshape(count, 5, 5)
+    reference = tracks.get("reference", np.zeros(3 * count)).reshape(count, 3)
+    if "position" not in tracks or ("covariance" in tracks and "reference" in tracks):
+        return perigee, covariance, reference
+
+    # Fitted tracks refer to the origin, except in an active target. The parameters of all others hold at `position`.
+    position = tracks["position"].reshape(count, 3)
+    at_position = perigee[:, _Z0] == position[:, 2] if "covariance" in tracks else np.ones(count, bool)
+    own = perigee[at_position]
+    reference[at_position] = position[at_position] - own[:, [_D0]] * across(own[:, _PHI]) - own[:, [_Z0]] * (0, 0, 1)
+    inverse = np.linalg.inv(state_jacobian(own, field))
+    covariance[at_position] = np.nan_to_num(
+        inverse @ tracks["state_covariance"].reshape(count, 5, 5)[at_position] @ inverse.mT
+    )
+    return perigee, covariance, reference
 
 
 def to_track_state(perigee: Floats, covariance: Floats, field: float) -> tuple[Floats, Floats]:
