@@ -7,7 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, room_for, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, largest, room_for, where
 from trackfit.core.maths.sorting import group_by
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
@@ -18,6 +18,7 @@ from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_fit import fit_bundle
 from trackfit.tracking.fitting.kalman_smoother import NODE, RESIDUAL_FIELDS, smooth
 from trackfit.tracking.fitting.ordering import order_hits
+from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_worst
 
 NODE_ROOM = room_for(NODE)
 
@@ -63,25 +64,20 @@ def _list_changed(work: Workspace, offsets: Ints, memberships: Floats) -> int:
 
 @formula
 def _set_gains(work: Workspace, bundle: Bundle, chi2: float, ndf: float, gains: Floats) -> None:
-    """Each hit's gain. An outlier spoils its neighbours' residuals too, so only the worst hit may fall in one round."""
-    worst, lowest = bundle.first, broadcast(0.0, chi2)
-    can_tell = ndf >= FIT.min_ndf_for_outliers
+    """Judge each hit by its unbiased residual: against an outlier, and against the background where that is known."""
     for place in range(largest(bundle.length)):
         entry = entry_at(bundle, place)
-        link, weight = work.links[work.order[entry]], bundle.memberships[entry]
-        density = bundle.hits[bundle.hit_numbers[entry]].density
-        scaled_chi2 = link.chi2 / max((chi2 - weight * link.chi2) / max(ndf - 2.0 * weight, 1.0), 1.0)
-        gain = 0.5 * (FIT.outlier_chi2 - scaled_chi2)
+        link, membership = work.links[work.order[entry]], bundle.memberships[entry]
+        # If the other hits fit badly too, the track scatters more than was assumed, and this hit is not to blame.
+        others_chi2_per_ndf = (chi2 - membership * link.chi2) / max(ndf - 2.0 * membership, 1.0)
+        scaled_chi2 = link.chi2 / max(others_chi2_per_ndf, 1.0)
+        gain, density = gain_over_outlier(scaled_chi2), bundle.hits[bundle.hit_numbers[entry]].density
         if any_of(density > 0.0):
-            gain = where(
-                density > 0.0, min(plane_gain(scaled_chi2, link.determinant, density) + FIT.hole_gain, gain), gain
-            )
-        is_member = weight >= 0.5
-        worst, lowest = where(is_member & can_tell & (gain < lowest), (entry, gain), (worst, lowest))
-        is_judged = where(is_member, can_tell & (gain > 0.0), gain > -inf)
-        gains[entry] = where(is_judged, gain, FIT.sure_gain * where(is_member & can_tell, 1.0, 2.0 * weight - 1.0))
-        link.weight = work.fitted[entry] = weight
-    gains[worst] = where(lowest < 0.0, lowest, gains[worst])
+            over_background = plane_gain(scaled_chi2, link.determinant, density) + FIT.hole_gain
+            gain = where(density > 0.0, min(over_background, gain), gain)
+        gains[entry] = gain
+        link.weight = work.fitted[entry] = membership
+    spare_all_but_worst(gains, bundle.memberships, bundle.first, bundle.length, ndf >= FIT.min_ndf_for_outliers)
 
 
 @formula

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from trackfit.core.arrays import Records, offsets_of, spans
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of, spans
 from trackfit.core.jit.kernel import kernel, routine
 from trackfit.core.maths.vectors import load, minus, norm, store
 from trackfit.detector.field import field_at
@@ -15,15 +15,15 @@ from trackfit.propagation.kalman import chi2_of, hit_errors, inverse, residual_o
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import EDGE_SLACK, NO_COVARIANCE, helix_ahead, start_track, step_to_next_layer
 from trackfit.propagation.state import State, reversed_state
+from trackfit.tracking.fitting.fit_settings import FIT
+from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_worst
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
 from trackfit.tracking.gas.knots import KNOT, Spirals, add_measurement, clear, in_space, state_of_knot, store_state
 from trackfit.tracking.measurements import covariance_of
 
-ROUNDS = 3
 PAST_LAST_LAYER = 1.0  # mm to a track's final knot, so that the last layer's material is crossed
-OUTLIER_CHI2 = 40.0  # that leaving a hit out must save
 
 
 def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: Records) -> None:
@@ -39,22 +39,30 @@ def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: 
     _add_layer_knots(geometry, spirals, room, bool(volume.medium.is_target), has_hits)
     links["weight"] = 1.0
     _match(spirals, hits, links)
-    for _ in range(ROUNDS):
+    for _ in range(FIT.max_rounds - 1):
         _measure(geometry, spirals, hits, links)
         fit_knots(volume, spirals, 2)
         _measure(geometry, spirals, hits, links)
-        _drop_worst(links)
+        _drop_outliers(links)
     _measure(geometry, spirals, hits, links)
     fit_knots(volume, spirals, 1)
     _measure(geometry, spirals, hits, links)
     score_entries(volume, mixture.cloud, spirals, mixture.entries)
 
 
-def _drop_worst(links: Records) -> None:
-    """An outlier spoils its neighbours' residuals too, so each track loses at most one hit in a round."""
-    bad = np.flatnonzero((links["chi2"] > OUTLIER_CHI2) & (links["weight"] > 0.0))
-    bad = bad[np.argsort(-links["chi2"][bad], kind="stable")]
-    links["weight"][bad[np.unique(links["track"][bad], return_index=True)[1]]] = 0.0
+def _drop_outliers(links: Records) -> None:
+    order, counts = np.argsort(links["track"], kind="stable"), np.unique(links["track"], return_counts=True)[1]
+    links["weight"][order[_gains(links["chi2"][order], links["weight"][order], offsets_of(counts)) < 0.0]] = 0.0
+
+
+@kernel
+def _gains(chi2: Floats, memberships: Floats, offsets: Ints) -> Floats:
+    gains = np.empty(len(chi2))
+    for entry in range(len(chi2)):
+        gains[entry] = gain_over_outlier(chi2[entry])
+    for k in range(len(offsets) - 1):
+        spare_all_but_worst(gains, memberships, offsets[k], offsets[k + 1] - offsets[k], True)
+    return gains
 
 
 @kernel
