@@ -5,12 +5,29 @@ The perigee lies at d0 (-sin phi, cos phi). A Vector5 or a Matrix5 here holds th
 
 from math import pi, sqrt
 
+import numpy as np
+
+from trackfit.core.arrays import Floats
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.angles import precise_atan2
 from trackfit.core.maths.vectors import Vec, dot
+from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.propagation.helix import arc_length, curvature, helix_jacobian, helix_of, moved
-from trackfit.propagation.state import Matrix5, State, Vector5, mixed, state_at, transformed, v_axis
+from trackfit.propagation.state import (
+    QOP,
+    SLOPE_U,
+    SLOPE_V,
+    Matrix5,
+    State,
+    U,
+    V,
+    Vector5,
+    mixed,
+    state_at,
+    transformed,
+    v_axis,
+)
 
 SMALLEST_SINE = 1e-9  # keeps z0 and phi finite, with vast errors, for a track along the z axis
 
@@ -52,19 +69,44 @@ def perigee_parameters(state: State) -> Vector5:
 
 
 @formula
-def perigee_jacobian(state: State, field: Vec) -> Matrix5:
-    """From deviations of a state at its perigee, in the standard frame, to those of its perigee parameters."""
-    sine, cosine = max(v_axis(state).z, SMALLEST_SINE), state.direction.z
-    d0, bend = dot(state.position, state.u), curvature(state, field)
-    bend_u, bend_v = dot(bend, state.u), dot(bend, v_axis(state))
-    # A deviated track reaches its own perigee after this much more path.
-    stiffness = sine * sine + d0 * bend_u
-    stiffness = where(abs(stiffness) > SMALLEST_SINE**2, stiffness, SMALLEST_SINE**2)
-    path = Vector5(0.0, sine * cosine / stiffness, -d0 / stiffness, 0.0, 0.0)
-    return Matrix5(
-        Vector5(1.0, 0.0, 0.0, 0.0, 0.0),
-        mixed(sine, Vector5(0.0, 1.0, 0.0, 0.0, 0.0), cosine, path),
-        mixed(1.0 / sine, Vector5(0.0, 0.0, 1.0, 0.0, 0.0), bend_u / sine, path),
-        mixed(-1.0, Vector5(0.0, 0.0, 0.0, 1.0, 0.0), -bend_v, path),
+def parameter_derivatives(state: State, field: Vec, ahead: float) -> tuple[Matrix5, Vector5]:
+    """How the five parameters, taken at the state's own point, change with its deviations and with the path.
+
+    The state is in the standard frame, and its point lies `ahead` mm past the z axis as seen in the xy plane.
+    """
+    sine, bend = max(v_axis(state).z, SMALLEST_SINE), curvature(state, field)
+    turn = dot(bend, state.u) / sine
+    by_deviation = Matrix5(
+        Vector5(1.0, 0.0, -ahead / sine, 0.0, 0.0),
+        Vector5(0.0, sine, 0.0, 0.0, 0.0),
+        Vector5(0.0, 0.0, 1.0 / sine, 0.0, 0.0),
+        Vector5(0.0, 0.0, 0.0, -1.0, 0.0),
         Vector5(0.0, 0.0, 0.0, 0.0, 1.0),
     )
+    return by_deviation, Vector5(-ahead * turn, state.direction.z, turn, -dot(bend, v_axis(state)), 0.0)
+
+
+@formula
+def perigee_jacobian(state: State, field: Vec) -> Matrix5:
+    """From deviations of a state at its perigee, in the standard frame, to those of its perigee parameters."""
+    (_, z0, phi, theta, qop), (_, z0_by_path, phi_by_path, theta_by_path, _) = parameter_derivatives(state, field, 0.0)
+    sine, d0 = max(v_axis(state).z, SMALLEST_SINE), dot(state.position, state.u)
+    # A deviated track reaches its own perigee after this much more path.
+    stiffness = sine * (sine + d0 * phi_by_path)
+    stiffness = where(abs(stiffness) > SMALLEST_SINE**2, stiffness, SMALLEST_SINE**2)
+    path = Vector5(0.0, sine * state.direction.z / stiffness, -d0 / stiffness, 0.0, 0.0)
+    z0, phi = mixed(1.0, z0, z0_by_path, path), mixed(1.0, phi, phi_by_path, path)
+    return Matrix5(Vector5(1.0, 0.0, 0.0, 0.0, 0.0), z0, phi, mixed(1.0, theta, theta_by_path, path), qop)
+
+
+def state_jacobian(parameters: Floats, field: float) -> Floats:
+    """The inverse of `perigee_jacobian`, for the n x 5 perigee parameters of many tracks in a field along z."""
+    d0, _, _, theta, qop = parameters.T
+    sine, cosine = np.maximum(np.sin(theta), 1e-12), np.cos(theta)
+    bend = -GEV_PER_TESLA_MM * field * qop * sine
+    jacobian = np.zeros((len(d0), 5, 5))
+    d0_at, z0_at, phi_at, theta_at, qop_at = range(5)
+    jacobian[:, U, d0_at], jacobian[:, SLOPE_V, theta_at], jacobian[:, QOP, qop_at] = 1.0, -1.0, 1.0
+    jacobian[:, V, z0_at], jacobian[:, V, phi_at] = sine, d0 * cosine
+    jacobian[:, SLOPE_U, z0_at], jacobian[:, SLOPE_U, phi_at] = -bend * cosine, sine * (1.0 + bend * d0)
+    return jacobian

@@ -11,8 +11,7 @@ from trackfit.detector import stopping
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
 from trackfit.propagation.gas_motion import FITTED_POWER, loss_at
-from trackfit.propagation.helix import curvature
-from trackfit.propagation.perigee import SMALLEST_SINE
+from trackfit.propagation.perigee import parameter_derivatives
 from trackfit.propagation.state import (
     Matrix5,
     State,
@@ -20,9 +19,9 @@ from trackfit.propagation.state import (
     added,
     in_standard_frame,
     load_matrix5,
+    mixed,
     store_matrix5,
     transformed,
-    v_axis,
 )
 from trackfit.tracking.gas.knots import OF_STATE, RATE, Spirals, chord_after, knots_of, state_of_knot
 from trackfit.tracking.result_tables import best_links
@@ -131,17 +130,9 @@ def _at_origin(track: Record, covariance: Matrix5) -> Matrix5:
 def _refer_to_vertex(row: Record, state: State, covariance: Matrix5, field: Vec, loss: float, variance: float) -> None:
     """Give the five parameters at the track's start, whose place along the track has this variance."""
     state, covariance = in_standard_frame(state, covariance)
-    sine, ahead = max(v_axis(state).z, SMALLEST_SINE), dot(state.position, cross(state.u, Vec(0.0, 0.0, 1.0)))
-    jacobian = Matrix5(
-        Vector5(1.0, 0.0, -ahead / sine, 0.0, 0.0),
-        Vector5(0.0, sine, 0.0, 0.0, 0.0),
-        Vector5(0.0, 0.0, 1.0 / sine, 0.0, 0.0),
-        Vector5(0.0, 0.0, 0.0, -1.0, 0.0),
-        Vector5(0.0, 0.0, 0.0, 0.0, 1.0),
-    )
-    bend = curvature(state, field)
-    turn = dot(bend, state.u) / sine
-    along = Vector5(-ahead * turn, state.direction.z, turn, -dot(bend, v_axis(state)), loss * state.qop)
+    ahead = dot(state.position, cross(state.u, Vec(0.0, 0.0, 1.0)))
+    jacobian, by_path = parameter_derivatives(state, field, ahead)
+    along = mixed(1.0, by_path, loss, Vector5(0.0, 0.0, 0.0, 0.0, state.qop))
     store_matrix5(row.covariance, transformed(jacobian, covariance))
     for i in range(OF_STATE):
         for j in range(OF_STATE):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.propagation.perigee import state_jacobian
 from trackfit.propagation.state import QOP, SLOPE_U, SLOPE_V, U, V
 
 ROUNDING = 1e-5  # in correlations: covariances are often stored in single precision
@@ -42,20 +42,6 @@ def from_perigee(parameters: Floats, covariance: Floats | None, field: float, re
     jacobian = state_jacobian(parameters, field)
     momentum = direction / np.where(qop == 0.0, np.nan, np.abs(qop))[:, None]
     return States(np.sign(qop).astype(np.int64), momentum, qop, position, direction, _transformed(jacobian, covariance))
-
-
-def state_jacobian(parameters: Floats, field: float) -> Floats:
-    """From deviations of perigee parameters to those of the state at the perigee."""
-    d0, _, _, theta, qop = parameters.T
-    sine, cosine = np.maximum(np.sin(theta), 1e-12), np.cos(theta)
-    # A change of z0 or phi also moves the perigee along the track, where that has turned further.
-    bend = -GEV_PER_TESLA_MM * field * qop * sine
-    jacobian = np.zeros((len(parameters), 5, 5))
-    d0_at, z0_at, phi_at, theta_at, qop_at = range(5)
-    jacobian[:, U, d0_at], jacobian[:, SLOPE_V, theta_at], jacobian[:, QOP, qop_at] = 1.0, -1.0, 1.0
-    jacobian[:, V, z0_at], jacobian[:, V, phi_at] = sine, d0 * cosine
-    jacobian[:, SLOPE_U, z0_at], jacobian[:, SLOPE_U, phi_at] = -bend * cosine, sine * (1.0 + bend * d0)
-    return jacobian
 
 
 def across(azimuth: Floats) -> Floats:
