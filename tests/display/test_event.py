@@ -4,8 +4,8 @@ import pytest
 from scipy.spatial import KDTree
 
 import trackfit as tf
-from trackfit.display.paths import trace
 from trackfit.display.scene import NOISE_COLOUR
+from trackfit.display.track_lines import trace
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
-from trackfit.display.paths import trace
 from trackfit.display.summaries import counted
+from trackfit.display.track_lines import trace, trace_spirals
 
 # Bright, distinct and none grey. Ids take them in turn.
 PALETTE = np.array(
@@ -76,8 +76,6 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
 
     paths = trace(detector.geometry.field, tracks["position"], tracks["direction"], tracks["qop"], tracks["last_hit"])
     if detector.gas:
-        from trackfit.tracking.gas.tracing import trace_spirals
-
         spirals = trace_spirals(tracks, detector)
         paths = [spirals.get(row, path) for row, path in enumerate(paths)]
     lines = [Line(tracks["track_id"][row], path, _track_caption(tracks, row)) for row, path in enumerate(paths)]

@@ -6,7 +6,7 @@ import pytest
 from tracking.gas.clouds import chamber, helix, smeared
 
 import trackfit as tf
-from trackfit.tracking.gas.tracing import trace_spirals
+from trackfit.display.track_lines import trace_spirals
 
 
 def assert_same(one, other):
