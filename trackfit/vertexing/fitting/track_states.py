@@ -9,7 +9,8 @@ import numpy as np
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import GEV_PER_TESLA_MM, PERIGEE
-from trackfit.vertexing.fitting.foreign import across, state_jacobian
+from trackfit.propagation.perigee import state_jacobian
+from trackfit.vertexing.fitting.track_conversion import across
 
 TRACK_STATE = ("D0", "phi", "omega", "Z0", "tanLambda")
 STATE_SIZE = 6  # the covariance has a last row for the time, which trackfit does not fit
