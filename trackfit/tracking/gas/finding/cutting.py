@@ -28,17 +28,9 @@ def cut_at_gaps(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
     starts, sizes = starts[sizes >= settings.min_piece_knots], sizes[sizes >= settings.min_piece_knots]
     owners, firsts, stops = owners[starts], places[starts], places[starts + sizes - 1] + 1
     left = np.flatnonzero(owners[1:] == owners[:-1])
-    right = left + 1
-
-    ends = firsts[left], stops[left] - 1, firsts[right], stops[right] - 1
-    species = species_across(volume, settings, spirals.knots, ends)
-
-    def chi2(first: Ints, stop: Ints) -> Floats:
-        pieces = _stretches(spirals, owners[left], first, stop)
-        return fitted_chi2(volume, copied(pieces, np.arange(len(left))), species)
-
-    apart = chi2(firsts[left], stops[left]) + chi2(firsts[right], stops[right])
-    left = left[~(chi2(firsts[left], stops[right]) - apart < settings.max_join_chi2)]
+    both = np.column_stack([left, left + 1]).ravel()
+    _, is_one = fit_pairs(volume, settings, _stretches(spirals, owners[both], firsts[both], stops[both]))
+    left = left[~is_one]
     which, firsts = np.append(np.arange(len(tracks)), owners[left]), np.append(tracks["first"], firsts[left + 1])
     order = np.argsort(firsts, kind="stable")
     return _stretches(spirals, which[order], firsts[order], np.sort(np.append(tracks["stop"], stops[left])))
@@ -82,20 +74,24 @@ def _is_steady(settings: Settings, knots: Records, first: Ints, last: Ints) -> B
     return qops.min(axis=0) > settings.steady_ratio * qops.max(axis=0)
 
 
-def species_across(volume: Volume, settings: Settings, knots: Records, ends: tuple[Ints, ...]) -> Ints:
-    """The model under which to test the gaps between two pieces, given the knots at their four ends.
+def fit_pairs(volume: Volume, settings: Settings, pairs: Spirals) -> tuple[Spirals, Bools]:
+    """Tracks 2k and 2k + 1 lie along one chain of knots. Returns the fitted chains, and which of them are one particle.
 
     Tracks meet in the hole, so two pieces must match closely across it, unless the particle is clearly slowing.
     """
-    first, before, after, last = ends
-    middles = 0.5 * (knots["position"][before] + knots["position"][after])
+    firsts, lasts = pairs.tracks["first"], pairs.tracks["stop"] - 1
+    middles = 0.5 * (pairs.knots["position"][lasts[::2]] + pairs.knots["position"][firsts[1::2]])
     is_hole = np.hypot(middles[:, 0], middles[:, 1]) < volume.medium.inner_radius
-    return np.where(is_hole & _is_steady(settings, knots, first, last) & settings.tests_steady_tracks, FITTED, LOOSE)
+    is_strict = is_hole & _is_steady(settings, pairs.knots, firsts[::2], lasts[1::2]) & settings.tests_steady_tracks
+    pairs.tracks["species"] = np.repeat(np.where(is_strict, FITTED, LOOSE), 2)
+    chains = _stretches(pairs, np.arange(0, len(firsts), 2), firsts[::2], lasts[1::2] + 1)
+    chains.tracks["count"] += pairs.tracks["count"][1::2]
+    chains, pairs = copied(chains, np.arange(len(middles))), copied(pairs, np.arange(len(firsts)))
+    apart = _fitted_chi2(volume, pairs).reshape(-1, 2).sum(axis=1)
+    return chains, _fitted_chi2(volume, chains) - apart < settings.max_join_chi2
 
 
-def fitted_chi2(volume: Volume, spirals: Spirals, species: Ints) -> Floats:
-    """Fit tracks as these species, and return the chi2 of their hits and kinks."""
-    spirals.tracks["species"] = species
+def _fitted_chi2(volume: Volume, spirals: Spirals) -> Floats:
     fit_knots(volume, spirals, 4)
     return spirals.tracks["score"] - spirals.tracks["kink_penalty"] + spirals.tracks["last_move"]
 

@@ -12,7 +12,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import LOOSE, Volume
 from trackfit.propagation.helix import helix_of, moved, path_to_point
 from trackfit.propagation.state import State, reversed_state
-from trackfit.tracking.gas.finding.cutting import fitted_chi2, species_across
+from trackfit.tracking.gas.finding.cutting import fit_pairs
 from trackfit.tracking.gas.gas_settings import Settings
 from trackfit.tracking.gas.knots import Spirals, concatenated, copied, sorted_by_event, state_of_knot
 
@@ -35,18 +35,11 @@ def join_pieces(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
     pieces = np.column_stack([ends, partners[ends]]).ravel()
     pairs = copied(spirals, pieces // 2, pieces % 2 == np.tile([0, 1], len(ends)))
     _drop_overlaps(pairs)
-    pairs = copied(pairs, np.arange(len(pieces)))
-    chains = Spirals(pairs.tracks[::2].copy(), pairs.knots.copy())
-    chains.tracks["stop"] = pairs.tracks["stop"][1::2]
-    chains.tracks["count"] += pairs.tracks["count"][1::2]
-    firsts, lasts = pairs.tracks["first"], pairs.tracks["stop"] - 1
-    species = species_across(volume, settings, pairs.knots, (firsts[::2], lasts[::2], firsts[1::2], lasts[1::2]))
-    apart = fitted_chi2(volume, pairs, np.repeat(species, 2)).reshape(-1, 2).sum(axis=1)
-    holds = fitted_chi2(volume, chains, species) - apart < settings.max_join_chi2
+    chains, is_one = fit_pairs(volume, settings, copied(pairs, np.arange(len(pieces))))
     chains.tracks["species"], chains.knots["rate"] = LOOSE, 0.0
     is_alone = np.ones(count, bool)
-    is_alone[pieces[np.repeat(holds, 2)] // 2] = False
-    alone, joined = Spirals(spirals.tracks[is_alone], spirals.knots), Spirals(chains.tracks[holds], chains.knots)
+    is_alone[pieces[np.repeat(is_one, 2)] // 2] = False
+    alone, joined = Spirals(spirals.tracks[is_alone], spirals.knots), Spirals(chains.tracks[is_one], chains.knots)
     return sorted_by_event(concatenated(alone, joined))
 
 
