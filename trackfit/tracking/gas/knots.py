@@ -188,7 +188,7 @@ def _reverse(knots: Records, turned: Bools) -> None:
 
 
 def concatenated(*parts: Spirals) -> Spirals:
-    """The tracks of one part after another. `sorted_by_event` sorts them by event again."""
+    """The tracks of one part after another. Their events are then out of order."""
     tracks = np.concatenate([part.tracks for part in parts], dtype=SPIRAL)
     shifts = np.repeat(offsets_of([len(part.knots) for part in parts])[:-1], [len(part.tracks) for part in parts])
     tracks["first"] += shifts
@@ -197,5 +197,7 @@ def concatenated(*parts: Spirals) -> Spirals:
     return Spirals(tracks, np.concatenate([part.knots.view(np.uint8) for part in parts]).view(KNOT))
 
 
-def sorted_by_event(spirals: Spirals) -> Spirals:
-    return copied(spirals, np.argsort(spirals.tracks["event"], kind="stable"))
+def merged(one: Spirals, other: Spirals) -> Spirals:
+    """The tracks of both, in the order of their events."""
+    both = concatenated(one, other)
+    return copied(both, np.argsort(both.tracks["event"], kind="stable"))

@@ -10,25 +10,25 @@ from trackfit.tracking.gas.finding.joining import join_pieces
 from trackfit.tracking.gas.finding.local_seeds import propose
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.fitting.hypotheses import identify
-from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, make_mixture
-from trackfit.tracking.gas.knots import Spirals, concatenated, sorted_by_event
+from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone
+from trackfit.tracking.gas.knots import Spirals, merged
 
 
 def find(volume: Volume, cloud: Cloud) -> tuple[Mixture, Floats]:
     """The fitted tracks with their hits, and how much worse each species fits each of them."""
     settings, is_target = cloud.settings, bool(volume.medium.is_target)
-    mixture = make_mixture(volume, cloud, loose_tracks(volume, cloud))
+    mixture = Mixture(volume, cloud, loose_tracks(volume, cloud))
     mixture.refine(settings.first_rounds)
     mixture.select()
     if settings.identifies_twice or is_target:
-        mixture = make_mixture(volume, cloud, identify(volume, settings, mixture.trimmed())[0], is_target)
+        mixture = Mixture(volume, cloud, identify(volume, settings, mixture.trimmed())[0], is_target)
         mixture.refine(settings.species_rounds)
         mixture.select()
-        mixture = make_mixture(volume, cloud, mixture.trimmed(), is_target)
+        mixture = Mixture(volume, cloud, mixture.trimmed(), is_target)
         mixture.refine(settings.species_rounds)
         mixture.select()
     spirals, misfits = identify(volume, settings, mixture.trimmed())
-    mixture = make_mixture(volume, cloud, spirals, is_target)
+    mixture = Mixture(volume, cloud, spirals, is_target)
     mixture.refine(1)
     misfits = misfits[mixture.select()]
     mixture.refine(settings.last_rounds)
@@ -41,7 +41,7 @@ def loose_tracks(volume: Volume, cloud: Cloud) -> Spirals:
     spirals = mixture.trimmed()
     if settings.searches_twice:
         free = part_of(cloud, np.bincount(mixture.entries.candidates.hits, minlength=len(cloud.points)) == 0)
-        spirals = sorted_by_event(concatenated(spirals, _search(volume, free).trimmed()))
+        spirals = merged(spirals, _search(volume, free).trimmed())
     for _ in range(settings.join_rounds):
         spirals = join_pieces(volume, settings, spirals)
     return spirals

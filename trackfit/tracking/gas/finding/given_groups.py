@@ -13,17 +13,8 @@ from trackfit.propagation.state import state_at
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.finding.gas_finder import loose_tracks
 from trackfit.tracking.gas.fitting.hypotheses import identify
-from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone, make_mixture
-from trackfit.tracking.gas.knots import (
-    KNOT,
-    Spirals,
-    best_in,
-    concatenated,
-    copied,
-    new_spirals,
-    sorted_by_event,
-    store_state,
-)
+from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone
+from trackfit.tracking.gas.knots import KNOT, Spirals, best_in, copied, merged, new_spirals, store_state
 from trackfit.tracking.measurements import HIT
 from trackfit.tracking.three_points import arc_through
 
@@ -45,20 +36,20 @@ def fit_groups(volume: Volume, cloud: Cloud, events: Ints) -> tuple[Mixture, Flo
     arcs.tracks["variance_scale"] = 1.0
 
     # Following fails on sparse hits and an arc fails on a spiral, so each group takes the one that fits better.
-    both = sorted_by_event(concatenated(followed, arcs))
+    both = merged(followed, arcs)
     rivals = fitted_alone(volume, cloud, both)
     gains = np.bincount(rivals.owners, np.maximum(rivals.entries.candidates.gains, 0.0), len(both.tracks))
     scores = 0.5 * (both.tracks["kink_chi2"] + both.tracks["kink_penalty"]) - gains
     spirals = copied(both, best_in(np.arange(len(events)), both.tracks["event"], scores))
     spirals.tracks["reaction"] = events
 
-    make_mixture(volume, cloud, spirals).refine(1)
+    Mixture(volume, cloud, spirals).refine(1)
     spirals, misfits = identify(volume, settings, spirals)
-    mixture = make_mixture(volume, cloud, spirals, bool(volume.medium.is_target))
+    mixture = Mixture(volume, cloud, spirals, bool(volume.medium.is_target))
     if settings.identifies_twice:  # the vertex and the fitted width make the comparison of species sharper
         mixture.refine(2)
         spirals, misfits = identify(volume, settings, mixture.spirals)
-        mixture = make_mixture(volume, cloud, spirals, mixture.shares_vertices)
+        mixture = Mixture(volume, cloud, spirals, mixture.shares_vertices)
     mixture.refine(settings.species_rounds)
     return mixture, misfits
 

@@ -14,7 +14,7 @@ from trackfit.propagation.helix import helix_of, moved, path_to_point
 from trackfit.propagation.state import State, reversed_state
 from trackfit.tracking.gas.finding.cutting import fit_pairs
 from trackfit.tracking.gas.gas_settings import Settings
-from trackfit.tracking.gas.knots import Spirals, concatenated, copied, sorted_by_event, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, copied, merged, state_of_knot
 
 NO_PARTNER = -1
 
@@ -39,8 +39,7 @@ def join_pieces(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
     chains.tracks["species"], chains.knots["rate"] = LOOSE, 0.0
     is_alone = np.ones(count, bool)
     is_alone[pieces[np.repeat(is_one, 2)] // 2] = False
-    alone, joined = Spirals(spirals.tracks[is_alone], spirals.knots), Spirals(chains.tracks[is_one], chains.knots)
-    return sorted_by_event(concatenated(alone, joined))
+    return merged(Spirals(spirals.tracks[is_alone], spirals.knots), Spirals(chains.tracks[is_one], chains.knots))
 
 
 @kernel

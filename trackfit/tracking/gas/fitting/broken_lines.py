@@ -191,10 +191,7 @@ def _solve_start(volume: Volume, track: Record, knots: Records, work: Workspace)
     for slope in (SLOPE_U, SLOPE_V):
         information[slope, slope] += 1.0
         information[slope - SLOPE_U, slope - SLOPE_U] += 1e-12
-    if volume.medium.has_momentum:
-        information[QOP, QOP] += 1.0 / largest_qop(volume) ** 2
-    else:
-        information[QOP, QOP] += 1.0
+    information[QOP, QOP] += 1.0 / largest_qop(volume) ** 2 if volume.medium.has_momentum else 1.0
     reach = max(abs(knots[0].qop), volume.medium.typical_qop) ** FITTED_POWER * len(knots) * volume.medium.step
     information[RATE, RATE] += reach**2 if track.species == FITTED else 1.0
     work.gradient[RATE] -= reach**2 * knots[0].rate if track.species == FITTED else 0.0

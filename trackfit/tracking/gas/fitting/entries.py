@@ -32,6 +32,7 @@ REACH = 0.6  # a knot takes hits from this share of the way to its neighbours
 MAX_DEPTH = 1.2  # widths by which a track may lie inside the hole and still be located by its fringe
 
 ENTRY = np.dtype([("knot", "i8"), *((name, "f8") for name in ("u", "v", "lever", "uu", "uv", "vv", "chi2"))])
+Scratch = tuple[Ints, Ints, Floats]  # the hits near a knot; each hit's place in a track's list; and its chi2 there
 
 
 class Entries(NamedTuple):
@@ -46,8 +47,7 @@ def find_entries(volume: Volume, cloud: Cloud, spirals: Spirals) -> tuple[Ints, 
     """The offsets of each track's entries, and their hits and knots. A hit goes to the turn that passes closest."""
     offsets, room = np.zeros(len(spirals.tracks) + 1, np.int64), 2 * len(cloud.points) + 1
     hits, knots = np.empty(room, np.int64), np.empty(room, np.int64)
-    found, places = np.empty(room, np.int64), np.zeros(room, np.int64)
-    least = np.empty(room, np.float64)
+    scratch = np.empty(room, np.int64), np.zeros(room, np.int64), np.empty(room, np.float64)
     event, grid = UNSEEN, make_grid(cloud.points[:0], volume.medium.step)
     for k, track in enumerate(spirals.tracks):
         first, stop = cloud.starts[track.event], cloud.starts[track.event + 1]
@@ -55,27 +55,17 @@ def find_entries(volume: Volume, cloud: Cloud, spirals: Spirals) -> tuple[Ints, 
             event, grid = track.event, make_grid(cloud.points[first:stop], 2.0 * volume.medium.step)
         if offsets[k] + stop - first > len(hits):
             hits, knots = doubled(hits), doubled(knots)
-        size = _gather(
-            volume, cloud, spirals, track, grid, found, places, least, hits[offsets[k] :], knots[offsets[k] :]
-        )
+        size = _gather(volume, cloud, spirals, track, grid, scratch, hits[offsets[k] :], knots[offsets[k] :])
         offsets[k + 1] = offsets[k] + size
     return offsets, hits[: offsets[-1]], knots[: offsets[-1]]
 
 
 @routine
 def _gather(
-    volume: Volume,
-    cloud: Cloud,
-    spirals: Spirals,
-    track: Record,
-    grid: Grid,
-    found: Ints,
-    places: Ints,
-    least: Floats,
-    hits: Ints,
-    knots: Ints,
+    volume: Volume, cloud: Cloud, spirals: Spirals, track: Record, grid: Grid, scratch: Scratch, hits: Ints, knots: Ints
 ) -> int:
-    """List one track's hits and their knots. `places` and `least` hold each hit's place in that list and its chi2."""
+    """List one track's hits and their knots, and return their number."""
+    found, places, least = scratch
     medium, gate, first_hit, size = volume.medium, cloud.settings.entry_gate, cloud.starts[track.event], 0
     for k in range(track.first, track.stop):
         state = state_of_knot(spirals.knots[k])

@@ -1,7 +1,5 @@
 """The mixture of tracks and background that explains a cloud, and the engine's steps on it: select and refine."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
@@ -20,16 +18,18 @@ FUZZY = 1.0  # the temperature at which memberships are probabilities
 ITERATIONS = 2  # of the fit, between two updates of the memberships
 
 
-@dataclass
 class Mixture:
     """Each entry offers a hit to a track, and has a membership in `weights`."""
 
-    volume: Volume
-    cloud: Cloud
-    spirals: Spirals
-    entries: Entries
-    weights: Floats
-    shares_vertices: bool = False  # only once the tracks' directions are known
+    def __init__(self, volume: Volume, cloud: Cloud, spirals: Spirals, shares_vertices: bool = False) -> None:
+        """Offer each track the hits around it, and share them out. Sharing vertices needs the tracks' directions."""
+        self.volume, self.cloud, self.spirals, self.shares_vertices = volume, cloud, spirals, shares_vertices
+        offsets, hits, knots = find_entries(volume, cloud, spirals)
+        candidates = Candidates(offsets, hits, np.zeros(len(hits)), np.zeros(len(spirals.tracks)))
+        self.entries, self.weights = Entries(candidates, np.zeros(len(hits), ENTRY)), np.zeros(len(hits))
+        self.entries.rows["knot"] = knots
+        score_entries(volume, cloud, spirals, self.entries)
+        self.share_hits()
 
     @property
     def owners(self) -> Ints:
@@ -88,21 +88,9 @@ class Mixture:
 _refine = refiner(Mixture.refit)
 
 
-def make_mixture(volume: Volume, cloud: Cloud, spirals: Spirals, shares_vertices: bool = False) -> Mixture:
-    """Offer each track the hits around it, and share them out."""
-    offsets, hits, knots = find_entries(volume, cloud, spirals)
-    rows = np.zeros(len(hits), ENTRY)
-    rows["knot"] = knots
-    entries = Entries(Candidates(offsets, hits, np.zeros(len(hits)), np.zeros(len(spirals.tracks))), rows)
-    score_entries(volume, cloud, spirals, entries)
-    mixture = Mixture(volume, cloud, spirals, entries, np.zeros(len(hits)), shares_vertices)
-    mixture.share_hits()
-    return mixture
-
-
 def fitted_alone(volume: Volume, cloud: Cloud, spirals: Spirals) -> Mixture:
     """Fit each candidate to all the hits that it could have, so that rivals do not weaken each other."""
-    mixture = make_mixture(volume, cloud, spirals)
+    mixture = Mixture(volume, cloud, spirals)
     mixture.weights[:] = mixture.entries.candidates.gains > 0.0
     mixture.refine(1)
     return mixture
