@@ -1,14 +1,20 @@
 """Hits in ROOT and Parquet files of each layout."""
 
+import pickle
 import re
 
 import awkward as ak
+import h5py
 import numpy as np
 import pytest
 import uproot
 
 import trackfit as tf
+from trackfit.io.events.catalogue import catalogue_files
+from trackfit.io.events.chunks import make_chunks
+from trackfit.io.events.paths import find_inputs
 from trackfit.io.formats.root_store import RootStore
+from trackfit.io.request import Request
 
 X = ak.Array([[1.0, 2.0, 3.0], [], [4.0], [5.0, 6.0]])
 POSITION = {"x": X, "y": X + 10, "z": X + 20}
@@ -156,3 +162,37 @@ def test_a_tree_with_no_entries(tmp_path):
         file.mktree("rows", dict.fromkeys(["event", *"xyz"], "int32"))
     for tree in ("lists", "rows"):
         assert str(tf.read_hits(tmp_path / "a.root", tree=tree).x.type) == "0 * var * float64"
+
+
+@pytest.mark.parametrize("name", ["a.root", "a.parquet", "a.h5", "a.npy", "a.npz"])
+def test_only_a_damaged_file_is_called_so(tmp_path, name):
+    path, columns = tmp_path / name, {key: np.asarray(values) for key, values in ROWS.items()}
+    if name == "a.h5":
+        with h5py.File(path, "w") as file:
+            file.update(columns)
+    else:
+        {
+            "a.root": lambda: write(path, {"t": columns}),
+            "a.parquet": lambda: ak.to_parquet(ak.Array(columns), path),
+            "a.npy": lambda: np.save(path, np.ones((50, 3))),
+            "a.npz": lambda: np.savez(path, **columns),
+        }[name]()
+    assert len(tf.read_hits(path))
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(tf.TrackfitError, match="truncated or damaged"):
+        tf.read_hits(path)
+    path.write_text("<html>Please log in</html>\n" * 40)
+    with pytest.raises(tf.TrackfitError, match=r"is not a|signature not found") as refusal:
+        tf.read_hits(path)
+    assert "truncated" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["a.root", "a.csv"])
+def test_a_file_that_a_worker_cannot_see(tmp_path, name):
+    path = tmp_path / name
+    write(path, {"t": ROWS}) if name == "a.root" else path.write_text("x,y,z\n1,2,3\n")
+    sent = pickle.dumps(next(make_chunks(catalogue_files(find_inputs(path), Request(), None))))
+    assert pickle.loads(sent).load()["x"][0] == 1
+    path.unlink()
+    with pytest.raises(tf.TrackfitError, match=f"{name} cannot be seen from .* workers of a cluster"):
+        pickle.loads(sent).load()

@@ -31,6 +31,8 @@ LAYOUTS = {
     "spaces": PLAIN.replace(",", " "),
     "aligned": "".join("".join(f"{cell:>9}" for cell in line.split(",")) + " \n" for line in PLAIN.splitlines()),
     "spaces after commas": PLAIN.replace(",", ", "),
+    "spaces after commas, with other points": "event, min_x, min_y, min_z, x, y, z\n"
+    + re.sub(r"(?m)^(\d),", r"\1,-9,-9,-9,", BODY).replace(",", ", "),
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
     "no last newline": PLAIN.rstrip(),
@@ -195,3 +197,38 @@ def test_any_table_as_a_frame(tmp_path):
     (tmp_path / "geyser.dat").write_text("# Old Faithful\neruptions  waiting\n3.6  79\n1.8  54\n")
     columns = read_csv_columns(tmp_path / "geyser.dat")
     assert {name: values.tolist() for name, values in columns.items()} == {"eruptions": [3.6, 1.8], "waiting": [79, 54]}
+
+
+def geant4(columns, rows, separator=",", vector_separator=";"):
+    marks = f"#separator {ord(separator)}\n#vector_separator {ord(vector_separator)}\n"
+    table = rows.translate(str.maketrans(",;", separator + vector_separator))
+    return "#class tools::wcsv::ntuple\n#title x y z\n" + marks + "".join(f"#column {c}\n" for c in columns) + table
+
+
+@pytest.mark.usefixtures("either_parser")
+@pytest.mark.parametrize("marks", [",;", ";,", "\t:"])
+def test_all_that_geant4_writes(tmp_path, marks):
+    columns = ["int Event ID", *(f"double Position {axis} (cm)" for axis in "XYZ"), "vector<double> edep"]
+    hits = read(tmp_path, geant4(columns, BODY.replace("\n", "," + ";".join(["0.25"] * 9) + "\n"), *marks))
+    assert (hits.x.tolist(), hits.event.tolist()) == ([[15, -45], [77.5]], [[3, 3], [8]])
+    columns = [*(f"std::vector<double> {axis}" for axis in "xyz"), "int[] layer", "vector<float> charge"]
+    hits = read(tmp_path, geant4(columns, "1.5;1.6,2;3,4;5,0;1,9\n,,,,\n1.7,2,3,4,8;8\n", *marks))
+    assert (hits.x.tolist(), hits.layer_id.tolist()) == ([[1.5, 1.6], [], [1.7]], [[0, 1], [], [4]])
+    assert "charge" not in hits.fields
+
+
+@pytest.mark.usefixtures("either_parser")
+@pytest.mark.parametrize(
+    ("text", "options", "point"),
+    [
+        ("x:y:z\n1:2:3\n", {"sep": ":"}, [1, 2, 3]),
+        ("x\ty\tz\n1,502\t3\t4\n17\t3\t4\n", {"decimal": ","}, [1.502, 3, 4]),
+        ("x\ty\tz\n1,502\t3\t4\n17\t3\t4\n", {"decimal": ".", "sep": "tab"}, [1502, 3, 4]),
+        ("x;y;z\n1.502;3;4\n", {"decimal": ","}, [1502, 3, 4]),
+        ("x,y,z\n0,0,5\nz,y,x\n1,2,3\n", {"header": 2}, [3, 2, 1]),
+        ("0,1,2\n3.5,4.5,5.5\n", {"header": None}, [0, 1, 2]),
+        ("0.5 1.5 2.5 7\n", {"header": ["z", "y", "x", "event"]}, [2.5, 1.5, 0.5]),
+    ],
+)
+def test_a_guess_can_be_overruled(tmp_path, text, options, point):
+    assert points_of(read(tmp_path, text, **options))[0][0] == point

@@ -32,12 +32,9 @@ class Part:
         source, groups, end = self.catalogue.source, self.catalogue.groups, self.catalogue.end
         columns = dict(self.columns or source.read(int(groups.start[0]) if len(groups.start) else end, end))
         columns |= {key: columns[key].astype(kind, copy=False) for key, kind in source.types.items()}
-        is_single = len(groups.hits) == 1
-        table = Table(
-            self.catalogue.numbers, np.array([0, groups.hits[0]]) if is_single else offsets_of(groups.hits), columns
-        )
+        table = Table(self.catalogue.numbers, offsets_of(groups.hits), columns)
         if "hit_id" not in columns:  # hits with no ids of their own are numbered from 0 in each event
-            columns["hit_id"] = np.arange(groups.hits[0]) if is_single else table.places
+            columns["hit_id"] = table.places
         return table
 
 

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trackfit.core.arrays import Ints, offsets_of, spans
 from trackfit.core.errors import TrackfitError
@@ -133,12 +135,16 @@ def _belongs(key: str, name: str, store: Store, hits_shape: Shape, sizes: Ints |
     values, counts = store.sample(name)
     if key and not is_list and sizes is not None and key != "sigma":
         return False
-    is_text = values.dtype.kind not in "iuf" and not (len(values) and all(map(_is_number, values[:10])))
-    return not (key and is_text) and (counts is None or counts is sizes or np.array_equal(counts, sizes))  # type: ignore[arg-type]
+    if key and not _holds_numbers(values):
+        return False
+    return counts is None or counts is sizes or np.array_equal(counts, sizes)  # type: ignore[arg-type]
 
 
-def _is_number(value: object) -> bool:
-    return value is None or bool(re.fullmatch(r"[-+.\de]+|nan|<NA>", str(value)))
+def _holds_numbers(values: NDArray[Any]) -> bool:
+    """A few words or gaps among numbers are mistakes, which cleaning will name."""
+    if values.dtype.kind in "iuf":
+        return values.dtype.kind != "f" or not len(values) or values[0] == values[0] or not np.isnan(values).all()
+    return any(re.fullmatch(r"[-+]?[.\d]+", str(value)) for value in values[:10])
 
 
 def _refuse_padding(columns: Columns, counts: Ints, locate: Locate) -> None:

@@ -94,11 +94,12 @@ class HitSource:
         """Read all that is needed into memory, in one pass."""
         store = self.store
         batches = list(store.scan(self.names)) if store.is_text else [store.read(self.names, 0, store.entries)]
+        self.release()
         self._held = ArrayStore({name: Column.join([batch.pop(name) for batch in batches]) for name in self.names}, "")
         self._held.entries = store.entries
-        self.release()
 
     def release(self) -> None:
+        self._held = None
         if isinstance(self.store, FileStore):
             self.store.release()
 

@@ -1,6 +1,6 @@
 """Hits in memory: from arrays to a table by the way that files take, and back to an awkward array."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,11 +11,12 @@ import numpy as np
 from trackfit.core.table import Table
 from trackfit.io.events.catalogue import survey, tell_of_truth
 from trackfit.io.events.chunks import Chunk, make_parts, read_chunk
+from trackfit.io.events.hit_columns import clean_columns
 from trackfit.io.events.hit_source import HitSource
 from trackfit.io.formats.array_store import ArrayStore, hit_arrays
-from trackfit.io.formats.containers import Column, named_arrays
-from trackfit.io.quantities import EVENT_KEYS, QUANTITIES
-from trackfit.io.request import Request
+from trackfit.io.formats.containers import Column, as_column, named_arrays
+from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
+from trackfit.io.request import Choices, Request
 
 WHERE = "The array of hits"
 ROW = "place in the input"
@@ -24,6 +25,8 @@ ALL_EVENTS = "@trackfit.events"  # an event with no hits has no row to hold its 
 KEPT = "@trackfit.kept"  # the names of the columns that are carried along
 NO_Z = "@trackfit.no_z"  # the name of the file that had none
 AS_IT_IS = Request()
+NO_NUMBER = np.zeros(1, np.int64)
+PLAIN_NAMES = QUANTITIES.keys() - {"run", "n_hits"}
 
 
 def as_hit_table(hits: Any, keep: str | Sequence[str] = (), with_rows: bool = False) -> Table:
@@ -34,15 +37,20 @@ def as_hit_table(hits: Any, keep: str | Sequence[str] = (), with_rows: bool = Fa
     request = Request(keep=keep) if keep else AS_IT_IS
     if isinstance(hits, str | PathLike):
         return read_chunk(hits, request).load()
-    return array_chunk(hits, request, with_rows).load()
+    arrays, notes = arrays_of(hits, {})
+    plain = None if keep or with_rows or isinstance(hits, Table) else _one_plain_event(arrays)
+    return plain or array_chunk(arrays, notes, request, with_rows).load()
 
 
-def array_chunk(hits: Any, request: Request, with_rows: bool = False) -> Chunk:
-    if isinstance(hits, Table):
-        arrays = {name: Column(values, hits.counts) for name, values in hits.columns.items() if name not in EVENT_KEYS}
-        notes = {ALL_EVENTS: hits.events}
-    else:
-        arrays, notes = hit_arrays(hits, request.columns), hits.attrs if isinstance(hits, ak.Array) else {}
+def arrays_of(hits: Any, choices: Choices) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    """The hits' columns, and what they remember."""
+    if not isinstance(hits, Table):
+        return hit_arrays(hits, choices), hits.attrs if isinstance(hits, ak.Array) else {}
+    arrays = {name: Column(values, hits.counts) for name, values in hits.columns.items() if name not in EVENT_KEYS}
+    return arrays, {ALL_EVENTS: hits.events}
+
+
+def array_chunk(arrays: dict[str, Any], notes: Mapping[str, Any], request: Request, with_rows: bool = False) -> Chunk:
     store = ArrayStore(arrays, WHERE)
     source = HitSource(store, request, notes.get(ALL_EVENTS))
     if with_rows and not source.has_lists:
@@ -52,6 +60,25 @@ def array_chunk(hits: Any, request: Request, with_rows: bool = False) -> Chunk:
         tell_of_truth(source)
     catalogue = survey(source)
     return Chunk(list(make_parts(catalogue, [0, len(catalogue)])))
+
+
+def _one_plain_event(arrays: dict[str, Any]) -> Table | None:
+    """Hits that need no naming and no grouping are only cleaned, as a loop over small events comes here for each."""
+    if not {*AXES} <= arrays.keys() <= PLAIN_NAMES:
+        return None
+    raw = {}
+    for key, array in arrays.items():
+        raw[key], counts = as_column(array)
+        if raw[key].dtype.kind not in "if" or (counts is not None and len(counts) != 1):
+            return None
+    rows, events = raw["x"].size, raw.pop("event", NO_NUMBER)
+    if not rows or any(values.shape != (rows,) for values in raw.values()):
+        return None
+    if events.dtype != np.int64 or events.ndim != 1 or np.count_nonzero(events != events[0]):
+        return None
+    columns = clean_columns(raw, {}, lambda row: f"{WHERE}, row {row}")
+    columns.setdefault("hit_id", np.arange(rows))
+    return Table(events[:1].copy(), np.array([0, rows]), columns)
 
 
 def source_without_z(hits: Any) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.io.events.hit_columns import Columns, are_distinct
+from trackfit.io.events.hit_columns import Columns
 from trackfit.io.events.hit_source import HitSource, Stretches
 
 MOST_PAIRS, MOST_HITS = 200, 200_000  # that are compared
@@ -25,19 +25,18 @@ def are_one_event(source: HitSource, stretches: Stretches) -> bool:
     if source.request.repeated_events or source.has_lists:
         return source.request.repeated_events == "merge"
     firsts, seconds = _pairs(stretches)
-    pairs = _read_pairs(source, stretches, firsts, seconds)
-    repeats_ids = "hit_id" in source.found and not all(
-        are_distinct(np.append(a["hit_id"], b["hit_id"])) for a, b in pairs
-    )
-    is_joined = repeats_ids or source.store.repeats_header
-    if not is_joined and not _may_be_runs(stretches, firsts, seconds):
+    may_be_runs = source.store.repeats_header or _may_be_runs(stretches, firsts, seconds)
+    pairs = _read_pairs(source, stretches, firsts, seconds) if may_be_runs or "hit_id" in source.found else []
+    repeats_ids = any("hit_id" in one and np.isin(one["hit_id"], other["hit_id"]).any() for one, other in pairs)
+    if not may_be_runs and not repeats_ids:
         return True
     places = [(_places(first), _places(second)) for first, second in pairs]
     lie_apart = _lie_apart(places) and not _cross_the_same_layers(places)
     if lie_apart and not repeats_ids:
         return True
     number, where = stretches.event[seconds[0]], source.store.locate(stretches.start[seconds[0]])
-    if not lie_apart and (is_joined or _are_alike(places)):
+    is_joined = _are_alike(places) if len(pairs) >= FEWEST_PAIRS else repeats_ids or source.store.repeats_header
+    if is_joined and not lie_apart:
         logging.getLogger("trackfit").warning(
             "%s: event %d comes again, as if several runs were joined. Its events are kept apart and get new numbers; "
             'input_event has their own. If they are one event, say repeated_events="merge" or --repeated-events merge.',
@@ -95,14 +94,20 @@ def _lie_apart(places: list[tuple[Floats, Floats]]) -> bool:
 def _cross_the_same_layers(places: list[tuple[Floats, Floats]]) -> bool:
     """Then they may lie apart only because the beam was moved between runs."""
     shared = []
-    for first, second in places:
-        levels = [(set(one.round(1)), set(other.round(1))) for one, other in zip(first, second, strict=True)]
-        shared.append([len(one & other) >= max(HITS_OF_A_TRACK, MOSTLY * len(one)) for one, other in levels])
+    for (first, second), (another, _) in zip(places, places[1:] + places[:1], strict=True):
+        shared.append([_share_layers(*rows) for rows in zip(first, second, another, strict=True)])
     return bool(np.mean(shared, axis=0).max() > 0.5)
+
+
+def _share_layers(*coordinates: Floats) -> bool:
+    """Layers are a few values, well apart, that come in both stretches and in other events too."""
+    own, *others = (set(values.round(1)) for values in coordinates)
+    layers = sorted(own.intersection(*others))
+    return len(layers) >= max(HITS_OF_A_TRACK, len(own) / 2) and bool(np.median(np.diff(layers)) >= 1)
 
 
 def _are_alike(places: list[tuple[Floats, Floats]]) -> bool:
     """A sign test: neither in a mean place nor in its number of hits is one stretch ahead beyond chance."""
     leads = [np.append(second.mean(axis=1) - first.mean(axis=1), second.size - first.size) for first, second in places]
     lead = np.abs(np.sign(np.round(leads, 6)).sum(axis=0)).max()
-    return len(places) >= FEWEST_PAIRS and lead < min(CHANCE_SIGMAS * np.sqrt(len(places)), len(places))
+    return lead < min(CHANCE_SIGMAS * np.sqrt(len(places)), len(places))

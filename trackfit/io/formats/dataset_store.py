@@ -11,7 +11,7 @@ from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.io.formats.array_store import hit_arrays
 from trackfit.io.formats.containers import Column, as_column, named_arrays, shape_of
-from trackfit.io.formats.store import VALUES_PER_STEP, Batch, FileStore, choose_tree, may_hold_hits
+from trackfit.io.formats.store import VALUES_PER_STEP, Batch, FileStore, choose_tree, position_column
 
 
 class NumpyStore(FileStore):
@@ -21,27 +21,25 @@ class NumpyStore(FileStore):
 
     def datasets(self) -> dict[str, Any]:
         """Everything that can be sliced like an array, by its path in the file."""
-        return {"hits": np.load(self.path, mmap_mode="r")}
+        return {"array": np.load(self.path, mmap_mode="r")}
 
     def open(self) -> Any:
-        datasets = {path: dataset for path, dataset in self.datasets().items() if dataset.shape}
-        trees = {}
-        for group in dict.fromkeys(map(posixpath.dirname, datasets)):
-            members = {posixpath.basename(path): d for path, d in datasets.items() if posixpath.dirname(path) == group}
-            if may_hold_hits(self._arrays(None, members, 0, 1), self.request.columns) and len(members) > 1:
-                trees[group or "/"] = None, members
-            for name, dataset in members.items():
-                is_table = dataset.dtype.names or (dataset.ndim > 1 and (group or "/") not in trees)
-                if is_table:
-                    beside = {
-                        key: d for key, d in members.items() if d.shape == dataset.shape[:1] and not d.dtype.names
-                    }
-                    trees[posixpath.join(group, name)] = dataset, beside
+        groups: dict[str, dict[str, Any]] = {}
+        for path, dataset in self.datasets().items():
+            if dataset.shape:
+                groups.setdefault(posixpath.dirname(path), {})[posixpath.basename(path)] = dataset
+        trees = {}  # for each, the dataset that is a table if there is one, and those that are columns
+        for group, members in groups.items():
+            position = position_column(self._arrays(None, members, 0, 1), self.request.columns)
+            if position:  # other datasets, such as a list of the planes, may have other lengths
+                length = len(members[position if position in members else position.rpartition(".")[0]])
+                trees[group or "/"] = None, {key: each for key, each in members.items() if len(each) == length}
+            for name, table in members.items():
+                if table.dtype.names or (table.ndim > 1 and not position):
+                    beside = {key: d for key, d in members.items() if d.shape == table.shape[:1] and not d.dtype.names}
+                    trees[posixpath.join(group, name)] = table, beside
         tree = choose_tree({name: partial(self._names, *trees[name]) for name in trees}, self.request, self.name)
         table, members = trees[tree]
-        if table is None:  # other datasets, such as a list of the planes, may have other lengths
-            lengths = [len(d) for key, d in members.items() if "x" in key.lower() or d.ndim > 1] or [0]
-            members = {key: d for key, d in members.items() if len(d) == max(lengths)}
         self.entries = len(next(iter(members.values())) if table is None else table)
         first = self._arrays(table, members, 0, 1)
         self.shapes = {name: shape_of(values) for name, values in first.items()}

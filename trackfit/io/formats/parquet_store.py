@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from trackfit.core.arrays import Ints, offsets_of
-from trackfit.io.formats.containers import Fields, as_column, leaf_columns, select
+from trackfit.io.formats.containers import as_column, leaf_columns, select
 from trackfit.io.formats.store import Batch, FileStore
 
 
@@ -20,13 +20,13 @@ class ParquetStore(FileStore):
     def open(self) -> Any:
         file = pyarrow.parquet.ParquetFile(self.path)
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        self._edges, self.entries, self.shapes = offsets_of(sizes), sum(sizes), {}
-        self._fields: dict[str, Fields] = {}
+        self._edges, self.entries, leaves = offsets_of(sizes), sum(sizes), list[Any]()
         for field in file.schema_arrow:
             kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
             with suppress(Exception):  # a type that awkward does not know cannot hold hits
-                for name, fields, shape in leaf_columns(ak.from_arrow_schema(pa.schema([(field.name, kind)]))):
-                    self.shapes[name], self._fields[name] = shape, fields
+                leaves += leaf_columns(ak.from_arrow_schema(pa.schema([(field.name, kind)])))
+        self.shapes = {name: shape for name, _, shape in leaves}
+        self._fields = {name: fields for name, fields, _ in leaves}
         paths = [column.path for column in file.schema]
         return file, {path.replace(".list.element", "").replace(".list.item", ""): path for path in paths}, Lock()
 

@@ -14,7 +14,7 @@ import uproot
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.io.formats.containers import Fields, Shape, as_column, leaf_columns, select
-from trackfit.io.formats.store import Batch, FileStore, choose_tree, may_hold_hits
+from trackfit.io.formats.store import Batch, FileStore, choose_tree, position_column
 from trackfit.io.names import squeeze
 from trackfit.io.quantities import EVENT_NAME
 
@@ -49,7 +49,7 @@ class RootStore(FileStore):
         for friend in file[self.tree].member("fFriends", none_if_missing=True) or ():
             self._add_friend(leaves, friend, file, opened)
         readable = opened.leaves = {name: leaf for name, leaf in leaves.items() if leaf}
-        if len(readable) < len(leaves) and not may_hold_hits(readable, self.request.columns):
+        if len(readable) < len(leaves) and not position_column(readable, self.request.columns):
             unreadable = ", ".join([name for name in leaves if name not in readable][:3])
             raise TrackfitError(
                 f"{self.where} has no readable hit positions: uproot cannot read {unreadable}. "
@@ -62,7 +62,8 @@ class RootStore(FileStore):
         return np.array(self.file.leaves[name].edges(), np.int64)
 
     def load(self, names: Sequence[str], start: int, stop: int) -> Batch:
-        leaf = self.file.leaves[names[0]]
+        opened = self.file  # keeps the file open, even if another thread releases it
+        leaf = opened.leaves[names[0]]
         return {names[0]: as_column(select(leaf.read(entry_start=start, entry_stop=stop).layout, leaf.fields))}
 
     def _add_friend(self, leaves: dict[str, Any], friend: Any, file: Any, opened: "_OpenFiles") -> None:

@@ -8,6 +8,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -208,7 +209,7 @@ def choose_tree(trees: Mapping[str, Any], request: Request, where: str) -> str:
         if not names:
             raise TrackfitError(f'{where} has no tree "{tree}". {suggest(tree, trees)}')
     else:
-        names = [name for name in trees if len(trees) == 1 or may_hold_hits(trees[name](), request.columns)]
+        names = [name for name in trees if len(trees) == 1 or position_column(trees[name](), request.columns)]
         names = [name for name in names or trees if "hit" in name.lower()][: None if names else 1] or names
     if len(names) > 1:
         raise TrackfitError(f"{where} has hits in several trees: {', '.join(names)}. Choose with tree= or --tree.")
@@ -220,9 +221,10 @@ def choose_tree(trees: Mapping[str, Any], request: Request, where: str) -> str:
     return names[0]
 
 
-def may_hold_hits(columns: Mapping[str, Any], choices: Choices) -> bool:
+def position_column(columns: Mapping[str, Any], choices: Choices) -> str | None:
+    """One of the columns that hold the hits' positions, if there are such."""
     names = list(columns)
     chosen = [name for axis in AXES if choices.get(axis) is not None for name in np.ravel(choices[axis])]
     with suppress(TrackfitError):
-        return bool([find_name(name, names, "") for name in chosen] or position_sets(names))
-    return any(name.startswith(f"{chosen[0]}.") for name in names)
+        return next(iter([find_name(name, names, "") for name in chosen] or chain(*position_sets(names))), None)
+    return next((name for name in names if name.startswith(f"{chosen[0]}.")), None)

@@ -56,7 +56,7 @@ def parse_regular(text: bytes, layout: Layout, types: Types) -> Batch | None:
 def data_lines(text: bytes, layout: Layout) -> dict[int, str]:
     """The lines that are no comment, header or empty row, by their place."""
     plain = text.decode("utf-8", "replace").replace("\u2212", "-").replace("\xa0", " ").replace("\ufeff", "")
-    filler = " \t\r\x1a" if layout.lists else ' \t\r\x1a,;|"'  # Geant4 writes empty vectors for an event with no hits
+    filler = " \r\x1a" if layout.lists else ' \t\r\x1a,;|"'  # Geant4 writes empty vectors for an event with no hits
     lines = {
         n: line for n, line in enumerate(plain.split("\n")) if line.strip(filler) and line.strip() != layout.header
     }

@@ -1,0 +1,89 @@
+"""Which columns become hits: several collections, measurements before truth, kept columns, and huge event numbers."""
+
+import awkward as ak
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+
+import trackfit as tf
+
+BARREL, END_CAP = ak.Array([[1.0, 2.0], [], [3.0]]), ak.Array([[4.0], [5.0], []])
+COLLECTIONS = {
+    f"{name}_{key}": values + shift
+    for name, values in [("barrel", BARREL), ("cap", END_CAP)]
+    for key, shift in [("x", 0), ("y", 10), ("z", 20), ("time", 30), ("hit_id", 0)]
+} | {"barrel_layer": BARREL, "event": np.array([7, 8, 9]), "weight": np.array([0.5, 0.25, 2])}
+
+
+def tree(path, columns):
+    with uproot.recreate(path) as file:
+        file.mktree(path.stem, columns)
+    return path
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_several_collections(tmp_path, in_memory):
+    given = ak.Array(COLLECTIONS) if in_memory else tree(tmp_path / "a.root", COLLECTIONS)
+    with pytest.raises(tf.TrackfitError, match=r"x=barrel_x\+cap_x"):
+        tf.read_hits(given)
+    hits = tf.read_hits(given, columns={"x": ["barrel_x", "cap_x"]}, keep=["time", "weight"])
+    assert hits.z.tolist() == [[21, 22, 24], [25], [23]]
+    assert hits.time.tolist() == (hits.z + 10).tolist()
+    assert hits.weight.tolist() == [[0.5] * 3, [0.25], [2]]
+    assert hits.collection.tolist() == [[0, 0, 1], [1], [0]]
+    assert hits.hit_id.tolist() == [[0, 1, 2], [0], [0]]
+    assert hits.event.tolist() == [[7] * 3, [8], [9]]
+    assert "layer_id" not in hits.fields  # the end caps have none
+
+
+def test_a_folder_of_acts_gives_its_measurements_or_says_that_it_has_none(tmp_path, caplog):
+    for event in (0, 1):
+        (tmp_path / f"event00{event}-hits.csv").write_text("tx,ty,tz\n1,2,3\n")
+    assert tf.read_hits(tmp_path).x.tolist() == [[1], [1]]
+    assert caplog.text.count("so the true ones, t{x,y,z}, are read") == 1
+    for event in (0, 1):
+        (tmp_path / f"event00{event}-measurements.csv").write_text("local0,global_x,global_y,global_z\n0,1.5,2,3\n")
+    caplog.clear()
+    assert tf.read_hits(tmp_path).x.tolist() == [[1.5], [1.5]]
+    assert tf.read_hits(tmp_path / "*-hits.csv", columns={"x": "tx"}).x.tolist() == [[1], [1]]
+    assert not caplog.text
+
+
+def test_truth_beside_measurements_is_read_only_on_request(tmp_path):
+    columns = {"rec_loc0": np.ones(2)} | {f"true_{axis}": np.full(2, 5.0) for axis in "xyz"}
+    path = tree(tmp_path / "measurements.root", columns)
+    with pytest.raises(tf.TrackfitError, match=r"true_\{x,y,z\}, are true ones"):
+        tf.read_hits(path)
+    assert tf.read_hits(path, columns={"x": "true_x"}).z.tolist() == [[5, 5]]
+    assert tf.read_hits(tree(path, columns | {f"rec_g{axis}": np.ones(2) for axis in "xyz"})).z.tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", None])
+def test_event_numbers_from_two_to_the_63(tmp_path, name):
+    numbers = np.array([5, 2**63, 2**63, 2**63 + 1, 2**64 - 1], np.uint64)
+    frame = pd.DataFrame({"event": numbers, "x": 1.0, "y": 2.0, "z": 3.0})
+    if name:
+        (frame.to_csv if name == "a.csv" else frame.to_parquet)(tmp_path / name, index=False)
+    hits = ak.flatten(tf.read_hits(tmp_path / name if name else frame))
+    assert hits.event.tolist() == [0, 1, 1, 2, 3]
+    assert hits.input_event.tolist() == numbers.tolist()
+
+
+def test_a_hit_id_from_two_to_the_63_is_refused():
+    with pytest.raises(tf.TrackfitError, match="hit_id is 9223372036854775808, but must be below"):
+        tf.read_hits({"hit_id": np.array([2**63], np.uint64), "x": [1], "y": [2], "z": [3]})
+
+
+def test_kept_columns_reach_the_result_but_not_the_reconstruction():
+    made = tf.simulate("barrel", 2, seed=1)
+    frame = ak.to_dataframe(made.hits).reset_index(drop=True).sample(frac=1, random_state=1)
+    frame = frame.assign(label=0, note=frame.hit_id.map("hit {}".format), unused=1.0)
+    plain = tf.reconstruct(frame, "barrel")
+    for reco in (
+        tf.reconstruct(frame, "barrel", keep=["label", "note"]),
+        tf.reconstruct(tf.read_hits(frame, keep=["label", "n*"])[:2], "barrel"),
+    ):
+        assert set(reco.hits.fields) - set(plain.hits.fields) == {"label", "note"}
+        assert ak.flatten(reco.hits.note).tolist() == [f"hit {number}" for number in ak.flatten(reco.hits.hit_id)]
+        assert reco.labels.tolist() == plain.labels.tolist()
