@@ -28,7 +28,7 @@ def find_tables(tracks: Table, detector: Detector, sigma: float, workers: int | 
 def with_tracks(vertices: Table, links: Table) -> ak.Array:
     """A list of vertices for each event, each with its links in the field `tracks`."""
     columns, n_vertices = dict(links.columns), vertices.offsets[-1]
-    counts = np.bincount(vertices.offsets[links.owners] + columns.pop("vertex_id"), minlength=n_vertices)
+    counts = np.bincount(vertices.offsets[:-1].repeat(links.counts) + columns.pop("vertex_id"), minlength=n_vertices)
     nested = Table(np.arange(n_vertices), offsets_of(counts), columns).to_awkward().layout
     lists = vertices.to_awkward().layout
     records = ak.contents.RecordArray([*lists.content.contents, nested], [*lists.content.fields, "tracks"])

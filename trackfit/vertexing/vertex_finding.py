@@ -26,8 +26,9 @@ def _beam_and_primaries(
     """
     beams, tracks, _ = estimate_beams(rows, offsets, field, described, sigma)
     primaries = find_primaries(tracks, offsets, beams)
-    empty = np.flatnonzero((beams["source"] == INFERRED) & (np.diff(primaries.offsets) == 0))
-    if described and len(empty):
+    moved = np.flatnonzero(beams["source"] == INFERRED).tolist() if described else []
+    empty = np.array([event for event in moved if primaries.offsets[event] == primaries.offsets[event + 1]], np.int64)
+    if len(empty):
         beams[empty] = beam_spot_of(described)
         linearise_at_beam(rows, offsets, field, beams, sigma, empty, tracks)
         beams["source"][empty] = DESCRIBED  # linearising has marked it as doubted again
