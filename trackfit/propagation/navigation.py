@@ -7,10 +7,9 @@ from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, largest, not_, where
 from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled
-from trackfit.detector.field import field_at
-from trackfit.detector.geometry import Geometry, first_above, margin, to_local
+from trackfit.detector.geometry import first_above, margin, to_local
 from trackfit.detector.layers import CYLINDER
-from trackfit.propagation.helix import Helix, arc_length, helix_of, moved
+from trackfit.propagation.helix import Helix, arc_length, moved
 from trackfit.propagation.state import State
 
 NO_LAYER = -1
@@ -26,40 +25,32 @@ class TransverseCircle(NamedTuple):
     rate: float  # the turn per mm of path
 
 
-@formula
-def next_layer(geometry: Geometry, state: State, current: int, limit: float, slack: float) -> tuple[int, float]:
-    """The first layer within `limit` mm and half a turn, and the path to it in the field at the state.
+class Search(NamedTuple):
+    """The track for which the next layer is sought."""
 
-    `current` is the layer that the track is leaving. A layer counts if the track passes within `slack` of its edge.
-    """
-    helix = helix_of(state, field_at(geometry.field, state.position))
-    return next_layer_on(geometry.layers, geometry.stack_starts, state, helix, current, limit, slack)
+    state: State
+    helix: Helix  # in the field at the state
+    current: int  # the layer that the track is leaving, or NO_LAYER
+    target: int  # a layer that it is known to reach, before which that stack's search ends; or NO_LAYER
+    slack: float  # a layer counts if the track passes within this many mm of its edge
 
 
 @routine
-def next_layer_on(
-    layers: Records,
-    starts: Ints,
-    state: State,
-    helix: Helix,
-    current: int,
-    limit: float,
-    slack: float,
-    target: int = NO_LAYER,
-) -> tuple[int, float]:
-    """`next_layer`, for a caller that has the state's helix at hand. A stack's search ends before a known `target`."""
+def next_layer(layers: Records, starts: Ints, search: Search, limit: float) -> tuple[int, float]:
+    """The first layer within `limit` mm and half a turn, and the path to it. `starts` are those of the stacks."""
+    helix = search.helix
     bend = scaled(helix.left, helix.rate * helix.sine)
     found, limit = broadcast(NO_LAYER, helix.rate), min(pi / max(abs(helix.rate), 1e-12), limit)
     n_stacks, stack = len(starts) - 1, 0
     # Start with the current stack. It most likely holds the answer, which then shortens the search in the others.
-    while stack < n_stacks and starts[stack + 1] <= largest(current):
+    while stack < n_stacks and starts[stack + 1] <= largest(search.current):
         stack += 1
     for _ in range(n_stacks):
         first, stop = starts[stack], starts[stack + 1]
         if layers[first].kind == CYLINDER:
-            layer, limit = _next_cylinder(layers, first, stop, current, target, state, helix, bend, limit, slack)
+            layer, limit = _next_cylinder(layers, first, stop, search, bend, limit)
         else:
-            layer, limit = _next_plane(layers, first, stop, current, target, state, helix, bend, limit, slack)
+            layer, limit = _next_plane(layers, first, stop, search, bend, limit)
         found = where(layer != NO_LAYER, layer, found)
         stack = stack + 1 if stack + 1 < n_stacks else 0
     return found, limit
@@ -67,17 +58,9 @@ def next_layer_on(
 
 @formula
 def _next_cylinder(
-    layers: Records,
-    first: int,
-    stop: int,
-    current: int,
-    target: int,
-    state: State,
-    helix: Helix,
-    bend: Vec,
-    limit: float,
-    slack: float,
+    layers: Records, first: int, stop: int, search: Search, bend: Vec, limit: float
 ) -> tuple[int, float]:
+    state, helix, current, target, slack = search
     circle = transverse_circle(layers[first], state, bend)
     stride = where(circle.outward >= 0.0, 1, -1)
     index = _first_ahead(layers, first, stop, current, sqrt(circle.radius_squared), stride)
@@ -98,18 +81,8 @@ def _next_cylinder(
 
 
 @formula
-def _next_plane(
-    layers: Records,
-    first: int,
-    stop: int,
-    current: int,
-    target: int,
-    state: State,
-    helix: Helix,
-    bend: Vec,
-    limit: float,
-    slack: float,
-) -> tuple[int, float]:
+def _next_plane(layers: Records, first: int, stop: int, search: Search, bend: Vec, limit: float) -> tuple[int, float]:
+    state, helix, current, target, slack = search
     normal = load(layers[first].axis)
     level, slope, bending = dot(normal, state.position), dot(normal, state.direction), dot(normal, bend)
     stride = where(slope >= 0.0, 1, -1)

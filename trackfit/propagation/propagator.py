@@ -13,7 +13,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.helix import Helix, helix_of
 from trackfit.propagation.material_effects import cross_material
-from trackfit.propagation.navigation import NO_LAYER, next_layer_on
+from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
 from trackfit.propagation.state import Matrix5, State, diagonal, symmetric, transformed
 from trackfit.propagation.transport import transport_on
 
@@ -67,9 +67,8 @@ def step_to_next_layer(
     """
     layer, path = broadcast(NO_LAYER, limit), limit
     if any_of(limit > 0.0):
-        layer, path = next_layer_on(
-            geometry.layers, geometry.stack_starts, track.state, helix, track.layer, limit, slack, target
-        )
+        search = Search(track.state, helix, track.layer, target, slack)
+        layer, path = next_layer(geometry.layers, geometry.stack_starts, search, limit)
     meets_layer = layer != NO_LAYER
     layer, path = where(meets_layer, (layer, path), (track.layer, path_if_none))
     state, jacobian = transport_on(geometry.field, track.state, track.field, helix, path)

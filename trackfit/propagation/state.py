@@ -156,15 +156,7 @@ def added(a: Matrix5, b: Matrix5) -> Matrix5:
 @formula
 def widened(covariance: Matrix5, slope_variance: float, qop_variance: float) -> Matrix5:
     """The covariance after scattering and straggling, which add these variances."""
-    return symmetric(
-        covariance.u,
-        covariance.v,
-        Vector5(
-            0.0, 0.0, covariance.slope_u.slope_u + slope_variance, covariance.slope_u.slope_v, covariance.slope_u.qop
-        ),
-        Vector5(0.0, 0.0, 0.0, covariance.slope_v.slope_v + slope_variance, covariance.slope_v.qop),
-        Vector5(0.0, 0.0, 0.0, 0.0, covariance.qop.qop + qop_variance),
-    )
+    return added(covariance, diagonal(0.0, 0.0, slope_variance, slope_variance, qop_variance))
 
 
 @formula

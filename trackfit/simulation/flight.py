@@ -10,11 +10,12 @@ from trackfit.core.maths.vectors import load, norm, scaled
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.propagation.navigation import NO_LAYER, next_layer
+from trackfit.propagation.helix import helix_of
+from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
 from trackfit.propagation.perigee import move_to_perigee, perigee_parameters
 from trackfit.propagation.state import State, Vector5, diagonal, state_at, store_vector5
 from trackfit.simulation.ionisation import SimulatedGas, cross_gas, step_in_gas
-from trackfit.simulation.response import HIT, Recorder, cross_layer
+from trackfit.simulation.response import HIT, Recorder, pass_layer
 from trackfit.simulation.stepper import advance, onto_surface, safe_step
 from trackfit.simulation.world import World, locate_in_world
 
@@ -98,7 +99,8 @@ def _follow(
             step = min(step, step_in_gas(gas, recorder.particle, state))
         path = step
         if len(geometry.layers):
-            layer, path = next_layer(geometry, state, layer, LOOK_AHEAD * step, 0.0)
+            search = Search(state, helix_of(state, field), layer, NO_LAYER, 0.0)
+            layer, path = next_layer(geometry.layers, geometry.stack_starts, search, LOOK_AHEAD * step)
         path = step if layer == NO_LAYER else path
 
         if gas is not None:
@@ -112,6 +114,6 @@ def _follow(
         if layer != NO_LAYER:
             state, is_reached = onto_surface(geometry.field, geometry.layers[layer], state, 0.0)
             if is_reached:
-                state, is_moving = cross_layer(geometry.field, geometry.layers, layer, state, particle, recorder)
+                state, is_moving = pass_layer(geometry.field, geometry.layers, layer, state, particle, recorder)
                 if not is_moving:
                     return

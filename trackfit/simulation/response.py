@@ -40,7 +40,7 @@ def record_hit(recorder: Recorder, position: Vec, layer: int, charge: float) -> 
 
 
 @routine
-def cross_layer(
+def pass_layer(
     field: Field, layers: Records, index: int, state: State, particle: Record, recorder: Recorder
 ) -> tuple[State, bool]:
     """Take a state on a layer's surface through its sensors and support. Also says whether it still moves."""

@@ -47,12 +47,12 @@ def _chain(setup: Record, room: Floats, length: int) -> tuple[Vec, Vec, int]:
     Each hit in `room` is replaced by a link and its rank, which counts from the earliest hit. Returns the chain's
     two ends, and the number of hits before the earliest.
     """
-    longest = largest(length)
-    earliest = _take_earliest(setup, room, longest)
+    longest, nowhere = largest(length), broadcast(NO_HIT.position, length)
+    earliest = _take_next(setup, nowhere, nowhere, room, 0, longest)
     head, tail, n_before = earliest.position, earliest.position, broadcast(0, length)
     keep(room[0], (earliest.link, 0))
     for size in range(1, longest):
-        hit = _take_nearest(head, tail, room, size, longest)
+        hit = _take_next(setup, head, tail, room, size, longest)
         at_head = _squared_distance(hit.position, head) < _squared_distance(hit.position, tail)
         longer = where(at_head, (hit.position, tail, n_before + 1), (head, hit.position, n_before))
         head, tail, n_before = where(size < length, longer, (head, tail, n_before))
@@ -61,25 +61,15 @@ def _chain(setup: Record, room: Floats, length: int) -> tuple[Vec, Vec, int]:
 
 
 @formula
-def _take_earliest(setup: Record, room: Floats, stop: int) -> OrderedHit:
-    """Take out the earliest hit, and leave the others from place 1 on."""
-    best = recall(room[0], NO_HIT)
-    least = _progress(setup, best.position)
-    for place in range(1, stop):
+def _take_next(setup: Record, head: Vec, tail: Vec, room: Floats, size: int, stop: int) -> OrderedHit:
+    """Take out the hit nearest to an end of a chain of this size, or the earliest if it is empty. The rest move up."""
+    best, least = recall(room[size], NO_HIT), broadcast(inf, head.x)
+    for place in range(size, stop):
         hit = recall(room[place], NO_HIT)
-        progress = where(hit.position.x < inf, _progress(setup, hit.position), inf)
-        best, least, other = where(progress < least, (hit, progress, best), (best, least, hit))
-        keep(room[place], other)
-    return best
-
-
-@formula
-def _take_nearest(head: Vec, tail: Vec, room: Floats, first: int, stop: int) -> OrderedHit:
-    """Take out the hit from `first` on that is nearest to an end of the chain, and leave the others after `first`."""
-    best, least = recall(room[first], NO_HIT), broadcast(inf, head.x)
-    for place in range(first, stop):
-        hit = recall(room[place], NO_HIT)
-        distance = min(_squared_distance(hit.position, head), _squared_distance(hit.position, tail))
+        if size == 0:
+            distance = where(hit.position.x < inf, _progress(setup, hit.position), inf)
+        else:
+            distance = min(_squared_distance(hit.position, head), _squared_distance(hit.position, tail))
         best, least, other = where(distance < least, (hit, distance, best), (best, least, hit))
         keep(room[place], other)
     return best

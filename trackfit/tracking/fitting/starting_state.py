@@ -43,13 +43,12 @@ def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[
     first, middle, last = _three_hits(geometry.field, bundle, row)
     span = minus(last.position, first.position)
     field = _mean_field(geometry.field, first.position, span)
-    has_middle = (
-        min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position))) > MIN_DISTANCE
-    )
+    clearance = min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position)))
+    has_middle = clearance > MIN_DISTANCE
     has_momentum = _is_bent(first, last, field)
     bend_at, bending = where(has_momentum & has_middle, (middle, field), (first, Vec(0.0, 0.0, 0.0)))
-    state, helix_covariance = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
-    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, helix_covariance.qop.qop)
+    state, rough = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
+    qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
 
     var_scattering = FIT.start_scatterings * bundle.length * _scattering_at(geometry, middle, unit(span), qop_squared)
     if geometry.field.grid.is_map:  # the true path is no helix
@@ -58,13 +57,9 @@ def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[
         first.errors.xx + first.errors.yy + first.errors.zz + last.errors.xx + last.errors.yy + last.errors.zz
     )
     var_position = var_hits + 1e-2 * var_scattering * dot(span, span)
-    var_qop = where(
-        has_momentum, min(FIT.start_inflation * helix_covariance.qop.qop + state.qop**2, UNKNOWN_QOP**2), 0.0
-    )
-    var_slope_u, var_slope_v = (
-        _inflated_slope(helix_covariance.slope_u.slope_u) + var_scattering,
-        _inflated_slope(helix_covariance.slope_v.slope_v) + var_scattering,
-    )
+    var_qop = where(has_momentum, min(FIT.start_inflation * rough.qop.qop + state.qop**2, UNKNOWN_QOP**2), 0.0)
+    var_slope_u = _inflated_slope(rough.slope_u.slope_u) + var_scattering
+    var_slope_v = _inflated_slope(rough.slope_v.slope_v) + var_scattering
     covariance = diagonal(var_position, var_position, var_slope_u, var_slope_v, var_qop)
 
     start = reversed_state(state), covariance, qop_squared, has_momentum, has_middle | not_(has_momentum)
