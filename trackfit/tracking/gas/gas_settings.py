@@ -5,6 +5,7 @@ change. Lengths are in steps or spacings, so that they carry over to other detec
 freedom: a good hit exceeds 9 once in 90 times, 13 once in 700, and 25 once in 270,000.
 """
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,9 +113,11 @@ THICK = Settings(
     trusts_chi2=False,
     group_gap_factor=1.0,  # the cloud's own fringe can lead the follower astray
 )
-FIELDS = np.dtype(list(Settings.__annotations__.items()), align=True)
+# Python reads these properties many times faster than the attributes of numpy's own records.
+_Record = type("_Record", (np.void,), {name: property(itemgetter(name)) for name in Settings._fields})
+RECORD = np.dtype((_Record, np.dtype(list(Settings.__annotations__.items()), align=True)))
 
 
 def as_record(settings: Settings) -> Any:
     """The same fields as one record, which kernels take by reference. No change of a value compiles them again."""
-    return np.rec.array([tuple(settings)], FIELDS)[0]
+    return np.array([tuple(settings)], RECORD)[0]

@@ -28,6 +28,8 @@ def cut_at_gaps(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
     starts, sizes = starts[sizes >= settings.min_piece_knots], sizes[sizes >= settings.min_piece_knots]
     owners, firsts, stops = owners[starts], places[starts], places[starts + sizes - 1] + 1
     left = np.flatnonzero(owners[1:] == owners[:-1])
+    if not len(left):
+        return spirals
     both = np.column_stack([left, left + 1]).ravel()
     _, is_one = fit_pairs(volume, settings, _stretches(spirals, owners[both], firsts[both], stops[both]))
     left = left[~is_one]

@@ -30,6 +30,8 @@ def join_pieces(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
     others = mismatches[ends ^ 1]
     partners[(mismatches > others) | ((mismatches == others) & (ends % 2 == 1))] = NO_PARTNER
     ends = ends[(partners > ends) & (partners[partners] == ends)]
+    if not len(ends):
+        return spirals
 
     # The first of a pair runs toward the gap and the second away from it, so their knots form one chain.
     pieces = np.column_stack([ends, partners[ends]]).ravel()
