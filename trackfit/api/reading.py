@@ -9,7 +9,7 @@ import awkward as ak
 from trackfit.core.errors import TrackfitError
 from trackfit.io.events.catalogue import EventRange, catalogue_files
 from trackfit.io.events.chunks import Chunk, make_chunks, read_chunk
-from trackfit.io.events.memory import NO_Z, array_chunk, arrays_of, hits_to_awkward
+from trackfit.io.events.memory import NO_Z, hits_to_awkward, read_arrays
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.request import INFER, Choices, Header, Request
 
@@ -53,8 +53,7 @@ def read_hits(
         return _as_array(chunk, chunk.parts[-1].catalogue.file > 0)
     if tree or events is not None or request.describes_text:
         raise TrackfitError("tree, events, sep, decimal and header apply to files. Slice hits that are in memory.")
-    chunk = array_chunk(*arrays_of(files, request.columns), request)
-    return hits_to_awkward(chunk.load_with_origins(several_files=False))
+    return hits_to_awkward(read_arrays(files, request))
 
 
 def iterate(

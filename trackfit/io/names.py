@@ -64,21 +64,21 @@ def describe_set(found: Sequence[str]) -> str:
     return f"{found[0][:place]}{{{','.join(name[place] for name in found)}}}{found[0][place + 1 :]}"
 
 
-def find_columns(names: Sequence[str], choices: Choices, where: str, rows: bool, padded: bool) -> dict[str, str]:
-    """The input's column for each quantity that it has. `where` names the input in errors.
-
-    rows: each entry is one hit. padded: some columns are arrays of fixed size, which another may count.
-    """
+def find_chosen(names: Sequence[str], choices: Choices, where: str) -> dict[str, str]:
+    """The input's columns for the positions, and for all that the user chose. `where` names the input in errors."""
     chosen = {key: find_name(name, names, where) for key, name in choices.items() if name is not None}
-    found = _find_positions(names, chosen, choices, where) | chosen
+    return _find_positions(names, chosen, choices, where) | chosen
+
+
+def find_others(
+    keys: Sequence[str], names: Sequence[str], found: dict[str, str], where: str, rows: bool
+) -> dict[str, str]:
+    """`found`, with the columns that have a usual name for one of these keys. `rows` says that each entry is a hit."""
     stem = squeeze(prefix_of([found[axis] for axis in AXES if axis in found]))
-    for key, (_, patterns) in QUANTITIES.items():
-        if key in choices or key in AXES or (key == "n_hits" and not padded):
-            continue
-        patterns += _OTHER_EVENT_NAMES if rows and key == "event" else ()
-        patterns = (f"n(um)?{stem}s?(hits?)?", *patterns) if key == "n_hits" and stem else patterns
-        if name := _find_alias(key, patterns, names, stem, found, where):
-            found[key] = name
+    more = {"event": _OTHER_EVENT_NAMES if rows else (), "n_hits": (f"n(um)?{stem}s?(hits?)?",)}
+    for key in keys:
+        if name := _find_alias(key, QUANTITIES[key].patterns + more.get(key, ()), names, stem, found, where):
+            found = found | {key: name}
     return found
 
 

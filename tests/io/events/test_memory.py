@@ -3,6 +3,7 @@
 import awkward as ak
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import trackfit as tf
@@ -22,6 +23,7 @@ ONE_EVENT = {
     "structured": np.rec.fromarrays(POINTS.T, names="X,Y,Z"),
     "dict": COLUMNS,
     "frame": pd.DataFrame(COLUMNS).assign(volume="World"),
+    "polars frame": pl.DataFrame(COLUMNS),
     "frame with no names": pd.DataFrame(POINTS),
     "frame in cm": pd.DataFrame(POINTS / 10, columns=[f"{axis} [cm]" for axis in "xyz"]),
     "awkward records": ak.zip(COLUMNS),
@@ -41,6 +43,7 @@ THREE_EVENTS = {
     "list of arrays": [POINTS[:2], POINTS[:0], POINTS[2:]],
     "list of lists": [POINTS[:2].tolist(), [], POINTS[2:].tolist()],
     "list of frames": [pd.DataFrame(COLUMNS)[rows] for rows in (slice(2), slice(0), slice(2, 5))],
+    "list of tables": [{"x": [0, 3], "y": [1, 4], "z": [2, 5], "sigma": 1}, [], pd.DataFrame(COLUMNS)[2:]],
     "awkward points": ak.unflatten(POINTS, COUNTS),
     "table": Table(np.arange(3), np.array([0, 2, 2, 5]), COLUMNS),
 }
@@ -73,6 +76,11 @@ def test_a_frame_is_grouped_by_its_events_and_keeps_what_reconstruction_uses():
     assert table["layer_id"].dtype == np.int64
 
 
+def test_lists_beside_rows_do_not_hide_the_event_numbers():
+    frame = pd.DataFrame(COLUMNS).assign(trigger=[[1, 2]] * 5, MCEventNumber=[4, 4, 6, 6, 6])
+    assert as_hit_table(frame).counts.tolist() == [2, 3]
+
+
 def test_columns_and_units_can_be_named():
     hits = tf.read_hits(np.column_stack([[3, 3, 4, 4, 4], POINTS]), columns={"event": 0, "x": 1, "y": 2, "z": 3})
     assert hits.x.tolist() == [[0, 3], [6, 9, 12]]
@@ -102,6 +110,7 @@ def test_joined_arrays_get_distinct_numbers():
         (COLUMNS | {"y": [1.0]}, "5 entries, but y has 1"),
         (np.zeros((3, 5)), r"n x 3 or n x 2 array.*\(3, 5\)"),
         ({"u": [1], "v": [2]}, 'no column "x"'),
+        (np.pad([POINTS] * 2, [(0, 0), (0, 1), (0, 0)]), "event 0, row 5: x, y and z are all 0"),
         (None, "not NoneType"),
     ],
 )

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 
+import awkward as ak
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -16,6 +17,7 @@ ROWS = {"event": [0, 0, 1]} | {axis: [1.5 + shift, 2.5, 3.5] for shift, axis in 
 WRITERS = {
     "arrow": lambda path: pq.write_table(pa.table(LISTS), path, row_group_size=2),
     "a missing list": lambda path: pq.write_table(pa.table({k: [v[0], None, v[2]] for k, v in LISTS.items()}), path),
+    "awkward": lambda path: ak.to_parquet(ak.zip(LISTS), path),
     "pandas": lambda path: pd.DataFrame(LISTS).to_parquet(path),
     "polars": lambda path: pl.DataFrame(LISTS).write_parquet(path),
 }

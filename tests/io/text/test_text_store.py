@@ -33,6 +33,8 @@ LAYOUTS = {
     "spaces after commas": PLAIN.replace(",", ", "),
     "spaces after commas, with other points": "event, min_x, min_y, min_z, x, y, z\n"
     + re.sub(r"(?m)^(\d),", r"\1,-9,-9,-9,", BODY).replace(",", ", "),
+    "a rule below the header": PLAIN.replace("z\n", "z\n-----------\n"),
+    "dashes for units": PLAIN.replace("z\n", "z\n-,-,-,-\n"),
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
     "no last newline": PLAIN.rstrip(),

@@ -14,7 +14,16 @@ from trackfit.core.errors import TrackfitError
 from trackfit.io.events.hit_columns import Columns, Locate, clean_columns, length_scales, whole_numbers
 from trackfit.io.formats.containers import Shape
 from trackfit.io.formats.store import Batch, Store
-from trackfit.io.names import describe_set, find_columns, find_name, is_truth, position_sets, prefix_of, split_unit
+from trackfit.io.names import (
+    describe_set,
+    find_chosen,
+    find_name,
+    find_others,
+    is_truth,
+    position_sets,
+    prefix_of,
+    split_unit,
+)
 from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
 from trackfit.io.request import Choices, Request
 
@@ -83,7 +92,7 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
     found = {
         key: name
         for key, name in recognised.items()
-        if key in AXES or key in choices or _belongs(key, name, store, store.shapes[position], sizes)
+        if key in AXES or key in choices or _belongs(key, name, store, sizes)
     }
     prefix = prefix_of([found[axis] for axis in AXES if axis in found]) if shared_keys else ""
     for pattern in request.keep:
@@ -91,11 +100,7 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
         for name in own or [find_name(pattern, list(store.shapes), store.where)]:
             is_named = not own or name in (pattern, prefix + pattern)
             is_own = name.startswith(prefix) or store.shapes[name] is Shape.VALUE
-            if (
-                name not in found.values()
-                and is_own
-                and (is_named or _belongs("", name, store, store.shapes[position], sizes))
-            ):
+            if name not in found.values() and is_own and (is_named or _belongs("", name, store, sizes)):
                 key = (split_unit(name)[0] if name.endswith(("]", ")")) else name).removeprefix(prefix)
                 found[f"input_{key}" if key in RESERVED or key in found else key] = name
     may_be_padded = store.shapes[position] is Shape.ARRAY and "n_hits" not in (*found, *choices)
@@ -114,8 +119,12 @@ def _recognise(shapes: tuple, chosen: tuple, units: str | None, where: str) -> t
     if is_open and position_sets(lists):  # beside lists, one point for an entry is a vertex or a beam spot
         while single := position_sets([name for name in names if name not in lists]):
             names = [name for name in names if not any(name in found for found in single)]
-    found = find_columns(names, choices, where, not lists, any(shape is Shape.ARRAY for _, shape in shapes))
+    found = find_chosen(names, choices, where)
     positions = [found[axis] for axis in AXES if axis in found]
+    shape = dict(shapes)[positions[0]]
+    keys = [key for key in QUANTITIES if key not in (*AXES, *choices) and (key != "n_hits" or shape is Shape.ARRAY)]
+    candidates = [name for name in names if shape is not Shape.VALUE or name not in lists]
+    found = find_others(keys, candidates, found, where, rows=shape is Shape.VALUE)
     if is_open and is_truth(positions) and (measured := [name for name in names if _MEASURED.match(name)]):
         raise TrackfitError(
             f"{where} has measurements such as {measured[0]}, but its only positions, {describe_set(positions)}, are "
@@ -125,19 +134,17 @@ def _recognise(shapes: tuple, chosen: tuple, units: str | None, where: str) -> t
     return found, length_scales(found, units, where)
 
 
-def _belongs(key: str, name: str, store: Store, hits_shape: Shape, sizes: Ints | None) -> bool:
+def _belongs(key: str, name: str, store: Store, sizes: Ints | None) -> bool:
     """A column with a promising name may be something else, as the charges of tracks or the name of a volume are."""
     is_list = store.shapes[name] is not Shape.VALUE
-    if key in EVENT_KEYS or (is_list and sizes is None):
-        return sizes is not None or not is_list
-    if key == "n_hits":
-        return hits_shape is Shape.ARRAY and not is_list
-    values, counts = store.sample(name)
-    if key and not is_list and sizes is not None and key != "sigma":
+    if key in (*EVENT_KEYS, "n_hits"):
+        return key != "n_hits" or not is_list
+    if key and not is_list and sizes is not None and (name != key or key == "hit_id"):
         return False
+    values, counts = store.sample(name)
     if key and not _holds_numbers(values):
         return False
-    return counts is None or counts is sizes or np.array_equal(counts, sizes)  # type: ignore[arg-type]
+    return counts is None or (sizes is not None and np.array_equal(counts, sizes))
 
 
 def _holds_numbers(values: NDArray[Any]) -> bool:

@@ -109,8 +109,8 @@ class HitSource:
 
     def read(self, start: int, stop: int) -> Columns:
         """The cleaned columns of these entries' hits."""
-        names = [name for name in self.names if name not in self.keys.values()] if self.keys else self.names
-        return self.hits(self.entries.read(names, start, stop), start)
+        names = [name for each in self.collections for key, name in each.found.items() if key not in EVENT_KEYS]
+        return self.hits(self.entries.read(list(dict.fromkeys(names)), start, stop), start)
 
     def hits(self, batch: Batch, start: int) -> Columns:
         parts = [collection.hits(batch, self.store, start) for collection in self.collections]
@@ -139,7 +139,9 @@ class HitSource:
             hits = sum(collection.counts(batch, self.store, start) for collection in self.collections)  # type: ignore[misc]
             known = self.known_events if self.known_events is not None and len(self.known_events) == entries else places
             return Stretches(numbers.get("event", known), numbers.get("run", 0 * places), hits, places)  # type: ignore[arg-type]
-        if not numbers:  # all is one event, even if it has no hits
+        if not numbers or (
+            not entries and not isinstance(self.store, FileStore)
+        ):  # all is one event, even if it has no hits
             return Stretches(*np.array([[self._number_in_name()], [0], [entries], [start]]))
         if "event" not in numbers:
             numbers["event"] = np.full(entries, self._number_in_name())

@@ -1,6 +1,6 @@
 """Hits in memory: from arrays to a table by the way that files take, and back to an awkward array."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,12 +11,12 @@ import numpy as np
 from trackfit.core.table import Table
 from trackfit.io.events.catalogue import survey, tell_of_truth
 from trackfit.io.events.chunks import Chunk, make_parts, read_chunk
-from trackfit.io.events.hit_columns import clean_columns
+from trackfit.io.events.hit_columns import are_distinct, clean_columns
 from trackfit.io.events.hit_source import HitSource
 from trackfit.io.formats.array_store import ArrayStore, hit_arrays
 from trackfit.io.formats.containers import Column, as_column, named_arrays
 from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
-from trackfit.io.request import Choices, Request
+from trackfit.io.request import Request
 
 WHERE = "The array of hits"
 ROW = "place in the input"
@@ -25,7 +25,6 @@ ALL_EVENTS = "@trackfit.events"  # an event with no hits has no row to hold its 
 KEPT = "@trackfit.kept"  # the names of the columns that are carried along
 NO_Z = "@trackfit.no_z"  # the name of the file that had none
 AS_IT_IS = Request()
-NO_NUMBER = np.zeros(1, np.int64)
 PLAIN_NAMES = QUANTITIES.keys() - {"run", "n_hits"}
 
 
@@ -35,31 +34,42 @@ def as_hit_table(hits: Any, keep: str | Sequence[str] = (), with_rows: bool = Fa
     with_rows: add the column ROW, for rows that may be put in another order.
     """
     request = Request(keep=keep) if keep else AS_IT_IS
-    if isinstance(hits, str | PathLike):
-        return read_chunk(hits, request).load()
-    arrays, notes = arrays_of(hits, {})
-    plain = None if keep or with_rows or isinstance(hits, Table) else _one_plain_event(arrays)
-    return plain or array_chunk(arrays, notes, request, with_rows).load()
+    return (
+        read_chunk(hits, request).load() if isinstance(hits, str | PathLike) else read_arrays(hits, request, with_rows)
+    )
 
 
-def arrays_of(hits: Any, choices: Choices) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    """The hits' columns, and what they remember."""
-    if not isinstance(hits, Table):
-        return hit_arrays(hits, choices), hits.attrs if isinstance(hits, ak.Array) else {}
-    arrays = {name: Column(values, hits.counts) for name, values in hits.columns.items() if name not in EVENT_KEYS}
-    return arrays, {ALL_EVENTS: hits.events}
-
-
-def array_chunk(arrays: dict[str, Any], notes: Mapping[str, Any], request: Request, with_rows: bool = False) -> Chunk:
+def read_arrays(hits: Any, request: Request, with_rows: bool = False) -> Table:
+    if isinstance(hits, list | tuple) and named_arrays(next(filter(_is_filled, hits), None)):
+        return _joined([read_arrays(part, request) for part in hits])
+    if isinstance(hits, Table):
+        arrays = {name: Column(values, hits.counts) for name, values in hits.columns.items() if name not in EVENT_KEYS}
+        notes: Any = {ALL_EVENTS: hits.events}
+    else:
+        arrays, notes = hit_arrays(hits, request.columns), hits.attrs if isinstance(hits, ak.Array) else {}
+        if request is AS_IT_IS and (table := _one_plain_event(arrays)):
+            return table
     store = ArrayStore(arrays, WHERE)
     source = HitSource(store, request, notes.get(ALL_EVENTS))
     if with_rows and not source.has_lists:
         store.add(ROW, np.arange(store.entries))
     source.carry([name for name in (*notes.get(KEPT, ()), ROW) if name in store.shapes])
-    if source.found.get("x") != "x":
-        tell_of_truth(source)
+    tell_of_truth(source)
     catalogue = survey(source)
-    return Chunk(list(make_parts(catalogue, [0, len(catalogue)])))
+    return Chunk(list(make_parts(catalogue, [0, len(catalogue)]))).load_with_origins(several_files=False)
+
+
+def _is_filled(item: Any) -> bool:
+    return not isinstance(item, list | tuple) or len(item) > 0
+
+
+def _joined(tables: list[Table]) -> Table:
+    """The columns that all have. Events are counted from 0 if their own numbers repeat."""
+    filled = [table for table in tables if table.offsets[-1]] or tables
+    shared = {key: values[:0] for key, values in filled[0].columns.items() if all(key in table for table in filled)}
+    parts = [replace(table, columns={key: table.columns.get(key, shared[key]) for key in shared}) for table in tables]
+    table = Table.concatenate(parts)
+    return table if are_distinct(table.events) else replace(table, events=np.arange(len(table)))
 
 
 def _one_plain_event(arrays: dict[str, Any]) -> Table | None:
@@ -71,10 +81,11 @@ def _one_plain_event(arrays: dict[str, Any]) -> Table | None:
         raw[key], counts = as_column(array)
         if raw[key].dtype.kind not in "if" or (counts is not None and len(counts) != 1):
             return None
-    rows, events = raw["x"].size, raw.pop("event", NO_NUMBER)
+    rows = raw["x"].size
     if not rows or any(values.shape != (rows,) for values in raw.values()):
         return None
-    if events.dtype != np.int64 or events.ndim != 1 or np.count_nonzero(events != events[0]):
+    events = raw.pop("event") if "event" in raw else np.zeros(1, np.int64)
+    if events.dtype != np.int64 or np.count_nonzero(events != events[0]):
         return None
     columns = clean_columns(raw, {}, lambda row: f"{WHERE}, row {row}")
     columns.setdefault("hit_id", np.arange(rows))

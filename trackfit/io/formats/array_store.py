@@ -45,13 +45,9 @@ class ArrayStore(Store):
 
 
 def hit_arrays(hits: Any, choices: Choices) -> dict[str, Any]:
-    """The columns of a table of hits, of an array of points, or of a list with either for each event."""
+    """The columns of a table of hits, or of points: one event's, or a list of them for each event."""
     if (named := named_arrays(hits)) is not None:
         return named
-    if isinstance(hits, list | tuple) and any(named_arrays(event) for event in hits[:1]):
-        events = [hit_arrays(event, choices) for event in hits]
-        names = [name for name in events[0] if all(name in event for event in events)]
-        return {name: _as_lists([as_column(event[name]) for event in events]) for name in names}
     try:
         if isinstance(hits, list | tuple) and hits and not any(map(np.size, hits)):  # events with no hits
             hits = np.empty((len(hits), 0, len(AXES)))
@@ -69,14 +65,9 @@ def hit_arrays(hits: Any, choices: Choices) -> dict[str, Any]:
             'Wider arrays need columns={"x": 0, "y": 1, "z": 2} or the like.'
         )
     names = list(map(str, range(points.shape[1]))) if by_place else list(AXES)
+    if isinstance(hits, np.ndarray) and hits.ndim == 3:  # these keep their fixed size, as they may be padded
+        return dict(zip(names, np.moveaxis(hits, 2, 0), strict=False))
     return {name: Column(values, counts) for name, values in zip(names, points.T, strict=False)}
-
-
-def _as_lists(events: list[Column]) -> Column:
-    """Each item is one event, unless it has a list for each of several."""
-    return Column.join(
-        [Column(values, np.array([values.size]) if counts is None else counts) for values, counts in events]
-    )
 
 
 def _part(column: Column, start: int, stop: int) -> Column:

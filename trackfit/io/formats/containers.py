@@ -61,6 +61,8 @@ def named_arrays(table: Any) -> dict[str, Any] | None:
         levels = {"event" if name == "entry" else name: name for name in table.index.names if isinstance(name, str)}
         index = {key: table.index.get_level_values(name).to_numpy() for key, name in levels.items()}
         return index | {str(name): column.to_numpy() for name, column in table.items()}
+    if hasattr(table, "get_columns"):  # polars
+        return {column.name: column.to_numpy() for column in table.get_columns()}
     if not isinstance(table, Mapping):
         return None
     arrays: dict[str, Any] = {}

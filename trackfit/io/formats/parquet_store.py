@@ -27,15 +27,19 @@ class ParquetStore(FileStore):
                 leaves += leaf_columns(ak.from_arrow_schema(pa.schema([(field.name, kind)])))
         self.shapes = {name: shape for name, _, shape in leaves}
         self._fields = {name: fields for name, fields, _ in leaves}
-        paths = [column.path for column in file.schema]
-        return file, {path.replace(".list.element", "").replace(".list.item", ""): path for path in paths}, Lock()
+        paths = [column.path for column in file.schema]  # as Parquet has them, with a level for each list
+        return (
+            file,
+            {path.replace(".list.element", "").replace(".list.item", "").strip("."): path for path in paths},
+            Lock(),
+        )
 
     def edges(self, name: str) -> Ints:
         return self._edges
 
     def load(self, names: Sequence[str], start: int, stop: int) -> Batch:
         (file, paths, lock), (name,) = self.file, names
-        path = ".".join(key for key in self._fields[name] if isinstance(key, str))
+        path = ".".join(key for key in self._fields[name] if isinstance(key, str)).strip(".")
         with lock:
             groups = range(*self._edges.searchsorted([start, stop]))
             rows = file.read_row_groups(groups, [paths.get(path, path)], use_threads=False)

@@ -96,7 +96,8 @@ class _OpenFiles:
         handler = {"": uproot.MultithreadedFileSource, "http": uproot.HTTPSource, "https": uproot.HTTPSource}.get(
             scheme
         )
-        options = {"handler": handler, "use_threads": bool(scheme), "minimal_ttree_metadata": False}
+        # uproot's one thread for the file keeps ours from moving each other's place in it.
+        options = {"handler": handler, "use_threads": True, "minimal_ttree_metadata": False}
         if not scheme and (size := posixpath.getsize(path)) < HEADER_BYTES:
             raise EOFError(f"it has {size} bytes")
         file = uproot.ReadOnlyFile(path, array_cache=None, **options)

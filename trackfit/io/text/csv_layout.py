@@ -74,10 +74,10 @@ def find_layout(lines: list[str], request: Request, where: str) -> tuple[Layout,
         header_line, names = _find_header(lines[:first_line], separator, width)
         first_line += header_line is None and _is_numbered_header(rows, first_line)
     if header_line is not None:  # what follows a header is data, even if it is faulty
-        first_line = header_line + 1
-        below = next((place for place in rows if place > header_line), None)
-        if below is not None and all(_UNIT_CELL.fullmatch(cell) for cell in rows[below]):
-            names, first_line = _with_units(names, rows[below]), below + 1
+        below = [place for place in rows if place > header_line]
+        if below and all(_UNIT_CELL.fullmatch(cell) for cell in rows[below[0]]):
+            names = _with_units(names, rows[below.pop(0)])
+        first_line = header_line + 1 if lists else below[0] if below else len(lines)
     data = [row for place, row in rows.items() if place >= first_line][:SAMPLE_ROWS]
     if not names and not data:
         raise TrackfitError(f"{where} holds no table: it has neither a header nor rows of numbers. Check the file.")

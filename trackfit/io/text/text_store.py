@@ -32,11 +32,11 @@ FEW_ROWS = 12
 
 
 class TextStore(FileStore):
-    SIGNATURE = "text", b""
     is_text = True
 
     def __init__(self, name: str, request: Request) -> None:
         self.is_sequential = name.lower().endswith(".gz")
+        self.SIGNATURE = ("gzip", b"\x1f\x8b") if self.is_sequential else ("text", b"")
         super().__init__(name, request)
         with explain_read_errors(name), self._bytes() as file:
             head = file.read(HEAD_BYTES)
