@@ -18,6 +18,7 @@ from trackfit.io.quantities import AXES
 
 Fields = tuple[str | int, ...]  # names of members, and at the end perhaps a place in a C array
 
+MASKED = "An array has masked or missing values. Select the rows that you want, as in hits[keep]."
 # pos[3] is one point, but x_pos[3] is the x of three.
 _POINT = re.compile(r"((?<![xyz])(?<![xyz]_)(pos|position|xyz|point|coord)|^hit)s?$", re.IGNORECASE)
 
@@ -91,7 +92,7 @@ def as_column(values: Any, row_depth: int = 0) -> Column:
     if isinstance(values, ak.Array | ak.contents.Content):
         return _flatten(ak.to_layout(values), row_depth)
     if type(values) is not np.ndarray and np.ma.is_masked(values):  # numpy would drop the mask in silence
-        raise TrackfitError("An array has masked values. Select the rows that you want, as in hits[keep].")
+        raise TrackfitError(MASKED)
     if not isinstance(values, np.ndarray) or values.dtype == object:
         if shape_of(values) is Shape.LIST and len({len(item) for item in values}) > 1:
             lists = [as_column(item, row_depth).values for item in values]
@@ -145,6 +146,8 @@ def _members(layout: Any) -> dict[str, Any]:
         return {
             name: Column(part.data[rows], counts) for name, part in zip(records.fields, records.contents, strict=True)
         }
+    if layout.is_list and layout.content.is_option and ak.any(ak.is_none(layout, axis=1)):
+        raise TrackfitError(MASKED)
     return {name: select(layout, fields) for name, fields, _ in leaf_columns(layout.form)}
 
 
