@@ -18,6 +18,18 @@ def in_beam_sigmas(setup: Record, a: Vec) -> Vec:
 
 
 @formula
+def beam_variances(setup: Record, miss: float) -> Vec:
+    """Along x, y and z, for tracks that may also miss the beam by so many mm."""
+    sigma = load(setup.beam_sigma)
+    return Vec(sigma.x**2 + miss**2, sigma.y**2 + miss**2, sigma.z**2 + miss**2)
+
+
+@formula
+def variance_along(variances: Vec, direction: Vec) -> float:
+    return variances.x * direction.x**2 + variances.y * direction.y**2 + variances.z * direction.z**2
+
+
+@formula
 def approaches_beam(setup: Record, position: Vec, direction: Vec) -> bool:
     return dot(in_beam_sigmas(setup, minus(position, load(setup.beam_center))), in_beam_sigmas(setup, direction)) < 0.0
 

@@ -9,6 +9,7 @@ from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, lane_
 from trackfit.core.maths.vectors import Vec, dot, load, minus
 from trackfit.detector.geometry import Local, margin, mm_per_u
 from trackfit.engine.objective import plane_gain
+from trackfit.propagation.beam import beam_variances, variance_along
 from trackfit.propagation.helix import helix_jacobian, moved
 from trackfit.propagation.kalman import chi2_of, constrained, determinant, inverse, track_errors
 from trackfit.propagation.propagator import helix_ahead
@@ -77,13 +78,10 @@ def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Ch
 def _constrained_to_beam(setup: Record, branch: Branch, beam_miss: float) -> Branch:
     """The branch, given that its track meets the beam at the end of its path."""
     track, helix, path = branch.track, helix_ahead(branch.track), branch.limits.max_path
-    there, sigma = moved(helix, path), load(setup.beam_sigma)
-    variance = beam_miss**2 + branch.scattering.variance * path**2
-    variance += (sigma.x * there.u.x) ** 2 + (sigma.y * there.u.y) ** 2 + (sigma.z * there.u.z) ** 2
+    there, measures = moved(helix, path), helix_jacobian(helix, track.state, path).u
     miss = dot(minus(load(setup.beam_center), there.position), there.u)
-    state, covariance = constrained(
-        track.state, track.covariance, helix_jacobian(helix, track.state, path).u, miss, variance
-    )
+    variance = variance_along(beam_variances(setup, beam_miss), there.u) + branch.scattering.variance * path**2
+    state, covariance = constrained(track.state, track.covariance, measures, miss, variance)
     return with_estimate(branch, state, covariance, branch.scattering)
 
 

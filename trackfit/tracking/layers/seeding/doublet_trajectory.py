@@ -11,7 +11,7 @@ from trackfit.core.maths.vectors import Vec, across, cross, dot, load, minus, no
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.layers import CYLINDER
-from trackfit.propagation.beam import typical_qop_squared
+from trackfit.propagation.beam import beam_variances, typical_qop_squared, variance_along
 from trackfit.propagation.helix import Helix, moved_with, start_direction
 from trackfit.propagation.kalman import Covariance2
 from trackfit.propagation.material_effects import GRAZING
@@ -73,10 +73,9 @@ class Trajectory(NamedTuple):
 
 @formula
 def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
-    sigma, var_miss = load(setup.beam_sigma), cuts.beam_miss**2
     return Prior(
         load(setup.beam_center),
-        Vec(sigma.x**2 + var_miss, sigma.y**2 + var_miss, sigma.z**2 + var_miss),
+        beam_variances(setup, cuts.beam_miss),
         bending_axis(load(triple.field), Vec(1.0, 0.0, 0.0)),
         GEV_PER_TESLA_MM * norm(load(triple.field)),
         GEV_PER_TESLA_MM * triple.field_rms,
@@ -87,11 +86,6 @@ def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
         cuts.scattering * triple.var_inner * TUNING.inner_material,
         cuts.scattering * triple.var_middle,
     )
-
-
-@formula
-def variance_along(variances: Vec, direction: Vec) -> float:
-    return variances.x * direction.x**2 + variances.y * direction.y**2 + variances.z * direction.z**2
 
 
 @formula
