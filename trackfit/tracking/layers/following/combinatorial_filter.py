@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, fetch, lane_numbers, lane_of, push, where
-from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, shifted
+from trackfit.core.maths.vectors import ALMOST_ZERO, Vec
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, inverse, updated
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import EDGE_SLACK, PropagatedTrack, cross_layer, helix_ahead, step_to_next_layer
-from trackfit.propagation.state import Matrix5, State, widened
+from trackfit.propagation.state import Matrix5, widened
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.branches import BLANK, Branch, Limits, Scattering, Score, with_estimate
 from trackfit.tracking.layers.following.candidates import MAX_HITS, SEED_HITS, Workspace, append_filtered
@@ -74,10 +74,12 @@ def _step(work: Workspace, options: FilterOptions, branch: Branch, is_filled: bo
     bend = curvature(branch.track.state, branch.track.field)
     branch, choice = select_hit(work, branch, jacobian, bend, options.beam_miss, searches)
     takes = beats_hole(choice.gain, choice.hole_cost)
-    branch, lever = _updated(work, options, branch, choice.point, bend, takes)
+    branch = _updated(work, options, branch, choice.point, bend, takes)
     branch = _with_hit_or_hole(work, branch, choice, takes, searches)
     branch = _scattered(work.geometry, options, branch, where(searches, takes | choice.is_inside, meets_layer))
-    _add_overlaps(work, branch, choice.point, bend, lever, takes)
+    if any_of(takes & (work.geometry.layers[max(branch.track.layer, 0)].overlap > 0.0)):
+        var_slope = branch.track.covariance.slope_u.slope_u
+        add_overlaps(work, branch.slot, choice.point, helix_ahead(branch.track), var_slope, takes)
     return branch, meets_layer
 
 
@@ -104,17 +106,15 @@ def _may_give_a_hit(work: Workspace, options: FilterOptions, branch: Branch) -> 
 
 
 @formula
-def _updated(
-    work: Workspace, options: FilterOptions, branch: Branch, point: int, bend: Vec, takes: bool
-) -> tuple[Branch, float]:
-    """The Kalman update of the tracks that take their hit, and how far ahead of the state that hit lies."""
+def _updated(work: Workspace, options: FilterOptions, branch: Branch, point: int, bend: Vec, takes: bool) -> Branch:
+    """The Kalman update of the tracks that take their hit."""
     residual, errors = compare(work.grid.points[point], branch.track.state, branch.track.covariance, bend)
     weight, scale = inverse(errors), branch.scattering.scale
     state, covariance, _ = updated(branch.track.state, branch.track.covariance, residual, weight)
     if work.geometry.field.grid.peak == 0.0:  # with no field, only the residuals tell how soft a track is
         memory = TUNING.scattering_memory
         scale = max(scale * (memory + chi2_of(residual, weight)) / (memory + 2.0), options.scattering)
-    return where(takes, with_estimate(branch, state, covariance, Scattering(0.0, scale)), branch), residual.lever
+    return where(takes, with_estimate(branch, state, covariance, Scattering(0.0, scale)), branch)
 
 
 @formula
@@ -139,12 +139,3 @@ def _scattered(geometry: Geometry, options: FilterOptions, branch: Branch, cross
     track, variance = cross_layer(geometry, track, setup.mass, qop_squared, options.sense, share)
     covariance = widened(track.covariance, variance * (scale - 1.0), 0.0)
     return with_estimate(branch, track.state, covariance, Scattering(max(branch.scattering.variance, variance), scale))
-
-
-@formula
-def _add_overlaps(work: Workspace, branch: Branch, point: int, bend: Vec, lever: float, takes: bool) -> None:
-    state, covariance, _, layer = branch.track
-    wanted = takes & (work.geometry.layers[max(layer, 0)].overlap > 0.0)
-    if any_of(wanted):
-        at_hit = State(state.position, shifted(state.direction, bend, lever), state.u, state.qop)
-        add_overlaps(work, branch.slot, point, at_hit, bend, covariance.slope_u.slope_u, wanted)

@@ -1,10 +1,12 @@
 """Where sensors overlap, a track has a second hit on the same layer."""
 
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.jit.lanes import each, lane_of, largest
-from trackfit.core.maths.vectors import Vec, load
+from trackfit.core.jit.lanes import any_of, each, lane_of, largest
+from trackfit.core.maths.vectors import load
+from trackfit.detector.field import field_at
 from trackfit.detector.layers import NO_ID
 from trackfit.engine.objective import plane_gain
+from trackfit.propagation.helix import Helix, curvature, moved, path_to_point
 from trackfit.propagation.kalman import Covariance2, chi2_of, determinant, hit_errors, inverse, residual_of, summed
 from trackfit.propagation.material_effects import slant
 from trackfit.propagation.state import State
@@ -15,11 +17,15 @@ from trackfit.tracking.measurements import covariance_of
 
 
 @routine
-def add_overlaps(work: Workspace, slot: int, own: int, track: State, bend: Vec, var_slope: float, wanted: bool) -> None:
-    """Add such hits to the candidates of tracks that have just taken the points `own`."""
-    grid, point = work.grid, work.grid.points[own]
+def add_overlaps(work: Workspace, slot: int, own: int, helix: Helix, var_slope: float, wanted: bool) -> None:
+    """Add such hits to the candidates of tracks whose helix passes through the points `own`."""
+    grid, point, first_added = work.grid, work.grid.points[own], work.candidates[slot].count
     layer, bins = work.geometry.layers[point.layer], grid.layer_bins[point.layer]
-    first_added = work.candidates[slot].count
+    wanted &= layer.overlap > 0.0
+    if not any_of(wanted):
+        return
+    track = moved(helix, path_to_point(helix, load(point.position)))
+    bend = curvature(track, field_at(work.geometry.field, track.position))
     state = State(load(point.position), track.direction, track.u, track.qop)
     at_hit = hit_errors(state, covariance_of(point))
     widest = _errors_ahead(at_hit, var_slope, 1.5 * bins.depth * slant(layer, state))

@@ -6,9 +6,8 @@ from trackfit.core.arrays import Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, lane_numbers, where
 from trackfit.core.maths.vectors import load
-from trackfit.detector.field import field_at
 from trackfit.propagation.beam import path_to_beam
-from trackfit.propagation.helix import Helix, curvature, helix_of, moved, path_to_point
+from trackfit.propagation.helix import helix_of, path_to_point
 from trackfit.propagation.kalman import constrained
 from trackfit.propagation.material_effects import BACKWARD, FORWARD
 from trackfit.propagation.propagator import start_track
@@ -77,19 +76,9 @@ def _launch_leg(
         max_path, min_gain = -path_to_point(helix, load(points[seed.outer].position)), broadcast(-inf, wanted)
         state, covariance = reversed_state(state), reversed_covariance(covariance)
     else:
-        _add_overlaps_at(work, slot, last, helix, var_slope, wanted)
+        add_overlaps(work, slot, last, helix, var_slope, wanted)
     if leg == INWARD:
-        _add_overlaps_at(work, slot, seed.middle, helix, var_slope, wanted)
+        add_overlaps(work, slot, seed.middle, helix, var_slope, wanted)
         max_path = path_to_beam(setup, helix) if setup.has_beam else max_path
     track = start_track(work.geometry, state, covariance, points[last].layer)
     return launch(work, options, size, wanted, slot, track, Limits(max_path, min_gain))
-
-
-@routine
-def _add_overlaps_at(work: Workspace, slot: int, index: int, helix: Helix, var_slope: float, wanted: bool) -> None:
-    point = work.grid.points[index]
-    wanted &= work.geometry.layers[point.layer].overlap > 0.0
-    if any_of(wanted):
-        state = moved(helix, path_to_point(helix, load(point.position)))
-        bend = curvature(state, field_at(work.geometry.field, state.position))
-        add_overlaps(work, slot, index, state, bend, var_slope, wanted)
