@@ -67,3 +67,10 @@ def small_turn_ratios(angle: float) -> tuple[float, float, float]:
     second = 1 / 2 - square / 24 + fourth * (1 / 720 - square / 40320 + fourth * (1 / 3628800 - square / 479001600))
     third = 1 / 6 - square / 120 + fourth * (1 / 5040 - square / 362880 + fourth / 39916800)
     return 1.0 - square * third, second, third
+
+
+@formula
+def arc_over_chord(half_turn: float) -> float:
+    """Roughly asin(x) / x, where x is the sine of half an arc's turn."""
+    square = min(half_turn**2, 1.0)
+    return 1.0 + square * (1 / 6 + square * (3 / 40 + square * 0.08))

@@ -44,7 +44,7 @@ def resolve_ambiguities(table: Candidates, size: int, extra_cost: float, n_point
     for k in range(size):
         table.costs[k] += extra_cost
     chosen = select_freely(candidates, n_points)
-    for k in range(size):
+    for k in range(size):  # a candidate that is not chosen offers its hits nothing
         for entry in range(table.offsets[k], table.offsets[k + 1]):
             table.gains[entry] *= chosen[k]
     weights = np.empty(table.offsets[size], np.float64)

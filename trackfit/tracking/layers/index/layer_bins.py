@@ -29,12 +29,12 @@ ROWS_PER_COLUMN = 9.0  # a window costs one look-up for each of its columns, how
 DENSITY_ROWS = 22  # a density is the mean over this many bins either way along a column
 SEAM = 2.6  # rad; a layer whose azimuth reaches beyond this is binned as a whole ring
 SMALLEST_RANGE = 1e-6  # of a coordinate on a layer, which rounding could otherwise make zero
-MAX_IN_WINDOW = 1024  # must exceed every pass's `max_doublets`
+DOUBLET_CAPACITY = 1024  # must exceed every pass's `max_doublets`
 
 LAYER_BINS = np.dtype(
     [
         *((name, "i4") for name in ("count", "first_bin", "n_u", "n_v")),
-        *((name, "f4") for name in ("low_u", "low_v", "bins_per_u", "bins_per_v")),
+        *((name, "f4") for name in ("low_u", "low_v", "per_u", "per_v")),  # bins for each unit of u and v
         ("period", "f4"),  # of u: 2 pi for an azimuth
         ("depth", "f4"),  # the farthest that a hit lies from the surface
         ("var_u", "f4"),  # the hits' largest variances in mm²
@@ -83,7 +83,7 @@ def empty_grid(n_hits: int, n_layers: int) -> Grid:
         np.empty(n_hits, SPACE_POINT),
         np.zeros(padded, np.float32),
         np.zeros(padded, np.float32),
-        np.empty(SINGLE_LANES * (min(MAX_IN_WINDOW, n_hits) + 2 * SINGLE_LANES), np.int32),
+        np.empty(SINGLE_LANES * (min(DOUBLET_CAPACITY, n_hits) + 2 * SINGLE_LANES), np.int32),
         np.empty(n_hits, SPACE_POINT),
         np.empty(n_hits, np.int64),
         np.empty(n_hits, np.int64),
@@ -158,8 +158,8 @@ def _sort(grid: Grid, layers: Records, count: int, by_keys: bool) -> None:
         bins.first_bin, bins.first_point = n_bins, n_points
         bins.n_u = max(int(sqrt(BINS_PER_HIT * bins.count / ROWS_PER_COLUMN)), 1)
         bins.n_v = max(BINS_PER_HIT * bins.count // bins.n_u, 1)
-        bins.bins_per_u = bins.n_u / max(bins.high_u - bins.low_u, SMALLEST_RANGE)
-        bins.bins_per_v = bins.n_v / max(bins.high_v - bins.low_v, SMALLEST_RANGE)
+        bins.per_u = bins.n_u / max(bins.high_u - bins.low_u, SMALLEST_RANGE)
+        bins.per_v = bins.n_v / max(bins.high_v - bins.low_v, SMALLEST_RANGE)
         n_bins, n_points = n_bins + bins.n_u * bins.n_v, n_points + bins.count
     for place in range(count):
         point = grid.unsorted[place]
@@ -183,12 +183,12 @@ def _sort(grid: Grid, layers: Records, count: int, by_keys: bool) -> None:
 @formula
 def column_of(bins: Record, u: float) -> int:
     """The column may lie outside the layer's bins."""
-    return int(np.floor(min(max((u - bins.low_u) * bins.bins_per_u, -1e6), 1e6)))
+    return int(np.floor(min(max((u - bins.low_u) * bins.per_u, -1e6), 1e6)))
 
 
 @formula
 def row_of(bins: Record, v: float) -> int:
-    return int(min(max((v - bins.low_v) * bins.bins_per_v, 0.0), bins.n_v - 1.0))
+    return int(min(max((v - bins.low_v) * bins.per_v, 0.0), bins.n_v - 1.0))
 
 
 @formula
@@ -208,7 +208,7 @@ def density_at(grid: Grid, bins: Record, layer: Record, u: float, v: float) -> f
     column, row = _first_of_column(bins, u), row_of(bins, v)
     low, high = max(row - DENSITY_ROWS, 0), min(row + DENSITY_ROWS + 1, bins.n_v)
     per_bin = (grid.starts[column + high] - grid.starts[column + low]) / (high - low)
-    return per_bin * bins.bins_per_u * bins.bins_per_v / max(mm_per_u(layer, v), 1e-3)
+    return per_bin * bins.per_u * bins.per_v / max(mm_per_u(layer, v), 1e-3)
 
 
 @formula

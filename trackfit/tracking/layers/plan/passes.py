@@ -87,6 +87,7 @@ def make_plan(geometry: Geometry) -> Plan:
     displaced = shoot_probes(geometry, targets, TUNING.probe_beam_miss * nearest, rng)
     prompt_seeds = [seeds_of(prompt, len(layers), *stride) for stride in STRIDES]
     displaced_seeds = [seeds_of(displaced, len(layers), *STRIDES[0])]
+    skipping = np.concatenate([kind.keys for kind in prompt_seeds if kind.n_holes])  # triples with a layer in between
     # Hits that are left over are a sign of noise only where tracks are long enough for the strict passes.
     has_long_tracks = np.median(np.sum(prompt["layer"] != NO_LAYER, axis=1)) >= TUNING.long_track
 
@@ -95,7 +96,7 @@ def make_plan(geometry: Geometry) -> Plan:
         is_displaced, first = cuts.beam_miss > TUNING.displaced_beam_miss, sum(map(len, triples))
         seeds = displaced_seeds if is_displaced else prompt_seeds
         seeds = [kind for kind in seeds if cuts.min_holes <= kind.n_holes <= cuts.max_holes]
-        triples.append(choose_triples(seeds, prompt_seeds, cuts.n_triples, cuts.either_way, len(layers)))
+        triples.append(choose_triples(seeds, cuts.n_triples, cuts.either_way, skipping, len(layers)))
         planned = cuts._replace(
             beam_miss=cuts.beam_miss * nearest,
             min_pt=cuts.min_pt * geometry.setup.min_pt,

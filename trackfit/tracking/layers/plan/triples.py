@@ -39,7 +39,7 @@ class ProbeSeeds(NamedTuple):
     n_holes: int
     keys: Ints  # each names a triple of layers
     triple: Ints  # for each seed, a place in `keys`
-    layers_before: Ints  # the middle one on that probe
+    layers_before: Ints  # that the probe crosses before the middle layer
     choice: Ints  # 0 for the probe's preferred seed, 1 for the next, and so on
     v: Floats  # on the middle layer
     field: Floats  # the means of its three components and of its square, between the inner and the outer layer
@@ -50,11 +50,8 @@ def seeds_of(crossings: Records, n_layers: int, before: int, after: int) -> Prob
     probes, first = np.nonzero(crossings["layer"][:, before + after :] != NO_LAYER)
     inner, middle, outer = (probes * crossings.shape[1] + first + shift for shift in (0, before, before + after))
     layer, v, path, field = (crossings.ravel()[name] for name in ("layer", "v", "path", "field"))
-    keys, triple, counts = np.unique(
-        np.ravel_multi_index((layer[inner], layer[middle], layer[outer]), [n_layers] * 3),
-        return_inverse=True,
-        return_counts=True,
-    )
+    seed_keys = np.ravel_multi_index((layer[inner], layer[middle], layer[outer]), [n_layers] * 3)
+    keys, triple, counts = np.unique(seed_keys, return_inverse=True, return_counts=True)
     is_rare = counts[triple] < TUNING.min_triple_share * np.bincount(layer[middle])[layer[middle]]
     choice = np.empty(len(probes), np.int64)
     order = np.argsort((2 * probes + is_rare) * (PREFERENCE.max() + 1) + PREFERENCE[first + before], kind="stable")
@@ -64,11 +61,8 @@ def seeds_of(crossings: Records, n_layers: int, before: int, after: int) -> Prob
     return ProbeSeeds(before + after - 2, keys, triple, first + before, choice, v[middle], mean_field)
 
 
-def choose_triples(
-    seeds: list[ProbeSeeds], prompt: list[ProbeSeeds], n_triples: int, either_way: bool, n_layers: int
-) -> Records:
+def choose_triples(seeds: list[ProbeSeeds], n_triples: int, either_way: bool, skipping: Ints, n_layers: int) -> Records:
     """The triples of one pass, in the order in which to try them. Each probe is served by its `n_triples` best."""
-    skipping = np.concatenate([kind.keys for kind in prompt if kind.n_holes])
     triples = np.concatenate([_triples_of(kind, n_triples, n_layers, skipping) for kind in seeds])
     return _grouped(_merged(triples, either_way))
 
@@ -91,7 +85,7 @@ def _triples_of(seeds: ProbeSeeds, n_triples: int, n_layers: int, skipping: Ints
     triples.inner, triples.middle, triples.outer = np.unravel_index(keys, [n_layers] * 3)
     triples.layers_before, triples.skips_layers = highest(seeds.layers_before), np.isin(keys, skipping)
     low, high = -highest(-seeds.v), highest(seeds.v)
-    unseen = (high - low + 0.01 * np.abs(high + low)) * 3.0 / counts  # few probes fall short of the ends
+    unseen = (high - low + 0.01 * np.abs(high + low)) * 3.0 / counts  # a small sample falls short of the ends
     triples.low_v, triples.high_v = low - unseen, high + unseen
     *field, squared = map(mean, seeds.field)
     triples["field"] = np.transpose(field)

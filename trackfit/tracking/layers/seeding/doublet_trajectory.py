@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import broadcast
-from trackfit.core.maths.angles import small_turn_ratios
+from trackfit.core.maths.angles import arc_over_chord, small_turn_ratios
 from trackfit.core.maths.vectors import Vec, across, cross, dot, load, minus, norm, rejected, scaled, shifted
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.geometry import normal_at
@@ -89,13 +89,6 @@ def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
 
 
 @formula
-def _arc_over_chord(half_turn: float) -> float:
-    """asin(x) / x"""
-    square = min(half_turn**2, 1.0)
-    return 1.0 + square * (1 / 6 + square * (3 / 40 + square * 0.08))
-
-
-@formula
 def trajectory_of(prior: Prior, first: Record, second: Record, layer: Record) -> Trajectory:
     """Of two points, the second of which lies on the layer."""
     a, b = load(first.position), load(second.position)
@@ -169,10 +162,10 @@ def _bent(prior: Prior, doublet: Doublet) -> Trajectory:
     per_total = 1.0 / (signal + noise + var_path)
     curvature = var_prior * chord.lever * chord.side * per_total
     half_turn = min(max(0.5 * curvature * chord.flat, -SHARPEST), SHARPEST)
-    helix = helix_at_end(chord, b, axis, half_turn, chord.flat * _arc_over_chord(half_turn))
+    helix = helix_at_end(chord, b, axis, half_turn, chord.flat * arc_over_chord(half_turn))
 
-    # Out of the var_bending plane, the beam's offset only says how likely the doublet is.
-    detour = weight * (flat_before * _arc_over_chord(0.5 * curvature * flat_before) - abs(chord.behind))
+    # Out of the bending plane, the beam's offset only says how likely the doublet is.
+    detour = weight * (flat_before * arc_over_chord(0.5 * curvature * flat_before) - abs(chord.behind))
     above = helix.sine * dot(minus(prior.beam, a), axis) + helix.cosine * (chord.behind + detour)
     var_above = variance_along(prior.beam_variance, shifted(scaled(axis, helix.sine), chord.ahead, -helix.cosine))
     beam_chi2 = chord.side**2 * per_total + above**2 / (var_above + var_path + hits.vv)
@@ -182,7 +175,7 @@ def _bent(prior: Prior, doublet: Doublet) -> Trajectory:
 
 @formula
 def _path_to(layer: Record, helix: Helix) -> float:
-    """Along a parabola, which is near enough: the window and the residuals take up the rest."""
+    """The path along a parabola. This is near enough, since the window and the residuals allow for the rest."""
     direction, axis, offset = start_direction(helix), load(layer.axis), minus(helix.origin, load(layer.center))
     bend = scaled(helix.left, helix.rate * helix.sine)
     if layer.kind != CYLINDER:
