@@ -78,8 +78,8 @@ def _step(work: Workspace, options: FilterOptions, branch: Branch, is_filled: bo
     branch = _with_hit_or_hole(work, branch, choice, takes, searches)
     branch = _scattered(work.geometry, options, branch, where(searches, takes | choice.is_inside, meets_layer))
     if any_of(takes & (work.geometry.layers[max(branch.track.layer, 0)].overlap > 0.0)):
-        var_slope = branch.track.covariance.slope_u.slope_u
-        add_overlaps(work, branch.slot, choice.point, helix_ahead(branch.track), var_slope, takes)
+        state, covariance, field, _ = branch.track
+        add_overlaps(work, branch.slot, choice.point, state, field, covariance.slope_u.slope_u, takes)
     return branch, meets_layer
 
 

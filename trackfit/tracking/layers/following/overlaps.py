@@ -2,11 +2,10 @@
 
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, each, lane_of, largest
-from trackfit.core.maths.vectors import load
-from trackfit.detector.field import field_at
+from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted
 from trackfit.detector.layers import NO_ID
 from trackfit.engine.objective import plane_gain
-from trackfit.propagation.helix import Helix, curvature, moved, path_to_point
+from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import Covariance2, chi2_of, determinant, hit_errors, inverse, residual_of, summed
 from trackfit.propagation.material_effects import slant
 from trackfit.propagation.state import State
@@ -17,16 +16,18 @@ from trackfit.tracking.measurements import covariance_of
 
 
 @routine
-def add_overlaps(work: Workspace, slot: int, own: int, helix: Helix, var_slope: float, wanted: bool) -> None:
-    """Add such hits to the candidates of tracks whose helix passes through the points `own`."""
+def add_overlaps(
+    work: Workspace, slot: int, own: int, track: State, field: Vec, var_slope: float, wanted: bool
+) -> None:
+    """Add such hits to the candidates of tracks whose states lie close to their points `own`."""
     grid, point, first_added = work.grid, work.grid.points[own], work.candidates[slot].count
     layer, bins = work.geometry.layers[point.layer], grid.layer_bins[point.layer]
     wanted &= layer.overlap > 0.0
     if not any_of(wanted):
         return
-    track = moved(helix, path_to_point(helix, load(point.position)))
-    bend = curvature(track, field_at(work.geometry.field, track.position))
-    state = State(load(point.position), track.direction, track.u, track.qop)
+    position, bend = load(point.position), curvature(track, field)
+    lever = dot(minus(position, track.position), track.direction)
+    state = State(position, shifted(track.direction, bend, lever), track.u, track.qop)
     at_hit = hit_errors(state, covariance_of(point))
     widest = _errors_ahead(at_hit, var_slope, 1.5 * bins.depth * slant(layer, state))
     window, cosine = window_of(layer, bins, state, widest, TUNING.window_sigmas)

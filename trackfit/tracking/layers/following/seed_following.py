@@ -7,7 +7,7 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, lane_numbers, where
 from trackfit.core.maths.vectors import load
 from trackfit.propagation.beam import path_to_beam
-from trackfit.propagation.helix import helix_of, path_to_point
+from trackfit.propagation.helix import helix_of, moved, path_to_point
 from trackfit.propagation.kalman import constrained
 from trackfit.propagation.material_effects import BACKWARD, FORWARD
 from trackfit.propagation.propagator import start_track
@@ -70,15 +70,17 @@ def _launch_leg(
         variance = candidate.var_qop + (TUNING.qop_drift * candidate.qop) ** 2
         only_qop = broadcast(Vector5(0.0, 0.0, 0.0, 0.0, 1.0), wanted)
         state, covariance = constrained(state, covariance, only_qop, -candidate.qop - state.qop, variance)
-    helix, var_slope = helix_of(state, load(triple.field)), covariance.slope_u.slope_u + seed.var_scatter
+    field = load(triple.field)
+    helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.var_scatter
     max_path, min_gain = broadcast(inf, wanted), min(seed.gain, 0.0) - TUNING.max_gain_drop
     if leg == WITHIN:
         max_path, min_gain = -path_to_point(helix, load(points[seed.outer].position)), broadcast(-inf, wanted)
         state, covariance = reversed_state(state), reversed_covariance(covariance)
     else:
-        add_overlaps(work, slot, last, helix, var_slope, wanted)
+        add_overlaps(work, slot, last, state, field, var_slope, wanted)
     if leg == INWARD:
-        add_overlaps(work, slot, seed.middle, helix, var_slope, wanted)
+        at_middle = moved(helix, path_to_point(helix, load(points[seed.middle].position)))
+        add_overlaps(work, slot, seed.middle, at_middle, field, var_slope, wanted)
         max_path = path_to_beam(setup, helix) if setup.has_beam else max_path
     track = start_track(work.geometry, state, covariance, points[last].layer)
     return launch(work, options, size, wanted, slot, track, Limits(max_path, min_gain))
