@@ -19,7 +19,7 @@ from trackfit.tracking.layers.plan.passes import Plan
 from trackfit.tracking.layers.search_pass import BATCH_OVERSHOOT, COUNTS, PassBuffers, batch_size, find_candidates
 from trackfit.tracking.layers.seeding.doublet_search import CLAIMED, FREE, SEED, empty_seed_buffers
 
-MIN_HITS = SEED_HITS
+MIN_HITS = SEED_HITS  # on a track
 ENTRIES_PER_HIT = 4  # in the table of candidates; a pass that fills it resolves their ambiguities early
 
 

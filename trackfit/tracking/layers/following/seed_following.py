@@ -62,7 +62,7 @@ def _launch_leg(
     work: Workspace, options: FilterOptions, leg: int, size: int, wanted: bool, slot: int, seed: Record, triple: Record
 ) -> int:
     """Each leg starts from the seed again, which is cheaper than filtering back over all hits."""
-    setup, points = work.geometry.setup, work.grid.points
+    setup, points, field = work.geometry.setup, work.grid.points, load(triple.field)
     last = where(leg == OUTWARD, seed.outer, seed.inner)
     state, covariance = seed_state(work, triple, seed, leg == OUTWARD)
     if leg != OUTWARD:  # the hits of the outward leg have measured the momentum better
@@ -70,7 +70,6 @@ def _launch_leg(
         variance = candidate.var_qop + (TUNING.qop_drift * candidate.qop) ** 2
         only_qop = broadcast(Vector5(0.0, 0.0, 0.0, 0.0, 1.0), wanted)
         state, covariance = constrained(state, covariance, only_qop, -candidate.qop - state.qop, variance)
-    field = load(triple.field)
     helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.var_scatter
     max_path, min_gain = broadcast(inf, wanted), min(seed.gain, 0.0) - TUNING.max_gain_drop
     if leg == WITHIN:
