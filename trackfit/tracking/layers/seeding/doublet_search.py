@@ -34,14 +34,12 @@ SEED = np.dtype(
 class SeedBuffers(NamedTuple):
     claims: Ints  # for each point
     middle_points: Ints  # a queue
-    doublets: Floats  # a queue of Indices items
+    doublets: Floats  # a queue, with the Indices of each
     best: Records  # the best seeds of each middle point in a vector, in order
     counts: Ints  # and their number
 
 
 class Indices(NamedTuple):
-    """A doublet as it is queued."""
-
     lane: int  # of the middle point
     middle: int
     inner: int
