@@ -59,3 +59,16 @@ def test_mistakes_are_explained(text, options, message, tmp_path, capsys):
     assert main(["fit", "in.csv", "--shapes", "line=1", *options]) == 1
     assert message in capsys.readouterr().err
     assert (tmp_path / "in.csv").read_text() == text
+
+
+@pytest.mark.parametrize(("name", "text"), [("out.csv", "x,y,label\n1,2,0\n"), ("out.json", '{"mine": 1}')])
+def test_only_an_earlier_fit_is_replaced(name, text, tmp_path, capsys):
+    np.savetxt("in.csv", RING, delimiter=",", header="x,y")
+    assert main(["fit", "in.csv", "--shapes", "circle=1", "-o", name]) == 0
+    first = (tmp_path / name).read_text()
+    assert main(["fit", "in.csv", "--shapes", "point=2", "--no-noise", "-o", name]) == 0
+    assert (tmp_path / name).read_text() != first
+    (tmp_path / name).write_text(text)
+    assert main(["fit", "in.csv", "--shapes", "circle=1", "-o", name]) == 1
+    assert "not as trackfit wrote it" in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == text

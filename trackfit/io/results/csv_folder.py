@@ -4,6 +4,7 @@ A spreadsheet runs a cell that starts with =, +, - or @ as a formula, even after
 apostrophe, and so is text that starts with an apostrophe, so that reading can always take the first one off.
 """
 
+import csv
 import io
 import json
 from collections.abc import Sequence
@@ -17,22 +18,21 @@ from trackfit.core.forking import safe_after_fork
 from trackfit.core.table import Tables
 from trackfit.io.results.storage import Columns, Encoded, Meta, Schema, columns_of
 
-NEEDS_APOSTROPHE = r"^([=+\-@'\s])"
 
-
+@safe_after_fork
 def encode(tables: Tables) -> Encoded:
-    return {name: as_csv(columns_of(table), with_header=False) for name, table in tables.items()}
+    return {name: as_csv(columns_of(table)) for name, table in tables.items() if table.offsets[-1]}
 
 
 @safe_after_fork
-def as_csv(columns: Columns, with_header: bool) -> np.ndarray:
+def as_csv(columns: Columns, with_header: bool = False) -> np.ndarray:
     """The bytes of a line for each row. Numbers get the fewest digits that read back exactly."""
     cells: dict[str, Any] = {}
-    for key, column in zip(_as_text(list(columns)), columns.values(), strict=True):
-        if column.dtype.kind == "U":
-            cells[key] = _as_text(column.tolist()).replace("", None)  # None is written without quotes
+    for key, column in columns.items():
+        names = _cell_names(key, column.shape[1:])
+        if column.dtype.kind == "U":  # polars would put quotes around an empty text, but writes nothing for None
+            cells[names[0]] = pl.Series([_as_text(text) if text else None for text in column.tolist()], dtype=pl.String)
         else:
-            names = _cell_names(key, column.shape[1:])
             cells |= dict(zip(names, column.reshape(len(column), len(names)).T, strict=True))
     text = io.BytesIO()
     pl.DataFrame(cells).write_csv(text, include_header=with_header)
@@ -44,8 +44,9 @@ class Writer:
         self.path = folder
         (folder / "meta.json").write_text(meta + "\n", encoding="utf-8")
         for name, forms in schema.items():
-            no_rows = {key: np.empty((0, *form["shape"]), form["type"]) for key, form in forms.items()}
-            self.append({name: as_csv(no_rows, with_header=True)})
+            header = [cell for key, form in forms.items() for cell in _cell_names(key, form["shape"])]
+            with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerow(header)
 
     def append(self, encoded: Encoded) -> None:
         for name, text in encoded.items():
@@ -79,13 +80,14 @@ def read_columns(folder: Path, schema: Schema, version: int) -> dict[str, Column
     }
 
 
-def _as_text(texts: list[str]) -> pl.Series:
-    return pl.Series(texts, dtype=pl.String).str.replace(NEEDS_APOSTROPHE, "'$1")
+def _as_text(text: str) -> str:
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "'")) or text[:1].isspace() else text
 
 
-def _cell_names(key: str, shape: Sequence[int]) -> list[str]:
+def _cell_names(key: str, shape: Sequence[int], has_apostrophes: bool = True) -> list[str]:
     """A matrix takes a column for each element: covariance_0_0, covariance_0_1, ..."""
-    return ["_".join([key, *map(str, index)]) for index in np.ndindex(*shape)]
+    stem = _as_text(key) if has_apostrophes else key
+    return ["_".join([stem, *map(str, index)]) for index in np.ndindex(*shape)]
 
 
 def _read_file(path: Path, forms: dict, has_apostrophes: bool) -> Columns:
@@ -93,8 +95,7 @@ def _read_file(path: Path, forms: dict, has_apostrophes: bool) -> Columns:
         file.seek(-1, io.SEEK_END)
         if file.read() != b"\n":
             raise ValueError(f"{path.name} ends within a row")
-    keys = _as_text(list(forms)) if has_apostrophes else forms
-    cells = {key: _cell_names(written, forms[key]["shape"]) for key, written in zip(forms, keys, strict=True)}
+    cells = {key: _cell_names(key, form["shape"], has_apostrophes) for key, form in forms.items()}
     types = {key: pl.Series(np.empty(0, form["type"])).dtype for key, form in forms.items()}
     cell_types = {cell: types[key] for key in forms for cell in cells[key]}
     frame = pl.read_csv(path, glob=False, infer_schema=False, schema_overrides=cell_types)

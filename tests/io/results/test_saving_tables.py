@@ -1,6 +1,9 @@
 """Tables come back whole from every format, and writing never harms what is there."""
 
+import csv
 import json
+import multiprocessing
+import os
 
 import awkward as ak
 import numpy as np
@@ -130,3 +133,74 @@ def test_damaged_output_is_named(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:900])
     with pytest.raises(TrackfitError, match="damaged"):
         read_tables(path)
+
+
+@pytest.mark.parametrize("table", ["events", "tracks"])
+@pytest.mark.parametrize("row", [1, -1])  # the first and last events have no tracks
+def test_a_missing_row_of_a_csv_file_is_noticed(tmp_path, table, row):
+    write_tables(tmp_path, make_tables(), {})
+    rows = pd.read_csv(tmp_path / f"{table}.csv")
+    rows.drop(rows.index[row]).to_csv(tmp_path / f"{table}.csv", index=False)
+    with pytest.raises(TrackfitError, match="instead of 5"):
+        read_tables(tmp_path)
+
+
+def test_a_csv_file_cut_within_its_last_cell_is_noticed(tmp_path):
+    write_tables(tmp_path, make_tables(), {})
+    (tmp_path / "tracks.csv").write_bytes((tmp_path / "tracks.csv").read_bytes()[:-3])
+    with pytest.raises(TrackfitError, match="ends within a row"):
+        read_tables(tmp_path)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_output_that_lacks_some_events_is_noticed(tmp_path, name):
+    tables = make_tables()
+    with writing(tmp_path / name, schema_of(tables), {}, 5) as writer:
+        writer.append(encode(name, {key: table.part(0, 4) for key, table in tables.items()}))
+    with pytest.raises(TrackfitError, match="4 events instead of 5"):
+        read_tables(tmp_path / name)
+
+
+def test_a_missing_entry_of_a_tree_is_noticed(tmp_path):
+    write_tables(tmp_path / "out.root", make_tables(), {})
+    with uproot.open(tmp_path / "out.root") as file:
+        fewer = file["tracks"].arrays(entry_stop=4, how=dict)
+    with uproot.update(tmp_path / "out.root") as file:
+        file.mktree("tracks", fewer)
+    with pytest.raises(TrackfitError, match="tracks has 4 rows instead of 5"):
+        read_tables(tmp_path / "out.root")
+
+
+def test_a_table_that_was_sorted_and_saved_again_reads_the_same(tmp_path):
+    write_tables(tmp_path, make_tables(), {})
+    rows = pd.read_csv(tmp_path / "tracks.csv", dtype=str, keep_default_na=False)
+    rows.sort_values("event", kind="stable").to_csv(
+        tmp_path / "tracks.csv", lineterminator="\r\n", encoding="utf-8-sig"
+    )
+    assert_same(read_tables(tmp_path)[0], make_tables())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_formulas_stay_text_and_come_back_unchanged(tmp_path, name):
+    texts = np.array(["=1+1", "+1", "-2", "@SUM(A1)", "\t=1", "\r=1", " =1", "'quoted", "'=1", "a=b", "", '=a,"b"\n'])
+    columns = {"note": texts, "=1+1": -np.arange(12.0), "@a/b": texts, "'x": np.arange(12)}
+    tables = {"labels": Table(np.array([3]), np.array([0, 12]), columns)}
+    write_tables(tmp_path / name, tables, {})
+    assert_same(read_tables(tmp_path / name)[0], tables)
+    if name == "out":
+        with (tmp_path / "out/labels.csv").open(newline="") as file:
+            header, *rows = csv.reader(file)
+        assert header == ["event", "note", "'=1+1", "'@a/b", "''x"]
+        assert [row[1] for row in rows[:3]] == ["'=1+1", "'+1", "'-2"]
+        assert not any(row[1].lstrip().startswith(tuple("=+-@")) for row in rows)
+        assert float(rows[2][2]) == -2.0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_can_write_and_read_csv(tmp_path):
+    tables = {"events": make_tables()["events"]}
+    write_tables(tmp_path / "parent", tables, {})
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(write_tables, (tmp_path / "child", tables, {})).get(timeout=120)
+        assert_same(pool.apply_async(read_tables, (tmp_path / "child",)).get(timeout=120)[0], tables)
