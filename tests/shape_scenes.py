@@ -38,6 +38,13 @@ def spiral(rng, count, dimensions=2):
     return placed(rng, radii, 2 * np.pi * rng.uniform(2, 5) * along, heights, dimensions)
 
 
+def prong(origin, phi, radius, first, last, count=40):
+    """An arc in the plane that leaves a point at the azimuth phi, seen between two path lengths."""
+    turned = np.exp(1j * np.linspace(first, last, count) / radius)
+    places = complex(*origin) - 1j * radius * np.exp(1j * phi) * (turned - 1)
+    return np.column_stack([places.real, places.imag])
+
+
 def scatter(rng, curves, sigma, noise_share=0.0):
     """The points, shuffled, and their true labels."""
     points = np.vstack(curves)

@@ -19,7 +19,7 @@ _HOMES = {
     "cmeans": "api.centres",
     "mountain": "api.centres",
     "boundary": "api.centres",
-    "intersections": "shapes.intersections",
+    "intersections": "shapes.meeting.intersections",
     "ShapeFit": "api.shape_result",
     "Point": "shapes.models.point",
     "Line": "shapes.models.line",

@@ -14,8 +14,10 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.units import NOISE
 from trackfit.display.shape_summary import shape_fit
 from trackfit.display.sheet import Summarised
-from trackfit.shapes.intersections import Intersections, intersections
 from trackfit.shapes.labelling import Labeller
+from trackfit.shapes.meeting.curves import curves_of
+from trackfit.shapes.meeting.intersections import Intersections, intersection_rows, intersections
+from trackfit.shapes.meeting.vertex_candidates import Vertex, vertex_rows
 from trackfit.shapes.models.prototype import Prototype, Support
 
 
@@ -93,6 +95,15 @@ class ShapeFit(Summarised):
         found = intersections(self.prototypes, beyond)
         found.dimensions = self.points.shape[1]
         return found
+
+    @cached_property
+    def vertices(self) -> list[Vertex]:
+        """The places where two or more curves start, end or meet, the most certain first."""
+        if not any(prototype.shape.geometry.is_curve for prototype in self.prototypes):
+            return []
+        curves = curves_of(self.prototypes, self.points.shape[1])
+        rows = vertex_rows(curves, intersection_rows(curves, False), self.points[self.labels != NOISE])
+        return rows.as_list(curves.dimensions)
 
     def boundary(self, first: int = 0, second: int = 1) -> Boundary:
         """The straight boundary with the widest margin between the points of two labels."""

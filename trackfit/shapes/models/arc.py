@@ -3,7 +3,7 @@
 Curvature takes the place of centre and radius, so an arc can pass smoothly through straight and bend the other way.
 """
 
-from math import pi, sqrt
+from math import pi, sin, sqrt
 
 import numpy as np
 
@@ -11,7 +11,16 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.angles import fast_atan2
 from trackfit.core.maths.vectors import Vec, across, dot, minus, rejected, scaled, shifted, unit
-from trackfit.shapes.models.frame import from_frame, hypotenuse, move_curve, position, rigid_slopes, set_frame, to_frame
+from trackfit.shapes.models.frame import (
+    from_frame,
+    hypotenuse,
+    move_curve,
+    out_of_frame,
+    position,
+    rigid_slopes,
+    set_frame,
+    to_frame,
+)
 from trackfit.shapes.models.geometry import Geometry
 from trackfit.shapes.models.least_squares import least_squares
 from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, SCALARS
@@ -84,6 +93,16 @@ def through(model: Floats, columns: Floats, sample: Ints) -> bool:
     return True
 
 
+@formula
+def locate(model: Floats, t: float) -> Vec:
+    curvature = model[CURVATURE]
+    if curvature == 0.0:
+        return out_of_frame(model, Vec(t, 0.0, 0.0))
+    return out_of_frame(
+        model, Vec(sin(curvature * t) / curvature, 2.0 * sin(0.5 * curvature * t) ** 2 / curvature, 0.0)
+    )
+
+
 def trace(model: Floats, t: Floats) -> Floats:
     angle = model[CURVATURE] * t
     return from_frame(model, t * np.sinc(angle / pi), 0.5 * t * angle * np.sinc(angle / (2 * pi)) ** 2, 0.0)
@@ -93,4 +112,4 @@ def step_powers(dimensions: int) -> Floats:
     return np.array([1.0, 1, 1, 0, 0, 0, -1, 0, 0, 0, 0])
 
 
-ARC = Geometry(project, gap, length, least_squares(linearise), move_curve, trace, step_powers, period, through)
+ARC = Geometry(project, gap, length, least_squares(linearise), move_curve, trace, step_powers, period, locate, through)

@@ -10,7 +10,7 @@ from trackfit.shapes.models.frame import SHIFT_V, SHIFT_W, TURN_U, TURN_V, TURN_
 from trackfit.shapes.models.helical_start import circle_centres
 from trackfit.shapes.models.line import principal_axes
 from trackfit.shapes.models.model import FIRST, LAST, W
-from trackfit.shapes.models.prototype import Prototype, Shape, checked_length, checked_vector
+from trackfit.shapes.models.prototype import Prototype, Shape, checked_length, checked_vector, plain
 
 FLATTEST = 1e-100  # the curvature that stands for 0, so that a straight arc has a huge radius and no NaN
 
@@ -35,15 +35,19 @@ class Circle(Prototype):
 
     @property
     def center(self) -> Floats:
-        return from_frame(self.model, 0.0, 1.0 / (self.model[CURVATURE] or FLATTEST), 0.0)[: self.dimensions]
+        return from_frame(self.model, 0.0, self._signed_radius, 0.0)[..., : self.dimensions]
 
     @property
     def radius(self) -> float:
-        return 1.0 / (self.curvature or FLATTEST)
+        return abs(self._signed_radius)
+
+    @property
+    def _signed_radius(self) -> float:
+        return plain(1.0 / np.where(self.model[CURVATURE] == 0.0, FLATTEST, self.model[CURVATURE]))
 
     @property
     def normal(self) -> Floats:
-        return self.model[W : W + 3].copy()
+        return self.model[W : W + 3].T.copy()
 
     @property
     def turns(self) -> float:
@@ -52,10 +56,7 @@ class Circle(Prototype):
     @property
     def curvature_error(self) -> float:
         """Unlike the radius's, this error stays Gaussian for an arc that is nearly straight."""
-        if self._step_covariance is None:
-            return np.inf
-        slopes = self._slopes(lambda moved: moved.model[CURVATURE])
-        return float(np.sqrt(slopes @ self._step_covariance @ slopes))
+        return float(np.sqrt(self._covariance_of(lambda varied: varied.model[CURVATURE, :, None])[0, 0]))
 
 
 def _model_about(center: Floats, radius: float, outward: Floats, normal: Floats) -> Floats:

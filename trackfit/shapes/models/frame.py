@@ -34,12 +34,20 @@ def framed_model(origin: ArrayLike, u: ArrayLike, w: ArrayLike) -> Floats:
 
 def from_frame(model: Floats, u: ArrayLike, v: ArrayLike, w: ArrayLike) -> Floats:
     """The positions in space that have these coordinates in a model's frame."""
-    return model[ORIGIN:U] + np.stack(np.broadcast_arrays(u, v, w), axis=-1) @ model[U:SCALARS].reshape(3, 3)
+    u, v, w = (np.asarray(each)[..., None] for each in (u, v, w))
+    return model[ORIGIN:U].T + (u * model[U:V].T + v * model[V:W].T + w * model[W:SCALARS].T)
 
 
 @formula
 def vector(model: Floats, slot: int) -> Vec:
     return Vec(model[slot], model[slot + 1], model[slot + 2])
+
+
+@formula
+def out_of_frame(model: Floats, point: Vec) -> Vec:
+    """`from_frame` for one point, in compiled code."""
+    in_plane = shifted(shifted(vector(model, ORIGIN), vector(model, U), point.x), vector(model, V), point.y)
+    return shifted(in_plane, vector(model, W), point.z)
 
 
 @formula

@@ -9,6 +9,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, variant
+from trackfit.core.maths.vectors import Vec
 from trackfit.shapes.models.model import N_STEPS
 
 
@@ -48,6 +49,7 @@ class Geometry:
     trace: Callable[[Floats, Floats], Floats]  # (model, array of t): positions
     step_powers: Callable[[int], Floats]  # (dimensions): the power of length in each step's unit
     period: Callable[[Floats], float] = never_closes  # the length of a closed curve, along which t must be the length
+    locate: Callable[[Floats, float], Vec] | None = None  # (model, t): one position on a curve
     through: Callable[[Floats, Floats, Ints], bool] | None = None  # (model, columns, sample): an exact fit
     is_curve: bool = True
     has_turns: bool = False  # whether `project` needs the extent, to choose among turns

@@ -15,7 +15,16 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.vectors import Vec, cross, dot, minus, scaled, shifted, unit
-from trackfit.shapes.models.frame import from_frame, hypotenuse, move_curve, rigid_slopes, set_frame, to_frame, vector
+from trackfit.shapes.models.frame import (
+    from_frame,
+    hypotenuse,
+    move_curve,
+    out_of_frame,
+    rigid_slopes,
+    set_frame,
+    to_frame,
+    vector,
+)
 from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.least_squares import StopRule, Workspace, least_squares
 from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, ORIGIN, SCALARS, U, V
@@ -156,12 +165,25 @@ def refit(
     _fit(model, columns, members, weights, free, stop_rule, workspace)
 
 
+@formula
+def locate(model: Floats, t: float) -> Vec:
+    here = curve_point(model, t)
+    return out_of_frame(model, Vec(here.radius * cos(t), here.radius * sin(t), here.height))
+
+
 def profile(model: Floats, t: Floats) -> tuple[Floats, Floats]:
     """The radius and the height at each angle."""
     x = np.minimum(model[TAPER] * t, 50.0)
     small = np.abs(x) < 1e-3
     integral = t * t * np.where(small, 1 / 2 + x / 6 + x * x / 24, (np.expm1(x) - x) / np.where(small, 1.0, x * x))
     return model[RADIUS] + model[GROWTH] * (t + model[TAPER] * integral), model[RISE] * t + model[SAG] * integral
+
+
+def slopes(model: Floats, t: Floats) -> tuple[Floats, Floats]:
+    """The changes of the radius and of the height with the angle."""
+    x = np.minimum(model[TAPER] * t, 50.0)
+    expansion = t * np.where(x == 0.0, 1.0, np.expm1(x) / np.where(x == 0.0, 1.0, x))
+    return model[GROWTH] * np.exp(x), model[RISE] + model[SAG] * expansion
 
 
 def trace(model: Floats, t: Floats) -> Floats:
@@ -173,4 +195,4 @@ def step_powers(dimensions: int) -> Floats:
     return np.array([1.0, 1, 1, 0, 0, 0, 1, 1, 1, 0, 1])
 
 
-HELICAL = Geometry(project, gap, length, refit, move_curve, trace, step_powers, has_turns=True)
+HELICAL = Geometry(project, gap, length, refit, move_curve, trace, step_powers, locate=locate, has_turns=True)

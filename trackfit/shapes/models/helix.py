@@ -12,7 +12,7 @@ from trackfit.shapes.models.frame import SHIFT_U, SHIFT_V, SHIFT_W, TURN_U, TURN
 from trackfit.shapes.models.helical import HELICAL, RADIUS, RADIUS_STEP, RISE, RISE_STEP, profile
 from trackfit.shapes.models.helical_start import helical_starts
 from trackfit.shapes.models.model import FIRST, LAST, W
-from trackfit.shapes.models.prototype import Prototype, Shape, checked_length, checked_vector
+from trackfit.shapes.models.prototype import Prototype, Shape, checked_length, checked_vector, plain
 
 
 class HelicalCurve(Prototype):
@@ -35,17 +35,17 @@ class HelicalCurve(Prototype):
         self.model[LAST] = 2 * np.pi * checked_length("turns", turns)
 
     @property
-    def _forward(self) -> bool:
-        """Whether the start is at the lower end of the extent."""
-        return True
+    def _sense(self) -> Floats:
+        """1 if the start is at the lower end of the extent, and else -1."""
+        return np.ones_like(self.model[FIRST])
 
     @property
     def _start_angle(self) -> Floats:
-        return self.model[FIRST if self._forward else LAST]
+        return np.where(self._sense > 0.0, self.model[FIRST], self.model[LAST])
 
     @property
     def center(self) -> Floats:
-        return from_frame(self.model, 0.0, 0.0, profile(self.model, self._start_angle)[1])[: self.dimensions]
+        return from_frame(self.model, 0.0, 0.0, profile(self.model, self._start_angle)[1])[..., : self.dimensions]
 
     @property
     def start(self) -> Floats:
@@ -53,11 +53,11 @@ class HelicalCurve(Prototype):
 
     @property
     def axis(self) -> Floats:
-        return self.model[W : W + 3] * (1.0 if self._forward else -1.0) + 0.0
+        return (self.model[W : W + 3] * self._sense).T + 0.0
 
     @property
     def radius(self) -> float:
-        return abs(float(profile(self.model, self._start_angle)[0]))
+        return abs(plain(profile(self.model, self._start_angle)[0]))
 
     @property
     def turns(self) -> float:
@@ -76,7 +76,7 @@ class Helix(HelicalCurve):
 
     @property
     def pitch(self) -> float:
-        return 2 * np.pi * float(self.model[RISE])
+        return 2 * np.pi * plain(self.model[RISE])
 
 
 STEPS = {3: (SHIFT_U, SHIFT_V, SHIFT_W, TURN_U, TURN_V, RADIUS_STEP, RISE_STEP)}

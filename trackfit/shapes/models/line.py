@@ -24,11 +24,11 @@ class Line(Prototype):
 
     @property
     def point(self) -> Floats:
-        return self.at(np.mean(self.extent))
+        return self.at(0.5 * (self.model[FIRST] + self.model[LAST]))
 
     @property
     def direction(self) -> Floats:
-        return self.model[U : U + self.dimensions].copy()
+        return self.model[U : U + self.dimensions].T.copy()
 
 
 def _model_along(point: Floats, direction: Floats) -> Floats:

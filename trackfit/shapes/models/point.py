@@ -8,7 +8,8 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.least_squares import StopRule, Workspace
 from trackfit.shapes.models.model import ORIGIN, blank_model
-from trackfit.shapes.models.prototype import Prototype, Shape, checked_vector
+from trackfit.shapes.models.prototype import Prototype, Shape, Support, checked_vector
+from trackfit.shapes.models.uncertainty import Uncertainty
 
 
 class Point(Prototype):
@@ -22,7 +23,12 @@ class Point(Prototype):
 
     @property
     def center(self) -> Floats:
-        return self.model[ORIGIN : ORIGIN + self.dimensions].copy()
+        return self.model[ORIGIN : ORIGIN + self.dimensions].T.copy()
+
+    def _estimate_uncertainty(self, support: Support) -> Uncertainty:
+        steps = self.sigma * np.eye(self.dimensions, len(self.model), ORIGIN)
+        variations = np.stack([self.model + steps, self.model - steps], axis=1)
+        return Uncertainty(variations, np.full(self.dimensions, 0.5 / np.sqrt(support.weights.sum())), 0.0, 0.0)
 
 
 def _model_at(center: Floats) -> Floats:

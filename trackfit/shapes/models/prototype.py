@@ -12,9 +12,8 @@ from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.shapes.models.geometry import Geometry, columns_of, distance_kernel
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT, SIGMA
+from trackfit.shapes.models.uncertainty import DELTA, Uncertainty, uncertainty_kernel
 
-DELTA = 1e-5  # of the prototype's size: the step of numerical derivatives
-MAX_ERROR = 1e50  # times its size: an error this large means that a prototype is not determined
 SAMPLES = 64  # points along a line or an arc, and along each turn of a helix, for drawing it
 
 
@@ -54,6 +53,8 @@ class Prototype:
     `parameters` names its values. `covariance` is their covariance in the order of `names`, and `errors` holds the
     roots of its diagonal. `sigma` is the scatter of its `n_points` points in each direction across it. `extent` is the
     range that they cover of t, the argument of `at`. `redundant` says that the data do not need it.
+
+    Given a `model` with a column for each of many prototypes, each parameter has a row for each of them.
     """
 
     shape: ClassVar[Shape]
@@ -117,10 +118,7 @@ class Prototype:
     @cached_property
     def covariance(self) -> Floats:
         """Singular where parameters are tied, as the components of a unit vector are; infinite if undetermined."""
-        if self._step_covariance is None:
-            return np.diag(np.full(len(self.values), np.inf))
-        slopes = self._slopes(lambda moved: moved.values)
-        return slopes.T @ self._step_covariance @ slopes
+        return self._covariance_of(lambda varied: np.column_stack(list(varied.parameters.values())))
 
     @property
     def errors(self) -> dict[str, Any]:
@@ -159,13 +157,6 @@ class Prototype:
         chord = self.at(np.add(t, delta)) - self.at(np.subtract(t, delta))
         return chord / np.maximum(np.linalg.norm(chord, axis=-1, keepdims=True), 1e-300)
 
-    def position_covariance(self, t: float) -> Floats:
-        """The uncertainty of the position at t. Only its part across the curve has a meaning."""
-        if self._step_covariance is None:
-            return np.diag(np.full(self.dimensions, np.inf))
-        slopes = self._slopes(lambda moved: moved.at(t))
-        return slopes.T @ self._step_covariance @ slopes
-
     def step_sizes(self) -> Floats:
         """A matrix whose rows are the free steps, each large enough to move the prototype by about its own size."""
         powers = self.shape.geometry.step_powers(self.dimensions)
@@ -175,7 +166,10 @@ class Prototype:
     def even_steps(self) -> Floats:
         """Mixtures of the free steps, a row each, that move the prototype independently and by about one unit."""
         places = np.linspace(*self.extent, SAMPLES)
-        design = self._design(places, np.full(SAMPLES, 1.0 / SAMPLES))
+        ahead, behind = ([self.moved(by * step).at(places) for step in self.step_sizes()] for by in (DELTA, -DELTA))
+        slopes, tangents = np.subtract(ahead, behind) / (2 * DELTA), self.tangent(places)
+        slopes -= tangents * np.sum(slopes * tangents, axis=-1, keepdims=True)
+        design = slopes.reshape(len(slopes), -1) / np.sqrt(SAMPLES)
         axes, singular_values, _ = np.linalg.svd(design, full_matrices=False)
         return (axes / np.maximum(singular_values, 1e-4 * singular_values[0])).T @ self.step_sizes()
 
@@ -184,42 +178,41 @@ class Prototype:
         self.shape.geometry.move(model, step)
         return self.from_model(model, self.dimensions)
 
-    def _slopes(self, quantity: Callable[["Prototype"], Floats]) -> Floats:
-        """The change of a quantity with each free step."""
-        return np.array([quantity(ahead) - quantity(behind) for ahead, behind in self._varied]) / (2 * DELTA)
-
-    def _design(self, places: Floats, weights: Floats) -> Floats:
-        """How each free step, a row each, moves these places across the prototype."""
-        slopes, tangents = self._slopes(lambda moved: moved.at(places)), self.tangent(places)
-        slopes -= tangents * np.sum(slopes * tangents, axis=-1, keepdims=True)
-        return (slopes * np.sqrt(weights)[:, None]).reshape(len(slopes), -1)
-
     @cached_property
-    def _varied(self) -> list[tuple["Prototype", "Prototype"]]:
-        return [(self.moved(DELTA * step), self.moved(-DELTA * step)) for step in self.step_sizes()]
-
-    @cached_property
-    def _step_covariance(self) -> Floats | None:
+    def uncertainty(self) -> Uncertainty:
         """From the points' residuals alone, so a fit that starts from an earlier one counts nothing twice."""
         if self.support is None:  # a guess is taken as exact
-            return np.zeros((len(self._varied),) * 2)
-        points, weights = self.support()
-        if len(points) == 0 or not np.isfinite(self.sigma):
-            return None
-        design = self._design(self.project(points)[1], weights)
-        scales = np.linalg.norm(design, axis=1)
-        if design.shape[1] < len(design) or not scales.all():
-            return None
-        axes, singular_values, _ = np.linalg.svd(design / scales[:, None], full_matrices=False)
-        if singular_values[-1] < 1e-9:
-            return None
-        root = self.sigma * axes / singular_values / scales[:, None]
-        return root @ root.T if np.abs(root).max() < MAX_ERROR else None
+            return Uncertainty(np.tile(self.model, (1, 2, 1)), np.zeros(1), 0.0, 0.0)
+        support = self.support()
+        if len(support.points) < self.shape.min_points(self.dimensions) or not np.isfinite(self.sigma):
+            return Uncertainty(np.tile(self.model, (1, 2, 1)), np.full(1, np.inf), 0.0, 0.0)
+        return self._estimate_uncertainty(support)
+
+    def _estimate_uncertainty(self, support: Support) -> Uncertainty:
+        geometry, columns = self.shape.geometry, columns_of(support.points)
+        places = distance_kernel(geometry)(self.model[None], columns)[1][0]
+        steps, powers = np.array(self.shape.steps(self.dimensions)), geometry.step_powers(self.dimensions)
+        measured = columns, places, support.weights, self.dimensions - 1
+        return Uncertainty(*uncertainty_kernel(geometry)(self.model, steps, powers, self.turns, *measured))
+
+    def _covariance_of(self, quantities: Callable[["Prototype"], Floats]) -> Floats:
+        """`quantities` gives a row for each of many prototypes."""
+        variations, scales = self.uncertainty[:2]
+        values = quantities(self.from_model(variations.reshape(-1, len(self.model)).T, self.dimensions))
+        if not np.isfinite(scales).all():
+            return np.diag(np.full(values.shape[1], np.inf))
+        shifts = (values[::2] - values[1::2]) * scales[:, None]
+        return shifts.T @ shifts
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=8):
             listed = (f"{k}={v}" if np.ndim(v) else f"{k}={v:.6g}" for k, v in self.parameters.items())
             return f"{type(self).__name__}({', '.join(listed)})"
+
+
+def plain(value: Any) -> Any:
+    """A parameter of one prototype as a Python number. That of many stays an array."""
+    return value if np.ndim(value) else float(value)
 
 
 def checked_vector(name: str, value: ArrayLike, sizes: tuple[int, ...], is_direction: bool = False) -> Floats:

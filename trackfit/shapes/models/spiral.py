@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trackfit.core.arrays import Floats
 from trackfit.shapes.models import helix
 from trackfit.shapes.models.circle import CIRCLE
 from trackfit.shapes.models.frame import SHIFT_U, SHIFT_V
@@ -16,12 +17,14 @@ from trackfit.shapes.models.helical import (
     SAG_STEP,
     TAPER,
     TAPER_STEP,
-    curve_point,
     profile,
+    slopes,
 )
 from trackfit.shapes.models.helical_start import helical_starts
 from trackfit.shapes.models.model import FIRST, LAST
-from trackfit.shapes.models.prototype import Shape, checked_vector
+from trackfit.shapes.models.prototype import Shape, checked_vector, plain
+
+GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(32)
 
 
 class Spiral(helix.HelicalCurve):
@@ -50,35 +53,38 @@ class Spiral(helix.HelicalCurve):
         return ("center", "radius", "growth", "taper", "start") + ("axis", "pitch", "end_pitch") * (self.dimensions - 2)
 
     @property
-    def _forward(self) -> bool:
-        return bool(self.model[GROWTH] <= 0.0)
+    def _sense(self) -> Floats:
+        return np.where(self.model[GROWTH] <= 0.0, 1.0, -1.0)
+
+    @property
+    def _end_angle(self) -> Floats:
+        return np.where(self._sense > 0.0, self.model[LAST], self.model[FIRST])
 
     @property
     def end_radius(self) -> float:
-        return float(profile(self.model, self.model[LAST if self._forward else FIRST])[0])
+        return plain(profile(self.model, self._end_angle)[0])
 
     @property
     def growth(self) -> float:
-        return -2 * np.pi * abs(float(curve_point(self.model, float(self._start_angle)).widening))
+        return -2 * np.pi * abs(plain(slopes(self.model, self._start_angle)[0]))
 
     @property
     def taper(self) -> float:
-        return 2 * np.pi * float(self.model[TAPER]) * (1.0 if self._forward else -1.0)
+        return 2 * np.pi * plain(self.model[TAPER] * self._sense)
 
     @property
     def pitch(self) -> float:
-        return 2 * np.pi * float(curve_point(self.model, float(self._start_angle)).climb)
+        return 2 * np.pi * plain(slopes(self.model, self._start_angle)[1])
 
     @property
     def end_pitch(self) -> float:
-        return 2 * np.pi * float(curve_point(self.model, self.model[LAST if self._forward else FIRST]).climb)
+        return 2 * np.pi * plain(slopes(self.model, self._end_angle)[1])
 
     @property
     def length(self) -> float:
-        nodes, weights = np.polynomial.legendre.leggauss(32)
-        stations = [curve_point(self.model, t) for t in np.interp(nodes, (-1, 1), self.extent)]
-        speeds = np.linalg.norm([(here.radius, here.widening, here.climb) for here in stations], axis=1)
-        return float(weights @ speeds) * np.pi * self.turns
+        angles = np.interp(GAUSS_NODES, (-1, 1), self.extent)
+        speeds = np.linalg.norm([profile(self.model, angles)[0], *slopes(self.model, angles)], axis=0)
+        return float(GAUSS_WEIGHTS @ speeds) * np.pi * self.turns
 
 
 STEPS = {

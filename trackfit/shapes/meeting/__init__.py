@@ -1,0 +1,1 @@
+"""Where shapes meet: the intersections of pairs, and vertex candidates."""

@@ -1,0 +1,252 @@
+"""Vertex candidates: propose them from pairs of curves, gather their other members, select, and fit again."""
+
+from dataclasses import dataclass
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of
+from trackfit.core.jit.kernel import long_kernel, routine, subkernel
+from trackfit.core.maths.covariance3 import store_covariance3
+from trackfit.core.maths.sorting import sort_indices
+from trackfit.core.maths.vectors import Vec, load, store
+from trackfit.engine.memberships import HARD, assign
+from trackfit.engine.objective import Candidates
+from trackfit.engine.selection import select
+from trackfit.shapes.meeting.curve_pair import CLOSEST
+from trackfit.shapes.meeting.curves import POINT, Curves, extent_of, point_at
+from trackfit.shapes.meeting.vertex_likelihood import (
+    POINTS_PER_STRETCH,
+    Context,
+    Place,
+    fit_place,
+    membership,
+    vertex_cost,
+)
+from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT
+
+MIN_SEED_GAIN = -8.0  # a pair that does not pay for its vertex is still tried, since a third curve may
+ROUNDS = 4  # of gathering members
+
+VERTEX = np.dtype([("position", "f8", 3), ("covariance", "f8", (3, 3)), ("chi2", "f8"), ("ndf", "i8"), ("gain", "f8")])
+MEMBER = np.dtype([("vertex", "i8"), ("prototype", "i8"), ("chi2", "f8"), ("gap", "f8"), ("ends", "?")], align=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Vertex:
+    """A place where the prototypes `members` start, end or meet. As an array, it is its `position`.
+
+    For each member, `ends` says whether it ends here or short of here, and does not run on. `gaps` holds the lengths
+    from their nearer ends to the vertex, negative within the extent. `gain` is by how much it lowers the objective.
+    """
+
+    position: Floats
+    covariance: Floats
+    chi2: float
+    ndf: int
+    gain: float
+    members: Ints
+    ends: Bools
+    gaps: Floats
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        return np.array(self.position, dtype)
+
+    def __repr__(self) -> str:
+        where = ", ".join(f"{value:.6g} ± {error:.2g}" for value, error in zip(self.position, self.errors, strict=True))
+        return f"Vertex({', '.join(map(str, self.members))} at ({where}), chi2/ndf {self.chi2:.1f}/{self.ndf})"
+
+
+class VertexRows(NamedTuple):
+    vertices: Records  # VERTEX, by falling gain
+    members: Records  # MEMBER, by vertex
+
+    def as_list(self, dimensions: int) -> list[Vertex]:
+        found = []
+        for number, (position, covariance, chi2, ndf, gain) in enumerate(self.vertices.tolist()):
+            own = self.members[self.members["vertex"] == number]
+            measured = position[:dimensions], covariance[:dimensions, :dimensions], chi2, ndf, gain
+            found.append(Vertex(*measured, own["prototype"], own["ends"], own["gap"]))
+        return found
+
+
+NO_VERTICES = VertexRows(np.zeros(0, VERTEX), np.zeros(0, MEMBER))
+
+
+def vertex_rows(curves: Curves, intersections: Records, points: Floats) -> VertexRows:
+    """The vertices among fitted curves, given their INTERSECTION records and the points that lie on them."""
+    usable = (curves.families != POINT) & (curves.models[:, REDUNDANT] == 0.0) & (curves.scales[:, 0] < inf)
+    usable &= (curves.counts > 1) & (curves.models[:, LAST] > curves.models[:, FIRST])
+    if (n_usable := np.count_nonzero(usable)) < 2:
+        return NO_VERTICES
+    stretch_offsets = offsets_of(curves.counts // POINTS_PER_STRETCH + 2)
+    context = Context(float(np.ptp(points, axis=0).max()), log(n_usable - 1), usable, stretch_offsets)
+    candidates, positions = _propose(curves, context, intersections)
+    count, n_stretches = len(positions), int(stretch_offsets[-1])
+    chosen = select(candidates, n_stretches, np.zeros(count, np.int64), np.array([count]))
+
+    # A stretch that two of the chosen vertices want goes to the one that gains more from it.
+    candidates.gains[~chosen.repeat(np.diff(candidates.offsets))] = -1.0
+    shares = np.empty(len(candidates.hits))
+    assign(candidates, n_stretches, HARD, shares)
+    owners = np.where(shares > 0.0, stretch_offsets.searchsorted(candidates.hits, side="right") - 1, -1)
+    vertices, members = np.zeros(np.count_nonzero(chosen), VERTEX), np.zeros(np.count_nonzero(shares), MEMBER)
+    n_vertices, n_members = _finish(curves, context, candidates.offsets, owners, positions, vertices, members)
+    order, members = np.argsort(-vertices["gain"][:n_vertices], kind="stable"), members[:n_members]
+    members["vertex"] = order.argsort()[members["vertex"]]
+    return VertexRows(vertices[order], members[np.lexsort((members["prototype"], members["vertex"]))])
+
+
+@long_kernel
+def _propose(curves: Curves, context: Context, intersections: Records) -> tuple[Candidates, Floats]:
+    """Vertices whose "hits" are the stretches of curves, and their positions. The best seeds grow first."""
+    seeds, losses, n_seeds = _seeds(curves, context, intersections)
+    order, members = np.empty(n_seeds, np.int64), np.empty(len(curves.models), np.int64)
+    for s in range(n_seeds):
+        order[s] = s
+    sort_indices(order, n_seeds, losses)
+    room = 8 * n_seeds + 16 * len(members)
+    offsets, stretches, gains = np.zeros(n_seeds + 1, np.int64), np.empty(room, np.int64), np.empty(room, np.float64)
+    costs, positions = np.empty(n_seeds, np.float64), np.empty((n_seeds, 3), np.float64)
+    claims, count = np.zeros(context.stretch_offsets[-1], np.int64), 0  # by stretch, the first vertex with it, from 1
+    for rank in range(n_seeds):
+        s = order[rank]
+        members[0], members[1], first, second = int(seeds[s, 3]), int(seeds[s, 4]), int(seeds[s, 5]), int(seeds[s, 6])
+        if claims[first] == claims[second] > 0:  # it would grow into that vertex again
+            continue
+        place, size = _gather(curves, context, members, load(seeds[s]))
+        if _net_gain(curves, context, members[:size], place) > 0.0 and offsets[count] + size <= room:
+            for j in range(size):
+                member = membership(curves, context, members[j], place, True)
+                stretches[offsets[count] + j], gains[offsets[count] + j] = member.stretch, member.gain
+                claims[member.stretch] = claims[member.stretch] if claims[member.stretch] else count + 1
+            offsets[count + 1], costs[count] = offsets[count] + size, vertex_cost(curves, context, place)
+            store(positions[count], place.position)
+            count += 1
+    used = offsets[count]
+    return Candidates(offsets[: count + 1], stretches[:used], gains[:used], costs[:count]), positions[:count]
+
+
+@subkernel
+def _seeds(curves: Curves, context: Context, intersections: Records) -> tuple[Floats, Floats, int]:
+    """Rows of a position, two curves and their stretches; what each pair loses by its vertex; and their number.
+
+    Each curve's ends are tried with every other curve, and so is every intersection.
+    """
+    n_curves, pair, count = len(curves.models), np.empty(2, np.int64), 0
+    n_ends = 2 * n_curves * n_curves
+    seeds, losses = (
+        np.empty((n_ends + len(intersections), 7), np.float64),
+        np.empty(n_ends + len(intersections), np.float64),
+    )
+    for trial in range(len(seeds)):
+        if trial < n_ends:
+            pair[0], pair[1] = trial // (2 * n_curves), trial // 2 % n_curves
+            start = point_at(curves, pair[0], extent_of(curves, pair[0])[trial % 2])
+        else:
+            meeting = intersections[trial - n_ends]
+            pair[0], pair[1] = meeting.first, meeting.second if meeting.kind < CLOSEST else meeting.first
+            start = load(meeting.position)
+        if pair[0] == pair[1] or not (context.usable[pair[0]] and context.usable[pair[1]]):
+            continue
+        place = fit_place(curves, context, pair, start)
+        if place.chi2 < inf:
+            one, other = (
+                membership(curves, context, pair[0], place, True),
+                membership(curves, context, pair[1], place, True),
+            )
+            losses[count] = vertex_cost(curves, context, place) - one.gain - other.gain
+            store(seeds[count], place.position)
+            seeds[count, 3], seeds[count, 4], seeds[count, 5], seeds[count, 6] = (
+                pair[0],
+                pair[1],
+                one.stretch,
+                other.stretch,
+            )
+            count += losses[count] < -MIN_SEED_GAIN
+    return seeds, losses, count
+
+
+@routine
+def _gather(curves: Curves, context: Context, members: Ints, start: Vec) -> tuple[Place, int]:
+    """From the first two members, add the curves that gain by joining. Returns the place and the number of members."""
+    place, size = fit_place(curves, context, members[:2], start), 2
+    for _ in range(ROUNDS):
+        before = size
+        for k in range(len(curves.models)):
+            is_new = context.usable[k] and place.chi2 < inf
+            for member in members[:before]:
+                is_new &= member != k
+            if is_new and membership(curves, context, k, place, False).gain > 0.0:
+                members[size] = k
+                size += 1
+        if size == before:
+            break
+        place, size = _fit_without_outliers(curves, context, members[:size], place.position)
+    return place, size
+
+
+@routine
+def _fit_without_outliers(curves: Curves, context: Context, members: Ints, start: Vec) -> tuple[Place, int]:
+    """Move the worst member to the end for as long as it loses by being one. Returns the place and how many stay."""
+    size = len(members)
+    while True:
+        place, worst, least = fit_place(curves, context, members[:size], start), 0, inf
+        for j in range(size):
+            gain = membership(curves, context, members[j], place, True).gain
+            if gain < least:
+                worst, least = j, gain
+        if size == 2 or (least > 0.0 and place.chi2 < inf):
+            return place, size
+        size -= 1
+        members[worst], members[size] = members[size], members[worst]
+
+
+@routine
+def _net_gain(curves: Curves, context: Context, members: Ints, place: Place) -> float:
+    """Two curves that both run on are an intersection, and never a vertex."""
+    gain, any_ends = -vertex_cost(curves, context, place), False
+    for k in members:
+        member = membership(curves, context, k, place, True)
+        gain, any_ends = gain + member.gain, any_ends or member.ends
+    return gain if place.chi2 < inf and (any_ends or len(members) > 2) else -inf
+
+
+@long_kernel
+def _finish(
+    curves: Curves, context: Context, offsets: Ints, owners: Ints, positions: Floats, vertices: Records, rows: Records
+) -> tuple[int, int]:
+    """Fit each candidate to the curves that it has kept (`owners`, or -1). Returns the numbers of rows written."""
+    members, n_vertices, n_rows = np.empty(len(curves.models), np.int64), 0, 0
+    for c in range(len(positions)):
+        size = 0
+        for k in owners[offsets[c] : offsets[c + 1]]:
+            if k >= 0:
+                members[size] = k
+                size += 1
+        if size < 2:
+            continue
+        place, size = _fit_without_outliers(curves, context, members[:size], load(positions[c]))
+        vertex = vertices[n_vertices]
+        vertex.gain = _net_gain(curves, context, members[:size], place)
+        if vertex.gain > 0.0:
+            store(vertex.position, place.position)
+            store_covariance3(vertex.covariance, place.covariance)
+            vertex.chi2, vertex.ndf = place.chi2, size * (curves.dimensions - 1) - curves.dimensions
+            for k in members[:size]:
+                member, row = membership(curves, context, k, place, True), rows[n_rows]
+                row.vertex, row.prototype, row.chi2, row.gap, row.ends = (
+                    n_vertices,
+                    k,
+                    member.chi2,
+                    member.gap,
+                    member.ends,
+                )
+                n_rows += 1
+            n_vertices += 1
+    return n_vertices, n_rows
