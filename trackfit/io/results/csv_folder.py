@@ -34,9 +34,20 @@ def as_csv(columns: Columns, with_header: bool = False) -> np.ndarray:
             cells[names[0]] = pl.Series([_as_text(text) if text else None for text in column.tolist()], dtype=pl.String)
         else:
             cells |= dict(zip(names, column.reshape(len(column), len(names)).T, strict=True))
-    text = io.BytesIO()
+    text: Any = _Pieces()
     pl.DataFrame(cells).write_csv(text, include_header=with_header)
-    return np.frombuffer(text.getbuffer(), np.uint8)
+    return np.frombuffer(b"".join(text), np.uint8)
+
+
+class _Pieces(list):
+    """A file that keeps what polars hands it, mostly in one piece. BytesIO's copy would add a fifth to the time."""
+
+    def write(self, piece: bytes) -> int:
+        self.append(piece)
+        return len(piece)
+
+    def flush(self) -> None:
+        """Nothing is buffered."""
 
 
 class Writer:
