@@ -18,6 +18,12 @@ class ShapeRequest(NamedTuple):
     quota: int
     bounds: Bounds
 
+    @property
+    def slow_bounds(self) -> Bounds:
+        """Those on parameters that the compiled fit does not know about."""
+        known = (*self.shape.limits, *ACCEPTANCE_BOUNDS)
+        return {name: pair for name, pair in self.bounds.items() if name not in known}
+
 
 def requests_of(counts: Mapping[str, int], bounds: Mapping[str, Any], dimensions: int) -> list[ShapeRequest]:
     """`bounds` is keyed by parameter, for all shapes that have it, or by a shape's name."""

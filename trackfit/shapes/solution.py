@@ -15,13 +15,15 @@ from trackfit.shapes.labelling import Labeller, LikeliestShape, NearestCentre, N
 from trackfit.shapes.models.least_squares import CAREFUL, EXACT
 from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.models.prototype import Prototype
+from trackfit.shapes.pooling import pool_estimates
 from trackfit.shapes.request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.search.first_patches import seed_centres
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import sample_seeds
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
-from trackfit.shapes.search.subsamples import find
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.search.stages import find
+from trackfit.shapes.search.uneven_noise import local_density
+from trackfit.shapes.tuning import TUNING
 
 MAX_ROUNDS = 50
 NEGLIGIBLE_COUNT = 1e-3
@@ -95,10 +97,16 @@ def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | Non
         mixture = min(mixture, from_centres, key=Mixture.full_objective)
     mixture = _with_missing(mixture)
     mixture.geometry_only = True
+    pool_estimates(mixture)
     if options.optimiser == "default":
         mixture.refine(TUNING.annealing if options.fuzzy else (HARD,), MAX_ROUNDS, 1e-6, EXACT)
     elif len(mixture.models):
-        models = optimise(problem, mixture.models, ObjectiveForm(mixture.noise, options.fuzzy, 1.0), options.optimiser)
+        models = optimise(
+            problem,
+            mixture.models,
+            ObjectiveForm(np.log(mixture.noise / problem.index.scales), options.fuzzy, 1.0),
+            options.optimiser,
+        )
         problem.enforce_bounds(models, mixture.offsets, mixture.hits, mixture.memberships(HARD))
         mixture = Mixture(problem, models, mixture.noise)
     refused = problem.refused(mixture.models, mixture.labels())
@@ -115,7 +123,9 @@ def _solve_without_noise(problem: Problem, options: FitOptions, start: Floats | 
         partition = partition if trusted else with_random_restarts(partition.refine(MAX_ROUNDS, 1e-6))
         partition.refine(10 * MAX_ROUNDS, 1e-13, EXACT)
     else:
-        models = optimise(problem, partition.models, ObjectiveForm(0.0, options.fuzzy, options.m), options.optimiser)
+        models = optimise(
+            problem, partition.models, ObjectiveForm(np.empty(0), options.fuzzy, options.m), options.optimiser
+        )
         problem.enforce_bounds(models, partition.offsets, partition.hits, partition.fit_weights().ravel())
         partition = Partition(problem, models, options.m)
     partition.finish()
@@ -162,6 +172,7 @@ def _mixture_from(problem: Problem, models: Floats) -> Mixture:
     problem.settings[:] = [settings._replace(sigma=0.0) for settings in given]
     for _ in range(3):  # each time the prototypes reach further points
         mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
+        problem.set_background(local_density(mixture))
         mixture = Mixture(problem, mixture.models, mixture.noise)
     problem.settings[:] = given
     mixture.models[:, SIGMA] = problem.sigma or mixture.models[:, SIGMA]

@@ -27,7 +27,7 @@ class VectorObjective:
         self.size = float(np.ptp(problem.points, axis=0).max()) or 1.0
         self.patterns = [np.ascontiguousarray(self.size * problem.prototype(model).even_steps()) for model in models]
         self.cuts = offsets_of([len(pattern) for pattern in self.patterns])
-        self.background = 0.0 if form.noise else -np.inf  # the noise's own score
+        self.background = 0.0 if len(form.log_noise) else -np.inf  # the noise's own score
         self.seed = int(2**31 * next_uniforms(problem.stream, 1)[0])  # for a library's own generator
         self.pool = np.logaddexp if form.fuzzy else np.maximum
 

@@ -26,14 +26,14 @@ class ObjectiveForm(NamedTuple):
     and by the log of their summed exponentials if not, and its part of the objective follows from that.
     """
 
-    noise: float  # the density of the noise, or 0 for the paper's objective
+    log_noise: Floats  # of its density at each point; empty for the paper's objective
     fuzzy: bool
     m: float  # for the paper's fuzzy objective
 
 
 @formula
 def loss(pooled: Floats, form: ObjectiveForm) -> Floats:
-    return np.exp((1.0 - form.m) * pooled) if form.fuzzy and form.noise == 0.0 else -pooled
+    return np.exp((1.0 - form.m) * pooled) if form.fuzzy and len(form.log_noise) == 0 else -pooled
 
 
 @cache
@@ -51,8 +51,8 @@ def _score_routine(geometry: Geometry) -> Callable[..., None]:
         peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
         for i in range(len(scores)):
             square, t = project(model, columns, i)
-            if form.noise > 0.0:
-                scores[i] = peak - log(form.noise) - falloff(square, length(model, t), low, high, model[SIGMA])
+            if len(form.log_noise) > 0:
+                scores[i] = peak - form.log_noise[i] - falloff(square, length(model, t), low, high, model[SIGMA])
             else:
                 scores[i] = log(square + TOUCHING) / (1.0 - form.m) if form.fuzzy else -square
 

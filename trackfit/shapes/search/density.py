@@ -1,7 +1,8 @@
 """How densely a prototype scatters points around itself, and the extent and width that the points suggest.
 
-A prototype places COUNT points evenly along its SPAN, each off by a Gaussian of width SIGMA. Noise is uniform in a
-box. Densities are in points per box, so that of the noise is the number of noise points.
+A prototype places COUNT points evenly along its SPAN, each off by a Gaussian of width SIGMA. Densities are in
+points per box, and are divided by the relative density of the noise at their place. That of the noise itself is then
+the number of noise points, everywhere.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
 from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 MAX_LOG = 500.0  # of a density, which in many dimensions could overflow
 GAIN, LOW, HIGH, LOW_T, HIGH_T = range(5)  # of a bin along a curve: its points' gain, and the outermost of them
@@ -39,6 +40,7 @@ class Nearby(NamedTuple):
     squares: Floats  # their squared distances from it
     places: Floats  # t
     lengths: Floats
+    scales: Floats  # one over the relative density of the noise
     backgrounds: Floats  # the density of everything else
     ratios: Floats  # of the prototype's density to that
     shares: Floats  # weight x the probability of belonging to the prototype
@@ -47,9 +49,9 @@ class Nearby(NamedTuple):
 
 @kernel
 def make_nearby(room: int) -> Nearby:
-    rows = np.empty((6, room), np.float64)
+    rows = np.empty((7, room), np.float64)
     bins = np.empty((2 * room + 1, 5), np.float64)
-    return Nearby(np.empty(room, np.int64), rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], bins)
+    return Nearby(np.empty(room, np.int64), rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], bins)
 
 
 @formula
@@ -73,8 +75,10 @@ def span_of(length: float, count: float, sigma: float) -> float:
 
 @formula
 def parameter_cost(n_steps: Any, size: float, sigma: Any, count: Any) -> Any:
-    """The cost of a prototype's parameters: the log of how many like it, with any two ends, fit in the box."""
-    return n_steps * np.log(1.0 + size / sigma) + 2.0 * np.log(1.0 + count)
+    """The cost of a prototype's parameters: the log of how many like it, with any two ends and width, fit the box."""
+    fineness = np.log(1.0 + size / sigma)
+    width_cost = TUNING.fineness_cost * np.log(np.maximum(fineness - TUNING.usual_fineness, 1.0))
+    return n_steps * fineness + 2.0 * np.log(1.0 + count) + width_cost
 
 
 @routine
@@ -137,7 +141,7 @@ def em_step_routine(geometry: Geometry) -> Callable[..., float]:
         """
         peak, sigma, rate = log_peak(model, settings), model[SIGMA], model[COUNT] / model[SPAN]
         for j in range(count):
-            near.ratios[j] = exp(peak - near.squares[j] * (0.5 / sigma**2)) / near.backgrounds[j]
+            near.ratios[j] = near.scales[j] * exp(peak - near.squares[j] * (0.5 / sigma**2)) / near.backgrounds[j]
             near.shares[j] = weights[near.members[j]] * log(1.0 + near.ratios[j])
         low, high = (
             _best_stretch(near, count, TUNING.gap_cost_share * rate, period(model), model) if is_curve else (0.0, 0.0)

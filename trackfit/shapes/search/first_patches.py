@@ -12,7 +12,7 @@ from trackfit.core.arrays import Floats, offsets_of
 from trackfit.core.maths.random import Keys
 from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.problem import Problem
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 SEEDINGS = ("kmeans", "cmeans", "mountain")
 

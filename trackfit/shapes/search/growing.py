@@ -22,10 +22,10 @@ from trackfit.shapes.search.density import (
     parameter_cost,
 )
 from trackfit.shapes.search.point_index import GROUP, PointIndex
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 
-class Background(NamedTuple):
+class Competition(NamedTuple):
     """What a seed competes with."""
 
     unassigned: float  # the points that are noise unless it takes them
@@ -58,7 +58,7 @@ def gather_routine(geometry: Geometry) -> Callable[..., int]:
                 for place in range(count, close):
                     square, t = project(model, index.columns, near.members[place])
                     near.members[count], near.squares[count], near.places[count] = near.members[place], square, t
-                    near.lengths[count] = length(model, t)
+                    near.lengths[count], near.scales[count] = length(model, t), index.scales[near.members[count]]
                     count += square < reach * reach and low <= near.lengths[count] <= high
         return count
 
@@ -67,7 +67,7 @@ def gather_routine(geometry: Geometry) -> Callable[..., int]:
 
 @formula
 def _density(model: Floats, peak: float, low: float, high: float, near: Nearby, j: int) -> float:
-    return exp(peak - falloff(near.squares[j], near.lengths[j], low, high, model[SIGMA]))
+    return near.scales[j] * exp(peak - falloff(near.squares[j], near.lengths[j], low, high, model[SIGMA]))
 
 
 @cache
@@ -77,7 +77,7 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
 
     @variant(kernel, geometry.project)
     def grow(
-        seeds: Floats, settings: ShapeSettings, index: PointIndex, background: Background, stop_rule: StopRule
+        seeds: Floats, settings: ShapeSettings, index: PointIndex, competition: Competition, stop_rule: StopRule
     ) -> Floats:
         """Grow the seeds in turn, in place. Returns the log-likelihood that each adds, or -inf for one given up."""
         gains, near, workspace = np.empty(len(seeds), np.float64), make_nearby(len(index.weights)), make_workspace()
@@ -85,17 +85,17 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
             model, gain, checked, count, cost, loosened = seeds[k], -np.inf, -np.inf, 0, 0.0, False
             widest = max(TUNING.max_widening * model[SIGMA], settings.pooled_sigma) if is_curve else np.inf
             for iteration in range(TUNING.max_growth_steps):
-                noise = max(background.unassigned - model[COUNT], 0.0) + 1.0
+                noise = max(competition.unassigned - model[COUNT], 0.0) + 1.0
                 count = gather(model, settings, index, noise, TUNING.growth_reach, near)
                 for j in range(count):
-                    near.backgrounds[j] = noise + background.rivals[near.members[j]]
+                    near.backgrounds[j] = noise + competition.rivals[near.members[j]]
                 cost = parameter_cost(len(settings.free.steps), settings.size, model[SIGMA], model[COUNT])
                 peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
-                if iteration == 0 and not _is_new(model, peak, low, high, near, count, background.taken, cost):
+                if iteration == 0 and not _is_new(model, peak, low, high, near, count, competition.taken, cost):
                     break
                 model[COUNT] *= TUNING.gap_density_share if iteration == 0 or loosened else 1.0
                 before, gain = gain, em_step(model, settings, index.weights, near, count)
-                gain += _noise_gain(background.unassigned, noise)
+                gain += _noise_gain(competition.unassigned, noise)
                 model[SIGMA] = min(model[SIGMA], widest)
                 if gain == -np.inf or (iteration >= 2 and gain < TUNING.min_seed_gain * cost):
                     break
@@ -110,7 +110,7 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
                 peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
                 for j in range(count):
                     i = near.members[j]
-                    background.taken[i] = max(background.taken[i], _density(model, peak, low, high, near, j))
+                    competition.taken[i] = max(competition.taken[i], _density(model, peak, low, high, near, j))
         return gains
 
     return grow
@@ -187,7 +187,7 @@ def update_kernel(geometry: Geometry) -> Callable[..., None]:
             for j in range(count):
                 i = hits[start + j]
                 near.squares[j], near.places[j] = project(model, index.columns, i)
-                near.members[j], near.lengths[j] = i, length(model, near.places[j])
+                near.members[j], near.lengths[j], near.scales[j] = i, length(model, near.places[j]), index.scales[i]
                 totals[i] = max(totals[i] - densities[start + j], 0.0)
                 near.backgrounds[j] = noise + totals[i]
             if not geometry_only and em_step(model, settings, index.weights, near, count) == -np.inf:

@@ -9,7 +9,7 @@ from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 
 def polish(best: Mixture) -> Mixture:
@@ -59,7 +59,9 @@ def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]
         others = np.flatnonzero(fitting & (problem.quotas > 0) & problem.curved & problem.curved[kind])
         if len(others) and len(members) > problem.n_steps[kind]:
             found = [problem.fitted_to(int(other), members) for other in others]
-            limit = TUNING.max_simpler_scatter * model[SIGMA]
+            # Among few points, the cost that is saved outweighs even a much wider scatter.
+            saved = np.log1p(problem.size / model[SIGMA]) / len(members)
+            limit = max(TUNING.max_simpler_scatter, np.exp(saved)) * model[SIGMA]
             yield k, [other[None] for other in found if problem.scatter(other, members) < limit]
 
 

@@ -5,12 +5,13 @@ import numpy as np
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
 from trackfit.core.maths.random import next_uniforms
-from trackfit.shapes.models.model import COUNT, SIGMA
+from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
+from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.moves import polish
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import propose
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 
 def search(problem: Problem, patches: Patches) -> Mixture:
@@ -22,7 +23,7 @@ def search(problem: Problem, patches: Patches) -> Mixture:
     pool = problem.joined(*found)
     widest = TUNING.strict_width * problem.typical_sigma(pool[problem.curved[kinds_of(pool)]]) or np.inf
     best = polish(_improve(problem, empty, found, problem.quotas + TUNING.spare_prototypes, widest))
-    if _is_complete(best) and not problem.surplus(best.models).any():
+    if _is_complete(best) and problem.surplus(best.models).max() <= 0:
         return best
     if problem.surplus(best.models).max() > 0:
         found.append(best.models)
@@ -41,11 +42,16 @@ def _is_clean(mixture: Mixture) -> bool:
 
 
 def _is_complete(mixture: Mixture) -> bool:
-    """Whether the given counts are met, by prototypes of one width that explain every point."""
+    """Whether every point is explained, by prototypes that meet the counts and cannot be hiding others."""
     problem, models = mixture.problem, mixture.models
-    if len(models) != problem.quotas.sum() or not _is_clean(mixture):
+    if len(models) == 0 or not _is_clean(mixture):
         return False
-    return bool(models[:, SIGMA].max() < TUNING.strict_width * models[:, SIGMA].min())
+    if len(models) == problem.quotas.sum():
+        return bool(models[:, SIGMA].max() < TUNING.strict_width * models[:, SIGMA].min())
+    # Arcs may be pieces of a helix or a spiral, which later passes propose from them.
+    if problem.quotas.min() < ANY_NUMBER or any(shape.grows_from for shape in problem.shapes):
+        return False
+    return bool((models[:, SPAN] > TUNING.certain_aspect * models[:, SIGMA]).all())
 
 
 def _thinner(problem: Problem, models: Floats, widest: float) -> Bools:

@@ -1,4 +1,4 @@
-"""The points as kernels search them, and the box in which noise is uniform."""
+"""The points as kernels search them, and the precision that they have."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,6 @@ import numpy as np
 from trackfit.clustering.patches import Patches, enclose_leaves
 from trackfit.core.arrays import Floats, Ints
 from trackfit.shapes.models.geometry import columns_of
-from trackfit.shapes.search.tuning import TUNING
 
 GROUP = 32
 PRECISION = 1e-8  # of the box: exact data are given this scatter
@@ -21,6 +20,7 @@ class PointIndex(NamedTuple):
 
     columns: Floats
     weights: Floats
+    scales: Floats  # one over the relative density of the noise at each point
     order: Ints
     starts: Ints
     stops: Ints
@@ -30,21 +30,14 @@ class PointIndex(NamedTuple):
     group_radii: Floats
 
 
-def index_of(points: Floats, weights: Floats, patches: Patches) -> PointIndex:
+def index_of(points: Floats, weights: Floats, scales: Floats, patches: Patches) -> PointIndex:
     leaves = patches.leaves[patches.starts[patches.leaves].argsort()]  # in this order, neighbours are near in space
     centres, radii = enclose_leaves(points, patches._replace(leaves=leaves))
     middles = centres[np.minimum(np.arange(0, len(leaves), GROUP) + GROUP // 2, len(leaves) - 1)]
     groups, reaches = np.arange(len(leaves)) // GROUP, np.zeros(len(middles))
     np.maximum.at(reaches, groups, radii + np.linalg.norm(centres - middles[groups], axis=1))
     blocks = patches.starts[leaves], patches.stops[leaves], columns_of(centres), radii
-    return PointIndex(columns_of(points), weights, patches.order, *blocks, columns_of(middles), reaches)
-
-
-def log_volume_of(points: Floats, cubic: bool) -> float:
-    sides = np.ptp(points, axis=0)
-    longest = sides.max() or 1.0
-    sides = np.maximum(sides, longest if cubic else TUNING.min_box_side * longest)
-    return float(np.log(sides * (1.0 + TUNING.box_margin / len(points))).sum())
+    return PointIndex(columns_of(points), weights, scales, patches.order, *blocks, columns_of(middles), reaches)
 
 
 def min_sigma_of(points: Floats) -> float:

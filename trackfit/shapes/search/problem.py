@@ -9,6 +9,7 @@ import numpy as np
 from trackfit.clustering.patches import Patches, cut_patches
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.maths.random import stream_of
+from trackfit.shapes.background import LocalDensity, box_of
 from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS, fit_within, slack
 from trackfit.shapes.models.geometry import columns_of, distance_kernel, free_parameters
 from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
@@ -16,8 +17,8 @@ from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, 
 from trackfit.shapes.models.prototype import Prototype, Shape, Support
 from trackfit.shapes.request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.search.density import ShapeSettings, parameter_cost, span_of
-from trackfit.shapes.search.point_index import PointIndex, index_of, log_volume_of, min_sigma_of
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.search.point_index import PointIndex, index_of, min_sigma_of
+from trackfit.shapes.tuning import TUNING
 
 ALL_DEPTHS = 100
 FROM_ROUGH = StopRule(40, 1e-4)
@@ -43,18 +44,12 @@ class Problem:
         self.curved = np.array([shape.geometry.is_curve for shape in self.shapes])
         # A given number of round clusters could never match the noise in a thin box that their points fill.
         self.counted_clusters = not self.curved.any() and self.quotas.max() < ANY_NUMBER
-        self.log_volume = log_volume_of(points, self.counted_clusters)
+        self.box = box_of(points, self.counted_clusters)
+        self.background: LocalDensity | None = None  # None is uniform
         self.min_sigma = sigma or min_sigma_of(points)
-        self.size = float(np.exp(self.log_volume / self.dimensions))
+        self.size = float(np.exp(self.box.log_volume / self.dimensions))
         self.settings = [self._settings_for(request) for request in self.requests]
-        self.slow_bounds = [  # those that the compiled fit does not know about
-            {
-                name: pair
-                for name, pair in request.bounds.items()
-                if name not in (*request.shape.limits, *ACCEPTANCE_BOUNDS)
-            }
-            for request in self.requests
-        ]
+        self.slow_bounds = [request.slow_bounds for request in self.requests]
         self.n_steps = np.array([len(settings.free.steps) for settings in self.settings])
 
     def _settings_for(self, request: ShapeRequest) -> ShapeSettings:
@@ -65,7 +60,7 @@ class Problem:
             limits[step] = min(sizes), max(sizes)
         across = self.dimensions - request.shape.geometry.is_curve
         free = free_parameters(request.shape.steps(self.dimensions) or (), across, limits)
-        return ShapeSettings(free, self.log_volume, self.size, self.sigma, self.min_sigma, 0.0)
+        return ShapeSettings(free, self.box.log_volume, self.size, self.sigma, self.min_sigma, 0.0)
 
     @cached_property
     def patches(self) -> Patches:
@@ -73,7 +68,20 @@ class Problem:
 
     @cached_property
     def index(self) -> PointIndex:
-        return index_of(self.points, self.weights, self.patches)
+        return index_of(self.points, self.weights, self._scales(), self.patches)
+
+    def _scales(self) -> Floats:
+        return np.ones(self.count) if self.background is None else 1.0 / self.background.at(self.points)
+
+    def set_background(self, background: LocalDensity | None) -> None:
+        """Mixtures that were made before this are out of date."""
+        if background is not self.background:
+            self.background = background
+            self.index.scales[:] = self._scales()
+
+    def set_min_sigma(self, sigma: float) -> None:
+        self.min_sigma = self.sigma or sigma
+        self.settings = [self._settings_for(request) for request in self.requests]
 
     def with_points(self, points: Floats, weights: Floats | None = None) -> "Problem":
         """The same shapes and noise, over other points."""

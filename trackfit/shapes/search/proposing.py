@@ -6,11 +6,11 @@ from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Floats, Ints
 from trackfit.shapes.models.least_squares import QUICK, StopRule
 from trackfit.shapes.models.model import KIND, SIGMA, SPAN
-from trackfit.shapes.search.growing import Background, growth_kernel
+from trackfit.shapes.search.growing import Competition, growth_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.sampling import seed_kernel
 from trackfit.shapes.search.shape_mixture import Mixture
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 HELICAL_STEPS = StopRule(5, 1e-3)  # helices and spirals are far from linear in their parameters
 
@@ -31,8 +31,8 @@ def propose(
             seeds = _start_seeds(problem, kind, patches, parents, unassigned)
         taken = np.zeros(problem.count) if known is None else known.highest(kind)
         stop_rule = HELICAL_STEPS if shape.geometry.has_turns else QUICK
-        background = Background(unassigned, rivals, taken)
-        gains = growth_kernel(shape.geometry)(seeds, settings, problem.index, background, stop_rule)
+        competition = Competition(unassigned, rivals, taken)
+        gains = growth_kernel(shape.geometry)(seeds, settings, problem.index, competition, stop_rule)
         order = (-gains).argsort()
         kept = seeds[order[(gains > TUNING.min_candidate_gain * problem.parameter_costs(seeds))[order]]]
         grown[kind] = kept[[problem.obeys_bounds(model) for model in kept]] if problem.slow_bounds[kind] else kept

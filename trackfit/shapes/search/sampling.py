@@ -8,13 +8,13 @@ import numpy as np
 
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.jit.kernel import kernel, routine, variant
+from trackfit.core.jit.kernel import formula, kernel, routine, variant
 from trackfit.core.maths.random import Keys, next_uniform
-from trackfit.shapes.models.geometry import Geometry
+from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.least_squares import obey_limits
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN, WIDTH, copy_row
 from trackfit.shapes.search.density import ShapeSettings, span_of
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 
 @routine
@@ -35,21 +35,33 @@ def _draw_subset(columns: Floats, members: Ints, stream: Keys, subset: Floats) -
     return size, sqrt(2.0 * max(variance, 0.0))
 
 
+@formula
+def _draw_sample(size: int, stream: Keys, sample: Ints) -> None:
+    for place in range(len(sample)):
+        sample[place] = int(next_uniform(stream) * size)
+
+
 @routine
-def _score(squares: Floats, used: int, radius: float, settings: ShapeSettings, rival: float) -> tuple[float, float]:
-    """The log-likelihood ratio of the most crowded band against an even patch, if it beats a rival, and its width."""
+def _score(
+    squares: Floats, used: int, radius: float, settings: ShapeSettings, rival: float, short: bool
+) -> tuple[float, float]:
+    """The log-likelihood ratio of the most crowded band against an even patch, if it beats a rival, and its width.
+
+    The `used` points that define the curve do not count. If `short`, only bands with few points are scored.
+    """
     best, best_width = rival, 0.0
     narrowest = TUNING.band_sigmas * settings.min_sigma  # which is the given sigma, if there is one
     width = narrowest if settings.sigma > 0.0 else max(TUNING.widest_band * radius, narrowest)
-    for _ in range(1 if settings.sigma > 0.0 else TUNING.n_bands):
+    for _ in range(TUNING.n_short_bands if short else TUNING.n_bands):
         inside = -used
         for j in range(len(squares)):
             inside += squares[j] < width * width
-        if inside <= 0 or width < narrowest:
+        if inside <= short or width < narrowest:
             break
         share = min(width / radius, TUNING.widest_band)
         expected = 1.3 * len(squares) * (share if settings.free.across == 1 else share * share)
-        if inside > expected and (inside - expected) ** 2 > 2.0 * expected * best:  # a bound, which spares the log
+        may_win = inside > expected and (inside - expected) ** 2 > 2.0 * expected * best  # this bound spares the log
+        if may_win and not (short and inside + used > TUNING.short_seed_points):
             score = inside * log(inside / expected) - inside + expected
             if score > best:
                 best, best_width = score, width
@@ -62,44 +74,68 @@ def seed_kernel(geometry: Geometry) -> Callable[..., tuple[Floats, Floats]]:
     through, gap, project, length = geometry.through, geometry.gap, geometry.project, geometry.length
     assert through is not None
 
+    @variant(routine, project)
+    def try_curve(model: Floats, subset: Floats, sample: Ints, free: FreeParameters, squares: Floats) -> bool:
+        """Put the model through the sample, and fill in the squared distances of all points."""
+        if not through(model, subset, sample):
+            return False
+        obey_limits(model, free)
+        for j in range(len(squares)):
+            squares[j] = gap(model, subset, j)
+        return True
+
+    @variant(routine, project)
+    def set_band(seed: Floats, subset: Floats, size: int, band: float, weight: float) -> None:
+        """Give a seed the width, extent and count of its band. Each point of the subset stands for `weight` points."""
+        first, last, inside = np.inf, -np.inf, 0
+        for j in range(size):
+            square, t = project(seed, subset, j)
+            if square < band * band:
+                first, last, inside = min(first, t), max(last, t), inside + 1
+        seed[FIRST], seed[LAST], seed[SIGMA], seed[COUNT] = first, last, band / TUNING.band_sigmas, inside * weight
+        seed[SPAN] = span_of(length(seed, last) - length(seed, first), seed[COUNT], seed[SIGMA])
+
     @variant(kernel, project)
     def sample_patches(
         columns: Floats, patches: Patches, settings: ShapeSettings, sample_size: int, trials: float, stream: Keys
     ) -> tuple[Floats, Floats]:
-        """A seed for each patch that has one, and its score. `trials` is the number of curves tried for each point."""
-        seeds, scores = np.zeros((len(patches.starts), WIDTH), np.float64), np.zeros(len(patches.starts), np.float64)
+        """Seeds and their scores: the best of `trials` curves a point in each patch, and short ones in the first."""
+        room = len(patches.starts) + TUNING.max_points_for_short
+        seeds, scores = np.zeros((room, WIDTH), np.float64), np.zeros(room, np.float64)
         subset = np.empty((3, TUNING.max_scored_points), np.float64)
-        squares = np.empty(TUNING.max_scored_points, np.float64)
+        squares, held = np.empty(subset.shape[1], np.float64), np.zeros(subset.shape[1], np.float64)
         trial, sample, found = np.zeros(WIDTH, np.float64), np.empty(sample_size, np.int64), 0
         for patch in range(len(patches.starts)):
-            members, seed = patches.order[patches.starts[patch] : patches.stops[patch]], seeds[found]
+            members = patches.order[patches.starts[patch] : patches.stops[patch]]
             if len(members) <= sample_size:
                 continue
             size, radius = _draw_subset(columns, members, stream, subset)
             best, band = TUNING.min_seed_score, 0.0
             for _ in range(int(trials * min(size, TUNING.max_scored_points // 2))):
-                for place in range(sample_size):
-                    sample[place] = int(next_uniform(stream) * size)
-                if through(trial, subset, sample):
-                    obey_limits(trial, settings.free)
-                    for j in range(size):
-                        squares[j] = gap(trial, subset, j)
-                    best, new_band = _score(squares[:size], sample_size, radius, settings, best)
+                _draw_sample(size, stream, sample)
+                if try_curve(trial, subset, sample, settings.free, squares[:size]):
+                    best, new_band = _score(squares[:size], sample_size, radius, settings, best, False)
                     if new_band > 0.0:
                         band = new_band
-                        copy_row(trial, seed)
-            if band == 0.0:
-                continue
-            first, last, inside = np.inf, -np.inf, 0
-            for j in range(size):
-                square, t = project(seed, subset, j)
-                if square < band * band:
-                    first, last, inside = min(first, t), max(last, t), inside + 1
-            seed[FIRST], seed[LAST] = first, last
-            seed[SIGMA], seed[COUNT] = band / TUNING.band_sigmas, inside * len(members) / size
-            seed[SPAN] = span_of(length(seed, last) - length(seed, first), seed[COUNT], seed[SIGMA])
-            scores[found] = best
-            found += 1
+                        copy_row(trial, seeds[found])
+            if band > 0.0:
+                set_band(seeds[found], subset, size, band, len(members) / size)
+                scores[found] = best
+                found += 1
+
+            seeks_short = patch == 0 and size <= TUNING.max_points_for_short
+            n_trials = int(TUNING.short_trials_per_pair * size * (size - 1) / 2) + size if seeks_short else 0
+            for _ in range(n_trials):
+                # A curve must beat chance in so many trials, and the seeds that hold its points already.
+                _draw_sample(size, stream, sample)
+                rival = max(min(held[sample[0]], held[sample[1]]) + 1.0, log(n_trials) + TUNING.min_seed_score)
+                if found < size and try_curve(seeds[found], subset, sample, settings.free, squares[:size]):
+                    scores[found], band = _score(squares[:size], sample_size, radius, settings, rival, True)
+                    if band > 0.0:
+                        set_band(seeds[found], subset, size, band, 1.0)
+                        for j in range(size):
+                            held[j] = max(held[j], scores[found]) if squares[j] < band * band else held[j]
+                        found += 1
         return seeds[:found], scores[:found]
 
     return sample_patches

@@ -11,7 +11,7 @@ from trackfit.shapes.models.least_squares import QUICK, StopRule
 from trackfit.shapes.models.model import COUNT
 from trackfit.shapes.search.growing import entries_kernel, update_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
-from trackfit.shapes.search.tuning import TUNING
+from trackfit.shapes.tuning import TUNING
 
 POSTERIOR = 1.0  # the temperature at which memberships are probabilities
 TINY = 1e-300

@@ -13,10 +13,29 @@ class Tuning(NamedTuple):
     box_margin: float = 10.0  # the box is wider by this over the number of points, since few points understate it
     min_noise: float = 0.5  # points; clean data do not prove that noise is impossible
     min_aspect: float = 10.0  # a curve spans at least this many sigmas; anything shorter is a blob
+    max_blob_aspect: float = 3.0  # and a blob of noise is at most this many times as long as wide
     thin_aspect: float = 100.0  # a curve that spans this many sigmas is surely one curve and not several
+    usual_fineness: float = 3.7  # the log of the box over a sigma, beyond which a prototype pays for being so thin
+    fineness_cost: float = 3.5  # times the log of the excess: without it, 3% of fits to noise find a very thin line
     pooled_weight: float = 10.0  # the sigma that prototypes share counts as this many of a prototype's own residuals
     min_end_ratio: float = 0.15  # a curve cannot end at a point where its density is below this share of the others'
     gap_cost_share: float = 0.75  # real points bunch, so in placing its ends a curve pays only this share for a gap
+
+    # The background. These trade false curves in uneven noise against true wide curves that are taken for noise.
+    stray_share: float = 0.02  # of the points, at each end of each axis, may be strays that the box leaves out
+    stray_distance: float = 0.3  # they are if they lie further from the others than this share of the others' range
+    stray_points: int = 50  # plus the square of this over the number of points, since few points leave wide gaps
+    halving_cost: float = 1.0  # of a histogram's cell, on top of half the log of its points
+    min_unevenness: float = 12.0  # the gain of a histogram at which the noise counts as uneven
+    min_rival_share: float = 0.9  # of the gain of wide curves, which a histogram or a blob must reach to replace them
+    min_histogram_points: int = 50
+    sideband_allowance: float = 2.0  # points are added to each sideband, since an empty one proves little
+    min_contrast: float = 100.0  # a curve's excess over its sideband, as a share of that, times its length in sigmas
+    neighbours_per_root: float = 1.5  # a local density takes this many points times the root of their number
+    min_neighbours: int = 16
+    ellipsoid_reach: float = 1.5  # it holds out to this many radii of those points
+    min_local_density: float = 0.01  # in units of the mean
+    max_backgrounds: int = 3  # estimates of the density, each from the noise that the one before leaves
 
     # Seeds. More trials find fainter shapes, and take longer in proportion.
     patches_per_curve: int = 2  # first patches that c-means or mountain clustering cuts for each curve asked for
@@ -31,6 +50,11 @@ class Tuning(NamedTuple):
     n_bands: int = 6  # each is half as wide as the one before
     band_sigmas: float = 2.0  # half a band's width, in the seed's sigmas
     min_seed_score: float = 2.0
+    # Among few points, the best curve of a patch often runs along a bundle of short tracks. These are sought singly.
+    max_points_for_short: int = 128
+    short_seed_points: int = 12  # the most that such a seed holds
+    short_trials_per_pair: float = 0.5  # lines tried for each pair of points: six points are then met seven times
+    n_short_bands: int = 20
     max_helical_seeds: int = 12  # in a pass, from patches and again from arcs
 
     # Growth. Looser limits carry a seed further, but waste time on false seeds and let it swallow its neighbours.
@@ -50,6 +74,7 @@ class Tuning(NamedTuple):
     max_idle_passes: int = 2  # in a row that may gain nothing
     min_pass_gain: float = 2.0
     min_pass_gain_per_point: float = 1e-3  # is added, since in a large cloud chance offers small gains without end
+    certain_aspect: float = 500.0  # curves this thin that hold every point end the search
     strict_width: float = 1.7  # the first passes take curves of up to this many times the typical sigma
     spare_prototypes: int = 8  # and this many of each shape beyond the given counts
     weak_share: float = 0.55  # of the prototypes, whose points a pass searches afresh
@@ -62,6 +87,10 @@ class Tuning(NamedTuple):
     max_moves: int = 12  # of each kind
     annealing: tuple[float, ...] = (2.0, 1.4, 1.0)  # the temperatures of a fuzzy fit
     explained_share: float = 0.95  # shapes that hold this share of the points need no random restarts
+    certain_share: float = 0.75  # curves whose points are on average this surely their own need no pooled estimates
+
+    # Thick clouds. Larger clusters are quicker and swallow specks whole, but blur tight turns and crossings.
+    cluster_radius: float = 6.0  # in rms thicknesses
 
     # Large clouds. Smaller samples are quicker, and show fewer of the faint shapes at once.
     first_sample: int = 2500  # points
