@@ -8,8 +8,10 @@ import sys
 import time
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pytest
+import uproot
 
 import trackfit as tf
 from trackfit.cli.main import main
@@ -157,3 +159,27 @@ def test_ctrl_c_or_a_kill_and_then_resuming(folder, capsys, stop):
     assert "Resumed" in capsys.readouterr().out
     assert pd.read_csv("out/events.csv").event.tolist() == list(range(12 * 25))
     assert contents(folder).keys() == {*before, folder / "out", folder / "hits.csv"}
+
+
+def test_the_options_for_text_and_joined_runs(folder, simulated):
+    run = simulated[simulated.event < 2].drop(columns="hit_id")
+    pd.concat([run, run]).to_csv("joined.txt", sep=":", decimal=",", header=False, index=False)
+    layout = ["joined.txt", "--sep", ":", "--decimal", ",", "--header", "event,x,y,z"]
+    assert reconstruct(*layout) != 0
+    assert reconstruct(*layout, "--repeated-events", "separate", "--step-size", "3") == 0
+    result = tf.read_result("out")
+    assert (result.events.event.tolist(), result.events.input_event.tolist()) == ([0, 1, 2, 3], [0, 1, 0, 1])
+    assert result.labels[2:].tolist() == result.labels[:2].tolist()
+    assert main(["show", "out", "--event", "3", "-o", "event.png"]) == 0  # reads the input again, in the same way
+
+
+@pytest.mark.parametrize("output", ["out", "out.root", "out.parquet"])
+def test_collections_and_huge_event_numbers(folder, output):
+    hits = tf.read_hits("hits.csv", events=2)[["x", "y", "z"]]
+    with uproot.recreate("parts.root") as file:
+        file.mktree("t", {"event": np.array([7, 2**64 - 1], np.uint64), "a": hits[:, :50], "b": hits[:, 50:]})
+    assert reconstruct("parts.root", "--columns", "x=a_x+b_x", "-o", output) == 0
+    result = tf.read_result(output)
+    assert result.events.input_event.tolist() == [7, 2**64 - 1]
+    assert result.residuals.collection[1, 49:51].tolist() == [0, 1]
+    assert result.labels.tolist() == tf.reconstruct(hits, "barrel").labels.tolist()

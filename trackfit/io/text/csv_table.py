@@ -18,6 +18,7 @@ Locate = Callable[[int], str]
 
 MISSING = ["", "NA", "N/A", "n/a", "null", "NULL", "None", "#N/A"]
 COMMENT_STARTS = (b"#", b"%", b"//", b"```")
+_COMMENT_MARK = re.compile("[#%/`]")
 _GROUPED = re.compile(r"[-+]?\d{1,3}([,'\s]\d{3})+(\.|$)")
 
 
@@ -57,12 +58,20 @@ def data_lines(text: bytes, layout: Layout) -> dict[int, str]:
     """The lines that are no comment, header or empty row, by their place."""
     plain = text.decode("utf-8", "replace").replace("\u2212", "-").replace("\xa0", " ").replace("\ufeff", "")
     filler = " \r\x1a" if layout.lists else ' \t\r\x1a,;|"'  # Geant4 writes empty vectors for an event with no hits
-    lines = {
-        n: line for n, line in enumerate(plain.split("\n")) if line.strip(filler) and line.strip() != layout.header
-    }
+    lines = plain.split("\n")
     if may_have_comments(text):
-        return {place: TRAILING_COMMENT.sub("", line) for place, line in lines.items() if not COMMENT.match(line)}
-    return lines
+        for place in [place for place, line in enumerate(lines) if _COMMENT_MARK.search(line)]:
+            lines[place] = "" if COMMENT.match(lines[place]) else TRAILING_COMMENT.sub("", lines[place])
+    return {place: line for place, line in enumerate(lines) if line.strip(filler) and line.strip() != layout.header}
+
+
+def made_regular(lines: list[str], layout: Layout) -> bytes:
+    """The same rows without aligning spaces, or the empty cells with which spreadsheets pad them."""
+    if layout.separator == SPACES:
+        lines = [line if '"' in line else " ".join(line.split()) for line in lines]
+    elif lines and (padding := layout.separator * (lines[0].count(layout.separator) + 1 - len(layout.names))):
+        lines = [line.rstrip("\r").removesuffix(padding) for line in lines]
+    return "\n".join(lines).encode()
 
 
 def parse_cells(lines: Sequence[str], layout: Layout, types: Types, locate: Locate) -> Batch:

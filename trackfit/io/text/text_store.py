@@ -22,7 +22,7 @@ from trackfit.io.names import position_sets
 from trackfit.io.quantities import AXES
 from trackfit.io.request import Choices, Request
 from trackfit.io.text.csv_layout import SAMPLE_ROWS, Layout, Sample, count_numbers, find_layout
-from trackfit.io.text.csv_table import count_lines, data_lines, parse_cells, parse_regular
+from trackfit.io.text.csv_table import count_lines, data_lines, made_regular, parse_cells, parse_regular
 from trackfit.io.text.headerless import guess_columns
 
 BLOCK_BYTES = 1 << 21
@@ -119,13 +119,15 @@ class TextStore(FileStore):
 
     def _parse(self, text: bytes, names: Sequence[str], line: int) -> Batch:
         types = {name: self.types[name] for name in names}
-        if len(text) > SMALL_BYTES and (batch := parse_regular(text, self.layout, types)):
+        is_large = len(text) > SMALL_BYTES
+        if is_large and (batch := parse_regular(text, self.layout, types)):
             return batch
-        lines = data_lines(text, self.layout)
         self.repeats_header |= bool(self.layout.header) and str(self.layout.header).encode() in text
-        return parse_cells(
-            list(lines.values()), self.layout, types, lambda row: f"{self.name}, line {line + list(lines)[row] + 1}"
-        )
+        lines = data_lines(text, self.layout)
+        rows = list(lines.values())
+        if is_large and rows and (batch := parse_regular(made_regular(rows, self.layout), self.layout, types)):
+            return batch
+        return parse_cells(rows, self.layout, types, lambda row: f"{self.name}, line {line + list(lines)[row] + 1}")
 
     def _study(self, head: bytes) -> tuple[Layout, Sample, list[bytes]]:
         """The layout, a sample, and the lines above the data. A few rows do for a plain file, as there may be many."""
