@@ -4,6 +4,7 @@ import datetime
 import decimal
 
 import awkward as ak
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -44,6 +45,15 @@ def test_unused_columns_may_have_any_type(tmp_path):
     hits = tf.read_hits(tmp_path / "a.parquet", keep="part")
     assert hits.z.tolist() == [[3.5, 2.5], [3.5]]
     assert hits.part.tolist() == [["pixel", "strip"], ["pixel"]]
+
+
+def test_a_kept_column_with_a_gap_in_a_later_row_group(tmp_path):
+    rows = {"event": range(40)} | dict.fromkeys("xyz", [1.0] * 40) | {"parent": [7] * 39 + [None]}
+    pq.write_table(pa.table(rows), tmp_path / "a.parquet", row_group_size=20)
+    chunks = tf.iterate(tmp_path / "a.parquet", keep="parent", step_size=20)
+    parents = [ak.flatten(hits.parent).to_numpy() for hits in chunks]
+    assert parents[0].dtype == parents[1].dtype == float
+    assert np.isnan(parents[1][-1])
 
 
 def test_a_simulation_of_trackfit(tmp_path):

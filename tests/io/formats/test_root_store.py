@@ -23,7 +23,7 @@ def assert_hits(hits, x=X):
         np.testing.assert_allclose(hits[axis].to_numpy(), x + shift, atol=0.01)
 
 
-@pytest.mark.parametrize("tree", ["cycles;1", "near_friend", "far_friend", "packed", "packed_and_padded"])
+@pytest.mark.parametrize("tree", ["cycles;1", "near_friend", "far_friend", "annotated", "packed", "packed_and_padded"])
 def test_trees_that_root_wrote(tree):
     assert_hits(tf.read_hits(TREES, tree=tree))
     assert_hits(ak.concatenate(list(tf.iterate(f"{TREES}:{tree}", step_size=3))))

@@ -9,9 +9,10 @@ import numpy as np
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.io.events.hit_columns import are_distinct, event_starts
-from trackfit.io.events.hit_source import HitSource, Stretches
+from trackfit.io.events.hit_source import HitSource
 from trackfit.io.events.paths import Input, open_store
 from trackfit.io.events.repeats import are_one_event
+from trackfit.io.events.stretches import Stretches, find_stretches
 from trackfit.io.names import describe_set, is_truth
 from trackfit.io.quantities import AXES
 from trackfit.io.request import Request
@@ -76,9 +77,11 @@ def survey(source: HitSource, file: int = 0, taken: Ints = NO_EVENTS, most_hits:
     parts: list[Stretches] = []
     merges, end, limit = None, 0, MANY_STRETCHES
     for batch in source.entries.scan(source.survey_names):
-        parts.append(source.stretches(batch, end))
+        source.note_types(batch)
+        parts.append(find_stretches(source, batch, end))
         end += next(iter(batch.values())).entries
-        if sum(len(part.hits) for part in parts) > limit or (most_hits and len(parts[-1].hits) < 2):
+        may_be_oversized = most_hits is not None and len(parts[-1].hits) == 1
+        if may_be_oversized or sum(len(part.hits) for part in parts) > limit:
             groups, merges = _grouped(parts, source, merges, is_last=False)
             parts, limit = [groups], MANY_STRETCHES + 2 * len(groups.hits)
             _check_size(groups, source, most_hits)

@@ -1,34 +1,18 @@
-"""A store seen as hits: its collections joined, and the event that each entry belongs to."""
+"""A store seen as hits: its collections of hits, named, cleaned and joined."""
 
-import re
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.io.events.hit_collection import find_collection, locator
-from trackfit.io.events.hit_columns import Columns, are_distinct, event_starts, whole_numbers
+from trackfit.io.events.hit_collection import find_collection
+from trackfit.io.events.hit_columns import Columns
 from trackfit.io.formats.array_store import ArrayStore
 from trackfit.io.formats.containers import Column, Shape
 from trackfit.io.formats.store import Batch, FileStore, Store
 from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
 from trackfit.io.request import INFER, Request
-
-_EVENT_IN_NAME = re.compile(r"(?:event|evt)[-_ ]?(\d{1,18})", re.IGNORECASE)
-
-
-class Stretches(NamedTuple):
-    """Runs of consecutive entries that each belong to one event. In most inputs, each is a whole event."""
-
-    event: Ints
-    run: Ints
-    hits: Ints  # how many
-    start: Ints  # the first entry
-
-    def take(self, places: Any) -> "Stretches":
-        return Stretches(*(column[places] for column in self))
 
 
 class HitSource:
@@ -64,7 +48,7 @@ class HitSource:
             raise TrackfitError(f"{self.store.where} has a row for each hit. Several collections need lists of hits.")
         shared = [key for key in self.collections[0].found if all(key in other.found for other in self.collections)]
         for collection in self.collections:
-            for key in collection.found.keys() - {*shared, "n_hits"} | {"hit_id"} - choices.keys():
+            for key in (collection.found.keys() - {*shared, "n_hits"}) | ({"hit_id"} - choices.keys()):
                 if key in AXES or key in choices or key not in QUANTITIES:
                     raise TrackfitError(f"{self.store.where}: only some of the collections have {key}. Leave it out.")
                 collection.found.pop(key, None)
@@ -105,6 +89,7 @@ class HitSource:
 
     @property
     def entries(self) -> Store:
+        """Where to read from. Messages name `store` in either case."""
         return self._held or self.store
 
     def read(self, start: int, stop: int) -> Columns:
@@ -123,51 +108,18 @@ class HitSource:
 
     @property
     def survey_names(self) -> list[str]:
-        """The fewest columns that tell where the events lie, and which types the kept columns of text have."""
-        counting = [name for c in self.collections for name in (c.position, c.found.get("n_hits")) if name]
-        names = [*(counting if self.has_lists or not self.keys else ()), *self.keys.values()]
-        return list(dict.fromkeys([*names, *(self.kept.values() if self.store.is_text else ())]))
+        """The fewest columns that tell where the events lie, and which types the kept columns have."""
+        counting = [name for each in self.collections for name in (each.position, each.found.get("n_hits")) if name]
+        names = [*(counting if self.has_lists or not self.keys else ()), *self.keys.values(), *self.kept.values()]
+        return list(dict.fromkeys(names))
 
-    def stretches(self, batch: Batch, start: int) -> Stretches:
-        entries = next(iter(batch.values())).entries
-        numbers = {key: self._numbers(key, batch[name], start) for key, name in self.keys.items()}
+    def note_types(self, batch: Batch) -> None:
+        """Whole numbers may give way to fractions or gaps later in a file, and all chunks must agree."""
         for key, name in self.kept.items():
-            kind = (batch[name] if name in batch else self.store.sample(name)).values.dtype
+            kind = batch[name].values.dtype
             self.types[key] = common_type([self.types.get(key, kind), kind])
-        if self.has_lists:
-            places = np.arange(start, start + entries)
-            hits = sum(collection.counts(batch, self.store, start) for collection in self.collections)  # type: ignore[misc]
-            known = self.known_events if self.known_events is not None and len(self.known_events) == entries else places
-            return Stretches(numbers.get("event", known), numbers.get("run", 0 * places), hits, places)  # type: ignore[arg-type]
-        if not numbers or (
-            not entries and not isinstance(self.store, FileStore)
-        ):  # all is one event, even if it has no hits
-            return Stretches(*np.array([[self._number_in_name()], [0], [entries], [start]]))
-        if "event" not in numbers:
-            numbers["event"] = np.full(entries, self._number_in_name())
-        firsts = event_starts(numbers)
-        runs = numbers["run"][firsts] if "run" in numbers else 0 * firsts
-        return Stretches(numbers["event"][firsts], runs, np.append(firsts[1:], entries) - firsts, start + firsts)
-
-    def _number_in_name(self) -> int:
-        match = isinstance(self.store, FileStore) and _EVENT_IN_NAME.search(PurePath(self.name).name)
-        return int(match[1]) if match else 0
-
-    def _numbers(self, key: str, column: Column, start: int) -> Ints:
-        """Each entry's event or run number. In a list it is the first."""
-        values, counts = column
-        numbers = whole_numbers(values, key, locator(self.store, start, counts), wrap=key == "event")
-        self.has_huge_numbers |= values.dtype.kind == "u" and bool((numbers < 0).any())
-        if counts is None:
-            return numbers
-        places = counts.nonzero()[0]
-        numbers = numbers[(counts.cumsum() - counts)[places]]
-        if len(places) == len(counts):
-            return numbers
-        if key == "run":
-            return numbers[_filled_before(places, len(counts))] if len(places) else 0 * counts
-        known = np.arange(start, start + len(counts)) if self.known_events is None else self.known_events
-        return _number_empty_events(numbers, places, len(counts), known)
+        if "event" in self.keys and (numbers := batch[self.keys["event"]].values).dtype.kind == "u":
+            self.has_huge_numbers |= int(numbers.max(initial=0)) >= 2**63
 
 
 def common_type(types: list[np.dtype]) -> np.dtype:
@@ -176,25 +128,3 @@ def common_type(types: list[np.dtype]) -> np.dtype:
         return np.dtype(str)
     is_mixed = {kind.kind for kind in types} == {"i", "u"} and np.dtype(np.uint64) in types
     return np.dtype(np.uint64) if is_mixed else np.result_type(*types)  # numpy would round large ids to floats
-
-
-def _filled_before(places: Ints, count: int) -> Ints:
-    return np.maximum(np.searchsorted(places, np.arange(count), side="right") - 1, 0)
-
-
-def _number_empty_events(numbers: Ints, places: Ints, count: int, known: Ints) -> Ints:
-    """Numbers for all events from those of the filled ones: their old ones in a slice, else unused ones."""
-    if len(known) == count and np.array_equal(known[places], numbers):
-        return known
-    if not len(numbers):
-        return np.arange(count)
-    before = _filled_before(places, count)
-    steps = np.arange(count) - places[before]
-    guesses = [numbers[before] + steps]
-    if np.isin(numbers, known).all():
-        order = np.argsort(known)
-        old_places = order[np.searchsorted(known, numbers, sorter=order)]
-        stride = (old_places[-1] - old_places[0]) // (places[-1] - places[0]) if len(places) > 1 else 1
-        guesses = [known.take(old_places[before] + step * steps, mode="clip") for step in (stride, np.sign(stride))]
-    unused = np.where(steps == 0, numbers[before], numbers.max() + np.cumsum(steps != 0))
-    return next(filter(are_distinct, guesses), unused)

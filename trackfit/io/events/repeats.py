@@ -11,7 +11,8 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.io.events.hit_columns import Columns
-from trackfit.io.events.hit_source import HitSource, Stretches
+from trackfit.io.events.hit_source import HitSource
+from trackfit.io.events.stretches import Stretches
 
 MOST_PAIRS, MOST_HITS = 200, 200_000  # that are compared
 FEWEST_PAIRS = 8  # fewer cannot show that two kinds of stretch are alike

@@ -7,7 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Ints
 from trackfit.io.events.catalogue import Catalogue
 from trackfit.io.events.hit_columns import Columns
-from trackfit.io.events.hit_source import Stretches
+from trackfit.io.events.stretches import Stretches, find_stretches
 from trackfit.io.formats.containers import Column
 from trackfit.io.formats.spill import SpillFile, slicer
 
@@ -18,7 +18,7 @@ def gather(catalogue: Catalogue, cuts: Sequence[int]) -> Iterator[Columns]:
     put = SpillFile().put if len(cuts) > 2 else slicer
     stacks = []  # for each batch: its columns sorted by event, and the first row of each cut
     for batch in source.entries.scan(source.names):
-        stretches = source.stretches(batch, start)
+        stretches = find_stretches(source, batch, start)
         places = np.repeat(_event_places(stretches, catalogue.groups), stretches.hits)
         order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
         columns = source.hits(batch, start)

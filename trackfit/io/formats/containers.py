@@ -126,6 +126,11 @@ def leaf_columns(form: Any, name: str = "", shape: Shape = Shape.VALUE) -> Itera
         yield from leaf_columns(form.content, name, shape)
 
 
+def member_path(fields: Fields) -> str:
+    """The name under which a file holds a member of records."""
+    return ".".join(key for key in fields if key and isinstance(key, str))
+
+
 def select(layout: Any, fields: Fields) -> Any:
     for key in fields:
         layout = layout[key] if isinstance(key, str) else ak.Array(layout)[..., key].layout

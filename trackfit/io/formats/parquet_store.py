@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from trackfit.core.arrays import Ints, offsets_of
-from trackfit.io.formats.containers import as_column, leaf_columns, select
+from trackfit.io.formats.containers import as_column, leaf_columns, member_path, select
 from trackfit.io.formats.store import Batch, FileStore
 
 
@@ -39,7 +39,7 @@ class ParquetStore(FileStore):
 
     def load(self, names: Sequence[str], start: int, stop: int) -> Batch:
         (file, paths, lock), (name,) = self.file, names
-        path = ".".join(key for key in self._fields[name] if isinstance(key, str)).strip(".")
+        path = member_path(self._fields[name])
         with lock:
             groups = range(*self._edges.searchsorted([start, stop]))
             rows = file.read_row_groups(groups, [paths.get(path, path)], use_threads=False)

@@ -5,6 +5,7 @@ import re
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,13 +14,15 @@ import uproot
 
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
-from trackfit.io.formats.containers import Fields, Shape, as_column, leaf_columns, select
+from trackfit.io.formats.containers import Fields, Shape, as_column, leaf_columns, member_path, select
 from trackfit.io.formats.store import Batch, FileStore, choose_tree, position_column
 from trackfit.io.names import squeeze
 from trackfit.io.quantities import EVENT_NAME
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple", "ROOT::Experimental::RNTuple")
 HEADER_BYTES = 100
+# These need no further packages. uproot gives any other kind of URL to fsspec.
+HANDLERS = {"": uproot.MultithreadedFileSource, "http": uproot.HTTPSource, "https": uproot.HTTPSource}
 _RANGE = re.compile(r"\].*\[([^][,]+),([^][,]+)(?:,([^][,]+))?\]")  # after an array's length: x[n]/d[0,1000,20]
 
 
@@ -44,9 +47,10 @@ class RootStore(FileStore):
         if not trees:
             raise TrackfitError(f"{self.name} has no TTree or RNTuple. Check that its program closed it.")
         self.tree = choose_tree(trees, self.request, self.name)
-        self.where, self.entries = f'{self.name}: tree "{self.tree}"', int(file[self.tree].num_entries)
+        tree = _tree(file, self.tree)
+        self.where, self.entries = f'{self.name}: tree "{self.tree}"', int(tree.num_entries)
         leaves = trees[self.tree]()
-        for friend in file[self.tree].member("fFriends", none_if_missing=True) or ():
+        for friend in tree.member("fFriends", none_if_missing=True) or ():
             self._add_friend(leaves, friend, file, opened)
         readable = opened.leaves = {name: leaf for name, leaf in leaves.items() if leaf}
         if len(readable) < len(leaves) and not position_column(readable, self.request.columns):
@@ -73,7 +77,8 @@ class RootStore(FileStore):
             if path and posixpath.basename(path) != posixpath.basename(self.path):
                 file = opened.add_friend(path, posixpath.dirname(self.path))
             name = name if name in file else posixpath.join(posixpath.dirname(self.tree or ""), name)
-            if file[name].num_entries < self.entries or file[name].member("fTreeIndex", none_if_missing=True):
+            tree = _tree(file, name)
+            if tree.num_entries < self.entries or tree.member("fTreeIndex", none_if_missing=True):
                 raise LookupError("its entries are not those of the tree")
         except (OSError, LookupError) as error:
             if "event" in self.request.columns or any(re.fullmatch(f"[fm]?{EVENT_NAME}", squeeze(n)) for n in leaves):
@@ -93,11 +98,8 @@ class _OpenFiles:
 
     def add(self, path: str) -> Any:
         scheme = path.partition("://")[0] if "://" in path else ""
-        handler = {"": uproot.MultithreadedFileSource, "http": uproot.HTTPSource, "https": uproot.HTTPSource}.get(
-            scheme
-        )
         # uproot's one thread for the file keeps ours from moving each other's place in it.
-        options = {"handler": handler, "use_threads": True, "minimal_ttree_metadata": False}
+        options = {"handler": HANDLERS.get(scheme), "use_threads": True}
         if not scheme and (size := posixpath.getsize(path)) < HEADER_BYTES:
             raise EOFError(f"it has {size} bytes")
         file = uproot.ReadOnlyFile(path, array_cache=None, **options)
@@ -114,18 +116,23 @@ class _OpenFiles:
             return self.add(posixpath.join(folder, posixpath.basename(path)))
 
 
+def _tree(file: Any, name: str) -> Any:
+    """uproot reads a tree's friends only together with the user's own objects in it, and may fail on those."""
+    file.file.options["minimal_ttree_metadata"] = False
+    with suppress(uproot.DeserializationError, NotImplementedError, ValueError):
+        return file[name]
+    file.file.options["minimal_ttree_metadata"] = True
+    return file[name]
+
+
 def _leaves(file: Any, name: str) -> dict[str, Leaf | None]:
     """A tree's columns, with None for a branch that uproot cannot read."""
-    tree = file[name]
+    tree, leaves = _tree(file, name), dict[str, Leaf | None]()
     if not isinstance(tree, uproot.TTree):
         edges = [*(cluster.num_first_entry for cluster in tree.cluster_summaries), tree.num_entries]
-        return {
-            column: Leaf(
-                partial(tree.arrays, [".".join(k for k in fields if isinstance(k, str))]), fields, shape, edges.copy
-            )
-            for column, fields, shape in leaf_columns(tree.to_akform()[0])
-        }
-    leaves: dict[str, Leaf | None] = {}
+        for column, fields, shape in leaf_columns(tree.to_akform()[0]):
+            leaves[column] = Leaf(partial(tree.arrays, [member_path(fields)]), fields, shape, edges.copy)
+        return leaves
     branches = {path: branch for path, branch in tree.iteritems(recursive=True) if not len(branch.branches)}
     uses = Counter(branch.name for branch in branches.values())
     for path, branch in branches.items():
@@ -136,10 +143,9 @@ def _leaves(file: Any, name: str) -> dict[str, Leaf | None]:
         except Exception:  # pointers and classes with streamers of their own
             leaves[f"{name} ({branch.typename})"] = None
             continue
+        read, edges_of_baskets = partial(branch.array, meaning), partial(getattr, branch, "entry_offsets")
         for column, fields, shape in leaf_columns(form, re.sub(r"(\[\w+\])+$", "", name)):
-            leaves[column] = Leaf(
-                partial(branch.array, meaning), fields, shape, partial(getattr, branch, "entry_offsets")
-            )
+            leaves[column] = Leaf(read, fields, shape, edges_of_baskets)
     return leaves
 
 

@@ -42,7 +42,7 @@ class Store(ABC):
     where: str  # the name with the tree, for messages
     entries: int
     shapes: dict[str, Shape]
-    is_text = False  # all columns of a block are parsed at once, and only then are their types known
+    is_text = False  # all columns of a block are parsed at once, so they are asked for together
     is_sequential = False  # it can only be read from its start
     repeats_header = False
 
@@ -210,7 +210,8 @@ def choose_tree(trees: Mapping[str, Any], request: Request, where: str) -> str:
             raise TrackfitError(f'{where} has no tree "{tree}". {suggest(tree, trees)}')
     else:
         names = [name for name in trees if len(trees) == 1 or position_column(trees[name](), request.columns)]
-        names = [name for name in names or trees if "hit" in name.lower()][: None if names else 1] or names
+        named_so = [name for name in names or trees if "hit" in name.lower()]
+        names = (named_so or names) if names else named_so[:1]  # its columns will tell what it lacks
     if len(names) > 1:
         raise TrackfitError(f"{where} has hits in several trees: {', '.join(names)}. Choose with tree= or --tree.")
     if not names:

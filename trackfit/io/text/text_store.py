@@ -4,6 +4,7 @@ import gzip
 import re
 import weakref
 from bisect import bisect_right
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import BytesIO
@@ -48,7 +49,7 @@ class TextStore(FileStore):
         self.types = {name: _type_of(cells, self.layout.lists.get(name)) for name, cells in sample.items()}
         self.blank = {name for name, cells in sample.items() if cells and not any(cells)} - self.layout.lists.keys()
         self.unnamed = (sample, titles) if all(map(str.isdigit, sample)) else None
-        self.first_byte = sum(map(len, titles)) or 3 * head.startswith("\ufeff".encode())
+        self.first_byte = sum(map(len, titles)) or len(head) - len(head.removeprefix(BOM_UTF8))
         self._starts = [(0, self.first_byte, self.layout.first_line)]  # the entry, byte and line of each block
 
     def open(self) -> Any:
@@ -131,14 +132,17 @@ class TextStore(FileStore):
 
     def _study(self, head: bytes) -> tuple[Layout, Sample, list[bytes]]:
         """The layout, a sample, and the lines above the data. A few rows do for a plain file, as there may be many."""
-        for rows in (FEW_ROWS, SAMPLE_ROWS):
-            lines = _first_lines(head, rows + (self.request.header if isinstance(self.request.header, int) else 0))
-            with suppress(*[TrackfitError] * (rows == FEW_ROWS)):
-                decoded = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines]
-                layout, sample = find_layout(decoded, self.request, self.name)
-                has_points = layout.decimal == "." and any("." in "".join(cells) for cells in sample.values())
-                if has_points and len(sample[layout.names[0]]) > FEW_ROWS // 2 and position_sets(layout.names):
-                    break
+        with suppress(TrackfitError):
+            layout, sample, _ = study = self._study_rows(head, FEW_ROWS)
+            has_points = layout.decimal == "." and any("." in "".join(cells) for cells in sample.values())
+            if has_points and len(sample[layout.names[0]]) > FEW_ROWS // 2 and position_sets(layout.names):
+                return study
+        return self._study_rows(head, SAMPLE_ROWS)
+
+    def _study_rows(self, head: bytes, rows: int) -> tuple[Layout, Sample, list[bytes]]:
+        lines = _first_lines(head, rows + (self.request.header if isinstance(self.request.header, int) else 0))
+        decoded = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines]
+        layout, sample = find_layout(decoded, self.request, self.name)
         return layout, sample, lines[: layout.first_line]
 
 

@@ -40,6 +40,7 @@ void make() {
   { TTree tree("near_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers"); tree.Write(); }
   { TTree tree("far_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers", "friend.root"); file.cd(); tree.Write(); }
   file.cd();
+  { TTree tree("annotated", ""); fill_rows(tree, 0, true); tree.GetUserInfo()->Add(new TMatrixDSym(3)); tree.Write(); }
   fill_arrays("packed", "x[n]/d[0,0,12]", "y[n]/d[0,1000,20]", "z[n]/f[-256,256,16]");
   fill_arrays("packed_and_padded", "x[8]/d", "y[8]/d[0,1000]", "z[8]/f[-256,256,16]");
 }
