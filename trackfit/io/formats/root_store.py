@@ -122,6 +122,7 @@ def _tree(file: Any, name: str) -> Any:
     with suppress(uproot.DeserializationError, NotImplementedError, ValueError):
         return file[name]
     file.file.options["minimal_ttree_metadata"] = True
+    file.file.custom_classes = None  # after a failure uproot tries the file's own TTree class, which reads them too
     return file[name]
 
 

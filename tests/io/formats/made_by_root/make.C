@@ -32,6 +32,10 @@ void write_numbers() {
   tree.Write();
 }
 
+struct Note : TObject {  // has no dictionary, so that nobody can read it back
+  ClassDef(Note, 1)
+};
+
 void make() {
   { TFile file("friend.root", "recreate"); write_numbers(); }
   TFile file("trees.root", "recreate");
@@ -40,7 +44,7 @@ void make() {
   { TTree tree("near_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers"); tree.Write(); }
   { TTree tree("far_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers", "friend.root"); file.cd(); tree.Write(); }
   file.cd();
-  { TTree tree("annotated", ""); fill_rows(tree, 0, true); tree.GetUserInfo()->Add(new TMatrixDSym(3)); tree.Write(); }
+  { TTree tree("annotated", ""); fill_rows(tree, 0, true); tree.GetUserInfo()->Add(new Note()); tree.Write(); }
   fill_arrays("packed", "x[n]/d[0,0,12]", "y[n]/d[0,1000,20]", "z[n]/f[-256,256,16]");
   fill_arrays("packed_and_padded", "x[8]/d", "y[8]/d[0,1000]", "z[8]/f[-256,256,16]");
 }
