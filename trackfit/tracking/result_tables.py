@@ -28,7 +28,7 @@ class Tracked(NamedTuple):
     offsets: Ints  # of the rows, by event
     links: Records  # with the LINK_FIELDS, in any order
     more_columns: dict[str, np.ndarray]  # of the tracks
-    event_columns: dict[str, np.ndarray]  # at least n_outside, the hits that lie in no sensitive part of the detector
+    event_columns: dict[str, np.ndarray]  # at least `objective` and `n_outside`
 
 
 def result_tables(hits: Table, tracked: Tracked, fuzzy: bool) -> dict[str, Table]:

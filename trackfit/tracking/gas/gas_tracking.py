@@ -9,6 +9,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.gas import Gas
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.event_objective import layer_background, layer_gains, sum_objectives
 from trackfit.tracking.gas.cloud import make_cloud
 from trackfit.tracking.gas.finding.gas_finder import find
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
@@ -35,20 +36,29 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
     is_near = gas.contains(points, detector.volume.medium.step) & ~on_layer
     # Real read-outs have hits beyond their nominal ends. With no layers, these can only be hits in gas.
     in_gas = is_near if has_sensors and labels is None else ~on_layer
+    background = np.zeros(0)
     if hits is not None:
         hits["layer"][~on_layer] = NO_LAYER
+        background = layer_background(detector.geometry.layers, hits, table.offsets)
 
-    tracked = _from_gas(table, detector, fuzzy, labels, points, in_gas, hits)
+    tracked = _from_gas(table, detector, fuzzy, labels, points, in_gas, hits, background)
     tracked.event_columns["n_outside"] = np.bincount(table.owners[~is_near & ~on_layer], minlength=len(table))
     if not has_sensors:
         return tracked
     is_free = on_layer if labels is None else on_layer & (labels != NOISE)
     is_free[tracked.links["hit"][(tracked.links["weight"] > 0.0) | (labels is not None)]] = False
-    return _merged(tracked, _from_layers(table, detector, fuzzy, labels, np.flatnonzero(is_free)))
+    return _merged(tracked, _from_layers(table, detector, fuzzy, labels, np.flatnonzero(is_free), background))
 
 
 def _from_gas(
-    table: Table, detector: Detector, fuzzy: bool, labels: Ints | None, points: Floats, in_gas: Bools, hits: Records
+    table: Table,
+    detector: Detector,
+    fuzzy: bool,
+    labels: Ints | None,
+    points: Floats,
+    in_gas: Bools,
+    hits: Records,
+    background: Floats,
 ) -> Tracked:
     """The tracks that have hits in the gas. `hits` are all hits as located on the layers, or None if there are none."""
     volume, gas = detector.volume, detector.gas
@@ -77,7 +87,11 @@ def _from_gas(
     rows["track_id"] = track_labels
     names = [species.name for species in gas.hypotheses(detector.particles.mass)]
     offsets = np.searchsorted(track_events, np.arange(len(table) + 1))
-    return Tracked(rows, offsets, links, gas_columns(volume, names, mixture.spirals, rows, misfits), {})
+    gains, costs = mixture.entries.candidates.gains[: len(mixture.weights)], mixture.entries.candidates.costs
+    if len(layer_links):
+        gains = np.append(gains, layer_gains(layer_links, background))
+    events = {"objective": sum_objectives(links["hit"].copy(), gains, table.offsets, costs, offsets)}
+    return Tracked(rows, offsets, links, gas_columns(volume, names, mixture.spirals, rows, misfits), events)
 
 
 def _groups_in_gas(labels: Ints, events: Ints, in_gas: Bools) -> tuple[Ints, Ints, Ints]:
@@ -131,7 +145,9 @@ def _join_layers(mixture: Mixture, detector: Detector, hits: Records, offsets: I
     return links
 
 
-def _from_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None, places: Ints) -> Tracked:
+def _from_layers(
+    table: Table, detector: Detector, fuzzy: bool, labels: Ints | None, places: Ints, background: Floats
+) -> Tracked:
     """The tracks among the hits in these rows, which lie on layers and which no track from the gas has taken."""
     from trackfit.tracking.layers.layer_tracking import track_in_layers
 
@@ -141,7 +157,7 @@ def _from_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
         own_labels = groups - np.searchsorted(group_events, events)
     offsets = offsets_of(np.bincount(events, minlength=len(table)))
     rest = Table(table.events, offsets, {name: column[places] for name, column in table.columns.items()})
-    tracked = track_in_layers(rest, detector, fuzzy, own_labels)
+    tracked = track_in_layers(rest, detector, fuzzy, own_labels, background[places])
     tracked.rows["track_id"], tracked.links["hit"] = track_labels, places[tracked.links["hit"]]
     return tracked._replace(links=tracked.links[tracked.links["track"] != NOISE])
 
@@ -159,4 +175,7 @@ def _merged(gas: Tracked, layers: Tracked) -> Tracked:
         name: np.append(column, np.full(len(layers.rows), "" if column.dtype.kind == "U" else np.nan))[order]
         for name, column in gas.more_columns.items()
     }
-    return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, gas.event_columns)
+    event_columns = gas.event_columns | {
+        "objective": gas.event_columns["objective"] + layers.event_columns["objective"]
+    }
+    return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, event_columns)

@@ -18,6 +18,7 @@ LINK = np.dtype(
         ("lever", "f8"),
         ("residual", "f8", 3),
         ("chi2", "f8"),
+        ("determinant", "f8"),  # of the errors of a hit on a layer
     ],
     align=True,
 )

@@ -5,7 +5,7 @@ from threading import Lock
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Records, offsets_of
+from trackfit.core.arrays import Floats, Ints, Records, native, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.table import Table
@@ -13,6 +13,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.engine.memberships import HARD
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
@@ -43,14 +44,29 @@ def plan_for(detector: Detector) -> Plan:
     return plan
 
 
-def track_in_layers(table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None) -> Tracked:
-    """Find and fit tracks or, given labels that count from 0 within each event, only fit them."""
+def track_in_layers(
+    table: Table, detector: Detector, fuzzy: bool, labels: Ints | None = None, background: Floats | None = None
+) -> Tracked:
+    """Find and fit tracks or, given labels that count from 0 within each event, only fit them.
+
+    Hits that are only a part of their events come with the `background` at each, for the objective.
+    """
     hits = locate(table, detector.geometry)
     if labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:
         _require_fittable(table, hits, labels)
-    return fit_labels(table, hits, labels, detector, fuzzy)
+    tracked = fit_labels(table, hits, labels, detector, fuzzy)
+    if background is None:
+        background = layer_background(detector.geometry.layers, hits, table.offsets)
+    tracked.event_columns["objective"] = _objectives(tracked, background, table.offsets)
+    return tracked
+
+
+def _objectives(tracked: Tracked, background: Floats, offsets: Ints) -> Floats:
+    gains = layer_gains(tracked.links, background)
+    costs = layer_costs(tracked.rows, tracked.links, gains)
+    return sum_objectives(native(tracked.links["hit"], np.int64), gains, offsets, costs, tracked.offsets)
 
 
 def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:

@@ -11,7 +11,7 @@ from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.helix import curvature
-from trackfit.propagation.kalman import chi2_of, hit_errors, inverse, residual_of, weighted
+from trackfit.propagation.kalman import chi2_of, determinant, hit_errors, inverse, residual_of, weighted
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import EDGE_SLACK, NO_COVARIANCE, helix_ahead, start_track, step_to_next_layer
 from trackfit.propagation.state import State, reversed_state
@@ -118,7 +118,7 @@ def _measure(geometry: Geometry, spirals: Spirals, hits: Records, links: Records
         state = state_of_knot(knot)
         residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
         w = inverse(hit_errors(state, covariance_of(hit)))
-        link.lever, link.chi2 = residual.lever, chi2_of(residual, w)
+        link.lever, link.chi2, link.determinant = residual.lever, chi2_of(residual, w), 1.0 / determinant(w)
         store(link.residual, in_space(state, residual.u, residual.v))
         if link.weight > 0.0:
             add_measurement(knot, weighted(residual, w), w, link.chi2, link.weight)
