@@ -10,8 +10,9 @@ from trackfit.detector.description import Detector
 from trackfit.detector.gas import Gas
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.event_objective import layer_background, layer_gains, sum_objectives
-from trackfit.tracking.gas.cloud import make_cloud
+from trackfit.tracking.gas.cloud import Cloud, make_cloud
 from trackfit.tracking.gas.finding.gas_finder import find
+from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
 from trackfit.tracking.gas.links import LINK, links_of
 from trackfit.tracking.gas.track_rows import gas_columns, track_rows
@@ -66,10 +67,8 @@ def _from_gas(
     clouds, n_clouds, track_labels = table.owners, len(table), np.zeros(1, np.int64)
     if labels is not None:
         clouds, track_events, track_labels = _groups_in_gas(labels, table.owners, in_gas)
-        in_gas, n_clouds = in_gas & (clouds != NOISE), len(track_labels)
-    places = np.flatnonzero(in_gas)
-    charges = table["charge"][places] if "charge" in table else np.zeros(len(places))
-    cloud, order = make_cloud(volume, clouds[places], n_clouds, points[places], _variances(table, gas, places), charges)
+        n_clouds = len(track_labels)
+    cloud, places = _cloud_of(table, detector, points, in_gas & (clouds != NOISE), clouds, n_clouds)
     if labels is None:
         mixture, misfits = find(volume, cloud)
         track_events = mixture.spirals.tracks["event"]
@@ -82,16 +81,32 @@ def _from_gas(
     if hits is not None:
         layer_links = _join_layers(mixture, detector, hits, table.offsets, None if labels is None else clouds)
     mixture.constrain_to_vertices()
-    links = np.concatenate([links_of(mixture, places[order]), layer_links], dtype=LINK)
+    links = np.concatenate([links_of(mixture, places), layer_links], dtype=LINK)
     rows = track_rows(volume, mixture.spirals, points, links, fuzzy)
     rows["track_id"] = track_labels
     names = [species.name for species in gas.hypotheses(detector.particles.mass)]
     offsets = np.searchsorted(track_events, np.arange(len(table) + 1))
+    if labels is not None:  # each group was fitted as a cloud of its own, but its background is the whole event's
+        whole, _ = _cloud_of(table, detector, points, in_gas, table.owners, len(table))
+        cloud = cloud._replace(background=whole.background[track_events])
+        score_entries(volume, cloud, mixture.spirals, mixture.entries)
     gains, costs = mixture.entries.candidates.gains[: len(mixture.weights)], mixture.entries.candidates.costs
     if len(layer_links):
         gains = np.append(gains, layer_gains(layer_links, background))
     events = {"objective": sum_objectives(links["hit"].copy(), gains, table.offsets, costs, offsets)}
     return Tracked(rows, offsets, links, gas_columns(volume, names, mixture.spirals, rows, misfits), events)
+
+
+def _cloud_of(
+    table: Table, detector: Detector, points: Floats, chosen: Bools, clouds: Ints, n_clouds: int
+) -> tuple[Cloud, Ints]:
+    """The cloud of the chosen hits, and the row of each in the table."""
+    assert detector.gas is not None
+    places = np.flatnonzero(chosen)
+    charges = table["charge"][places] if "charge" in table else np.zeros(len(places))
+    variances = _variances(table, detector.gas, places)
+    cloud, order = make_cloud(detector.volume, clouds[places], n_clouds, points[places], variances, charges)
+    return cloud, places[order]
 
 
 def _groups_in_gas(labels: Ints, events: Ints, in_gas: Bools) -> tuple[Ints, Ints, Ints]:
