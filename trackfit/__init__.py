@@ -14,13 +14,15 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that `trackfit --help` does not wait for numba and awkward.
 _HOMES = {
-    "fit": "api.shapes",
-    "kmeans": "api.centres",
-    "cmeans": "api.centres",
-    "mountain": "api.centres",
-    "boundary": "api.centres",
+    "fit": "api.shapes.shape_fitting",
+    "fit_files": "api.shapes.shape_fitting",
+    "EventShapes": "api.shapes.event_shapes",
+    "kmeans": "api.shapes.centres",
+    "cmeans": "api.shapes.centres",
+    "mountain": "api.shapes.centres",
+    "boundary": "api.shapes.centres",
     "intersections": "shapes.meeting.intersections",
-    "ShapeFit": "api.shape_result",
+    "ShapeFit": "api.shapes.shape_result",
     "Point": "shapes.models.point",
     "Line": "shapes.models.line",
     "Circle": "shapes.models.circle",

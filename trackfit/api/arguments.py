@@ -1,12 +1,13 @@
 """Checks of the points, numbers and choices that users give."""
 
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, native
-from trackfit.core.errors import TrackfitError, suggest
+from trackfit.core.errors import TooFewPointsError, TrackfitError, suggest
 
 MEMBERSHIPS = ("hard", "fuzzy")
 LARGEST_COORDINATE = 1e50  # powers of larger ones would overflow
@@ -17,7 +18,7 @@ def as_points(points: Any, dimensions: int | None = None) -> Floats:
     if np.ma.is_masked(points):
         raise TrackfitError("Some of the points are masked. Leave those rows out.")
     try:
-        array = np.asarray(points)
+        array = np.column_stack(list(points.values())) if isinstance(points, Mapping) else np.asarray(points)
         if array.dtype.names:
             array = np.column_stack([array[name] for name in array.dtype.names])
         # A copy, since a result works out its errors later, when the caller's array may hold the next event.
@@ -77,4 +78,4 @@ def require_distinct(points: Floats, weights: Floats, needed: int, purpose: str)
     distinct = len(np.unique(points[weights > 0.0], axis=0))
     if distinct < needed:
         have = f"{len(points)} points" + (f", of which only {distinct} differ and count" * (distinct < len(points)))
-        raise TrackfitError(f"{purpose} at least {needed} different points, and there are {have}. Ask for less.")
+        raise TooFewPointsError(f"{purpose} at least {needed} different points, and there are {have}. Ask for less.")

@@ -94,7 +94,7 @@ class Evaluation(Summarised):
 def evaluate(reco: Any, truth: Any, *, population: str | None = None, vertex_distance: float = 1.0) -> Evaluation:
     """Compare a reconstruction with the truth: efficiency, fakes, duplicates, resolutions and pulls, with errors.
 
-    reco: a Reconstruction, the path that it was written to, or a folder with another program's labels.csv.
+    reco: a Reconstruction or EventShapes, the path of a stored one, or a folder with another program's labels.csv.
     truth: a Simulation or its `truth`, a path that holds truth and particles, or each hit's particle_id.
     population: the particles behind `efficiency`, resolutions and curves; any in_NAME column of the particles.
         By default "all": those with five or more hits.

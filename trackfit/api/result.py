@@ -7,34 +7,30 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from trackfit.api.event_tables import EventTables
 from trackfit.api.reading import iterate
-from trackfit.core.errors import TrackfitError, suggest
+from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, build_detector
 from trackfit.display import summaries
-from trackfit.display.sheet import Summarised
-from trackfit.display.showing import Shown
-from trackfit.io.atomic import FilePath
 from trackfit.io.events.memory import hits_to_awkward
 from trackfit.io.events.paths import Files, matching_paths
 from trackfit.io.results.joining_jobs import read_tables
-from trackfit.io.results.saving_tables import write_tables
 
 
-class Reconstruction(Summarised, Shown):
+class Reconstruction(EventTables):
     """Tracks, vertices and each hit's track. docs/conventions.md lists all columns.
 
     `labels`, `tracks`, `vertices`, `residuals` and every other name in `tables` are awkward arrays with a list for each
     event; `events` has one record for each. `meta` holds the version, the detector and the settings.
     """
 
+    LABEL, NOUN = "track_id", "reconstruction"
     _summary = summaries.reconstruction
 
     def __init__(self, tables: dict[str, Table], meta: dict[str, Any], hit_table: Table | None = None) -> None:
-        self.tables, self.meta, self.hit_table = tables, meta, hit_table
-
-    def __len__(self) -> int:
-        return len(self.tables["events"])
+        super().__init__(tables, meta)
+        self.hit_table = hit_table
 
     @cached_property
     def detector(self) -> Detector:
@@ -47,14 +43,6 @@ class Reconstruction(Summarised, Shown):
         return None if self.hit_table is None else hits_to_awkward(self.hit_table)
 
     @cached_property
-    def labels(self) -> ak.Array:
-        """Each hit's track_id in the order of the input, or -1 for noise."""
-        table = self.tables["labels"]
-        return ak.Array(
-            ak.contents.ListOffsetArray(ak.index.Index64(table.offsets), ak.contents.NumpyArray(table["track_id"]))
-        )
-
-    @cached_property
     def residuals(self) -> ak.Array:
         """Each hit's id, track, distance from the track as fitted without it, and chi2."""
         return self.tables["labels"].to_awkward()
@@ -65,25 +53,8 @@ class Reconstruction(Summarised, Shown):
 
         return tracks_to_awkward(self.tables["tracks"])
 
-    @cached_property
-    def events(self) -> ak.Array:
-        """Each event's number, counts and `problem`, which is empty if there was none."""
-        table = self.tables["events"]
-        return ak.Array({"event": table.events} | table.columns)
-
-    def __getattr__(self, name: str) -> ak.Array:
-        tables = self.__dict__.get("tables", {})
-        if name not in tables:
-            advice = 'Pass membership="fuzzy" for them.' if name == "memberships" else suggest(name, tables)
-            raise AttributeError(f"This reconstruction has no {name}. {advice}")
-        self.__dict__[name] = tables[name].to_awkward()
-        return self.__dict__[name]
-
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *self.tables})
-
     def __getstate__(self) -> dict[str, Any]:
-        return {"tables": self.tables, "meta": self.meta, "hit_table": self.hit_table}
+        return super().__getstate__() | {"hit_table": self.hit_table}
 
     def _scene(self, event: int | None) -> Any:
         from trackfit.display.gathering import find_event, origin_of
@@ -95,13 +66,9 @@ class Reconstruction(Summarised, Shown):
             hits = Table(np.array([event]), hits.offsets, hits.columns)
         return fitted_scene(hits, self.tables, self.detector, event)
 
-    def write(self, path: FilePath) -> None:
-        """Write a .root or a .parquet file, or else a folder of CSV files. `read_result` reads each back."""
-        write_tables(path, self.tables, self.meta)
 
-
-def read_result(path: Files) -> Reconstruction:
-    """What `Reconstruction.write` or `trackfit reconstruct` wrote: a folder, or a .root or .parquet file.
+def read_result(path: Files) -> Any:
+    """What `write`, `trackfit reconstruct` or `trackfit fit` wrote, as a Reconstruction or as EventShapes.
 
     path: one result, a pattern such as "job*.root", or a list of those in any formats. Several are joined end to end,
         as by hadd, whose files open too. If an event number is then used twice, all events are numbered by their
@@ -116,4 +83,8 @@ def read_result(path: Files) -> Reconstruction:
         raise TrackfitError(
             f"{paths[0]} holds {', '.join(tables)}, and no reconstruction. For its hits, use read_hits."
         )
+    if "prototypes" in tables:
+        from trackfit.api.shapes.event_shapes import EventShapes  # a reconstruction never needs the shapes' code
+
+        return EventShapes(tables, meta)
     return Reconstruction(tables, meta)

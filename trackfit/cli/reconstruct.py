@@ -7,6 +7,7 @@ same command goes on from the chunks that were finished.
 import argparse
 import signal
 import threading
+from collections.abc import Callable
 from typing import Any
 
 
@@ -18,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     physics.add_argument("--field", type=field, metavar="T", help="Bz or Bx,By,Bz; required without a detector")
     physics.add_argument("--sigma", type=float, metavar="MM", help="the error of every hit")
     physics.add_argument("--membership", choices=["hard", "fuzzy"], default="hard", help="default: hard")
-    reading = add_input_arguments(parser)
+    add_job_arguments(parser, add_input_arguments(parser))
+
+
+def add_job_arguments(parser: argparse.ArgumentParser, reading: Any) -> None:
+    """The options of a job over files; `job_options` turns them into its arguments."""
     reading.add_argument("--keep", action="append", default=[], metavar="NAME,...", help="columns to copy to labels")
     running = parser.add_argument_group("running")
     running.add_argument("--workers", type=int, metavar="N", help="threads (default: every core)")
@@ -27,14 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     running.add_argument("--quiet", action="store_true", help="no progress bar, and a summary only of problems")
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
+def add_input_arguments(parser: argparse.ArgumentParser, with_columns: bool = True) -> Any:
     """The options of every command that reads hits; `input_options` turns them into arguments of `read_hits`."""
     group = parser.add_argument_group("input")
     group.add_argument("--units", metavar="UNIT", help="um, mm, cm or m (default: as in the header, else mm)")
     group.add_argument("--tree", metavar="NAME", help="the TTree or RNTuple, where several could hold the hits")
-    group.add_argument(
-        "--columns", type=columns, action="append", metavar="x=NAME,...", help="names or places from 0; x=A+B joins two"
-    )
+    if with_columns:
+        advice = "names or places from 0; x=A+B joins two"
+        group.add_argument("--columns", type=columns, action="append", metavar="x=NAME,...", help=advice)
     group.add_argument("--events", type=event_range, metavar="N|A:B", help="the first N, or those at places A to B-1")
     group.add_argument(
         "--repeated-events", choices=["separate", "merge"], help="rows that repeat an event's number (default: judged)"
@@ -53,6 +58,21 @@ def input_options(arguments: argparse.Namespace) -> dict[str, Any]:
     chosen = {key: name for pairs in arguments.columns or () for key, name in pairs.items()}
     options = {name: getattr(arguments, name) for name in ("tree", "units", "events", "repeated_events")}
     return options | {"columns": chosen} | text_options(arguments)
+
+
+def job_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    keep = [name.strip() for names in arguments.keep for name in names.split(",")]
+    running = {"step_size": arguments.step_size, "workers": arguments.workers, "client": arguments.scheduler}
+    return running | {"output": arguments.output, "keep": keep, "progress": not arguments.quiet}
+
+
+def run_job(job: Callable[[], Any], quiet: bool) -> None:
+    """Call a function that returns a job's summary, and print that."""
+    if threading.current_thread() is threading.main_thread():  # a batch system's stop is as orderly as Ctrl-C
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    summary = job()
+    if summary.problems or not quiet:
+        print(summary)
 
 
 def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -86,21 +106,6 @@ def event_range(text: str) -> slice:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.reconstructing import reconstruct_files
 
-    if threading.current_thread() is threading.main_thread():  # a batch system's stop is as orderly as Ctrl-C
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-    summary = reconstruct_files(
-        arguments.hits,
-        arguments.detector,
-        output=arguments.output,
-        field=arguments.field,
-        sigma=arguments.sigma,
-        membership=arguments.membership,
-        keep=[name.strip() for names in arguments.keep for name in names.split(",")],
-        step_size=arguments.step_size,
-        workers=arguments.workers,
-        client=arguments.scheduler,
-        progress=not arguments.quiet,
-        **input_options(arguments),
-    )
-    if summary.problems or not arguments.quiet:
-        print(summary)
+    physics = {name: getattr(arguments, name) for name in ("detector", "field", "sigma", "membership")}
+    options = physics | job_options(arguments) | input_options(arguments)
+    run_job(lambda: reconstruct_files(arguments.hits, **options), arguments.quiet)

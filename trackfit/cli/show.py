@@ -12,7 +12,7 @@ from trackfit.core.errors import TrackfitError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="what reconstruct or simulate wrote, or a file of hits")
+    parser.add_argument("file", metavar="FILE", help="what reconstruct, fit or simulate wrote, or a file of hits")
     parser.add_argument("--event", type=int, metavar="N", help="the event's number (default: the first)")
     parser.add_argument(
         "-o", "--output", default="event.png", metavar="OUT", help=".png, .pdf, .svg or .html (default: event.png)"
@@ -65,6 +65,10 @@ def _scene(arguments: argparse.Namespace) -> Any:
         if reconstructs or (any(options.values()) and not arguments.hits):
             raise TrackfitError(f"{path} is a result, with its own detector and settings. Leave those options out.")
         reco = read_result(path)
+        if "prototypes" in stored:
+            if arguments.hits:
+                raise TrackfitError(f"{path} is a fit of shapes, which holds its hits. Leave out --hits.")
+            return reco._scene(event)
         event = int(one_event(reco.tables["labels"], event).events[0])
         if arguments.hits:
             reco.hit_table = find_event(iterate(arguments.hits, **options), event, arguments.hits[0])

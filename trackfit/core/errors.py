@@ -8,6 +8,10 @@ class TrackfitError(ValueError):
     """Input that trackfit cannot use. The message says why, and what to do next."""
 
 
+class TooFewPointsError(TrackfitError):
+    """For one set of points this is a refusal. Among many events, it only leaves one of them empty."""
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest valid choice, or else all of them."""
     choices = list(choices)

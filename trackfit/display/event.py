@@ -16,13 +16,16 @@ from trackfit.display.outline import AXES, active_surfaces, best_views, magnet_s
 from trackfit.display.scene import FIELD_COLOUR, LAYER_COLOUR, NOISE_COLOUR, PALETTE, Scene, colours_of
 
 VIEWS = [*map("".join, permutations(AXES, 2)), "zr", "rz", "3d"]
-VERTEX_MARKERS = {"primary": "*", "secondary": "D", "v0": "^"}
+VERTEX_MARKERS = {"primary": "*", "secondary": "D", "v0": "^", "candidate": "*", "intersection": "o"}
+VERTEX_NAMES = {"v0": "V0 vertex", "candidate": "vertex candidate", "intersection": "intersection"}
 PANEL_INCHES = 5.2
 MAX_STRETCH = 3.0  # a picture that would be more oblong than this is not drawn to scale
 
 
 def plot_event(scene: Scene, view: str | Sequence[str] | None = None, ax: Any = None) -> Any:
     """Draw one view and return its axes, or several side by side and return an array of them."""
+    if scene.plane and view in (None, "all"):
+        view = scene.plane
     if view is None:
         view = "3d" if getattr(ax, "name", "") == "3d" else best_views(scene.detector)[0]
     if isinstance(view, str) and view != "all":
@@ -86,9 +89,9 @@ def _draw(scene: Scene, view: str, ax: Any, has_legend: bool = True) -> None:
     for place, colour in enumerate(PALETTE):  # one call for each colour is many times faster than a colour for each hit
         ax.plot(*hits[~is_noise & (scene.labels % len(PALETTE) == place)].T, color=colour, zorder=4, **dots)
     for kind, positions in scene.vertices.items():
-        marker, size = VERTEX_MARKERS.get(kind, "s"), (11 if kind == "primary" else 6) * crowding**0.4
+        marker, size = VERTEX_MARKERS.get(kind, "s"), (11 if kind in ("primary", "candidate") else 6) * crowding**0.4
         style = {"color": "black", "markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": size}
-        name = f"{'V0' if kind == 'v0' else kind} vertex"
+        name = VERTEX_NAMES.get(kind, f"{kind} vertex")
         ax.plot(*projected(positions, letters).T, marker, zorder=5, label=name, **style)
 
     _frame(ax, letters, np.concatenate([*shown, *(path[:1] for path in paths)]))

@@ -11,7 +11,8 @@ from trackfit.core.units import NOISE
 from trackfit.display.outline import active_surfaces, main_axis, outline
 from trackfit.display.scene import LAYER_COLOUR, NOISE_COLOUR, PALETTE, Scene
 
-VERTEX_SYMBOLS = {"primary": "diamond", "secondary": "square", "v0": "cross"}
+VERTEX_SYMBOLS = {"primary": "diamond", "secondary": "square", "v0": "cross", "candidate": "diamond"}
+NAMES = {"candidate": "vertex candidates", "intersection": "intersections"}
 # Where the camera stands, and what is up, so that the detector lies on its side.
 CAMERAS = {"x": ((1.3, -1.9, 0.8), (0, 0, 1)), "y": ((0.8, 1.3, -1.9), (1, 0, 0)), "z": ((-1.9, 0.8, 1.3), (0, 1, 0))}
 
@@ -29,7 +30,7 @@ def interactive_figure(scene: Scene) -> Any:
     traces += _track_traces(scene) + _hit_traces(scene)
     for kind, positions in scene.vertices.items():
         marker = {"color": "black", "size": 4, "symbol": VERTEX_SYMBOLS.get(kind, "circle")}
-        traces.append(_trace(f"{escape(kind)} vertices", positions, mode="markers", marker=marker))
+        traces.append(_trace(NAMES.get(kind, f"{escape(kind)} vertices"), positions, mode="markers", marker=marker))
 
     eye, up = (dict(zip("xyz", vector, strict=True)) for vector in CAMERAS[main_axis(scene.detector)])
     axes = {f"{name}axis": {"title": f"{name} [mm]", "showspikes": False} for name in "xyz"}

@@ -36,6 +36,7 @@ class Scene:
     labels: Ints
     lines: list[Line] = field(default_factory=list)
     vertices: dict[str, Floats] = field(default_factory=dict)  # by kind
+    plane: str | None = None  # of flat hits, such as "xy": their only view
 
 
 def colours_of(labels: Any) -> Any:

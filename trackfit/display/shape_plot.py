@@ -12,9 +12,13 @@ from trackfit.display.scene import NOISE_COLOUR, colours_of
 
 MAX_NAMED = 12  # prototypes in a legend
 MAX_DRAWN_AS_VECTORS = 20_000  # points
+MARKS: dict[str, dict[str, Any]] = {
+    "intersections": {"marker": "o", "markersize": 9, "color": "black", "fillstyle": "none"},
+    "vertices": {"marker": "*", "markersize": 13, "color": "black", "markeredgecolor": "white", "markeredgewidth": 0.5},
+}
 
 
-def plot_fit(fit: Any, ax: Any, axes: tuple[int, ...] | None, crossings: Floats | None) -> Any:
+def plot_fit(fit: Any, ax: Any, axes: tuple[int, ...] | None, marks: dict[str, Floats]) -> Any:
     dimensions = fit.points.shape[1]
     if axes is None:
         in_space = dimensions == 3 and getattr(ax, "name", "3d") == "3d"
@@ -32,7 +36,7 @@ def plot_fit(fit: Any, ax: Any, axes: tuple[int, ...] | None, crossings: Floats 
         """In one dimension, each cluster gets a row of its own."""
         return positions[:, axes].T if len(axes) > 1 else (positions[:, 0], np.zeros(len(positions)) + labels)
 
-    size, many = float(np.clip(6000 / len(fit.points), 1, 20)), len(fit.points) > MAX_DRAWN_AS_VECTORS
+    size, many = float(np.clip(6000 / max(len(fit.points), 1), 1, 20)), len(fit.points) > MAX_DRAWN_AS_VECTORS
     ax.scatter(*shown(fit.points, fit.labels), s=size, c=_colours(fit), linewidths=0, rasterized=many)
     for label, prototype in enumerate(fit.prototypes):
         style = {"color": colours_of(label), "label": f"{prototype.kind} {label}"}
@@ -40,10 +44,12 @@ def plot_fit(fit: Any, ax: Any, axes: tuple[int, ...] | None, crossings: Floats 
             ax.plot(*shown(prototype.outline()), linewidth=1.0, linestyle=":" if prototype.redundant else "-", **style)
         else:
             ax.plot(*shown(prototype.center[None], label), "X", markersize=10, markeredgecolor="black", **style)
-    if crossings is not None and len(crossings):
-        ax.plot(*shown(crossings), "o", markersize=9, color="black", fillstyle="none", label="intersections")
+    for name, positions in marks.items():
+        ax.plot(*shown(positions), linestyle="none", label=name, zorder=5, **MARKS[name])
 
-    names = ["xyz"[axis] if dimensions <= 3 else f"coordinate {axis}" for axis in axes] + ["label"] * (len(axes) == 1)
+    names = [fit.coordinates[axis] if dimensions <= 3 else f"coordinate {axis}" for axis in axes] + ["label"] * (
+        len(axes) == 1
+    )
     ax.set(**{f"{side}label": name for side, name in zip("xyz", names, strict=False)})
     if any(prototype.shape.geometry.is_curve for prototype in fit.prototypes):
         ax.set_aspect("equal", adjustable="datalim")

@@ -7,16 +7,32 @@ from typing import Any
 import numpy as np
 
 from trackfit.display.sheet import Rows, Sheet
-from trackfit.display.summaries import counted
+from trackfit.display.summaries import counted, problem_notes, total_rows
 
 SHOWN_PROTOTYPES, SHOWN_COMPONENTS = 12, 4  # of each shape, and of each vector
 PLURALS = {"point": ("cluster", "clusters"), "helix": ("helix", "helices")}
 
 
+def census(prototypes: list[Any]) -> str:
+    """Such as "2 lines, 1 circle"."""
+    kinds = Counter(prototype.kind for prototype in prototypes)
+    return ", ".join(counted(count, *PLURALS.get(kind, (kind,))) for kind, count in kinds.items())
+
+
+def event_shapes(shapes: Any) -> Sheet:
+    tables = shapes.tables
+    totals = {"hits": tables["labels"].offsets[-1], "hits on shapes": np.sum(tables["labels"]["prototype_id"] >= 0)}
+    for kind in shapes.meta["settings"]["shapes"]:
+        totals[PLURALS.get(kind, (kind, f"{kind}s"))[1]] = np.sum(tables["prototypes"]["kind"] == kind)
+    totals["crossings"] = np.sum(tables["intersections"]["kind"] != "closest")
+    totals["vertex candidates"] = tables["vertices"].offsets[-1]
+    title = f"Shapes in {counted(len(shapes), 'event')}, by {shapes.meta['settings']['method']}"
+    return Sheet(title, [total_rows(totals, len(shapes))], problem_notes(tables["events"]))
+
+
 def shape_fit(fit: Any) -> Sheet:
-    kinds = Counter(prototype.kind for prototype in fit.prototypes)
-    found = ", ".join(counted(count, *PLURALS.get(kind, (kind,))) for kind, count in kinds.items()) or "No shapes"
-    title = f"{found} in {counted(len(fit.points), 'point')}, by {fit.method}"
+    kinds = dict.fromkeys(prototype.kind for prototype in fit.prototypes)
+    title = f"{census(fit.prototypes) or 'No shapes'} in {counted(len(fit.points), 'point')}, by {fit.method}"
     noise = int(np.sum(fit.labels < 0))
     notes = [f"Objective {fit.objective:.8g}" + (f"; {counted(noise, 'point')} of noise." if noise else ".")]
     return Sheet(

@@ -39,14 +39,16 @@ def reconstruction(reco: Any) -> Sheet:
         kinds, counts = np.unique(vertices["kind"], return_counts=True)
         totals |= {f"{kind.replace('v0', 'V0')} vertices": count for kind, count in zip(kinds, counts, strict=True)}
     title = f"Reconstruction of {counted(len(labels), 'event')} in {reco.detector.name}"
-    tables = [_totals(totals, len(labels))]
+    tables = [total_rows(totals, len(labels))]
     if tracks.offsets[-1]:
         tables.append(_first_tracks(tracks))
-    problems = reco.tables["events"]["problem"]
-    troubled = np.flatnonzero(problems != "")
-    notes = [f"Event {labels.events[place]}: {problems[place]}" for place in troubled[:1]]
-    notes += [f"{len(troubled):,} events had problems; see .events.problem."] if len(troubled) > 1 else []
-    return Sheet(title, tables, notes)
+    return Sheet(title, tables, problem_notes(reco.tables["events"]))
+
+
+def problem_notes(events: Table) -> list[str]:
+    troubled = np.flatnonzero(events["problem"] != "")
+    notes = [f"Event {events.events[place]}: {events['problem'][place]}" for place in troubled[:1]]
+    return notes + [f"{len(troubled):,} events had problems; see .events.problem."] * (len(troubled) > 1)
 
 
 def _first_tracks(tracks: Table) -> Rows:
@@ -79,10 +81,10 @@ def truth(known: Any) -> Sheet:
         "findable particles": particles["in_all"].sum(),
         "primary vertices": known.tables["vertices"].offsets[-1],
     }
-    return Sheet(f"Truth of {counted(len(hits), 'event')}", [_totals(totals, len(hits))], [])
+    return Sheet(f"Truth of {counted(len(hits), 'event')}", [total_rows(totals, len(hits))], [])
 
 
-def _totals(totals: dict[str, Any], n_events: int) -> Rows:
+def total_rows(totals: dict[str, Any], n_events: int) -> Rows:
     rows = [
         ["", "total", "per event"],
         *([name, f"{n:,}", f"{n / max(n_events, 1):,.1f}"] for name, n in totals.items()),

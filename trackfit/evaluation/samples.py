@@ -27,6 +27,7 @@ NEEDED = {
     "truth": [*HIT, "particle_id"],
     "particles": PARTICLE,
 }
+SHAPES_AS_TRACKS = {"prototype_id": "track_id"}
 RESULT_TABLES, TRUTH_TABLES = ("labels", "tracks", "vertices", "v0s"), ("truth", "particles", "vertices")
 
 
@@ -92,7 +93,7 @@ def _from_tables(tables: dict[str, Table], names: tuple[str, ...]) -> Sample:
 
 def _frame(table: Table) -> pd.DataFrame:
     columns = {name: column for name, column in table.columns.items() if column.ndim == 1}
-    return pd.DataFrame(columns | {"event": table.row_events})
+    return pd.DataFrame(columns | {"event": table.row_events}).rename(columns=SHAPES_AS_TRACKS)
 
 
 def _read(path: Path, names: tuple[str, ...]) -> Sample:
@@ -119,7 +120,7 @@ def _read(path: Path, names: tuple[str, ...]) -> Sample:
 
 
 def _read_frame(path: Path, name: str) -> pd.DataFrame:
-    frame = pd.DataFrame(read_csv_columns(path)).rename(columns=str.lower)
+    frame = pd.DataFrame(read_csv_columns(path)).rename(columns=str.lower).rename(columns=SHAPES_AS_TRACKS)
     for column in NEEDED[name]:
         if column not in frame:
             raise TrackfitError(f"{path} has no column {column}. It needs {', '.join(NEEDED[name])}.")

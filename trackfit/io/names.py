@@ -53,6 +53,11 @@ def position_sets(names: Sequence[str]) -> list[tuple[str, ...]]:
     return []
 
 
+def is_event_name(name: str) -> bool:
+    """Whether a column of a table of rows is taken for their event numbers."""
+    return any(re.fullmatch(pattern, squeeze(name)) for pattern in QUANTITIES["event"].patterns + _OTHER_EVENT_NAMES)
+
+
 def is_truth(found: Sequence[str]) -> bool:
     """Whether a set of positions is named as a simulation's true ones."""
     return bool(_TRUTH.search(_stem(found)))

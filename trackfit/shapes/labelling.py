@@ -6,6 +6,7 @@ import numpy as np
 
 from trackfit.clustering.distances import nearest_centres
 from trackfit.core.arrays import Floats, Ints
+from trackfit.core.units import NOISE
 from trackfit.shapes.direct.paper import Partition, bezdek
 from trackfit.shapes.models.geometry import columns_of, distance_kernel
 from trackfit.shapes.models.model import ORIGIN, REDUNDANT, SIGMA, blank_model
@@ -82,4 +83,19 @@ class LikeliestShape(NearestShape):
         return memberships
 
 
-Labeller = NearestCentre | NearestShape
+class NoPrototypes:
+    """For an event in which nothing was found."""
+
+    fuzzy, m, centres = False, 1.0, None
+
+    def prototypes(self, points: Floats, weights: Floats, labels: Ints) -> list[Prototype]:
+        return []
+
+    def labels(self, points: Floats) -> Ints:
+        return np.full(len(points), NOISE)
+
+    def memberships(self, points: Floats) -> Floats:
+        return np.zeros((len(points), 0))
+
+
+Labeller = NearestCentre | NearestShape | NoPrototypes

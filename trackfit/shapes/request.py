@@ -25,12 +25,20 @@ class ShapeRequest(NamedTuple):
         return {name: pair for name, pair in self.bounds.items() if name not in known}
 
 
-def requests_of(counts: Mapping[str, int], bounds: Mapping[str, Any], dimensions: int) -> list[ShapeRequest]:
-    """`bounds` is keyed by parameter, for all shapes that have it, or by a shape's name."""
+def requests_of(
+    counts: Mapping[str, int], bounds: Mapping[str, Any], dimensions: int, skips_impossible: bool = False
+) -> list[ShapeRequest]:
+    """`bounds` is keyed by parameter, for all shapes that have it, or by a shape's name.
+
+    With `skips_impossible`, a shape that does not exist in these dimensions and has no count is left out.
+    """
     requests, unused, choices = [], set(bounds), set[str]()
     for name, count in counts.items():
         shape = shape_named(name)
-        if shape.steps(dimensions) is None:
+        is_optional = skips_impossible and count == ANY_NUMBER and any(shape_named(n).steps(dimensions) for n in counts)
+        if shape.steps(dimensions) is None and is_optional:
+            count = 0
+        elif shape.steps(dimensions) is None:
             sizes = " or ".join(str(size) for size in (2, 3) if shape.steps(size))
             raise TrackfitError(f"A {name} needs points in {sizes} dimensions, not {dimensions}. Give a row to each.")
         known = shape.prototype.from_model(np.zeros(0), dimensions).PARAMETERS + ACCEPTANCE_BOUNDS

@@ -61,6 +61,23 @@ def solve(points: Floats, weights: Floats, options: FitOptions) -> tuple[Ints, f
     return labels if len(labels) == len(points) else labeller.labels(points), objective, labeller, lacking
 
 
+def restored_labeller(
+    points: Floats, weights: Floats, requests: list[ShapeRequest], models: Floats, noise: float, fuzzy: bool, m: float
+) -> Labeller:
+    """The rule of a stored fit. `noise` is 0 if it had none."""
+    problem = Problem(*_distinct(points, weights), requests, 0.0, 0)
+    if noise == 0.0:
+        return NearestShape(problem, models, fuzzy, m)
+    return LikeliestShape(problem, models, fuzzy, noise=noise)
+
+
+def refit_with_weights(labeller: NearestShape, points: Floats, weights: Floats) -> None:
+    """Fit the geometry of the models again, in place, with a weight for each point (rows) in each model (columns)."""
+    owners, hits = np.nonzero(weights.T)
+    offsets = owners.searchsorted(np.arange(len(labeller.models) + 1))
+    labeller.problem.with_points(points).refit(labeller.models, offsets, hits.copy(), weights[hits, owners], EXACT)
+
+
 def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Leave out points of no weight, and merge repeated ones, through which a shape would seem to pass exactly."""
     if not weights.all():
@@ -72,9 +89,13 @@ def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return (distinct, summed) if len(distinct) < len(points) else (points, weights)
 
 
-def _starting_models(prototypes: Sequence[Prototype], problem: Problem) -> Floats:
+def require_prototypes(prototypes: Sequence[Prototype]) -> None:
     if len(prototypes) == 0 or not all(isinstance(prototype, Prototype) for prototype in prototypes):
         raise TrackfitError("start must be an earlier fit, or prototypes such as [tf.Circle((0, 0), 1)].")
+
+
+def _starting_models(prototypes: Sequence[Prototype], problem: Problem) -> Floats:
+    require_prototypes(prototypes)
     asked = [request.shape for request in problem.requests if request.quota]
     for prototype in prototypes:
         if prototype.shape not in asked or prototype.dimensions != problem.dimensions:

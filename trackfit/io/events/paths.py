@@ -47,6 +47,12 @@ def open_store(named: Input, request: Request) -> FileStore:
     return getattr(import_module(f"trackfit.io.{module}"), store)(name, replace(request, tree=tree or request.tree))
 
 
+def is_text_file(name: str) -> bool:
+    """Whether a name is that of one file, which is read as text."""
+    path = Path(name).expanduser()
+    return path.exists() and not path.is_dir() and _format_of(name) in (None, list(FORMATS.values())[-1])
+
+
 def _format_of(name: str) -> tuple[str, str] | None:
     return next((FORMATS[ending] for ending in FORMATS if re.search(rf"\.({ending})$", name, re.IGNORECASE)), None)
 

@@ -24,6 +24,7 @@ PROTOTYPE_KEYS = (
     "length",
 )
 INTERSECTION_KEYS = ("first", "second", "kind", "position", "errors", "distance")
+VERTEX_KEYS = ("position", "errors", "chi2", "ndf", "members", "ends")
 
 
 def check_fit_output(path: Path) -> None:
@@ -74,6 +75,7 @@ def _record(fit: Any, names: list[str]) -> dict[str, Any]:
             {key: getattr(each, key) for key in INTERSECTION_KEYS}
             for each in (fit.intersections() if has_curves else [])
         ],
+        "vertices": [{key: getattr(vertex, key) for key in VERTEX_KEYS} for vertex in fit.vertices],
         "labels": fit.labels,
     } | ({"memberships": fit.memberships} if fit.labeller.fuzzy else {})
 

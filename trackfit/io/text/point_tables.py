@@ -8,12 +8,16 @@ import numpy as np
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import MM_PER_UNIT
-from trackfit.io.names import describe_set, find_name, position_sets, split_unit, squeeze
+from trackfit.io.names import describe_set, find_name, is_event_name, position_sets, split_unit, squeeze
 from trackfit.io.request import Request
 from trackfit.io.text.text_store import read_csv_columns, require_numbers
 
 NOT_COORDINATES = ("", "id", "index", "row", "rownames", "unnamed0", "label", "labels", "class", "cluster")
 WEIGHTS, EVENTS = ("weight", "weights"), ("event", "eventid")
+
+
+class SeveralEventsError(TrackfitError):
+    pass
 
 
 class PointTable(NamedTuple):
@@ -32,8 +36,8 @@ def read_points(path: str, columns: Sequence[str] | None, weight: str | None, re
     else:
         chosen = _coordinates([name for name in names if name != weight], table, path)
     for name in names:
-        if squeeze(name) in EVENTS and name not in chosen and len(np.unique(table[name])) > 1:
-            raise TrackfitError(f'{path} holds several events (column "{name}"), and fit takes one set of points.')
+        if is_event_name(name) and name not in chosen and len(np.unique(table[name])) > 1:
+            raise SeveralEventsError(f'{path} holds several events (column "{name}"), and not one set of points.')
     units = {str(split_unit(name)[1]) for name in chosen} & set(MM_PER_UNIT)
     if len(units) > 1:
         raise TrackfitError(f"{path} mixes lengths in {' and '.join(sorted(units))}. Convert them to one unit.")

@@ -58,6 +58,20 @@ class TrackSummary(RunSummary):
         return f"{found}; {self.hits_on_tracks / max(self.hits, 1):.1%} of the hits are on tracks"
 
 
+@dataclass(repr=False)
+class ShapeSummary(RunSummary):
+    """The totals of `fit_files`."""
+
+    hits_on_shapes: int = 0
+    prototypes: int = 0
+    intersections: int = 0
+    vertices: int = 0
+
+    def findings(self) -> str:
+        found = f"{counted(self.prototypes, 'shape')} and {counted(self.vertices, 'vertex candidate')}"
+        return f"{found}; {self.hits_on_shapes / max(self.hits, 1):.1%} of the hits are on shapes"
+
+
 @contextmanager
 def progress_bar(total: int, unit: str, wanted: bool) -> Iterator[Callable[[int], Any]]:
     """A function to call with each step done. The bar shows only on a terminal."""

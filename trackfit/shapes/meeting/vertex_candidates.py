@@ -16,6 +16,7 @@ from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
 from trackfit.shapes.meeting.curve_pair import CLOSEST
 from trackfit.shapes.meeting.curves import POINT, Curves, extent_of, point_at
+from trackfit.shapes.meeting.intersections import INTERSECTION
 from trackfit.shapes.meeting.vertex_likelihood import (
     POINTS_PER_STRETCH,
     Context,
@@ -76,6 +77,7 @@ class VertexRows(NamedTuple):
 
 
 NO_VERTICES = VertexRows(np.zeros(0, VERTEX), np.zeros(0, MEMBER))
+NO_MEETINGS = np.zeros(0, INTERSECTION), NO_VERTICES
 
 
 def vertex_rows(curves: Curves, intersections: Records, points: Floats) -> VertexRows:

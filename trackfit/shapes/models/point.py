@@ -82,7 +82,7 @@ def move(model: Floats, step: Floats) -> None:
 
 
 def trace(model: Floats, t: Floats) -> Floats:
-    return np.zeros((*t.shape, 1)) + model[ORIGIN:]
+    return np.zeros((*t.shape, 1)) + model[ORIGIN:].T
 
 
 def start(points: Floats, weights: Floats) -> list[Floats]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from trackfit.api.arguments import as_points
 from trackfit.clustering.boundary import Boundary, widest_margin
-from trackfit.core.arrays import Floats, Ints
+from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import NOISE
 from trackfit.display.shape_summary import shape_fit
@@ -17,7 +17,7 @@ from trackfit.display.sheet import Summarised
 from trackfit.shapes.labelling import Labeller
 from trackfit.shapes.meeting.curves import curves_of
 from trackfit.shapes.meeting.intersections import Intersections, intersection_rows, intersections
-from trackfit.shapes.meeting.vertex_candidates import Vertex, vertex_rows
+from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, Vertex, VertexRows, vertex_rows
 from trackfit.shapes.models.prototype import Prototype, Support
 
 
@@ -38,6 +38,8 @@ class ShapeFit(Summarised):
     iterations: int | None = None
     converged: bool = True
     lacking: tuple[str, ...] = ()
+    errors: Floats | None = None  # of the hits of an event, if they differ; the prototypes' fits are weighted by them
+    coordinates: str = "xyz"  # the names of the first columns of the points
 
     _summary = shape_fit
 
@@ -68,7 +70,7 @@ class ShapeFit(Summarised):
         """The mean of the summed squared memberships: 1 if they are hard, and 1 / k if k prototypes share all alike."""
         return float(np.average(np.sum(self.memberships**2, axis=1), weights=self.weights))
 
-    @property
+    @cached_property
     def problems(self) -> list[str]:
         redundant = [f"{prototype.kind} {k}" for k, prototype in enumerate(self.prototypes) if prototype.redundant]
         found = [f"{name} is redundant: the points do not need it" for name in redundant]
@@ -99,11 +101,16 @@ class ShapeFit(Summarised):
     @cached_property
     def vertices(self) -> list[Vertex]:
         """The places where two or more curves start, end or meet, the most certain first."""
-        if not any(prototype.shape.geometry.is_curve for prototype in self.prototypes):
-            return []
+        return self._meetings[1].as_list(self.points.shape[1])
+
+    @cached_property
+    def _meetings(self) -> tuple[Records, VertexRows]:
+        """The intersections and the vertices, as records."""
+        if len(self.prototypes) < 2 or not any(prototype.shape.geometry.is_curve for prototype in self.prototypes):
+            return NO_MEETINGS
         curves = curves_of(self.prototypes, self.points.shape[1])
-        rows = vertex_rows(curves, intersection_rows(curves, False), self.points[self.labels != NOISE])
-        return rows.as_list(curves.dimensions)
+        crossings = intersection_rows(curves, False)
+        return crossings, vertex_rows(curves, crossings, self.points[self.labels != NOISE])
 
     def boundary(self, first: int = 0, second: int = 1) -> Boundary:
         """The straight boundary with the widest margin between the points of two labels."""
@@ -111,19 +118,26 @@ class ShapeFit(Summarised):
             raise TrackfitError(f"A boundary needs two different labels that have points, not {first} and {second}.")
         return widest_margin(self.points[self.labels == first], self.points[self.labels == second])
 
-    def plot(self, ax: Any = None, axes: tuple[int, ...] | None = None, intersections: bool = False) -> Any:
+    def plot(
+        self, ax: Any = None, axes: tuple[int, ...] | None = None, intersections: bool = False, vertices: bool = False
+    ) -> Any:
         """Draw the points by label, noise in grey, and the prototypes. Returns the matplotlib axes.
 
         `axes` picks two or three of the coordinates; the default is all of up to three, and else the first two.
+        `intersections` and `vertices` add marks for those.
         """
         from trackfit.display.shape_plot import plot_fit
 
-        return plot_fit(self, ax, axes, self.intersections().positions if intersections else None)
+        marks = {
+            "intersections": self.intersections() if intersections else [],
+            "vertices": self.vertices if vertices else [],
+        }
+        return plot_fit(self, ax, axes, {name: np.array(places) for name, places in marks.items() if places})
 
     @cached_property
     def _relative_weights(self) -> Floats:
         """Only ratios count: a point of the mean weight, among those that have any, scatters by sigma."""
-        return self.weights / self.weights[self.weights > 0.0].mean()
+        return self.weights / (self.weights[self.weights > 0.0].mean() if self.weights.any() else 1.0)
 
     def _one_hot(self, labels: Ints) -> Floats:
         return (labels[:, None] == np.arange(len(self.prototypes))).astype(float)
@@ -131,5 +145,7 @@ class ShapeFit(Summarised):
     def _support(self, k: int) -> Support:
         fit_weights = self.memberships[:, k] ** self.labeller.m if self.labeller.fuzzy else self.labels == k
         weights = fit_weights * self._relative_weights
+        if self.errors is not None:
+            weights *= (self.prototypes[k].sigma / self.errors) ** 2
         held = np.flatnonzero(weights > 1e-12)
         return Support(self.points[held], weights[held])

@@ -1,12 +1,15 @@
 """Clusters around centres: `kmeans`, `cmeans`, `mountain`, and the `boundary` between two."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trackfit.api.arguments import as_above, as_choice, as_count, as_points, as_weights, require_distinct
-from trackfit.api.shape_result import ShapeFit
+from trackfit.api.shapes.event_fitting import fit_events, has_events
+from trackfit.api.shapes.event_shapes import EventShapes
+from trackfit.api.shapes.shape_result import ShapeFit
 from trackfit.clustering.boundary import Boundary, widest_margin
 from trackfit.clustering.breathing import global_centres
 from trackfit.clustering.cmeans import fuzzy_centres, fuzzy_objective
@@ -16,37 +19,46 @@ from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.maths.random import stream_of
+from trackfit.pipeline.event_points import EventPoints
 from trackfit.shapes.labelling import NearestCentre
 
+METHODS = ("global", "lloyd")
 LLOYD_ITERATIONS, FUZZY_ITERATIONS = 300, 1000
 FUZZY_TOLERANCE = 1e-8
 VARIANCE_SAMPLE = 2000  # points from which the scale of a tolerance is taken
 
 
 def kmeans(
-    points: ArrayLike,
+    points: Any,
     k: int,
     *,
-    weights: ArrayLike | None = None,
+    weights: Any = None,
     seed: int = 0,
     method: str = "global",
     start: ArrayLike | None = None,
     tolerance: float | None = None,
     max_iterations: int | None = None,
-) -> ShapeFit:
+    workers: int | None = None,
+) -> Any:
     """The k centres with the least weighted sum of squared distances to the points (n x d) nearest to them.
 
     `method="global"` seeks the global minimum, by breathing k-means and then moves of single points.
     `method="lloyd"` descends once from `start` (k x d), or else from random points by k-means++. It stops when the
     centres move by less than `tolerance` times the cloud's rms radius (default 0), or after `max_iterations` (300).
+
+    Events are taken as by `fit`, with `weights` and `workers`, and give EventShapes in place of a ShapeFit.
     """
-    points, weights, k, start = _checked(points, weights, k, start)
-    stream = stream_of(as_count("seed", seed, 0))
-    if as_choice("method", method, ("global", "lloyd")) == "global":
-        if tolerance is not None or max_iterations is not None:
-            raise TrackfitError('tolerance and max_iterations belong to method="lloyd". Add that, or leave them out.')
-        return _hard_result(points, weights, global_centres(points, weights, k, stream, start), "k-means")
+    stream, method = stream_of(as_count("seed", seed, 0)), as_choice("method", method, METHODS)
+    if method == "global" and (tolerance is not None or max_iterations is not None):
+        raise TrackfitError('tolerance and max_iterations belong to method="lloyd". Add that, or leave them out.')
     limit = LLOYD_ITERATIONS if max_iterations is None else as_count("max_iterations", max_iterations)
+    if has_events(points):
+        cluster = partial(kmeans, k=k, seed=seed, method=method, start=start, tolerance=tolerance)
+        name = "k-means" if method == "global" else "Lloyd's k-means"
+        return _in_events(points, partial(cluster, max_iterations=max_iterations), name, weights, workers)
+    points, weights, k, start = _checked(points, weights, k, start)
+    if method == "global":
+        return _hard_result(points, weights, global_centres(points, weights, k, stream, start), "k-means")
     centres = kmeans_plus_plus(points, weights, k, stream) if start is None else start
     labels, iterations = lloyd(points, weights, centres, limit, _final_move(points, tolerance))
     objective = total_error(points, weights, centres, labels)
@@ -55,26 +67,31 @@ def kmeans(
 
 
 def cmeans(
-    points: ArrayLike,
+    points: Any,
     k: int,
     m: float = 2.0,
     *,
-    weights: ArrayLike | None = None,
+    weights: Any = None,
     seed: int = 0,
     method: str = "global",
     start: ArrayLike | None = None,
     tolerance: float = FUZZY_TOLERANCE,
     max_iterations: int = FUZZY_ITERATIONS,
-) -> ShapeFit:
+    workers: int | None = None,
+) -> Any:
     """The k centres with the least weighted sum of membership^m x squared distance; m is above 1.
 
     `method="global"` descends from the global minimum of k-means, and `method="lloyd"` from `start` or from random
     points. The other arguments are those of `kmeans`.
     """
-    points, weights, k, start = _checked(points, weights, k, start)
     m, stream = as_above("m", m, 1.0), stream_of(as_count("seed", seed, 0))
-    limit, least = as_count("max_iterations", max_iterations), _final_move(points, tolerance)
-    if as_choice("method", method, ("global", "lloyd")) == "global":
+    limit, method = as_count("max_iterations", max_iterations), as_choice("method", method, METHODS)
+    if has_events(points):
+        cluster = partial(cmeans, k=k, m=m, seed=seed, method=method, start=start, tolerance=tolerance)
+        return _in_events(points, partial(cluster, max_iterations=limit), "c-means", weights, workers)
+    points, weights, k, start = _checked(points, weights, k, start)
+    least = _final_move(points, tolerance)
+    if method == "global":
         centres = global_centres(points, weights, k, stream, start)
     else:
         centres = kmeans_plus_plus(points, weights, k, stream) if start is None else start
@@ -112,14 +129,25 @@ def boundary(first: ArrayLike, second: ArrayLike) -> Boundary:
     return widest_margin(first, second)
 
 
+def _in_events(hits: Any, cluster: partial[ShapeFit], method: str, weights: Any, workers: int | None) -> EventShapes:
+    m = cluster.keywords.get("m", 1.0)
+    settings = {"shapes": {"point": as_count("k", cluster.keywords["k"])}, "m": m, "seed": cluster.keywords["seed"]}
+    settings |= {"membership": "hard" if m == 1.0 else "fuzzy", "method": method, "only_centres": True}
+
+    def fit_event(event: EventPoints) -> ShapeFit:
+        return cluster(event.points, weights=event.weights_by_errors)
+
+    return fit_events(hits, fit_event, settings, weights, workers)
+
+
 def _checked(points: Any, weights: Any, k: Any, start: Any) -> tuple[Floats, Floats, int, Floats | None]:
     points, k = as_points(points), as_count("k", k)
     weights = as_weights(weights, len(points))
-    require_distinct(points, weights, k, f"{k} clusters need" if k > 1 else "A cluster needs")
     if start is not None:
         start = as_points(start, points.shape[1]).copy()
         if len(start) != k:
             raise TrackfitError(f"start holds {len(start)} centres, and k is {k}. Give a row for each cluster.")
+    require_distinct(points, weights, k, f"{k} clusters need" if k > 1 else "A cluster needs")
     return points, weights, k, start
 
 

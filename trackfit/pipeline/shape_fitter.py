@@ -1,0 +1,118 @@
+"""From hits to the tables of a fit of shapes, with no detector and no field."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trackfit import __version__
+from trackfit.core.arrays import offsets_of
+from trackfit.core.errors import TooFewPointsError, TrackfitError
+from trackfit.core.table import Table, Tables
+from trackfit.core.units import NOISE
+from trackfit.pipeline.computation import Computation
+from trackfit.pipeline.event_points import AXES, EventPoints, coordinates_of, error_columns, event_points, positions_of
+from trackfit.pipeline.shape_tables import Found, shape_tables
+from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS
+
+SMALLEST_MEMBERSHIP = 1e-9  # that is stored
+
+
+@dataclass(frozen=True)
+class ShapeFitter(Computation):
+    """The table `labels` also holds the points, so that each event's fit can be built again from a stored result."""
+
+    fit_event: Callable[[EventPoints], Any]  # returns a ShapeFit
+    settings: dict[str, Any]  # at least `shapes`, with a count or None by name, and `membership`
+    weights: str | None  # the column of the hits that holds them
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return {"trackfit_version": __version__, "settings": self.settings}
+
+    def check_settings(self, *choices: str) -> None:
+        """Refuse settings that suit hits with none of these coordinates. They are checked before the points are."""
+        errors = []
+        for coordinates in choices:
+            try:
+                self.fit_event(EventPoints(0, coordinates, np.empty((0, len(coordinates))), None, None))
+            except TooFewPointsError:
+                return
+            except TrackfitError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def compute(self, hits: Table) -> Tables:
+        labels, found, fits, problems = self.noise_labels(hits), [], [], []
+        for place in range(len(hits)):
+            event, rows = hits.part(place, place + 1), slice(*hits.offsets[place : place + 2])
+            points = event_points(event, self.weights)
+            fit, problem = self._attempt(points)
+            fits.append(fit)
+            problems.append(problem)
+            if fit is None:
+                found.append(Found(points.coordinates, 0.0, [], *NO_MEETINGS))
+                continue
+            level = next((event[axis][0] for axis in AXES if axis not in points.coordinates), 0.0)
+            found.append(Found(points.coordinates, level, fit.prototypes, *fit._meetings))
+            labels["prototype_id"][rows] = fit.labels
+            if "weight" in labels:
+                labels["weight"][rows], labels["sigma"][rows] = (
+                    fit.weights,
+                    np.nan if fit.errors is None else fit.errors,
+                )
+        tables = shape_tables(hits.events, found, list(self.settings["shapes"]))
+        events = {
+            "n_hits": hits.counts,
+            "n_prototypes": tables["prototypes"].counts,
+            "n_vertices": tables["vertices"].counts,
+            "coordinates": np.array([each.coordinates for each in found], str),
+            "objective": np.array([fit.objective if fit else np.nan for fit in fits], float),
+            "noise": np.array([getattr(fit.labeller, "noise", 0.0) if fit else np.nan for fit in fits], float),
+            "iterations": np.array([(fit and fit.iterations) or 0 for fit in fits], np.int64),
+            "problem": np.array(problems, str),
+        }
+        tables = {"events": Table(hits.events, np.arange(len(hits) + 1), events), "labels": labels} | tables
+        return tables | {"memberships": _memberships(hits, fits)} if self.settings["membership"] == "fuzzy" else tables
+
+    def _attempt(self, points: EventPoints) -> tuple[Any, str]:
+        """The fit or None, and the event's problem. To hold no shape is none, unless a count asks for one."""
+        if len(points.points) == 0:
+            return None, ""
+        try:
+            fit = self.fit_event(points)
+        except TooFewPointsError as error:
+            return None, str(error) if any(self.settings["shapes"].values()) else ""
+        except (TrackfitError, np.linalg.LinAlgError) as error:
+            return None, str(error)
+        return fit, "; ".join(fit.problems) if fit.prototypes or fit.lacking else ""
+
+    def noise_labels(self, hits: Table) -> Table:
+        count = hits.offsets[-1]
+        columns = {"hit_id": hits["hit_id"], "prototype_id": np.full(count, NOISE)} | {a: hits[a] for a in AXES}
+        if self.weights or error_columns(hits):
+            columns |= {"weight": np.ones(count), "sigma": np.full(count, np.nan)}
+        return Table(hits.events, hits.offsets, columns)
+
+    def refuse_failed_run(self, hits: Table, tables: Tables) -> None:
+        if not tables["prototypes"].offsets[-1] and tables["events"]["problem"].any():
+            events = (hits.part(place, place + 1) for place in np.flatnonzero(hits.counts).tolist())
+            self.check_settings(*sorted({coordinates_of(positions_of(event)) for event in events}))
+
+    def totals(self, tables: Tables) -> dict[str, int]:
+        found = {name: int(tables[name].offsets[-1]) for name in ("prototypes", "intersections", "vertices")}
+        return found | {"hits_on_shapes": int(np.count_nonzero(tables["labels"]["prototype_id"] != NOISE))}
+
+
+def _memberships(hits: Table, fits: list[Any]) -> Table:
+    """`hit` is a hit's place in its event."""
+    matrices = [fit.memberships if fit else np.zeros((0, 0)) for fit in fits]
+    entries = [np.nonzero(matrix >= SMALLEST_MEMBERSHIP) for matrix in matrices]
+    places, prototype_ids = np.hstack([np.empty((2, 0), np.int64), *entries])
+    weights = np.hstack([np.empty(0), *(matrix[own] for matrix, own in zip(matrices, entries, strict=True))])
+    table = Table(hits.events, offsets_of([len(own[0]) for own in entries]), {})
+    hit_ids = hits["hit_id"][hits.offsets[table.owners] + places]
+    table.columns.update(hit_id=hit_ids, prototype_id=prototype_ids, weight=weights, hit=places)
+    return table
