@@ -64,10 +64,11 @@ def solve(points: Floats, weights: Floats, options: FitOptions) -> tuple[Ints, f
 def restored_labeller(
     points: Floats, weights: Floats, requests: list[ShapeRequest], models: Floats, noise: float, fuzzy: bool, m: float
 ) -> Labeller:
-    """The rule of a stored fit. `noise` is 0 if it had none."""
+    """The rule of a stored fit. `noise` is 0 if it had none. An uneven background is estimated anew."""
     problem = Problem(*_distinct(points, weights), requests, 0.0, 0)
     if noise == 0.0:
         return NearestShape(problem, models, fuzzy, m)
+    problem.set_background(local_density(Mixture(problem, models, noise)))
     return LikeliestShape(problem, models, fuzzy, noise=noise)
 
 

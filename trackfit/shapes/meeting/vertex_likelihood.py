@@ -31,7 +31,7 @@ from trackfit.shapes.models.model import SIGMA
 # The prior odds that a curve ends at a vertex, stops short of it or runs on through it, against having none.
 ENDING_ODDS, STOPPING_SHORT_ODDS, PASSING_ODDS = 1.0, 0.25, 0.5
 HOLE = 0.15  # of the scene's size: the mean length by which a curve stops short, as it does around a beam
-END_BLUR = 0.01  # of a curve's length: its end is uncertain by this, beyond its points' spacing and scatter
+END_BLUR = 0.01  # of a curve's length: its end is uncertain by this, beyond its points' scatter
 MAX_ERROR = 0.1  # of the scene's size: pieces of one curve agree all along, and mark no place
 POINTS_PER_STRETCH = 3  # a stretch of a curve can belong to one vertex only
 MAX_STEPS, LAST_STEP = 12, 1e-3  # of a fit; the last one lowers chi2 by less than this
@@ -126,12 +126,14 @@ def membership(curves: Curves, context: Context, k: int, place: Place, is_fitted
     start = length_at(curves, k, first)
     here, length = length_at(curves, k, passage.t) - start, length_at(curves, k, last) - start
     gap = max(-here, here - length)
-    blur = length * (1.0 / curves.counts[k] + END_BLUR) + curves.models[k, SIGMA]
-    blur += sqrt(along(place.covariance, passage.tangent))
-    ending = ENDING_ODDS * exp(-abs(gap) / blur) / blur
+    # An end lies about one spacing of the points before the vertex, and seldom past it by more than its errors.
+    spacing = length / curves.counts[k]
+    blur = END_BLUR * length + curves.models[k, SIGMA] + sqrt(along(place.covariance, passage.tangent))
+    ending = ENDING_ODDS * exp(-gap / (spacing + blur) if gap > 0.0 else gap / blur) / (spacing + 2.0 * blur)
     ending += STOPPING_SHORT_ODDS * exp(-gap / (HOLE * context.size)) / (HOLE * context.size) if gap > 0.0 else 0.0
     passing = PASSING_ODDS / length if gap <= 0.0 else 0.0
-    if 0.0 < period_of(curves, k) < length + 2.0 * log(curves.counts[k]) * blur:  # a hole that chance leaves in a ring
+    chance_hole = 2.0 * log(curves.counts[k]) * spacing + blur  # a ring with no wider one has no ends
+    if 0.0 < period_of(curves, k) < length + chance_hole:
         ending, passing = 0.0, PASSING_ODDS / length
 
     n_stretches = context.stretch_offsets[k + 1] - context.stretch_offsets[k]
