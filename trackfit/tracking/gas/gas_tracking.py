@@ -18,6 +18,7 @@ from trackfit.tracking.gas.links import LINK, links_of
 from trackfit.tracking.gas.track_rows import gas_columns, track_rows
 from trackfit.tracking.measurements import locate
 from trackfit.tracking.result_tables import LINK_FIELDS, Tracked
+from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.track_records import TRACK
 
 MIN_IN_GAS = 3  # a given group with fewer hits there, and some on layers, is fitted as a track in layers
@@ -40,6 +41,8 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
     background = np.zeros(0)
     if hits is not None:
         hits["layer"][~on_layer] = NO_LAYER
+        if has_sensors and (clusters := find_clusters(table, hits, detector.geometry, labels)):
+            return clusters.for_hits(track_in_gas(clusters.table, detector, fuzzy, clusters.of_first_hits(labels)))
         background = layer_background(detector.geometry.layers, hits, table.offsets)
 
     tracked = _from_gas(table, detector, fuzzy, labels, points, in_gas, hits, background)

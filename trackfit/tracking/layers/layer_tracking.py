@@ -20,6 +20,7 @@ from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.measurements import locate
 from trackfit.tracking.result_tables import Tracked
+from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.track_records import TRACK
 
 HARD_SCHEDULE = np.array([HARD])
@@ -52,6 +53,9 @@ def track_in_layers(
     Hits that are only a part of their events come with the `background` at each, for the objective.
     """
     hits = locate(table, detector.geometry)
+    if clusters := find_clusters(table, hits, detector.geometry, labels):
+        labels, background = clusters.of_first_hits(labels), clusters.of_first_hits(background)
+        return clusters.for_hits(track_in_layers(clusters.table, detector, fuzzy, labels, background))
     if labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:
