@@ -8,9 +8,9 @@ from trackfit.core.arrays import Bools, Floats, Ints, native, offsets_of
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.detector.gas import Volume
-from trackfit.tracking.gas.gas_settings import THICK, THIN, Settings, as_record
+from trackfit.following.follow_settings import as_record
+from trackfit.tracking.gas.gas_settings import THICK, THIN, Settings
 
-UNSEEN = -1  # stands for no hit, no knot or no event
 MARGIN = 2.0  # steps by which the box that holds an event's background is widened
 SORT_AXIS = np.array([0.0131 * np.sqrt(2), 0.0173 * np.sqrt(3), 1.0])  # skew, so that hits on a lattice do not tie
 THIN_RECORD, THICK_RECORD = as_record(THIN), as_record(THICK)

@@ -5,23 +5,16 @@ change. Lengths are in steps or spacings, so that they carry over to other detec
 freedom: a good hit exceeds 9 once in 90 times, 13 once in 700, and 25 once in 270,000.
 """
 
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
+from trackfit.following.follow_settings import FollowSettings
 
 
 class Settings(NamedTuple):
     """The defaults are those for a thin cloud, whose hits lie in single file."""
 
     # Seeding. Looser seeds find fainter tracks, but more of them are followed in vain.
-    seed_reach: float = 1.5  # steps around a hit within which its seed takes other hits
-    seed_directions: int = 12  # the most that are tried for a line
-    seed_slope_error: float = 0.12  # rad; also the angle by which a seed's hits may curve away from its line
     seed_curvature_error: float = 0.07  # as a share of the largest curvature that can be followed
-    min_hits_in_seed: int = 3
-    min_new_hits: int = 4  # that a candidate must have beyond those of the earlier candidates
-    seeds_once_per_line: bool = False  # whether the other hits on a seed's line are barred from seeding
     tries_helix_seeds: bool = True
     helix_reach: float = 1.6  # spacings from a hit to the next on its helix
     min_half_turn: float = 0.03  # the sine of half the turn between two hits; below this a line is good enough
@@ -30,21 +23,6 @@ class Settings(NamedTuple):
     helix_tolerance: float = 0.02  # mm by which a hit may miss the helix for each mm from the seed, beyond its errors
     min_hits_on_helix: int = 4  # since any three lie on a circle
     helix_error_share: float = 0.2  # the errors of a helix seed over those of a line
-
-    # Following. Wider gates and cheaper gaps keep tracks whole, but let them run on into other tracks.
-    node_gate: float = 13.0  # the chi2 within which a hit counts toward a node
-    claim_gate: float = 25.0  # the chi2 within which a node claims a hit, which then seeds no other track
-    node_variance_floor: float = 0.1  # the share of a hit's variance that a node keeps, however many hits it has
-    roundness: float = 0.0  # the share of a hit's larger variance that is added in every direction across the track
-    min_density_share: float = 0.15  # a node with less of the recent density of hits is another cloud's fringe
-    density_update: float = 0.2  # the weight of the newest node in that density
-    empty_step_debt: float = 0.25  # nodes that must follow each empty step for the track beyond it to be kept
-    max_gap_debt: float = 3.0  # the most that one gap asks for; a track that owes twice as many ends
-    hole_debt: float = 2.0  # nodes that must follow the hole
-    max_steps_in_hole: int = 200
-    max_position_error: float = 0.1  # as a share of the longest gap; a track that is less certain ends
-    nodes_before_turning: int = 8  # after these the state is good enough to follow the track back from
-    turning_inflation: float = 4.0  # of the variances on turning back, since the same hits are then used again
 
     # Cutting and joining. Lower limits part more tracks that meet, but break more that scatter.
     min_gap_knots: int = 2  # with no hits, that make a gap
@@ -98,9 +76,7 @@ class Settings(NamedTuple):
 
 THIN = Settings()
 THICK = Settings(
-    seeds_once_per_line=True,  # the neighbours would give the same seed
     tries_helix_seeds=False,
-    roundness=0.15,  # the shape of the cloud is seldom known exactly
     max_kink_chi2=150.0,  # so many hits show every flaw of the read-out as a kink
     tests_steady_tracks=False,
     searches_twice=False,
@@ -113,11 +89,8 @@ THICK = Settings(
     trusts_chi2=False,
     group_gap_factor=1.0,  # the cloud's own fringe can lead the follower astray
 )
-# Python reads these properties many times faster than the attributes of numpy's own records.
-_Record = type("_Record", (np.void,), {name: property(itemgetter(name)) for name in Settings._fields})
-RECORD = np.dtype((_Record, np.dtype(list(Settings.__annotations__.items()), align=True)))
-
-
-def as_record(settings: Settings) -> Any:
-    """The same fields as one record, which kernels take by reference. No change of a value compiles them again."""
-    return np.array([tuple(settings)], RECORD)[0]
+THIN_FOLLOWING = FollowSettings()
+THICK_FOLLOWING = FollowSettings(
+    seeds_once_per_line=True,  # the neighbours would give the same seed
+    roundness=0.15,  # the shape of the cloud is seldom known exactly
+)

@@ -6,8 +6,9 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of, spans
 from trackfit.core.jit.kernel import formula, kernel
-from trackfit.core.maths.vectors import Vec, load, minus, norm, scaled, shifted, store
+from trackfit.core.maths.vectors import Vec, load, minus, norm, scaled, shifted
 from trackfit.detector.gas import Volume
+from trackfit.following.knot_states import STATE, state_of_knot, store_state
 from trackfit.propagation.kalman import Covariance2, Residual
 from trackfit.propagation.state import QOP, State, reversed_state, v_axis
 
@@ -15,7 +16,6 @@ RATE = QOP + 1  # a knot has the five parameters of a State, and then a rate of 
 N_MEASURED, OF_STATE, N_PARAMETERS = 4, 5, 6  # the parameters that hits measure, those of a State, and all
 UNDER_REVERSAL = np.array([1.0, -1.0, -1.0, 1.0])  # the factors of the measured parameters when a track is reversed
 
-STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]  # q/p is one over the rigidity
 KNOT = np.dtype(
     [
         *STATE,
@@ -78,19 +78,6 @@ class Spirals(NamedTuple):
 
 
 @formula
-def state_of_knot(knot: Record) -> State:
-    return State(load(knot.position), load(knot.direction), load(knot.u), knot.qop)
-
-
-@formula
-def store_state(knot: Record, state: State) -> None:
-    store(knot.position, state.position)
-    store(knot.direction, state.direction)
-    store(knot.u, state.u)
-    knot.qop = state.qop
-
-
-@formula
 def chord_after(knots: Records, k: int) -> float:
     """The distance from knot k to the next."""
     return norm(minus(load(knots[k + 1].position), load(knots[k].position)))
@@ -131,15 +118,6 @@ def add_measurement(knot: Record, gradient: Residual, w: Covariance2, chi2: floa
             knot.information[2 * i, 2 * j + 1] += product * w.uv
             knot.information[2 * i + 1, 2 * j] += product * w.uv
             knot.information[2 * i + 1, 2 * j + 1] += product * w.vv
-
-
-@kernel
-def doubled(values: Records) -> Records:
-    """An array of twice the length that starts with these values."""
-    larger = np.zeros(2 * len(values), values.dtype)
-    for place in range(len(values)):
-        larger[place] = values[place]
-    return larger
 
 
 def new_spirals(volume: Volume, events: Ints, offsets: Ints, knots: Records) -> Spirals:

@@ -5,9 +5,10 @@ import numpy as np
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import store
+from trackfit.following.knot_states import state_of_knot
 from trackfit.tracking.gas.fitting.entries import Entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
-from trackfit.tracking.gas.knots import Spirals, in_space, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, in_space
 
 LINK = np.dtype(
     [

@@ -10,6 +10,7 @@ from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, stor
 from trackfit.detector import stopping
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, LOOSE, Volume
+from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.gas_motion import FITTED_POWER, loss_at
 from trackfit.propagation.perigee import parameter_derivatives
 from trackfit.propagation.state import (
@@ -23,7 +24,7 @@ from trackfit.propagation.state import (
     store_matrix5,
     transformed,
 )
-from trackfit.tracking.gas.knots import OF_STATE, RATE, Spirals, chord_after, knots_of, state_of_knot
+from trackfit.tracking.gas.knots import OF_STATE, RATE, Spirals, chord_after, knots_of
 from trackfit.tracking.result_tables import best_links
 from trackfit.tracking.track_records import (
     NOT_CONVERGED,

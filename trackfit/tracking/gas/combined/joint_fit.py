@@ -9,6 +9,7 @@ from trackfit.core.jit.kernel import kernel, routine
 from trackfit.core.maths.vectors import load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
+from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, determinant, hit_errors, inverse, residual_of, weighted
@@ -20,7 +21,7 @@ from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
-from trackfit.tracking.gas.knots import KNOT, Spirals, add_measurement, clear, in_space, state_of_knot, store_state
+from trackfit.tracking.gas.knots import KNOT, Spirals, add_measurement, clear, in_space
 from trackfit.tracking.measurements import covariance_of
 
 PAST_LAST_LAYER = 1.0  # mm to a track's final knot, so that the last layer's material is crossed

@@ -12,13 +12,14 @@ from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
+from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.material_effects import BACKWARD, FORWARD
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_covariance, reversed_state
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
-from trackfit.tracking.gas.knots import Spirals, copied, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, copied
 from trackfit.tracking.gas.links import LINK
 from trackfit.tracking.layers.finder_tuning import TUNING as LAYER_TUNING
 from trackfit.tracking.layers.following.branches import Limits, empty_queue

@@ -6,8 +6,8 @@ from trackfit.core.arrays import Floats
 from trackfit.detector.gas import Volume
 from trackfit.tracking.gas.cloud import Cloud, part_of
 from trackfit.tracking.gas.finding.cutting import cut_at_curvature_jumps, cut_at_gaps, cut_at_kinks
+from trackfit.tracking.gas.finding.gas_following import propose
 from trackfit.tracking.gas.finding.joining import join_pieces
-from trackfit.tracking.gas.finding.local_seeds import propose
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.fitting.hypotheses import identify
 from trackfit.tracking.gas.fitting.track_mixture import Mixture, fitted_alone

@@ -10,11 +10,12 @@ from trackfit.core.maths.neighbours import make_grid, within
 from trackfit.core.maths.vectors import dot, load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import LOOSE, Volume
+from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.helix import helix_of, moved, path_to_point
 from trackfit.propagation.state import State, reversed_state
 from trackfit.tracking.gas.finding.cutting import fit_pairs
 from trackfit.tracking.gas.gas_settings import Settings
-from trackfit.tracking.gas.knots import Spirals, copied, merged, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, copied, merged
 
 NO_PARTNER = -1
 

@@ -15,6 +15,7 @@ from trackfit.core.maths.cholesky import cholesky, invert_factored
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FITTED, Volume
+from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.gas_motion import FITTED_POWER, advance, largest_qop, through_layer
 from trackfit.propagation.helix import helix_of, path_to_point
 from trackfit.propagation.state import (
@@ -31,7 +32,7 @@ from trackfit.propagation.state import (
     store_vector5,
     v_axis,
 )
-from trackfit.tracking.gas.knots import N_MEASURED, N_PARAMETERS, OF_STATE, RATE, Spirals, state_of_knot, store_state
+from trackfit.tracking.gas.knots import N_MEASURED, N_PARAMETERS, OF_STATE, RATE, Spirals
 
 CONVERGED = 0.05  # the chi2 of a move that is too small to repeat
 MAX_MOVE, MAX_TURN = 1.5, 0.5  # steps and rad by which a knot may move in one iteration

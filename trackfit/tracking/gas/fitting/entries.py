@@ -12,6 +12,7 @@ from trackfit.core.maths.vectors import Vec, dot, load, shifted
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
+from trackfit.following.knot_states import UNSEEN, doubled, state_of_knot
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import (
     Covariance2,
@@ -24,9 +25,9 @@ from trackfit.propagation.kalman import (
     weighted,
 )
 from trackfit.propagation.state import State, v_axis
-from trackfit.tracking.gas.cloud import UNSEEN, Cloud, covariance_of
+from trackfit.tracking.gas.cloud import Cloud, covariance_of
 from trackfit.tracking.gas.gas_settings import Settings
-from trackfit.tracking.gas.knots import Spirals, add_measurement, chord_after, clear, doubled, length_at, state_of_knot
+from trackfit.tracking.gas.knots import Spirals, add_measurement, chord_after, clear, length_at
 
 REACH = 0.6  # a knot takes hits from this share of the way to its neighbours
 MAX_DEPTH = 1.2  # widths by which a track may lie inside the hole and still be located by its fringe

@@ -13,6 +13,7 @@ from trackfit.core.maths.covariance3 import Covariance3, added, along, from_sigm
 from trackfit.core.maths.point_fit import minimum, prior_sums, pull_axes, with_pull
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
+from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.gas_motion import advance, step_at
 from trackfit.propagation.kalman import (
     Covariance2,
@@ -38,7 +39,7 @@ from trackfit.propagation.state import (
     v_axis,
     widened,
 )
-from trackfit.tracking.gas.knots import OF_STATE, Spirals, state_of_knot, store_state
+from trackfit.tracking.gas.knots import OF_STATE, Spirals
 
 MAX_CHI2 = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
 NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing

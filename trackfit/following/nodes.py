@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.covariance3 import diagonal3
 from trackfit.core.maths.neighbours import Grid, within
 from trackfit.core.maths.vectors import Vec, load
+from trackfit.following.follow_settings import FollowSettings
+from trackfit.following.knot_states import UNSEEN
 from trackfit.propagation.kalman import (
     Covariance2,
     Residual,
@@ -21,7 +24,6 @@ from trackfit.propagation.kalman import (
     track_errors,
 )
 from trackfit.propagation.state import Matrix5, State
-from trackfit.tracking.gas.cloud import UNSEEN, Cloud, covariance_of
 
 BEHIND, AHEAD = 0.65, 0.5  # the shares of a step that a node covers; they overlap, so that no hit falls between two
 
@@ -30,7 +32,12 @@ class Workspace(NamedTuple):
     """One event's hits, numbered from 0, and which of them the current track has claimed."""
 
     grid: Grid
-    first_hit: int  # in the cloud
+    points: Floats
+    variances: Floats  # along x, y and z
+    weights: Floats
+    settings: FollowSettings  # as a record
+    step: float  # the longest from a knot to the next
+    longest_gap: float
     width: float  # the largest error of a hit
     found: Ints  # room for the hits near a point
     residuals: Floats  # of the hits in `found`
@@ -40,16 +47,16 @@ class Workspace(NamedTuple):
 
 @routine
 def node_at(
-    cloud: Cloud, work: Workspace, state: State, covariance: Matrix5, bend: Vec, step: float, knot: int, n_claimed: int
+    work: Workspace, state: State, covariance: Matrix5, bend: Vec, step: float, knot: int, n_claimed: int
 ) -> tuple[Residual, Covariance2, int]:
     """The mean of the hits around the one that fits best, its errors, and the number of claimed hits with these."""
-    gate, claim_gate = cloud.settings.node_gate, cloud.settings.claim_gate
+    gate, claim_gate = work.settings.node_gate, work.settings.claim_gate
     window = gate * (covariance.u.u + covariance.v.v) + claim_gate * work.width**2
     size, best, least = 0, UNSEEN, gate
     for hit in work.found[: within(work.grid, state.position, sqrt(window + 0.4 * step * step), work.found)]:
-        residual = residual_of(state, bend, load(cloud.points[work.first_hit + hit]))
+        residual = residual_of(state, bend, load(work.points[hit]))
         if work.claimed_at[hit] == UNSEEN and -BEHIND * step < residual.lever <= AHEAD * step:
-            errors = _rounded_errors(cloud, state, work.first_hit + hit)
+            errors = _rounded_errors(work, state, hit)
             chi2 = chi2_of(residual, inverse(summed(track_errors(covariance, residual.lever), errors, 1.0)))
             if chi2 < least:
                 best, least = size, chi2
@@ -60,7 +67,7 @@ def node_at(
         return Residual(0.0, 0.0, 0.0), Covariance2(0.0, 0.0, 0.0), n_claimed
 
     centre = Residual(work.residuals[best, 0], work.residuals[best, 1], work.residuals[best, 2])
-    errors = _rounded_errors(cloud, state, work.first_hit + work.found[best])
+    errors = _rounded_errors(work, state, work.found[best])
     slopes = Covariance2(covariance.slope_u.slope_u, covariance.slope_u.slope_v, covariance.slope_v.slope_v)
     u = v = lever = total = squares = 0.0
     for place, hit in enumerate(work.found[:size]):
@@ -70,15 +77,15 @@ def node_at(
         if chi2 < claim_gate:
             work.claimed_at[hit], work.claimed[n_claimed] = knot, hit
             n_claimed += 1
-            weight = cloud.weights[work.first_hit + hit] * max(1.0 - chi2 / gate, 0.0)
+            weight = work.weights[hit] * max(1.0 - chi2 / gate, 0.0)
             u, v, lever = u + weight * residual.u, v + weight * residual.v, lever + weight * residual.lever
             total, squares = total + weight, squares + weight * weight
-    share = cloud.settings.node_variance_floor + squares / total**2
+    share = work.settings.node_variance_floor + squares / total**2
     return Residual(u / total, v / total, lever / total), summed(errors, errors, share - 1.0), n_claimed
 
 
 @formula
-def _rounded_errors(cloud: Cloud, state: State, hit: int) -> Covariance2:
-    errors = hit_errors(state, covariance_of(cloud, hit, 1.0))
-    extra = cloud.settings.roundness * max(errors.uu, errors.vv)
+def _rounded_errors(work: Workspace, state: State, hit: int) -> Covariance2:
+    errors = hit_errors(state, diagonal3(load(work.variances[hit])))
+    extra = work.settings.roundness * max(errors.uu, errors.vv)
     return Covariance2(errors.uu + extra, errors.uv, errors.vv + extra)

@@ -1,0 +1,1 @@
+"""The follower of curves in space, which the search for shapes and the finder in gas share."""
