@@ -8,7 +8,7 @@ import numpy as np
 from trackfit.clustering.distances import nearest_centres
 from trackfit.core.arrays import Floats
 from trackfit.core.jit.kernel import kernel
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 MAX_ANCHORS, MAX_SAMPLE = 300, 3000  # places at which the density is estimated, and points from which it is
 MAX_LEVELS = 16  # of halvings of the box
@@ -25,16 +25,16 @@ class Box(NamedTuple):
 
 def box_of(points: Floats, cubic: bool) -> Box:
     ordered = np.sort(points, axis=0)
-    trimmed = min(int(TUNING.stray_share * len(points)) + 1, (len(points) - 1) // 2)
+    trimmed = min(int(SETTINGS.stray_share * len(points)) + 1, (len(points) - 1) // 2)
     inner_low, inner_high = ordered[trimmed], ordered[-1 - trimmed]
-    distance = TUNING.stray_distance + (TUNING.stray_points / len(points)) ** 2
+    distance = SETTINGS.stray_distance + (SETTINGS.stray_points / len(points)) ** 2
     reach = distance * (inner_high - inner_low).max() or np.inf
     near = (points >= inner_low - reach) & (points <= inner_high + reach)
     kept = ordered if near.all() or not near.all(axis=1).any() else np.sort(points[near.all(axis=1)], axis=0)
     sides = kept[-1] - kept[0]
     longest = sides.max() or 1.0
-    sides = np.maximum(sides, longest if cubic else TUNING.min_box_side * longest)
-    return Box(kept[0].copy(), kept[-1].copy(), float(np.log(sides * (1.0 + TUNING.box_margin / len(points))).sum()))
+    sides = np.maximum(sides, longest if cubic else SETTINGS.min_box_side * longest)
+    return Box(kept[0].copy(), kept[-1].copy(), float(np.log(sides * (1.0 + SETTINGS.box_margin / len(points))).sum()))
 
 
 @kernel
@@ -66,7 +66,7 @@ def unevenness(points: Floats, weights: Floats, box: Box) -> float:
         counts[cell] = total = first + second
         if total > 2.0:
             gain = first * log(2.0 * first / total) + second * log(2.0 * second / total)
-            cost = 0.5 * log(total) + TUNING.halving_cost
+            cost = 0.5 * log(total) + SETTINGS.halving_cost
             gains[cell] = max(gain - cost + gains[2 * cell] + gains[2 * cell + 1], 0.0)
     return gains[1]
 
@@ -76,7 +76,7 @@ def blob_gain(points: Floats, weights: Floats, box: Box) -> float:
     total, dimensions = weights.sum(), points.shape[1]
     offsets = points - weights @ points / total
     variances = np.linalg.eigvalsh(offsets.T * weights @ offsets / total)
-    widths = np.maximum(variances, variances[-1] / TUNING.max_blob_aspect**2) + 1e-300
+    widths = np.maximum(variances, variances[-1] / SETTINGS.max_blob_aspect**2) + 1e-300
     log_volume = np.log(box.high - box.low + 1e-300).sum()
     gain = total * (log_volume - 0.5 * np.sum(np.log(2 * pi * widths) + variances / widths))
     return float(gain - 0.25 * dimensions * (dimensions + 3) * log(total))
@@ -94,7 +94,7 @@ class LocalDensity:
         """The points must be in random order."""
         points, weights, dimensions = points[:MAX_SAMPLE], weights[:MAX_SAMPLE], points.shape[1]
         self.anchors = points[:MAX_ANCHORS].copy()
-        size = min(max(int(TUNING.neighbours_per_root * np.sqrt(len(points))), TUNING.min_neighbours), len(points))
+        size = min(max(int(SETTINGS.neighbours_per_root * np.sqrt(len(points))), SETTINGS.min_neighbours), len(points))
         squares = sum((self.anchors[:, None, axis] - points[:, axis]) ** 2 for axis in range(dimensions))
         neighbours = np.argpartition(squares, size - 1, axis=1)[:, :size]
         self.means = points[neighbours].mean(axis=1)
@@ -109,5 +109,5 @@ class LocalDensity:
         """Far outside its ellipsoid, an anchor's density falls as if the ellipsoid had grown to reach the point."""
         anchors = nearest_centres(points, self.anchors)[0]
         radii = np.linalg.norm(np.einsum("ni,nij->nj", points - self.means[anchors], self.to_ball[anchors]), axis=1)
-        densities = self.densities[anchors] / np.maximum(radii / TUNING.ellipsoid_reach, 1.0) ** points.shape[1]
-        return np.maximum(densities, TUNING.min_local_density)
+        densities = self.densities[anchors] / np.maximum(radii / SETTINGS.ellipsoid_reach, 1.0) ** points.shape[1]
+        return np.maximum(densities, SETTINGS.min_local_density)

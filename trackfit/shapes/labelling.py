@@ -8,10 +8,10 @@ from trackfit.clustering.distances import nearest_centres
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.units import NOISE
 from trackfit.shapes.direct.paper import Partition, bezdek
-from trackfit.shapes.models.geometry import columns_of, distance_kernel
 from trackfit.shapes.models.model import ORIGIN, REDUNDANT, SIGMA, blank_model
 from trackfit.shapes.models.point import CENTRE, Point
 from trackfit.shapes.models.prototype import Prototype
+from trackfit.shapes.models.shape_geometry import columns_of, distance_kernel
 from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 

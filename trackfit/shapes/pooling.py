@@ -3,12 +3,12 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats
-from trackfit.shapes.models.geometry import distance_kernel
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
+from trackfit.shapes.models.shape_geometry import distance_kernel
 from trackfit.shapes.search.density import log_peak, span_of
 from trackfit.shapes.search.problem import kinds_of
 from trackfit.shapes.search.shape_mixture import Mixture
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 
 def pool_estimates(mixture: Mixture) -> None:
@@ -18,7 +18,7 @@ def pool_estimates(mixture: Mixture) -> None:
     shares = mixture.densities / (mixture.totals[mixture.hits] + mixture.noise)
     # A point that may belong elsewhere tells less. This is the Fisher information on the log of each count.
     information = np.bincount(mixture.owners, shares**2, len(models))[curves] + 1e-300
-    if len(curves) == 0 or information.sum() >= TUNING.certain_share * models[curves, COUNT].sum():
+    if len(curves) == 0 or information.sum() >= SETTINGS.certain_share * models[curves, COUNT].sum():
         return
     if len(curves) > 2:
         rates = _pooled(models[curves, COUNT] / models[curves, SPAN], 1.0 / information)
@@ -52,7 +52,7 @@ def _place_ends(mixture: Mixture, k: int) -> None:
     if geometry.has_turns or 0.0 < geometry.period(model) < 1.25 * model[SPAN]:
         return
     (squares,), (places,) = distance_kernel(geometry)(model[None], problem.columns.take(hits, axis=1))
-    densities = np.exp(log_peak(model, problem.settings[int(model[KIND])]) - 0.5 * squares / model[SIGMA] ** 2)
+    densities = np.exp(log_peak(model, problem.setups[int(model[KIND])]) - 0.5 * squares / model[SIGMA] ** 2)
     others = mixture.noise + np.maximum(mixture.totals[hits] - mixture.densities[entries], 0.0)
     gains = problem.weights[hits] * np.log1p(densities * problem.index.scales[hits] / others)
     middle, rate = 0.5 * (model[FIRST] + model[LAST]), model[COUNT] / model[SPAN]

@@ -16,14 +16,14 @@ from trackfit.shapes.models.least_squares import CAREFUL, EXACT
 from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.pooling import pool_estimates
-from trackfit.shapes.request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.search.first_patches import seed_centres
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import sample_seeds
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.search.stages import find
 from trackfit.shapes.search.uneven_noise import local_density
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest
+from trackfit.shapes.shape_settings import SETTINGS
 
 MAX_ROUNDS = 50
 NEGLIGIBLE_COUNT = 1e-3
@@ -113,7 +113,7 @@ def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | Non
     """Extents, widths and the noise are settled first, by likelihood; the optimiser then has the geometry to itself."""
     mixture = find(problem, options.seeding) if start is None else _mixture_from(problem, start)
     mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
-    if problem.counted_clusters and start is None and mixture.noise > (1.0 - TUNING.explained_share) * problem.count:
+    if problem.counted_clusters and start is None and mixture.noise > (1.0 - SETTINGS.explained_share) * problem.count:
         # Clusters that are not round are found in pieces; k-means may do better with the same number.
         from_centres = _mixture_from(problem, _seeded_centres(problem, options.seeding))
         mixture = min(mixture, from_centres, key=Mixture.full_objective)
@@ -121,7 +121,7 @@ def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | Non
     mixture.geometry_only = True
     pool_estimates(mixture)
     if options.optimiser == "default":
-        mixture.refine(TUNING.annealing if options.fuzzy else (HARD,), MAX_ROUNDS, 1e-6, EXACT)
+        mixture.refine(SETTINGS.annealing if options.fuzzy else (HARD,), MAX_ROUNDS, 1e-6, EXACT)
     elif len(mixture.models):
         models = optimise(
             problem,
@@ -168,7 +168,7 @@ def _seeds_without_noise(problem: Problem, seeding: str) -> tuple[Floats, bool]:
     models = mixture.models
     if len(models) == 0 and not counted:  # every point must belong to something
         return problem.fitted_to(0, np.arange(problem.count))[None], False
-    if mixture.noise >= TUNING.min_noise + (1.0 - TUNING.explained_share) * problem.count:
+    if mixture.noise >= SETTINGS.min_noise + (1.0 - SETTINGS.explained_share) * problem.count:
         models[:, REDUNDANT] = 0.0
         return models, False
     if len(problem.missing(models)) == 0:
@@ -190,13 +190,13 @@ def _mixture_from(problem: Problem, models: Floats) -> Mixture:
         if model[COUNT] > 1:  # a guess may be far off, so sigma starts wide and narrows even where it is given
             model[SIGMA] = max(model[SIGMA], problem.scatter(model, np.flatnonzero(labels == k)))
     mixture = Mixture(problem, models, 0.25 * problem.count)
-    given = list(problem.settings)
-    problem.settings[:] = [settings._replace(sigma=0.0) for settings in given]
+    given = list(problem.setups)
+    problem.setups[:] = [setup._replace(sigma=0.0) for setup in given]
     for _ in range(3):  # each time the prototypes reach further points
         mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
         problem.set_background(local_density(mixture))
         mixture = Mixture(problem, mixture.models, mixture.noise)
-    problem.settings[:] = given
+    problem.setups[:] = given
     mixture.models[:, SIGMA] = problem.sigma or mixture.models[:, SIGMA]
     mixture = Mixture(problem, mixture.models, mixture.noise)
     mixture.models[mixture.needless(), REDUNDANT] = 1.0
@@ -208,14 +208,14 @@ def _with_missing(mixture: Mixture) -> Mixture:
     problem = mixture.problem
     for kind in problem.missing(mixture.models):
         rest = np.flatnonzero(mixture.labels() < 0)
-        spare = problem.settings[kind].free.across * len(rest) - problem.n_steps[kind]
+        spare = problem.setups[kind].free.across * len(rest) - problem.n_steps[kind]
         alone = len(mixture.models) == 0
         if spare < 1 or (spare <= problem.n_steps[kind] and not alone):
             alike = mixture.models[kinds_of(mixture.models) == kind]
             model = alike[0].copy() if len(alike) else problem.fitted_to(kind, np.arange(problem.count))
             if not alone:
                 model[COUNT], model[REDUNDANT] = NEGLIGIBLE_COUNT, 1.0
-            noise = TUNING.min_noise if alone else mixture.noise
+            noise = SETTINGS.min_noise if alone else mixture.noise
             mixture = Mixture(problem, problem.joined(mixture.models, model[None]), noise)
             continue
         guesses = [problem.fitted_to(kind, rest)]
@@ -230,7 +230,7 @@ def _with_added(mixture: Mixture, model: Floats) -> Mixture:
     problem, model[REDUNDANT] = mixture.problem, 0.0
     models = problem.joined(mixture.models, model[None])
     newcomer = kinds_of(models).searchsorted(kinds_of(model[None])[0], side="right") - 1
-    trial = Mixture(problem, models, max(mixture.noise - model[COUNT], TUNING.min_noise))
+    trial = Mixture(problem, models, max(mixture.noise - model[COUNT], SETTINGS.min_noise))
     trial.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
     # The only prototype is not redundant, however little the points favour it, so long as it holds most of them.
     needed = len(models) == 1 and trial.noise < 0.5 * problem.count

@@ -17,7 +17,7 @@ from trackfit.display import shape_summary
 from trackfit.pipeline.event_points import columns_named, positions_of
 from trackfit.shapes.labelling import Labeller, NearestCentre, NoPrototypes
 from trackfit.shapes.models.model import ORIGIN, WIDTH
-from trackfit.shapes.request import ANY_NUMBER, requests_of
+from trackfit.shapes.shape_request import ANY_NUMBER, requests_of
 from trackfit.shapes.solution import restored_labeller
 
 

@@ -15,7 +15,7 @@ from trackfit.core.units import NOISE
 from trackfit.display.shape_summary import shape_fit
 from trackfit.display.sheet import Summarised
 from trackfit.shapes.labelling import Labeller
-from trackfit.shapes.meeting.curves import curves_of
+from trackfit.shapes.meeting.fitted_curves import curves_of
 from trackfit.shapes.meeting.intersections import Intersections, intersection_rows, intersections
 from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, Vertex, VertexRows, vertex_rows
 from trackfit.shapes.models.prototype import Prototype, Support

@@ -18,8 +18,8 @@ from trackfit.shapes.direct.optimisers import OPTIMISERS, Optimiser
 from trackfit.shapes.labelling import NearestShape
 from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS
 from trackfit.shapes.models.prototype import Prototype
-from trackfit.shapes.request import ANY_NUMBER, ShapeRequest, requests_of
 from trackfit.shapes.search.first_patches import SEEDINGS
+from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest, requests_of
 from trackfit.shapes.solution import FitOptions, refit_with_weights, require_prototypes, solve
 
 MAX_POINTS = 5_000_000

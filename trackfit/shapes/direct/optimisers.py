@@ -50,7 +50,7 @@ class VectorObjective:
         kind, models = kinds_of(self.models)[k], np.tile(self.models[k], (len(population), 1))
         steps = population[:, self.cuts[k] : self.cuts[k + 1]] @ self.patterns[k]
         score = score_kernel(self.problem.shapes[kind].geometry)
-        return models, score(models, steps, self.problem.settings[kind], self.form, self.problem.columns)
+        return models, score(models, steps, self.problem.setups[kind], self.form, self.problem.columns)
 
     def search_pattern(self) -> None:
         """Pattern search. A step moves one prototype, so the others' scores are worked out once for a run of polls."""
@@ -60,7 +60,7 @@ class VectorObjective:
             before = lowest
             for k, kind in enumerate(kinds_of(self.models)):
                 others = self.pool.reduce(np.delete(scores, k, axis=0), axis=0, initial=self.background)
-                arguments = problem.settings[kind], self.form, problem.columns, problem.weights, others
+                arguments = problem.setups[kind], self.form, problem.columns, problem.weights, others
                 lowest = pattern_kernel(problem.shapes[kind].geometry)(self.models[k], self.patterns[k], *arguments)
                 scores[k] = self.moved(k, still)[1]
             if before - lowest <= 1e-10 * abs(lowest):

@@ -11,9 +11,9 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.maths.random import next_uniforms
 from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
-from trackfit.shapes.models.geometry import distance_kernel
 from trackfit.shapes.models.least_squares import CAREFUL, StopRule
 from trackfit.shapes.models.model import REDUNDANT, SIGMA
+from trackfit.shapes.models.shape_geometry import distance_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
 
 TRIALS_PER_PROTOTYPE, MAX_TRIALS = 12, 150
@@ -77,7 +77,7 @@ class Partition:
         """Describe the final models."""
         self.set_extents([True] * len(self.problem.shapes))
         held = np.bincount(self.labels(), self.problem.weights > 0.0, len(self.models))
-        across = np.array([settings.free.across for settings in self.problem.settings])[kinds_of(self.models)]
+        across = np.array([setup.free.across for setup in self.problem.setups])[kinds_of(self.models)]
         if not self.problem.sigma:  # an exact fit leaves nothing from which to tell the scatter
             self.models[across * held <= self.problem.n_steps[kinds_of(self.models)], SIGMA] = np.inf
         self.models[held == 0, REDUNDANT] = 1.0

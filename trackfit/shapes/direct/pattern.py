@@ -10,10 +10,10 @@ import numpy as np
 from trackfit.clustering.cmeans import TOUCHING
 from trackfit.core.arrays import Floats
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
-from trackfit.shapes.models.geometry import Geometry
 from trackfit.shapes.models.least_squares import obey_limits
 from trackfit.shapes.models.model import FIRST, LAST, SIGMA, copy_row
-from trackfit.shapes.search.density import ShapeSettings, falloff, log_peak
+from trackfit.shapes.models.shape_geometry import Geometry
+from trackfit.shapes.search.density import ShapeSetup, falloff, log_peak
 
 FIRST_MESH, FINEST_MESH = 0.25, 1e-9  # of the cloud's size
 MAX_POLLS = 2000
@@ -42,13 +42,13 @@ def _score_routine(geometry: Geometry) -> Callable[..., None]:
 
     @variant(routine, project)
     def score(
-        model: Floats, step: Floats, settings: ShapeSettings, form: ObjectiveForm, columns: Floats, scores: Floats
+        model: Floats, step: Floats, setup: ShapeSetup, form: ObjectiveForm, columns: Floats, scores: Floats
     ) -> None:
         """Take a step, and fill in the scores from there."""
         move(model, step)
         if is_curve:
-            obey_limits(model, settings.free)
-        peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
+            obey_limits(model, setup.free)
+        peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
         for i in range(len(scores)):
             square, t = project(model, columns, i)
             if len(form.log_noise) > 0:
@@ -64,13 +64,11 @@ def score_kernel(geometry: Geometry) -> Callable[..., Floats]:
     score = _score_routine(geometry)
 
     @variant(kernel, geometry.project)
-    def score_each(
-        models: Floats, steps: Floats, settings: ShapeSettings, form: ObjectiveForm, columns: Floats
-    ) -> Floats:
+    def score_each(models: Floats, steps: Floats, setup: ShapeSetup, form: ObjectiveForm, columns: Floats) -> Floats:
         """Move each model by its own step, in place, and return their scores."""
         scores = np.empty((len(models), columns.shape[1]), np.float64)
         for row in range(len(models)):
-            score(models[row], steps[row], settings, form, columns, scores[row])
+            score(models[row], steps[row], setup, form, columns, scores[row])
         return scores
 
     return score_each
@@ -84,7 +82,7 @@ def pattern_kernel(geometry: Geometry) -> Callable[..., float]:
     def poll(
         model: Floats,
         pattern: Floats,
-        settings: ShapeSettings,
+        setup: ShapeSetup,
         form: ObjectiveForm,
         columns: Floats,
         weights: Floats,
@@ -101,7 +99,7 @@ def pattern_kernel(geometry: Geometry) -> Callable[..., float]:
                 for slot in range(len(step)):
                     step[slot] = size * pattern[direction // 2, slot]
                 copy_row(model, trial)
-                score(trial, step, settings, form, columns, scores)
+                score(trial, step, setup, form, columns, scores)
                 objective = 0.0
                 for i in range(len(weights)):
                     pooled = max(scores[i], others[i])

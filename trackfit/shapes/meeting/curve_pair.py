@@ -19,7 +19,7 @@ from trackfit.core.maths.covariance3 import (
     trace,
 )
 from trackfit.core.maths.vectors import Vec, dot, minus, norm, shifted, store
-from trackfit.shapes.meeting.curves import (
+from trackfit.shapes.meeting.fitted_curves import (
     POINT,
     Curves,
     covariance_across,

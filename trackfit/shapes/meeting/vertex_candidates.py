@@ -15,7 +15,7 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
 from trackfit.shapes.meeting.curve_pair import CLOSEST
-from trackfit.shapes.meeting.curves import POINT, Curves, extent_of, point_at
+from trackfit.shapes.meeting.fitted_curves import POINT, Curves, extent_of, point_at
 from trackfit.shapes.meeting.intersections import INTERSECTION
 from trackfit.shapes.meeting.vertex_likelihood import (
     POINTS_PER_STRETCH,

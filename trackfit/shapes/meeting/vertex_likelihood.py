@@ -16,7 +16,7 @@ from trackfit.core.maths.covariance3 import Covariance3, along, determinant3, di
 from trackfit.core.maths.point_fit import minimum, prior_sums, pull_axes, with_pull
 from trackfit.core.maths.vectors import ZERO, Vec, across, cross, dot, minus
 from trackfit.shapes.meeting.curve_pair import ROUNDING
-from trackfit.shapes.meeting.curves import (
+from trackfit.shapes.meeting.fitted_curves import (
     Curves,
     covariance_across,
     extent_of,

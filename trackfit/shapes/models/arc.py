@@ -21,9 +21,9 @@ from trackfit.shapes.models.frame import (
     set_frame,
     to_frame,
 )
-from trackfit.shapes.models.geometry import Geometry
 from trackfit.shapes.models.least_squares import least_squares
 from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, SCALARS
+from trackfit.shapes.models.shape_geometry import Geometry
 
 CURVATURE, BEND = SCALARS, FIRST_SCALAR_STEP  # the scalar, and the step that changes it
 

@@ -25,9 +25,9 @@ from trackfit.shapes.models.frame import (
     to_frame,
     vector,
 )
-from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.least_squares import StopRule, Workspace, least_squares
 from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, ORIGIN, SCALARS, U, V
+from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
 
 RADIUS, RISE, GROWTH, TAPER, SAG = range(SCALARS, SCALARS + 5)
 RADIUS_STEP, RISE_STEP, GROWTH_STEP, TAPER_STEP, SAG_STEP = range(FIRST_SCALAR_STEP, FIRST_SCALAR_STEP + 5)

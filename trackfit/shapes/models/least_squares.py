@@ -10,8 +10,8 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel, routine, variant
 from trackfit.core.maths.cholesky import cholesky, solve_factored
 from trackfit.shapes.models.frame import move_curve
-from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.model import FIRST_SCALAR_STEP, N_STEPS, RESIDUAL, STEP_TO_SLOT, WIDTH, copy_row
+from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
 
 MIN_DAMPING, FIRST_DAMPING, RETRY_DAMPING, MAX_DAMPING = 1e-12, 1e-6, 1e-5, 1e8
 ROUNDING = 1e-10  # a sum of squares cannot show a smaller relative change, so such steps are taken on trust

@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.least_squares import StopRule, Workspace
 from trackfit.shapes.models.model import ORIGIN, blank_model
 from trackfit.shapes.models.prototype import Prototype, Shape, Support, checked_vector
+from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
 from trackfit.shapes.models.uncertainty import Uncertainty
 
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
-from trackfit.shapes.models.geometry import Geometry, columns_of, distance_kernel
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT, SIGMA
+from trackfit.shapes.models.shape_geometry import Geometry, columns_of, distance_kernel
 from trackfit.shapes.models.uncertainty import DELTA, Uncertainty, uncertainty_kernel
 
 SAMPLES = 64  # points along a line or an arc, and along each turn of a helix, for drawing it

@@ -5,17 +5,17 @@ from importlib import import_module
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.shapes.models.prototype import Shape
 
-# The file NAME.py in this folder defines the shape as NAME in capitals. It is loaded when the shape is first asked for.
-NAMES = (
-    "point",
-    "line",
-    "circle",
-    "helix",
-    "spiral",
-)
+# The file in this folder that defines each shape, under its name in capitals. It is loaded when first asked for.
+FILES = {
+    "point": "point",
+    "line": "line",
+    "circle": "circle",
+    "helix": "helix_and_spiral",
+    "spiral": "helix_and_spiral",
+}
 
 
 def shape_named(name: str) -> Shape:
-    if name not in NAMES:
-        raise TrackfitError(f'"{name}" is not a shape. {suggest(str(name), NAMES)}')
-    return getattr(import_module(f"trackfit.shapes.models.{name}"), name.upper())
+    if name not in FILES:
+        raise TrackfitError(f'"{name}" is not a shape. {suggest(str(name), FILES)}')
+    return getattr(import_module(f"trackfit.shapes.models.{FILES[name]}"), name.upper())

@@ -14,15 +14,15 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
-from trackfit.shapes.models.geometry import FreeParameters, Geometry
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.shape_settings import SETTINGS
 
 MAX_LOG = 500.0  # of a density, which in many dimensions could overflow
 GAIN, LOW, HIGH, LOW_T, HIGH_T = range(5)  # of a bin along a curve: its points' gain, and the outermost of them
 
 
-class ShapeSettings(NamedTuple):
+class ShapeSetup(NamedTuple):
     """What is fixed while the prototypes of one shape are fitted."""
 
     free: FreeParameters
@@ -55,10 +55,10 @@ def make_nearby(room: int) -> Nearby:
 
 
 @formula
-def log_peak(model: Floats, settings: ShapeSettings) -> float:
+def log_peak(model: Floats, setup: ShapeSetup) -> float:
     """The log of the density on the prototype itself."""
-    across = 0.5 * settings.free.across * log(2 * pi * model[SIGMA] ** 2)
-    return min(log(model[COUNT] / model[SPAN]) + settings.log_volume - across, MAX_LOG)
+    across = 0.5 * setup.free.across * log(2 * pi * model[SIGMA] ** 2)
+    return min(log(model[COUNT] / model[SPAN]) + setup.log_volume - across, MAX_LOG)
 
 
 @formula
@@ -77,7 +77,7 @@ def span_of(length: float, count: float, sigma: float) -> float:
 def parameter_cost(n_steps: Any, size: float, sigma: Any, count: Any) -> Any:
     """The cost of a prototype's parameters: the log of how many like it, with any two ends and width, fit the box."""
     fineness = np.log(1.0 + size / sigma)
-    width_cost = TUNING.fineness_cost * np.log(np.maximum(fineness - TUNING.usual_fineness, 1.0))
+    width_cost = SETTINGS.fineness_cost * np.log(np.maximum(fineness - SETTINGS.usual_fineness, 1.0))
     return n_steps * fineness + 2.0 * np.log(1.0 + count) + width_cost
 
 
@@ -95,7 +95,7 @@ def _best_stretch(near: Nearby, count: int, rate: float, period: float, model: F
         place = (near.lengths[j] - least) * per_length
         b = int(place) if 0.0 <= place < n_bins else 0  # a fit that broke down gives NaN
         bins[b, GAIN] += near.shares[j]
-        if near.ratios[j] > TUNING.min_end_ratio and near.shares[j] > 0.0:
+        if near.ratios[j] > SETTINGS.min_end_ratio and near.shares[j] > 0.0:
             if near.lengths[j] < bins[b, LOW]:
                 bins[b, LOW], bins[b, LOW_T] = near.lengths[j], near.places[j]
             if near.lengths[j] > bins[b, HIGH]:
@@ -134,17 +134,17 @@ def em_step_routine(geometry: Geometry) -> Callable[..., float]:
     period, is_curve = geometry.period, geometry.is_curve
 
     @variant(routine, geometry.project)
-    def em_step(model: Floats, settings: ShapeSettings, weights: Floats, near: Nearby, count: int) -> float:
+    def em_step(model: Floats, setup: ShapeSetup, weights: Floats, near: Nearby, count: int) -> float:
         """One step of expectation-maximisation for all but the geometry. Leaves the points' shares.
 
         Returns the log-likelihood that the prototype adds, or -inf if it has too few points to exist.
         """
-        peak, sigma, rate = log_peak(model, settings), model[SIGMA], model[COUNT] / model[SPAN]
+        peak, sigma, rate = log_peak(model, setup), model[SIGMA], model[COUNT] / model[SPAN]
         for j in range(count):
             near.ratios[j] = near.scales[j] * exp(peak - near.squares[j] * (0.5 / sigma**2)) / near.backgrounds[j]
             near.shares[j] = weights[near.members[j]] * log(1.0 + near.ratios[j])
         low, high = (
-            _best_stretch(near, count, TUNING.gap_cost_share * rate, period(model), model) if is_curve else (0.0, 0.0)
+            _best_stretch(near, count, SETTINGS.gap_cost_share * rate, period(model), model) if is_curve else (0.0, 0.0)
         )
         gained = held = scatter = heavy = 0.0
         for j in range(count):
@@ -155,13 +155,13 @@ def em_step_routine(geometry: Geometry) -> Callable[..., float]:
             heavy += near.shares[j] * weights[near.members[j]]
             scatter += near.shares[j] * near.squares[j]
         measurements = held * held / max(heavy, held, 1e-300)  # a heavy point is still only one
-        spare = settings.free.across * measurements - len(settings.free.steps)
+        spare = setup.free.across * measurements - len(setup.free.steps)
         if spare < 0.5:
             return -np.inf
         scatter *= measurements / held
-        if settings.sigma == 0.0:
-            trust = TUNING.pooled_weight if settings.pooled_sigma > 0.0 else 0.0
-            model[SIGMA] = max(sqrt((scatter + trust * settings.pooled_sigma**2) / (spare + trust)), settings.min_sigma)
+        if setup.sigma == 0.0:
+            trust = SETTINGS.pooled_weight if setup.pooled_sigma > 0.0 else 0.0
+            model[SIGMA] = max(sqrt((scatter + trust * setup.pooled_sigma**2) / (spare + trust)), setup.min_sigma)
         model[COUNT] = held
         if is_curve:
             model[SPAN] = min(span_of(high - low, held, model[SIGMA]), period(model) or np.inf)

@@ -10,9 +10,9 @@ from trackfit.clustering.mountain import default_radius, mountain_peaks
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Floats, offsets_of
 from trackfit.core.maths.random import Keys
-from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.problem import Problem
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_request import ANY_NUMBER
+from trackfit.shapes.shape_settings import SETTINGS
 
 SEEDINGS = ("kmeans", "cmeans", "mountain")
 
@@ -24,7 +24,7 @@ def seed_centres(seeding: str, points: Floats, weights: Floats, count: int, stre
     if seeding == "mountain":
         return points[mountain_peaks(points, weights, default_radius(points, weights, count), count)]
     centres = kmeans_plus_plus(points, weights, count, stream)
-    fuzzy_centres(points, weights, centres, 2.0, TUNING.cmeans_iterations, 0.0)
+    fuzzy_centres(points, weights, centres, 2.0, SETTINGS.cmeans_iterations, 0.0)
     return centres
 
 
@@ -32,8 +32,8 @@ def first_patches(problem: Problem, seeding: str) -> Patches:
     """The whole cloud, its clusters by the chosen method, and their parts by k-means."""
     if seeding == "kmeans":
         return problem.patches
-    counts = problem.quotas * np.where(problem.curved, TUNING.patches_per_curve, 1)
-    count = min(int(counts.sum()) if counts.max() < ANY_NUMBER else TUNING.usual_patches, problem.count)
+    counts = problem.quotas * np.where(problem.curved, SETTINGS.patches_per_curve, 1)
+    count = min(int(counts.sum()) if counts.max() < ANY_NUMBER else SETTINGS.usual_patches, problem.count)
     centres = seed_centres(seeding, problem.points, problem.weights, count, problem.stream)
     labels = nearest_centres(problem.points, centres)[0]
     parts = problem.cut(labels.argsort(kind="stable"), offsets=offsets_of(np.bincount(labels)))

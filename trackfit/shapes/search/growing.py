@@ -9,12 +9,12 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
-from trackfit.shapes.models.geometry import Geometry
 from trackfit.shapes.models.least_squares import StopRule, make_workspace
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
+from trackfit.shapes.models.shape_geometry import Geometry
 from trackfit.shapes.search.density import (
     Nearby,
-    ShapeSettings,
+    ShapeSetup,
     em_step_routine,
     falloff,
     log_peak,
@@ -22,7 +22,7 @@ from trackfit.shapes.search.density import (
     parameter_cost,
 )
 from trackfit.shapes.search.point_index import GROUP, PointIndex
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 
 class Competition(NamedTuple):
@@ -39,10 +39,10 @@ def gather_routine(geometry: Geometry) -> Callable[..., int]:
 
     @variant(routine, project)
     def gather(
-        model: Floats, settings: ShapeSettings, index: PointIndex, noise: float, extension: float, near: Nearby
+        model: Floats, setup: ShapeSetup, index: PointIndex, noise: float, extension: float, near: Nearby
     ) -> int:
         """List the points that the prototype could explain if it were longer by `extension` spans at each end."""
-        reach = model[SIGMA] * sqrt(2.0 * (max(log_peak(model, settings) - log(noise), 1.0) + TUNING.search_depth))
+        reach = model[SIGMA] * sqrt(2.0 * (max(log_peak(model, setup) - log(noise), 1.0) + SETTINGS.search_depth))
         margin, count = extension * model[SPAN] + reach, 0
         low, high = length(model, model[FIRST]) - margin, length(model, model[LAST]) + margin
         for group in range(len(index.group_radii)):
@@ -77,37 +77,37 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
 
     @variant(kernel, geometry.project)
     def grow(
-        seeds: Floats, settings: ShapeSettings, index: PointIndex, competition: Competition, stop_rule: StopRule
+        seeds: Floats, setup: ShapeSetup, index: PointIndex, competition: Competition, stop_rule: StopRule
     ) -> Floats:
         """Grow the seeds in turn, in place. Returns the log-likelihood that each adds, or -inf for one given up."""
         gains, near, workspace = np.empty(len(seeds), np.float64), make_nearby(len(index.weights)), make_workspace()
         for k in range(len(seeds)):
             model, gain, checked, count, cost, loosened = seeds[k], -np.inf, -np.inf, 0, 0.0, False
-            widest = max(TUNING.max_widening * model[SIGMA], settings.pooled_sigma) if is_curve else np.inf
-            for iteration in range(TUNING.max_growth_steps):
+            widest = max(SETTINGS.max_widening * model[SIGMA], setup.pooled_sigma) if is_curve else np.inf
+            for iteration in range(SETTINGS.max_growth_steps):
                 noise = max(competition.unassigned - model[COUNT], 0.0) + 1.0
-                count = gather(model, settings, index, noise, TUNING.growth_reach, near)
+                count = gather(model, setup, index, noise, SETTINGS.growth_reach, near)
                 for j in range(count):
                     near.backgrounds[j] = noise + competition.rivals[near.members[j]]
-                cost = parameter_cost(len(settings.free.steps), settings.size, model[SIGMA], model[COUNT])
-                peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
+                cost = parameter_cost(len(setup.free.steps), setup.size, model[SIGMA], model[COUNT])
+                peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
                 if iteration == 0 and not _is_new(model, peak, low, high, near, count, competition.taken, cost):
                     break
-                model[COUNT] *= TUNING.gap_density_share if iteration == 0 or loosened else 1.0
-                before, gain = gain, em_step(model, settings, index.weights, near, count)
+                model[COUNT] *= SETTINGS.gap_density_share if iteration == 0 or loosened else 1.0
+                before, gain = gain, em_step(model, setup, index.weights, near, count)
                 gain += _noise_gain(competition.unassigned, noise)
                 model[SIGMA] = min(model[SIGMA], widest)
-                if gain == -np.inf or (iteration >= 2 and gain < TUNING.min_seed_gain * cost):
+                if gain == -np.inf or (iteration >= 2 and gain < SETTINGS.min_seed_gain * cost):
                     break
-                stalled = iteration >= 2 and not loosened and gain - before < TUNING.min_growth_gain + 0.002 * gain
-                if stalled and (gain < checked + 4 * TUNING.min_growth_gain or not is_curve):
+                stalled = iteration >= 2 and not loosened and gain - before < SETTINGS.min_growth_gain + 0.002 * gain
+                if stalled and (gain < checked + 4 * SETTINGS.min_growth_gain or not is_curve):
                     break
                 checked, loosened = gain if stalled else checked, stalled
-                refit(model, index.columns, near.members[:count], near.shares, settings.free, stop_rule, workspace)
-            is_blob = is_curve and settings.sigma == 0.0 and model[SPAN] < TUNING.min_aspect * model[SIGMA]
+                refit(model, index.columns, near.members[:count], near.shares, setup.free, stop_rule, workspace)
+            is_blob = is_curve and setup.sigma == 0.0 and model[SPAN] < SETTINGS.min_aspect * model[SIGMA]
             gains[k] = -np.inf if is_blob else gain
             if gains[k] > cost:
-                peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
+                peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
                 for j in range(count):
                     i = near.members[j]
                     competition.taken[i] = max(competition.taken[i], _density(model, peak, low, high, near, j))
@@ -133,7 +133,7 @@ def _is_new(
             point_gain = log(1.0 + _density(model, peak, low, high, near, j) / background)
             gain += point_gain
             untaken += max(point_gain - log(1.0 + taken[near.members[j]] / background), 0.0)
-    return untaken > min(TUNING.min_new_share * gain, cost)
+    return untaken > min(SETTINGS.min_new_share * gain, cost)
 
 
 @cache
@@ -141,9 +141,7 @@ def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats
     gather, length = gather_routine(geometry), geometry.length
 
     @variant(kernel, geometry.project)
-    def list_entries(
-        models: Floats, settings: ShapeSettings, index: PointIndex, noise: float
-    ) -> tuple[Ints, Ints, Floats]:
+    def list_entries(models: Floats, setup: ShapeSetup, index: PointIndex, noise: float) -> tuple[Ints, Ints, Floats]:
         """How many points lie near each model, and in one run after another, those points and its density there."""
         near, counts = make_nearby(len(index.weights)), np.zeros(len(models), np.int64)
         room = 4 * len(index.weights)
@@ -151,8 +149,8 @@ def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats
             hits, densities, size = np.empty(room, np.int64), np.empty(room, np.float64), 0
             for k in range(len(models)):
                 model = models[k]
-                counts[k] = gather(model, settings, index, noise, TUNING.refinement_reach, near)
-                peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
+                counts[k] = gather(model, setup, index, noise, SETTINGS.refinement_reach, near)
+                peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
                 for j in range(min(counts[k], room - size)):
                     hits[size + j], densities[size + j] = near.members[j], _density(model, peak, low, high, near, j)
                 size += counts[k]
@@ -170,7 +168,7 @@ def update_kernel(geometry: Geometry) -> Callable[..., None]:
     @variant(kernel, project)
     def update(
         models: Floats,
-        settings: ShapeSettings,
+        setup: ShapeSetup,
         index: PointIndex,
         offsets: Ints,
         hits: Ints,
@@ -190,9 +188,9 @@ def update_kernel(geometry: Geometry) -> Callable[..., None]:
                 near.members[j], near.lengths[j], near.scales[j] = i, length(model, near.places[j]), index.scales[i]
                 totals[i] = max(totals[i] - densities[start + j], 0.0)
                 near.backgrounds[j] = noise + totals[i]
-            if not geometry_only and em_step(model, settings, index.weights, near, count) == -np.inf:
+            if not geometry_only and em_step(model, setup, index.weights, near, count) == -np.inf:
                 model[COUNT] = max(0.5 * model[COUNT], 1e-3)  # its count falls until it is dropped
-            peak, low, high = log_peak(model, settings), length(model, model[FIRST]), length(model, model[LAST])
+            peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
             for j in range(count):
                 densities[start + j] = _density(model, peak, low, high, near, j)
                 totals[near.members[j]] += densities[start + j]

@@ -9,7 +9,7 @@ from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 
 def polish(best: Mixture) -> Mixture:
@@ -18,7 +18,7 @@ def polish(best: Mixture) -> Mixture:
     for move in (_simpler, _without, _split):
         if best is not start:
             start, labels = best, best.labels()
-        for k, replacements in islice((found for found in move(start, labels) if found[1]), TUNING.max_moves):
+        for k, replacements in islice((found for found in move(start, labels) if found[1]), SETTINGS.max_moves):
             # Earlier moves have shifted the others, so the model is sought by its points.
             now = k if best is start else np.bincount(best.labels()[labels == k] + 1, minlength=1).argmax() - 1
             if now >= 0:
@@ -44,7 +44,7 @@ def _penalised_objective(mixture: Mixture) -> float:
     problem, models = mixture.problem, mixture.models
     wrong = len(problem.missing(models)) + np.maximum(problem.surplus(models), 0).sum()
     cost = float(problem.parameter_costs(models).max(initial=0.0))
-    return mixture.full_objective() + TUNING.count_penalty * wrong * cost
+    return mixture.full_objective() + SETTINGS.count_penalty * wrong * cost
 
 
 def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]]]:
@@ -61,7 +61,7 @@ def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]
             found = [problem.fitted_to(int(other), members) for other in others]
             # Among few points, the cost that is saved outweighs even a much wider scatter.
             saved = np.log1p(problem.size / model[SIGMA]) / len(members)
-            limit = max(TUNING.max_simpler_scatter, np.exp(saved)) * model[SIGMA]
+            limit = max(SETTINGS.max_simpler_scatter, np.exp(saved)) * model[SIGMA]
             yield k, [other[None] for other in found if problem.scatter(other, members) < limit]
 
 
@@ -77,10 +77,10 @@ def _split(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]]]
     """Two shapes that nearly coincide pass for one, and growth from either swallows both."""
     problem, models = mixture.problem, mixture.models
     kinds = kinds_of(models)
-    wide = models[:, SIGMA] > TUNING.split_width * (problem.typical_sigma(models) or np.inf)
+    wide = models[:, SIGMA] > SETTINGS.split_width * (problem.typical_sigma(models) or np.inf)
     suspect = np.isin(kinds, problem.missing(models)) | (wide & (problem.surplus(models)[kinds] < 0))
     areas = models[:, SIGMA] * models[:, COUNT] * suspect
-    for k in (-areas).argsort()[: min(suspect.sum(), TUNING.max_splits)]:
+    for k in (-areas).argsort()[: min(suspect.sum(), SETTINGS.max_splits)]:
         members, min_points = np.flatnonzero(labels == k), problem.n_steps[kinds[k]] + 1
         if len(members) > 2 * min_points:
             halves = [(members[cut], members[~cut]) for cut in _cuts(problem, models[k], members)]

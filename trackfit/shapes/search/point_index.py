@@ -6,7 +6,7 @@ import numpy as np
 
 from trackfit.clustering.patches import Patches, enclose_leaves
 from trackfit.core.arrays import Floats, Ints
-from trackfit.shapes.models.geometry import columns_of
+from trackfit.shapes.models.shape_geometry import columns_of
 
 GROUP = 32
 PRECISION = 1e-8  # of the box: exact data are given this scatter

@@ -11,14 +11,14 @@ from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.maths.random import stream_of
 from trackfit.shapes.background import LocalDensity, box_of
 from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS, fit_within, slack
-from trackfit.shapes.models.geometry import columns_of, distance_kernel, free_parameters
 from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, blank_model
 from trackfit.shapes.models.prototype import Prototype, Shape, Support
-from trackfit.shapes.request import ANY_NUMBER, ShapeRequest
-from trackfit.shapes.search.density import ShapeSettings, parameter_cost, span_of
+from trackfit.shapes.models.shape_geometry import columns_of, distance_kernel, free_parameters
+from trackfit.shapes.search.density import ShapeSetup, parameter_cost, span_of
 from trackfit.shapes.search.point_index import PointIndex, index_of, min_sigma_of
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest
+from trackfit.shapes.shape_settings import SETTINGS
 
 ALL_DEPTHS = 100
 FROM_ROUGH = StopRule(40, 1e-4)
@@ -48,11 +48,11 @@ class Problem:
         self.background: LocalDensity | None = None  # None is uniform
         self.min_sigma = sigma or min_sigma_of(points)
         self.size = float(np.exp(self.box.log_volume / self.dimensions))
-        self.settings = [self._settings_for(request) for request in self.requests]
+        self.setups = [self._setup_for(request) for request in self.requests]
         self.slow_bounds = [request.slow_bounds for request in self.requests]
-        self.n_steps = np.array([len(settings.free.steps) for settings in self.settings])
+        self.n_steps = np.array([len(setup.free.steps) for setup in self.setups])
 
-    def _settings_for(self, request: ShapeRequest) -> ShapeSettings:
+    def _setup_for(self, request: ShapeRequest) -> ShapeSetup:
         limits = {}
         for name, (step, size_of) in request.shape.limits.items():
             low, high = request.bounds.get(name, (-np.inf, np.inf))
@@ -60,7 +60,7 @@ class Problem:
             limits[step] = min(sizes), max(sizes)
         across = self.dimensions - request.shape.geometry.is_curve
         free = free_parameters(request.shape.steps(self.dimensions) or (), across, limits)
-        return ShapeSettings(free, self.box.log_volume, self.size, self.sigma, self.min_sigma, 0.0)
+        return ShapeSetup(free, self.box.log_volume, self.size, self.sigma, self.min_sigma, 0.0)
 
     @cached_property
     def patches(self) -> Patches:
@@ -81,14 +81,14 @@ class Problem:
 
     def set_min_sigma(self, sigma: float) -> None:
         self.min_sigma = self.sigma or sigma
-        self.settings = [self._settings_for(request) for request in self.requests]
+        self.setups = [self._setup_for(request) for request in self.requests]
 
     def with_points(self, points: Floats, weights: Floats | None = None) -> "Problem":
         """The same shapes and noise, over other points."""
         other = copy(self)
         other.points, other.columns, other.count = points, columns_of(points), len(points)
         other.weights = np.ones(len(points)) if weights is None else weights / weights.mean()
-        other.stream, other.settings = self.stream.copy(), list(self.settings)
+        other.stream, other.setups = self.stream.copy(), list(self.setups)
         for name in ("patches", "index"):
             vars(other).pop(name, None)
         return other
@@ -114,12 +114,12 @@ class Problem:
                 refused[k] = (slack(prototype, bounds) < 0.0).any()
         return refused
 
-    def runs(self, models: Floats) -> Iterator[tuple[Shape, ShapeSettings, int, int]]:
+    def runs(self, models: Floats) -> Iterator[tuple[Shape, ShapeSetup, int, int]]:
         """Each shape that is present, with where its models start and stop."""
         cuts = models[:, KIND].searchsorted(np.arange(len(self.shapes) + 1)).tolist()
-        for shape, settings, start, stop in zip(self.shapes, self.settings, cuts, cuts[1:], strict=False):
+        for shape, setup, start, stop in zip(self.shapes, self.setups, cuts, cuts[1:], strict=False):
             if stop > start:
-                yield shape, settings, start, stop
+                yield shape, setup, start, stop
 
     def joined(self, *parts: Floats) -> Floats:
         models = np.concatenate([np.empty((0, self.width)), *parts])
@@ -130,7 +130,7 @@ class Problem:
 
     def is_blob(self, models: Floats) -> Bools:
         """Which curves have so wide a scatter that they are blobs."""
-        min_aspect = 0.0 if self.sigma else TUNING.min_aspect
+        min_aspect = 0.0 if self.sigma else SETTINGS.min_aspect
         return self.curved[kinds_of(models)] & (models[:, SPAN] < min_aspect * models[:, SIGMA])
 
     def surplus(self, models: Floats) -> Ints:
@@ -145,7 +145,7 @@ class Problem:
     def typical_sigma(self, models: Floats) -> float:
         """The median width, by points. Thin curves count most, since a wide one may be several."""
         models = models[models[:, SIGMA].argsort()]
-        thinness = np.minimum(models[:, SPAN] / (TUNING.thin_aspect * models[:, SIGMA]), 1.0)
+        thinness = np.minimum(models[:, SPAN] / (SETTINGS.thin_aspect * models[:, SIGMA]), 1.0)
         held = (models[:, COUNT] * np.where(self.curved[kinds_of(models)], thinness**2, 1.0)).cumsum()
         return float(models[held.searchsorted(0.5 * held[-1]), SIGMA]) if len(models) > 1 else 0.0
 
@@ -154,13 +154,13 @@ class Problem:
         for is_curve in set(self.curved):
             sigma = self.typical_sigma(models[self.curved[kinds_of(models)] == is_curve])
             for kind in np.flatnonzero(self.curved == is_curve):
-                self.settings[kind] = self.settings[kind]._replace(pooled_sigma=sigma)
+                self.setups[kind] = self.setups[kind]._replace(pooled_sigma=sigma)
 
     def refit(self, models: Floats, offsets: Ints, hits: Ints, weights: Floats, stop_rule: StopRule) -> None:
         """Fit each model's geometry to its weighted entries, in place."""
-        for shape, settings, start, stop in self.runs(models):
+        for shape, setup, start, stop in self.runs(models):
             own = offsets[start : stop + 1]
-            fit_kernel(shape.geometry)(models[start:stop], self.columns, own, hits, weights, settings.free, stop_rule)
+            fit_kernel(shape.geometry)(models[start:stop], self.columns, own, hits, weights, setup.free, stop_rule)
         if stop_rule is EXACT:
             self.enforce_bounds(models, offsets, hits, weights)
 
@@ -194,11 +194,11 @@ class Problem:
         """The rms distance of some points from a model, in each direction across it."""
         kind = int(model[KIND])
         squares = distance_kernel(self.shapes[kind].geometry)(model[None], self.columns.take(members, axis=1))[0]
-        return float(np.sqrt(squares.mean() / self.settings[kind].free.across))
+        return float(np.sqrt(squares.mean() / self.setups[kind].free.across))
 
     def set_extent(self, model: Floats, members: Ints, squares: Floats, places: Floats) -> None:
         """Set a model's extent, width and count so that it holds all of these points."""
-        geometry, free = self.shapes[int(model[KIND])].geometry, self.settings[int(model[KIND])].free
+        geometry, free = self.shapes[int(model[KIND])].geometry, self.setups[int(model[KIND])].free
         weights = self.weights[members]
         model[COUNT], model[SPAN] = max(weights.sum(), 1e-3), 1.0
         spare = max(free.across * model[COUNT] - len(free.steps), 0.5 * model[COUNT])

@@ -10,7 +10,7 @@ from trackfit.shapes.search.growing import Competition, growth_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.sampling import seed_kernel
 from trackfit.shapes.search.shape_mixture import Mixture
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 HELICAL_STEPS = StopRule(5, 1e-3)  # helices and spirals are far from linear in their parameters
 
@@ -21,7 +21,7 @@ def propose(
     """Grown candidates of every kind. Seeds that repeat a known prototype are skipped."""
     grown: dict[int, Floats] = {}
     for kind in sorted(range(len(problem.shapes)), key=lambda kind: problem.shapes[kind].grows_from is not None):
-        shape, settings = problem.shapes[kind], problem.settings[kind]
+        shape, setup = problem.shapes[kind], problem.setups[kind]
         if shape.sample_size:
             seeds = sample_seeds(problem, kind, patches, trials)
         else:
@@ -32,18 +32,18 @@ def propose(
         taken = np.zeros(problem.count) if known is None else known.highest(kind)
         stop_rule = HELICAL_STEPS if shape.geometry.has_turns else QUICK
         competition = Competition(unassigned, rivals, taken)
-        gains = growth_kernel(shape.geometry)(seeds, settings, problem.index, competition, stop_rule)
+        gains = growth_kernel(shape.geometry)(seeds, setup, problem.index, competition, stop_rule)
         order = (-gains).argsort()
-        kept = seeds[order[(gains > TUNING.min_candidate_gain * problem.parameter_costs(seeds))[order]]]
+        kept = seeds[order[(gains > SETTINGS.min_candidate_gain * problem.parameter_costs(seeds))[order]]]
         grown[kind] = kept[[problem.obeys_bounds(model) for model in kept]] if problem.slow_bounds[kind] else kept
     return [models for kind, models in grown.items() if problem.quotas[kind] > 0]
 
 
 def sample_seeds(problem: Problem, kind: int, patches: Patches, trials: float) -> Floats:
     shape = problem.shapes[kind]
-    boost = max(TUNING.small_cloud / problem.count, 1.0)
-    trials *= TUNING.trials_per_point * TUNING.trials_factor ** (shape.sample_size - 2) * boost
-    arguments = problem.settings[kind], shape.sample_size, trials, problem.stream
+    boost = max(SETTINGS.small_cloud / problem.count, 1.0)
+    trials *= SETTINGS.trials_per_point * SETTINGS.trials_factor ** (shape.sample_size - 2) * boost
+    arguments = problem.setups[kind], shape.sample_size, trials, problem.stream
     seeds, scores = seed_kernel(shape.geometry)(problem.columns, patches, *arguments)
     seeds[:, KIND] = kind
     return seeds[(-scores).argsort()]
@@ -55,11 +55,11 @@ def _start_seeds(problem: Problem, kind: int, patches: Patches, parents: Floats 
     if parents is None:
         groups.reverse()  # small ones first, so that two clusters are not taken for one
     else:
-        most = TUNING.max_helical_seeds + problem.count // 500
+        most = SETTINGS.max_helical_seeds + problem.count // 500
         arcs = Mixture(problem, problem.joined(parents[:most]), noise)
         clear = arcs.densities > noise
         groups = groups[:most] + [arcs.hits[(arcs.owners == k) & clear] for k in range(len(arcs.models))]
-    across, n_steps = problem.settings[kind].free.across, problem.n_steps[kind]
+    across, n_steps = problem.setups[kind].free.across, problem.n_steps[kind]
     seeds = problem.joined(*[problem.fitted_to(kind, group)[None] for group in groups if across * len(group) > n_steps])
     seeds = seeds[np.isfinite(seeds).all(axis=1)]
     if parents is None:

@@ -11,7 +11,7 @@ from trackfit.shapes.models.least_squares import QUICK, StopRule
 from trackfit.shapes.models.model import COUNT
 from trackfit.shapes.search.growing import entries_kernel, update_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 POSTERIOR = 1.0  # the temperature at which memberships are probabilities
 TINY = 1e-300
@@ -23,8 +23,8 @@ class Mixture:
     def __init__(self, problem: Problem, models: Floats, noise: float) -> None:
         self.problem, self.models, self.noise = problem, models, noise
         parts = [
-            entries_kernel(shape.geometry)(models[start:stop], settings, problem.index, noise)
-            for shape, settings, start, stop in problem.runs(models)
+            entries_kernel(shape.geometry)(models[start:stop], setup, problem.index, noise)
+            for shape, setup, start, stop in problem.runs(models)
         ]
         nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         self.counts, self.hits, self.densities = map(np.concatenate, zip(nothing, *parts, strict=True))
@@ -73,7 +73,7 @@ class Mixture:
 
     def estimate_noise(self, densities: Floats, rounds: int) -> None:
         for _ in range(rounds):
-            self.noise = float(self.problem.weights @ (self.noise / (self.noise + densities))) + TUNING.min_noise
+            self.noise = float(self.problem.weights @ (self.noise / (self.noise + densities))) + SETTINGS.min_noise
 
     def selected(self, quotas: Ints) -> Floats:
         """The models that together do best.
@@ -96,10 +96,10 @@ class Mixture:
 
     def update(self) -> None:
         """Bring the densities up to date with the geometry."""
-        for shape, settings, start, stop in self.problem.runs(self.models):
+        for shape, setup, start, stop in self.problem.runs(self.models):
             entries = self.offsets[start : stop + 1], self.hits, self.densities
             state = self.totals, self.noise, self.geometry_only
-            update_kernel(shape.geometry)(self.models[start:stop], settings, self.problem.index, *entries, *state)
+            update_kernel(shape.geometry)(self.models[start:stop], setup, self.problem.index, *entries, *state)
         if not self.geometry_only:
             self.estimate_noise(self.totals, 2)
 

@@ -5,13 +5,13 @@ import numpy as np
 from trackfit.clustering.condensing import condense, thickness_of
 from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.models.model import COUNT, SIGMA
-from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.first_patches import first_patches
-from trackfit.shapes.search.passes import choose, search
 from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
+from trackfit.shapes.search.shape_passes import choose, search
 from trackfit.shapes.search.uneven_noise import local_density
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_request import ANY_NUMBER
+from trackfit.shapes.shape_settings import SETTINGS
 
 
 def find(problem: Problem, seeding: str) -> Mixture:
@@ -19,7 +19,7 @@ def find(problem: Problem, seeding: str) -> Mixture:
     thickness = thickness_of(problem.points) if problem.curved.all() else 0.0
     if thickness == 0.0:
         return _search_any_size(problem, seeding)
-    condensed = problem.with_points(*condense(problem.points, problem.weights, TUNING.cluster_radius * thickness))
+    condensed = problem.with_points(*condense(problem.points, problem.weights, SETTINGS.cluster_radius * thickness))
     condensed.set_min_sigma(thickness)
     found = _search_any_size(condensed, seeding)
     found.models[:, COUNT] *= problem.count / condensed.count
@@ -29,14 +29,14 @@ def find(problem: Problem, seeding: str) -> Mixture:
 
 
 def _search_any_size(problem: Problem, seeding: str) -> Mixture:
-    return (_search_samples if problem.count > 2 * TUNING.first_sample else _search_with_background)(problem, seeding)
+    return (_search_samples if problem.count > 2 * SETTINGS.first_sample else _search_with_background)(problem, seeding)
 
 
 def _search_with_background(problem: Problem, seeding: str) -> Mixture:
     """Search, estimate the density of the noise that is left, and if that is uneven search again."""
     patches = first_patches(problem, seeding)
     mixture = search(problem, patches)
-    for attempt in range(TUNING.max_backgrounds):
+    for attempt in range(SETTINGS.max_backgrounds):
         background = local_density(mixture)
         if background is None and problem.background is None:
             break
@@ -54,7 +54,7 @@ def _search_samples(problem: Problem, seeding: str) -> Mixture:
 
     A shape of very many points is thereby found once, and not again from each of its patches.
     """
-    mixture, size = Mixture(problem, problem.joined(), float(problem.count)), TUNING.first_sample
+    mixture, size = Mixture(problem, problem.joined(), float(problem.count)), SETTINGS.first_sample
     while len(rest := np.flatnonzero(mixture.labels() < 0)) > problem.n_steps.min():
         last = len(rest) <= 2 * size
         drawn = rest if last else rest[np.sort(next_uniforms(problem.stream, len(rest)).argpartition(size)[:size])]
@@ -62,7 +62,7 @@ def _search_samples(problem: Problem, seeding: str) -> Mixture:
         part.quotas = np.where(problem.quotas > 0, ANY_NUMBER, 0)  # the counts are those of the whole
         found = _search_with_background(part, seeding)
         problem.set_background(part.background)
-        models = found.models[last | (found.models[:, COUNT] > TUNING.min_sample_points)]
+        models = found.models[last | (found.models[:, COUNT] > SETTINGS.min_sample_points)]
         models[:, COUNT] *= problem.weights[rest].sum() / len(drawn)
         if len(models):
             noise = max(mixture.noise - models[:, COUNT].sum(), found.noise)
@@ -71,5 +71,5 @@ def _search_samples(problem: Problem, seeding: str) -> Mixture:
         mixture.refine((POSTERIOR,), 3, 1.0)
         if last:
             break
-        size *= TUNING.sample_growth
+        size *= SETTINGS.sample_growth
     return mixture

@@ -11,7 +11,7 @@ from trackfit.shapes.models.frame import position
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
 from trackfit.shapes.search.problem import kinds_of
 from trackfit.shapes.search.shape_mixture import Mixture
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_settings import SETTINGS
 
 PROBES = (np.arange(16) + 0.5) / 16  # places along a curve at which its sidebands are counted
 SIDEBAND, PROBE_RADIUS = 3.5, 1.5  # in sigmas
@@ -28,12 +28,12 @@ def local_density(mixture: Mixture) -> LocalDensity | None:
     shares = _shares_with_false_curves(mixture)
     if shares is None:
         shares = mixture.noise / (mixture.noise + mixture.totals)
-        if mixture.noise < TUNING.min_neighbours:
+        if mixture.noise < SETTINGS.min_neighbours:
             return None
-        if unevenness(problem.points, problem.weights * shares, problem.box) < TUNING.min_unevenness:
+        if unevenness(problem.points, problem.weights * shares, problem.box) < SETTINGS.min_unevenness:
             return None
     draws = next_uniforms(problem.stream, problem.count) / np.maximum(shares, 1e-300)
-    size = max(np.count_nonzero(draws < 1.0), TUNING.min_neighbours)
+    size = max(np.count_nonzero(draws < 1.0), SETTINGS.min_neighbours)
     drawn = draws.argsort()[:size]  # each point with its probability of being noise, in random order
     return LocalDensity(problem.points[drawn], problem.weights[drawn], problem.box)
 
@@ -45,15 +45,15 @@ def _shares_with_false_curves(mixture: Mixture) -> Floats | None:
     """
     problem, crowded = mixture.problem, _crowded(mixture)
     count = mixture.models[crowded, COUNT].sum()
-    if not crowded.any() or count + mixture.noise < TUNING.min_neighbours:
+    if not crowded.any() or count + mixture.noise < SETTINGS.min_neighbours:
         return None
     shares = _noise_shares(mixture, crowded)
     ratios = shares * (mixture.noise + mixture.totals) / (mixture.noise + count)  # of their density to a uniform one
     curves_gain = problem.weights * shares @ np.log(ratios) - problem.parameter_costs(mixture.models[crowded]).sum()
     arguments = problem.points, problem.weights * shares, problem.box
     # A small ring fills a few cells of a histogram too, so among few points only a blob counts.
-    histogram_gain = unevenness(*arguments) if count + mixture.noise >= TUNING.min_histogram_points else 0.0
-    return shares if max(histogram_gain, blob_gain(*arguments)) > TUNING.min_rival_share * curves_gain else None
+    histogram_gain = unevenness(*arguments) if count + mixture.noise >= SETTINGS.min_histogram_points else 0.0
+    return shares if max(histogram_gain, blob_gain(*arguments)) > SETTINGS.min_rival_share * curves_gain else None
 
 
 def _noise_shares(mixture: Mixture, released: Bools) -> Floats:
@@ -66,16 +66,16 @@ def _crowded(mixture: Mixture) -> Bools:
     """Which curves hardly stand out from their denser side. The shorter a curve, the more it must stand out."""
     problem, models = mixture.problem, mixture.models
     aspects = models[:, SPAN] / models[:, SIGMA]
-    crowded = aspects < TUNING.thin_aspect
-    if not crowded.any() or models[crowded, COUNT].sum() + mixture.noise < TUNING.min_neighbours:
+    crowded = aspects < SETTINGS.thin_aspect
+    if not crowded.any() or models[crowded, COUNT].sum() + mixture.noise < SETTINGS.min_neighbours:
         return np.zeros(len(models), bool)
     weights = problem.weights * _noise_shares(mixture, crowded)  # the points of thin curves do not crowd anything
     for k in np.flatnonzero(crowded):
         model, trace = models[k], problem.shapes[kinds_of(models)[k]].geometry.trace
         path = trace(model, model[FIRST] + (model[LAST] - model[FIRST]) * PROBES)
         on_curve, beside = _sidebands(problem.columns, weights, path, model[SIGMA], problem.dimensions == 2)
-        beside += TUNING.sideband_allowance * len(PROBES) * 2.0 * PROBE_RADIUS / aspects[k]  # probes overlap
-        crowded[k] = (on_curve - beside) * aspects[k] < TUNING.min_contrast * beside
+        beside += SETTINGS.sideband_allowance * len(PROBES) * 2.0 * PROBE_RADIUS / aspects[k]  # probes overlap
+        crowded[k] = (on_curve - beside) * aspects[k] < SETTINGS.min_contrast * beside
     return crowded
 
 

@@ -7,7 +7,7 @@ what it trades off. Gains and costs are in units of log-likelihood.
 from typing import NamedTuple
 
 
-class Tuning(NamedTuple):
+class ShapeSettings(NamedTuple):
     # The model. These trade false shapes in noise against faint true ones.
     min_box_side: float = 0.25  # of the box's longest side, since one straight line does not show where noise can be
     box_margin: float = 10.0  # the box is wider by this over the number of points, since few points understate it
@@ -98,4 +98,4 @@ class Tuning(NamedTuple):
     min_sample_points: int = 80  # a prototype is kept if it holds this many points of a sample
 
 
-TUNING = Tuning()
+SETTINGS = ShapeSettings()

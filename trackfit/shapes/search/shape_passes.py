@@ -6,12 +6,12 @@ from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
 from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
-from trackfit.shapes.request import ANY_NUMBER
 from trackfit.shapes.search.moves import polish
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import propose
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
-from trackfit.shapes.tuning import TUNING
+from trackfit.shapes.shape_request import ANY_NUMBER
+from trackfit.shapes.shape_settings import SETTINGS
 
 
 def search(problem: Problem, patches: Patches) -> Mixture:
@@ -21,8 +21,8 @@ def search(problem: Problem, patches: Patches) -> Mixture:
     # Begin strictly, with thin curves only, for a wide one would hide those under it; and with room to spare,
     # for with given counts one wrong choice would keep a right one out.
     pool = problem.joined(*found)
-    widest = TUNING.strict_width * problem.typical_sigma(pool[problem.curved[kinds_of(pool)]]) or np.inf
-    best = polish(_improve(problem, empty, found, problem.quotas + TUNING.spare_prototypes, widest))
+    widest = SETTINGS.strict_width * problem.typical_sigma(pool[problem.curved[kinds_of(pool)]]) or np.inf
+    best = polish(_improve(problem, empty, found, problem.quotas + SETTINGS.spare_prototypes, widest))
     if _is_complete(best) and problem.surplus(best.models).max() <= 0:
         return best
     if problem.surplus(best.models).max() > 0:
@@ -31,7 +31,7 @@ def search(problem: Problem, patches: Patches) -> Mixture:
         best = polish(_improve(problem, trial, found, problem.quotas, np.inf))
     elif not _thinner(problem, problem.joined(*found), widest).all():
         trial = choose(problem, problem.joined(best.models, *found), best.noise, problem.quotas)
-        if trial.full_objective() < best.full_objective() - TUNING.min_pass_gain:
+        if trial.full_objective() < best.full_objective() - SETTINGS.min_pass_gain:
             best = polish(_improve(problem, trial, found, problem.quotas, np.inf))
     return choose(problem, best.models, best.noise, problem.quotas) if problem.surplus(best.models).max() > 0 else best
 
@@ -47,11 +47,11 @@ def _is_complete(mixture: Mixture) -> bool:
     if len(models) == 0 or not _is_clean(mixture):
         return False
     if len(models) == problem.quotas.sum():
-        return bool(models[:, SIGMA].max() < TUNING.strict_width * models[:, SIGMA].min())
+        return bool(models[:, SIGMA].max() < SETTINGS.strict_width * models[:, SIGMA].min())
     # Arcs may be pieces of a helix or a spiral, which later passes propose from them.
     if problem.quotas.min() < ANY_NUMBER or any(shape.grows_from for shape in problem.shapes):
         return False
-    return bool((models[:, SPAN] > TUNING.certain_aspect * models[:, SIGMA]).all())
+    return bool((models[:, SPAN] > SETTINGS.certain_aspect * models[:, SIGMA]).all())
 
 
 def _thinner(problem: Problem, models: Floats, widest: float) -> Bools:
@@ -61,15 +61,15 @@ def _thinner(problem: Problem, models: Floats, widest: float) -> Bools:
 def _improve(problem: Problem, best: Mixture, found: list[Floats], quotas: Ints, widest: float) -> Mixture:
     """Choose among the candidates found, and add to them, until that no longer helps."""
     lowest, failures = best.full_objective(), 0
-    min_gain = TUNING.min_pass_gain + TUNING.min_pass_gain_per_point * problem.count
-    for _ in range(TUNING.max_passes):
+    min_gain = SETTINGS.min_pass_gain + SETTINGS.min_pass_gain_per_point * problem.count
+    for _ in range(SETTINGS.max_passes):
         pool = problem.joined(best.models, *found)
         trial = choose(problem, pool[_thinner(problem, pool, widest)], best.noise, quotas)
         objective = trial.full_objective()
         failures = 0 if objective < lowest - min_gain else failures + 1
         if objective < lowest:
             best, lowest = trial, objective
-        if _is_complete(best) or failures >= (1 if _is_clean(best) else TUNING.max_idle_passes):
+        if _is_complete(best) or failures >= (1 if _is_clean(best) else SETTINGS.max_idle_passes):
             break
         problem.pool_sigmas(best.models)
         labels, clean = best.labels(), _is_clean(best)
@@ -84,34 +84,36 @@ def _improve(problem: Problem, best: Mixture, found: list[Floats], quotas: Ints,
 
 def _from_noise(best: Mixture, labels: Ints) -> list[Floats]:
     problem = best.problem
-    return propose(problem, problem.cut(np.flatnonzero(labels < 0)), None, best.noise, best.totals, TUNING.later_trials)
+    return propose(
+        problem, problem.cut(np.flatnonzero(labels < 0)), None, best.noise, best.totals, SETTINGS.later_trials
+    )
 
 
 def _from_each_prototype(best: Mixture, labels: Ints) -> list[Floats]:
     """Better prototypes among the points of each old one."""
     problem, members = best.problem, labels.argsort(kind="stable")[np.sum(labels < 0) :]
     patches = problem.cut(members, depth=1, offsets=offsets_of(np.bincount(labels[members])))
-    return propose(problem, patches, best, float(problem.count), np.zeros(problem.count), 1.0 / TUNING.later_trials)
+    return propose(problem, patches, best, float(problem.count), np.zeros(problem.count), 1.0 / SETTINGS.later_trials)
 
 
 def _from_weak_prototypes(best: Mixture, labels: Ints) -> list[Floats]:
     """The pieces of a shape that was missed hide it. Set some weaker prototypes aside, and it stands out."""
     problem = best.problem
     strengths = best.net_gains() / best.models[:, COUNT] * (0.5 + next_uniforms(problem.stream, len(best.models)))
-    strong = strengths > np.sort(strengths)[int(TUNING.weak_share * len(strengths))]
+    strong = strengths > np.sort(strengths)[int(SETTINGS.weak_share * len(strengths))]
     rest, kept = np.flatnonzero(~np.append(strong, False)[labels]), best.densities * strong[best.owners]
     rivals = np.bincount(best.hits, kept, problem.count).astype(float)
-    return propose(problem, problem.cut(rest, depth=1), None, float(len(rest)), rivals, TUNING.later_trials)
+    return propose(problem, problem.cut(rest, depth=1), None, float(len(rest)), rivals, SETTINGS.later_trials)
 
 
 def choose(problem: Problem, models: Floats, noise: float, quotas: Ints) -> Mixture:
     """Select among the candidates, refine those chosen, and drop any that then do not pay."""
-    pool = Mixture(problem, models, max(noise, TUNING.min_noise_share * problem.count))
+    pool = Mixture(problem, models, max(noise, SETTINGS.min_noise_share * problem.count))
     pool.estimate_noise(pool.highest(), 4)
-    noise, pool.noise = pool.noise, max(pool.noise, TUNING.min_noise_share * problem.count)
+    noise, pool.noise = pool.noise, max(pool.noise, SETTINGS.min_noise_share * problem.count)
     chosen = Mixture(problem, pool.selected(quotas), noise)
     while True:
-        chosen.refine((POSTERIOR,), TUNING.refinement_steps, 0.25 * TUNING.min_pass_gain)
+        chosen.refine((POSTERIOR,), SETTINGS.refinement_steps, 0.25 * SETTINGS.min_pass_gain)
         needless = np.concatenate([np.flatnonzero(problem.is_blob(chosen.models)), chosen.needless()])
         if len(needless) == 0:
             return chosen
