@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
+from trackfit.core.arrays import Records
 from trackfit.core.errors import suggest
 from trackfit.core.units import PION_MASS
 from trackfit.detector.field import MagneticField
@@ -16,6 +17,7 @@ from trackfit.detector.key_paths import with_changes
 from trackfit.detector.layers import GROUP_KEYS, Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
 from trackfit.detector.particle_source import Source
+from trackfit.detector.readout import READOUT
 from trackfit.detector.section import Direction, Lowercase, NotNegative, Positive, Section, Vector
 from trackfit.detector.validation import validated
 from trackfit.detector.writing import to_toml
@@ -84,6 +86,15 @@ class Detector(Section):
         rows = [group.rows(self.all_materials[group.material]) for group in self.layer_groups]
         beam = self.beam.model_dump() if self.beam else None
         return build_geometry(rows, self.field.compiled(), beam, self.particles.model_dump())
+
+    @cached_property
+    def readouts(self) -> Records:
+        """A READOUT row for each of the geometry's layers."""
+        layers = self.geometry.layers
+        rows = np.zeros(len(layers), READOUT)
+        for place, group in enumerate(self.layer_groups):
+            rows[layers.group == place] = group.readout_rows(layers[layers.group == place])
+        return rows
 
     @cached_property
     def volume(self) -> Volume:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 from trackfit.core.arrays import Floats, Records
 from trackfit.core.maths.vectors import Vec, across
 from trackfit.detector.materials import Material
+from trackfit.detector.readout import READOUT, Strips, Wires
 from trackfit.detector.section import (
     Direction,
     Fraction,
@@ -87,6 +88,12 @@ class LayerGroup(Section):
     overlap: Fraction = 0.0
     volume_id: int = NO_ID
     layer_ids: Integers = ()
+    strips: Strips | None = None
+    wires: Wires | None = None
+
+    @property
+    def readout(self) -> Strips | None:
+        return self.strips or self.wires
 
     @property
     @abstractmethod
@@ -103,7 +110,24 @@ class LayerGroup(Section):
             raise ValueError(f"layer_ids has {len(self.layer_ids)} entries for {len(self.levels)} layers")
         if self.overlap and not self.depth:
             raise ValueError("overlap needs a depth, since overlapping sensors cannot lie in one surface")
+        if self.strips and self.wires:
+            raise ValueError("a layer cannot mix strips and wires; give each kind a layer of its own")
+        if self.readout and self.resolution is None:
+            raise ValueError("strips and wires need a resolution")
+        if self.readout:
+            self.readout.check_lengths(len(self.levels))
         return self
+
+    def readout_rows(self, rows: Records) -> Records:
+        """The READOUT rows of this group's layers, which are given and returned in the order of their levels."""
+        if not self.readout:
+            return np.zeros(len(rows), READOUT)
+        order = np.argsort(self.levels, kind="stable")
+        rows = rows[np.argsort(order)]
+        radii = np.where(rows.kind == CYLINDER, rows.level, 0.5 * (rows.low_v + rows.high_v))
+        spans = rows.high_u - rows.low_u
+        widths = np.where(rows.kind == PLANE, spans, np.minimum(spans, 2 * np.pi) * radii)
+        return self.readout.rows(widths, bool(np.isinf(spans[0])))[order]
 
     def rows(self, material: Material) -> Records:
         rows = np.zeros(len(self.levels), LAYER).view(np.recarray)

@@ -6,7 +6,7 @@ A gain is log(p(hit | prototype) / background density at the hit). The backgroun
 gain is noise. A vertex is a prototype whose hits are tracks.
 """
 
-from math import log, log1p, pi, sqrt
+from math import gamma, log, log1p, pi, sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints
@@ -14,6 +14,7 @@ from trackfit.core.jit.kernel import formula
 
 TAIL_FREEDOM = 10.0  # of the Student-t distribution of residuals: real errors have tails that a Gaussian would lose
 TAIL_POWER = int(TAIL_FREEDOM) // 2 + 1
+LINE_NORM = sqrt(pi * TAIL_FREEDOM) * gamma(TAIL_FREEDOM / 2) / gamma((TAIL_FREEDOM + 1) / 2)  # of it in one dimension
 
 
 class Candidates(NamedTuple):
@@ -38,6 +39,13 @@ def misfit(chi2: float) -> float:
 def tail_weight(chi2: float) -> float:
     """The weight with which least squares maximise the Student-t likelihood."""
     return (TAIL_FREEDOM + 2.0) / (TAIL_FREEDOM + chi2)
+
+
+@formula
+def line_gain(chi2: float, variance: float, density: float) -> float:
+    """Gain of a residual in one dimension, given its variance and the background per unit length."""
+    base = 1.0 + min(chi2, 1e4) / TAIL_FREEDOM
+    return -log(LINE_NORM * density * sqrt(variance / base) * base**TAIL_POWER)
 
 
 @formula

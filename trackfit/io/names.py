@@ -89,7 +89,7 @@ def find_others(
 
 def canonical_key(key: str) -> str:
     """trackfit's name for a quantity that the user calls `X` or `layer`. Names that it does not know stay."""
-    return next((known for known, (_, names) in QUANTITIES.items() if re.fullmatch(names[0], squeeze(key))), key)
+    return next((known for known, (_, names, _) in QUANTITIES.items() if re.fullmatch(names[0], squeeze(key))), key)
 
 
 def find_name(name: str | int, names: Sequence[str], where: str) -> str:

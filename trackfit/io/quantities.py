@@ -14,6 +14,7 @@ class Kind(Enum):
 class Quantity(NamedTuple):
     kind: Kind
     patterns: tuple[str, ...]  # for whole names, in lower case and without punctuation; an earlier one wins
+    may_be_blank: bool = False  # where pixels, strips and wires share a file, each kind leaves some columns empty
 
 
 AXES = ("x", "y", "z")
@@ -34,6 +35,13 @@ QUANTITIES = {
     "charge": Quantity(Kind.NUMBER, ("charge", "adc|amplitude")),
     "sigma": Quantity(Kind.SIZE, ("sigma",)),
     **{f"sigma_{a}": Quantity(Kind.SIZE, (f"(sigma|sig|err|error){a}|{a}(sigma|err|error)",)) for a in "uvxyz"},
+    # Strips and wires.
+    **{f"d{axis}": Quantity(Kind.NUMBER, (f"d{axis}",), may_be_blank=True) for axis in AXES},
+    "half_length": Quantity(Kind.SIZE, ("halflength",), may_be_blank=True),
+    "drift_radius": Quantity(Kind.LENGTH, ("driftradius",), may_be_blank=True),
+    "drift_time": Quantity(Kind.NUMBER, ("drifttime",), may_be_blank=True),
+    "coordinate": Quantity(Kind.LENGTH, ("coordinate",), may_be_blank=True),
+    "channel": Quantity(Kind.NUMBER, ("channel",), may_be_blank=True),
     # How many places of an array of fixed size are filled.
     "n_hits": Quantity(Kind.WHOLE, ("nhits", f"(n|num|numberof|nr|nb){_HIT}|{_HIT}(n|count)", "n|size|count|mult")),
 }

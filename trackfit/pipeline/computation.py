@@ -57,6 +57,9 @@ class Computation(ABC):
             if not hits.offsets[-1]:
                 raise
             no_hits = Table(hits.events, np.zeros(2, np.int64), {name: hits[name][:0] for name in hits.columns})
-            tables = self.compute(no_hits) | {"labels": self.noise_labels(hits)}
+            tables, labels = self.compute(no_hits), self.noise_labels(hits)
+            for name, column in tables["labels"].columns.items():
+                labels.columns.setdefault(name, np.zeros(hits.offsets[-1], column.dtype))
+            tables["labels"] = labels
             tables["events"].columns.update(n_hits=hits.counts, problem=np.array([str(error) or "out of memory"]))
             return tables

@@ -7,6 +7,7 @@ import numpy as np
 
 from trackfit import __version__
 from trackfit.core.arrays import Ints
+from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table, Tables
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
@@ -15,6 +16,7 @@ from trackfit.pipeline.computation import Computation
 from trackfit.pipeline.given_labels import Groups
 from trackfit.pipeline.settings import with_sigma
 from trackfit.tracking.layers.layer_tracking import track_in_layers
+from trackfit.tracking.line_columns import has_lines
 from trackfit.tracking.result_tables import Tracked, noise_labels, result_tables
 from trackfit.vertexing.vertex_finding import vertex_tables
 
@@ -64,6 +66,10 @@ class Reconstructor(Computation):
     def _track(self, hits: Table, labels: Ints | None) -> Tracked:
         fuzzy = self.membership == "fuzzy"
         if self.detector.gas:
+            if has_lines(hits, self.detector):
+                raise TrackfitError(
+                    "Strips and wires cannot be combined with [gas]. Describe a drift chamber by layers."
+                )
             from trackfit.tracking.gas.gas_tracking import track_in_gas
 
             return track_in_gas(hits, self.detector, fuzzy, labels)

@@ -11,6 +11,8 @@ from trackfit.core.maths.covariance3 import Covariance3, times
 from trackfit.core.maths.vectors import Vec, dot, minus
 from trackfit.propagation.state import Matrix5, State, Vector5, applied, corrected, inner, mixed, symmetric, v_axis
 
+ZERO5 = Vector5(0.0, 0.0, 0.0, 0.0, 0.0)
+
 
 class Covariance2(NamedTuple):
     """A symmetric 2 x 2 matrix across the track."""
@@ -106,10 +108,33 @@ def updated(state: State, c: Matrix5, residual: Residual, weight: Covariance2) -
 @formula
 def constrained(state: State, c: Matrix5, h: Vector5, residual: float, variance: float) -> tuple[State, Matrix5]:
     """Take in a measurement of one coordinate, whose derivatives by the five parameters are `h`."""
-    zero, with_h = Vector5(0.0, 0.0, 0.0, 0.0, 0.0), applied(c, h)
-    kalman_gain = mixed(1.0 / (inner(h, with_h) + variance), with_h, 0.0, zero)
-    covariance = _less_outer_products(c, kalman_gain, with_h, zero, zero)
-    return corrected(state, mixed(residual, kalman_gain, 0.0, zero)), covariance
+    kalman_gain, covariance, _ = scalar_update(c, h, variance)
+    return corrected(state, mixed(residual, kalman_gain, 0.0, ZERO5)), covariance
+
+
+@formula
+def scalar_update(c: Matrix5, h: Vector5, variance: float) -> tuple[Vector5, Matrix5, float]:
+    """For such a measurement: the Kalman gain, the new covariance, and the variance of the residual."""
+    with_h = applied(c, h)
+    variance += inner(h, with_h)
+    kalman_gain = mixed(1.0 / variance, with_h, 0.0, ZERO5)
+    return kalman_gain, _less_outer_products(c, kalman_gain, with_h, ZERO5, ZERO5), variance
+
+
+@formula
+def is_positive(c: Matrix5) -> bool:
+    """Whether a covariance is positive definite, though q/p may have no variance. It tests Gauss's pivots."""
+    second = _eliminated(c, c.u, c.u.u)
+    third = _eliminated(second, second.v, second.v.v)
+    fourth = _eliminated(third, third.slope_u, third.slope_u.slope_u)
+    fifth = _eliminated(fourth, fourth.slope_v, fourth.slope_v.slope_v)
+    is_sound = (c.u.u > 0.0) & (second.v.v > 0.0) & (third.slope_u.slope_u > 0.0) & (fourth.slope_v.slope_v > 0.0)
+    return is_sound & (fifth.qop.qop >= 0.0)
+
+
+@formula
+def _eliminated(c: Matrix5, row: Vector5, pivot: float) -> Matrix5:
+    return _less_outer_products(c, mixed(1.0 / pivot, row, 0.0, ZERO5), row, ZERO5, ZERO5)
 
 
 @formula
@@ -117,22 +142,22 @@ def smoothed(update: Update, gradient: Vector5, information: Matrix5) -> tuple[V
     """Go back over one update of the filter.
 
     `gradient` and `information` are the first and minus the second derivative, by the state, of the log-likelihood of
-    the hits that the filter took in later. Returns them with this hit included, then the hit's unbiased residual,
-    which is that from all the other hits, and its inverse covariance.
+    the hits that the filter took in later. Returns them with this hit included. Then come the hit's unbiased
+    residual, which is that from all the other hits, times its inverse covariance, and that inverse covariance.
     """
     residual, w, k_u, k_v = update
     later_u, later_v = applied(information, k_u), applied(information, k_v)
     weight = summed(w, Covariance2(inner(k_u, later_u), inner(k_u, later_v), inner(k_v, later_v)), 1.0)
     own = weighted(residual, w)
     weighted_u, weighted_v = own.u - inner(k_u, gradient), own.v - inner(k_v, gradient)
-    unbiased = weighted(Residual(weighted_u, weighted_v, 0.0), inverse(weight))
 
     h_u, h_v = Vector5(1.0, 0.0, residual.lever, 0.0, 0.0), Vector5(0.0, 1.0, 0.0, residual.lever, 0.0)
     gradient = mixed(1.0, gradient, 1.0, mixed(weighted_u, h_u, weighted_v, h_v))
     rest_u = mixed(1.0, later_u, -1.0, mixed(weight.uu, h_u, weight.uv, h_v))
     rest_v = mixed(1.0, later_v, -1.0, mixed(weight.uv, h_u, weight.vv, h_v))
     information = _less_outer_products(information, later_u, h_u, later_v, h_v)
-    return gradient, _less_outer_products(information, h_u, rest_u, h_v, rest_v), unbiased, weight
+    information = _less_outer_products(information, h_u, rest_u, h_v, rest_v)
+    return gradient, information, Residual(weighted_u, weighted_v, 0.0), weight
 
 
 @formula

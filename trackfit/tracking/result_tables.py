@@ -29,6 +29,7 @@ class Tracked(NamedTuple):
     links: Records  # with the LINK_FIELDS, in any order
     more_columns: dict[str, np.ndarray]  # of the tracks
     event_columns: dict[str, np.ndarray]  # at least `objective` and `n_outside`
+    hit_columns: dict[str, np.ndarray] | None = None  # further ones for the table of labels
 
 
 def result_tables(hits: Table, tracked: Tracked, fuzzy: bool) -> dict[str, Table]:
@@ -36,6 +37,7 @@ def result_tables(hits: Table, tracked: Tracked, fuzzy: bool) -> dict[str, Table
     labels = noise_labels(hits)
     x, y, z = labels["residual_x"], labels["residual_y"], labels["residual_z"]
     _label_hits(tracked.links, tracked.rows, tracked.offsets, labels["track_id"], x, y, z, labels["chi2"])
+    labels.columns.update(tracked.hit_columns or {})
     tracks = Table(hits.events, tracked.offsets, track_columns(tracked.rows) | tracked.more_columns)
     events = {"n_hits": hits.counts, **tracked.event_columns, "n_tracks": tracks.counts}
     tables = {"events": Table(hits.events, np.arange(len(hits) + 1), events), "labels": labels, "tracks": tracks}

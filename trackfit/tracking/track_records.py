@@ -11,8 +11,8 @@ from trackfit.core.maths.vectors import Vec, load, scaled, store
 from trackfit.propagation.perigee import move_to_perigee, perigee_jacobian, perigee_parameters
 from trackfit.propagation.state import Matrix5, State, in_standard_frame, state_at, store_matrix5, transformed
 
-SOUND, TOO_FEW_HITS, NOT_CONVERGED, POOR_FIT, BAD_COVARIANCE = range(5)
-REASONS = np.array(["", "too few hits", "not converged", "poor fit", "bad covariance"])
+SOUND, TOO_FEW_HITS, NOT_CONVERGED, POOR_FIT, BAD_COVARIANCE, DIVERGED = range(6)
+REASONS = np.array(["", "too few hits", "not converged", "poor fit", "bad covariance", "diverged"])
 POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
 SMALLEST_QOP = 1e-6  # a straight track in a field is given 1 PeV, so that its momentum keeps its direction
 

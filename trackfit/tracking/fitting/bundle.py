@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, lane_numbers, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, broadcast, lane_numbers, where
 from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.core.maths.vectors import Vec, load
 from trackfit.tracking.measurements import covariance_of
@@ -14,6 +14,7 @@ class Bundle(NamedTuple):
     """An entry pairs a hit's number with its membership. A track has `length` entries from `first` on, in its order."""
 
     hits: Records
+    lines: Records | None
     hit_numbers: Ints
     memberships: Floats
     first: int
@@ -26,6 +27,7 @@ class Hit(NamedTuple):
     height: float  # above its layer's surface
     layer: int
     membership: float
+    number: int
 
 
 @formula
@@ -52,5 +54,14 @@ def position_at(bundle: Bundle, place: int) -> Vec:
 
 @routine
 def hit_at(bundle: Bundle, entry: int) -> Hit:
-    hit = bundle.hits[bundle.hit_numbers[entry]]
-    return Hit(load(hit.position), covariance_of(hit), hit.height, hit.layer, bundle.memberships[entry])
+    number = bundle.hit_numbers[entry]
+    hit = bundle.hits[number]
+    return Hit(load(hit.position), covariance_of(hit), hit.height, hit.layer, bundle.memberships[entry], number)
+
+
+@formula
+def n_coordinates(lines: Records | None, number: int) -> float:
+    """How many coordinates a hit measures."""
+    if lines is None:
+        return broadcast(2.0, number)
+    return where(lines[number].half_length > 0.0, 1.0, 2.0)

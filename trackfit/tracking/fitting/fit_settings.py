@@ -28,5 +28,16 @@ class FitSettings(NamedTuple):
     max_rounds: int = 4  # of fits and memberships; a track can lose one outlier between two fits
     membership_tolerance: float = 0.01  # a smaller change is not worth another fit
 
+    # Strips and wires. A rough fit places the hits, and anneals their sides as its tolerance falls.
+    rough_sweeps: int = 9  # each is a Gauss-Newton step
+    first_sweeps: int = 3  # of those, the ones that take each wire's centre and tell the better of two starts
+    first_tolerance: float = 1.0  # mm
+    cooling: float = 0.25  # the squared tolerance falls by at most this factor in a sweep
+    rough_outlier: float = 2.0  # tolerances, at which a hit has half its weight
+    line_rounds: int = 8  # replaces max_rounds, since sides must settle before a hit can be blamed
+    side_tolerance: float = 0.2  # sigmas; a change of sides that moves no hit further is not worth another fit
+    side_flip: float = 3.0  # sigmas; a track loses no hit while a change of sides moves one further
+    stereo_sigmas: float = 3.0  # a line is parallel to another if its end is off by less than this
+
 
 FIT = FitSettings()

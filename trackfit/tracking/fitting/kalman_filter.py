@@ -1,17 +1,18 @@
 """The final fit's Kalman filter: from a track's last hit in to the beam, through all the material on the way."""
 
-from math import inf
+from math import copysign, inf
 from typing import NamedTuple
 
-from trackfit.core.arrays import Floats, Record
+from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, keep, largest, not_, where
-from trackfit.core.maths.vectors import Vec, dot
+from trackfit.core.maths.vectors import Vec, dot, load
 from trackfit.detector.geometry import Geometry, normal_at
 from trackfit.propagation.beam import path_to_beam
 from trackfit.propagation.helix import curvature, path_to_point
 from trackfit.propagation.kalman import (
     Covariance2,
+    Residual,
     Update,
     chi2_of,
     hit_errors,
@@ -21,13 +22,15 @@ from trackfit.propagation.kalman import (
     track_errors,
     updated,
 )
+from trackfit.propagation.line_crossing import crossing_of, in_two_dimensions, track_variance
 from trackfit.propagation.material_effects import BACKWARD, GRAZING
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack, cross_layer, helix_ahead, step_to_next_layer
 from trackfit.propagation.state import Matrix5, State, chained, diagonal, scatterer_moved
-from trackfit.tracking.fitting.bundle import Bundle, Hit, entry_at, hit_at
+from trackfit.tracking.fitting.bundle import Bundle, Hit, entry_at, hit_at, n_coordinates
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.starting_state import Estimate
+from trackfit.tracking.lines import line_of, side_variance
 
 MIN_MEMBERSHIP = 1e-6  # a hit that is left out keeps this much, so that it still gets its residual
 
@@ -76,12 +79,13 @@ def filter_inward(geometry: Geometry, bundle: Bundle, start: Estimate, nodes: Fl
         following = hit_at(bundle, entry_at(bundle, max(place - 1, 0)))
         leaves = (place == 0) | (hit.layer != following.layer)
         estimate, lever, support_ahead = _enter_sensor(geometry, estimate, hit, support_ahead | enters, enters)
-        estimate, chi2 = _update(estimate, hit, jacobian, nodes[place])
+        estimate, chi2 = _update(estimate, hit, bundle.lines, jacobian, nodes[place])
         if any_of(support_ahead & leaves):
             estimate = _cross_material(geometry, estimate, 1.0 * (support_ahead & leaves), lever)
         support_ahead &= is_under_way & not_(leaves)
 
-        counted = FitQuality(quality.chi2 + chi2, quality.n_measured + 2.0 * hit.membership, quality.n_holes + n_holes)
+        n_measured = quality.n_measured + n_coordinates(bundle.lines, hit.number) * hit.membership
+        counted = FitQuality(quality.chi2 + chi2, n_measured, quality.n_holes + n_holes)
         estimate, quality = where(is_under_way, (estimate, counted), (start, quality))
         hit = following
     return estimate, quality
@@ -93,6 +97,7 @@ def _propagate(
 ) -> tuple[Estimate, Matrix5, int]:
     """Go to the destination through the layers on the way. Also returns the Jacobian and the number of holes."""
     jacobian, n_holes, moves = broadcast((diagonal(1.0, 1.0, 1.0, 1.0, 1.0), 0, True), destination.layer)
+    origin = estimate.track.layer
     for steps in range(2 * len(geometry.layers) + 2):
         helix = helix_ahead(estimate.track)
         if to_beam:
@@ -109,10 +114,20 @@ def _propagate(
             break
         layer = geometry.layers[max(track.layer, 0)]
         lever = _path_to_support(layer, track.state, broadcast(0.0, path))
-        estimate = _cross_material(geometry, estimate, 1.0 * moves, lever)
-        n_holes += moves & layer.is_sensitive
+        # Hits on layers in one place, as on the two sides of a sensor, come in any order, so neither makes a hole.
+        is_twin = _are_twins(geometry.layers, track.layer, origin) | _are_twins(
+            geometry.layers, track.layer, destination.layer
+        )
+        estimate = _cross_material(geometry, estimate, 1.0 * (moves & not_(is_twin)), lever)
+        n_holes += moves & not_(is_twin) & layer.is_sensitive
     (state, covariance, field, _), qop_squared = estimate
     return Estimate(PropagatedTrack(state, covariance, field, destination.layer), qop_squared), jacobian, n_holes
+
+
+@formula
+def _are_twins(layers: Records, index: int, other: int) -> bool:
+    one, two = layers[max(index, 0)], layers[max(other, 0)]
+    return (other != NO_LAYER) & (other != index) & (one.level == two.level) & (one.kind == two.kind) & one.is_sensitive
 
 
 @formula
@@ -154,14 +169,34 @@ def _cross_material(geometry: Geometry, estimate: Estimate, share: float, lever:
 
 
 @formula
-def _update(estimate: Estimate, hit: Hit, jacobian: Matrix5, node: Floats) -> tuple[Estimate, float]:
+def _update(
+    estimate: Estimate, hit: Hit, lines: Records | None, jacobian: Matrix5, node: Floats
+) -> tuple[Estimate, float]:
     """Take in a hit, fill in its node, and also return its chi2. A membership below 1 widens the hit's errors."""
     (state, covariance, field, layer), qop_squared = estimate
     residual = residual_of(state, curvature(state, field), hit.position)
     errors, widening = hit_errors(state, hit.errors), 1.0 / max(hit.membership, MIN_MEMBERSHIP)
     weight = inverse(summed(track_errors(covariance, residual.lever), errors, widening))
+    if lines is not None:
+        line = lines[hit.number]
+        as_line = _compare_with_line(estimate.track, line, widening)
+        residual, weight, errors = where(line.half_length > 0.0, as_line, (residual, weight, errors))
     frame = State(hit.position, state.direction, state.u, state.qop)
     state, covariance, update = updated(state, covariance, residual, weight)
     keep(node, FitNode(jacobian, update, summed(errors, errors, -widening), frame, hit.layer))
     chi2 = where(hit.membership > MIN_MEMBERSHIP, chi2_of(residual, weight), 0.0)
     return Estimate(PropagatedTrack(state, covariance, field, layer), qop_squared), chi2
+
+
+@formula
+def _compare_with_line(
+    track: PropagatedTrack, line: Record, widening: float
+) -> tuple[Residual, Covariance2, Covariance2]:
+    """The residual, its weight and the hit's errors. A wire's two sides count as one hit at their weighted mean."""
+    state = track.state
+    crossing = crossing_of(state, curvature(state, track.field), line_of(line))
+    side = line.side * copysign(1.0, dot(load(line.heading), state.direction))
+    variance = line.variance * crossing.cosine**2 + side_variance(line.radius, side)
+    weight = 1.0 / (track_variance(crossing, track.covariance) + widening * variance)
+    residual, weights = in_two_dimensions(crossing, crossing.distance - side * line.radius, weight)
+    return residual, weights, in_two_dimensions(crossing, 0.0, variance)[1]

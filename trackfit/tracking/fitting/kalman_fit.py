@@ -5,18 +5,21 @@ It starts from the hits alone, with errors so wide that the start does not count
 
 from math import inf, sqrt
 
-from trackfit.core.arrays import Floats, Record
+from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, not_, where
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import scattering_qop_squared
+from trackfit.propagation.kalman import is_positive
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import State, reversed_covariance, reversed_state
 from trackfit.tracking.fitting.bundle import Bundle
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_filter import filter_inward
 from trackfit.tracking.fitting.starting_state import Estimate, starting_estimate
+from trackfit.tracking.fitting.unmeasured import unmeasured_direction
 from trackfit.tracking.track_records import (
+    DIVERGED,
     NOT_CONVERGED,
     POOR_CHI2_PER_NDF,
     POOR_FIT,
@@ -27,9 +30,12 @@ from trackfit.tracking.track_records import (
 
 
 @formula
-def fit_bundle(geometry: Geometry, bundle: Bundle, nodes: Floats, row: Record) -> tuple[float, float]:
+def fit_bundle(
+    geometry: Geometry, bundle: Bundle, lines: Records | None, nodes: Floats, row: Record
+) -> tuple[float, float]:
     """Fill in each track's row, and leave its nodes for the smoother. Returns chi2 and the degrees of freedom."""
-    start, has_momentum, has_enough_hits = starting_estimate(geometry, bundle, row)
+    unmeasured, n_unmeasured = unmeasured_direction(bundle, lines)
+    start, has_momentum, has_enough_hits = starting_estimate(geometry, bundle, row, unmeasured)
     for _ in range(FIT.max_iterations):
         filtered, quality = filter_inward(geometry, bundle, start, nodes)
         end, covariance, field, _layer = filtered.track
@@ -41,9 +47,12 @@ def fit_bundle(geometry: Geometry, bundle: Bundle, nodes: Floats, row: Record) -
         qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop, covariance.qop.qop)
         start = where(is_unsettled, Estimate(_with_qop(start.track, end.qop), qop_squared), start)
 
-    ndf = quality.n_measured - where(has_momentum, 5.0, 4.0)
+    ndf = quality.n_measured - where(has_momentum, 5.0, 4.0) + n_unmeasured
+    if lines is not None:
+        has_enough_hits &= ndf > -0.5
     status = where(quality.chi2 > POOR_CHI2_PER_NDF * (ndf + 2.0), POOR_FIT, where(is_unsettled, NOT_CONVERGED, SOUND))
-    status = where(abs(quality.chi2 + covariance.u.u + covariance.v.v) < inf, status, NOT_CONVERGED)
+    is_sound = (quality.chi2 >= 0.0) & (quality.chi2 + covariance.u.u + covariance.v.v < inf) & is_positive(covariance)
+    status = where(is_sound, status, DIVERGED)
     row.status, row.ndf = where(has_enough_hits, (status, ndf), (TOO_FEW_HITS, max(ndf, 0.0)))
     row.chi2, row.n_holes = quality.chi2, quality.n_holes
     describe_track(row, reversed_state(end), reversed_covariance(covariance), field, has_momentum)

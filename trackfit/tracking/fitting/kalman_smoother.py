@@ -1,22 +1,40 @@
 """The final fit's smoother: go back out along a track, and find each hit's residual from all the other hits."""
 
+from math import copysign, inf, sqrt
 from typing import NamedTuple
 
-from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, largest, recall, where
-from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, scaled, shifted, store
+from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, load, scaled, shifted, store
 from trackfit.detector.geometry import local_axes
-from trackfit.propagation.kalman import Covariance2, Residual, Update, chi2_of, determinant, inverse, smoothed, summed
+from trackfit.propagation.kalman import (
+    ZERO5,
+    Covariance2,
+    Residual,
+    Update,
+    chi2_of,
+    determinant,
+    inverse,
+    smoothed,
+    summed,
+    weighted,
+)
+from trackfit.propagation.line_crossing import crossing_of
 from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.propagation.state import Matrix5, State, Vector5, applied, transformed, transposed, v_axis
+from trackfit.propagation.state import Matrix5, State, applied, transformed, transposed, v_axis
 from trackfit.tracking.fitting.bundle import Bundle, entry_at
 from trackfit.tracking.fitting.kalman_filter import FitNode
+from trackfit.tracking.lines import line_of, side_variance
 
 
 class LayerResidual(NamedTuple):
-    """An unbiased residual: a hit minus the track fitted without it, in the hit's layer."""
+    """An unbiased residual: a hit minus the track fitted without it, in the hit's layer.
+
+    A strip or a wire has only the coordinate u, across it, and an infinite variance along v. A wire's offset and chi2
+    are those of its nearer side, and `along_v` keeps its own distance from the track, from which the side is chosen.
+    """
 
     offset: Vec
     chi2: float
@@ -36,7 +54,7 @@ RESIDUAL_FIELDS = [
     ("variance", "f4", 2),
 ]
 
-ZERO5, NO_ERRORS = Vector5(0.0, 0.0, 0.0, 0.0, 0.0), Covariance2(0.0, 0.0, 0.0)
+NO_ERRORS = Covariance2(0.0, 0.0, 0.0)
 NO_INFORMATION = Matrix5(ZERO5, ZERO5, ZERO5, ZERO5, ZERO5)
 NO_RESIDUAL = LayerResidual(ZERO, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 NO_UPDATE = Update(Residual(0.0, 0.0, 0.0), NO_ERRORS, ZERO5, ZERO5)
@@ -44,17 +62,23 @@ NODE = FitNode(NO_INFORMATION, NO_UPDATE, NO_ERRORS, State(ZERO, ZERO, ZERO, 0.0
 
 
 @formula
-def smooth(layers: Records, bundle: Bundle, nodes: Floats, links: Records, order: Ints) -> None:
+def smooth(layers: Records, bundle: Bundle, lines: Records | None, nodes: Floats, links: Records, order: Ints) -> None:
     """Fill in the RESIDUAL_FIELDS of each entry's link."""
     gradient, information, residual = broadcast((ZERO5, NO_INFORMATION, NO_RESIDUAL), bundle.length)
     for place in range(largest(bundle.length)):
         node = recall(nodes[place], NODE)
-        gradient, information, unbiased, weight = smoothed(node.update, gradient, information)
+        gradient, information, weighted_miss, weight = smoothed(node.update, gradient, information)
         back = transposed(node.jacobian)
         gradient, information = applied(back, gradient), transformed(back, information)
 
-        errors = summed(inverse(weight), node.error_correction, 1.0)
-        residual = where(place < bundle.length, _in_layer(layers, node, unbiased, errors), residual)
+        errors = inverse(weight)
+        own = _in_layer(layers, node, weighted(weighted_miss, errors), summed(errors, node.error_correction, 1.0))
+        if lines is not None:
+            line = lines[bundle.hit_numbers[entry_at(bundle, place)]]
+            own = where(
+                line.half_length > 0.0, _across_line(line, node, weighted_miss, weight, place < bundle.length), own
+            )
+        residual = where(place < bundle.length, own, residual)
         link = links[order[entry_at(bundle, place)]]
         store(link.residual, residual.offset)
         link.along[0], link.along[1] = residual.along_u, residual.along_v
@@ -79,3 +103,27 @@ def _in_layer(layers: Records, node: FitNode, residual: Residual, errors: Covari
     offset = shifted(scaled(axis_u, along_u), axis_v, along_v)
     chi2 = chi2_of(residual, inverse(errors))
     return LayerResidual(offset, chi2, determinant(errors) * slant**2, along_u, along_v, var_u, var_v)
+
+
+@formula
+def _across_line(
+    line: Record, node: FitNode, weighted_miss: Residual, weight: Covariance2, counts: bool
+) -> LayerResidual:
+    """A line's matrices have rank 1, so their traces stand for them. This also turns its heading the track's way."""
+    heading = scaled(node.frame.direction, -1.0)  # the filter ran backward
+    side = line.side * copysign(1.0, dot(load(line.heading), heading))
+    line.side, old = where(counts, side, line.side), load(line.heading)
+    store(line.heading, where(counts, heading, old))
+
+    crossing, variance = crossing_of(node.frame, ZERO, line_of(line)), 1.0 / (weight.uu + weight.vv)
+    toward_left = -(weighted_miss.u * crossing.left_u + weighted_miss.v * crossing.left_v)
+    miss = copysign(sqrt(weighted_miss.u**2 + weighted_miss.v**2) * variance, toward_left)
+    variance += node.error_correction.uu + node.error_correction.vv - side_variance(line.radius, side)
+    variance = max(variance / crossing.cosine**2, line.variance)
+    distance = miss / crossing.cosine + side * line.radius
+    residual = distance - copysign(line.radius, distance)
+
+    normal, left = load(line.normal), scaled(crossing.left, -1.0)
+    in_sensor = cross(load(line.direction), normal)
+    axis = where(dot(normal, normal) > 0.0, scaled(in_sensor, copysign(1.0, dot(in_sensor, left))), left)
+    return LayerResidual(scaled(axis, residual), residual**2 / variance, variance, residual, distance, variance, inf)

@@ -1,24 +1,26 @@
 """Refine the tracks of an event: fit them, judge each hit by the others, and fit again where memberships changed."""
 
-from math import inf
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, largest, room_for, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, room_for, where
 from trackfit.core.maths.sorting import group_by
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
-from trackfit.engine.objective import Candidates, plane_gain
+from trackfit.engine.objective import Candidates, line_gain, plane_gain
 from trackfit.engine.refinement import refiner
-from trackfit.tracking.fitting.bundle import Bundle, entry_at, next_tracks
+from trackfit.tracking.fitting.bundle import Bundle, entry_at, n_coordinates, next_tracks
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_fit import fit_bundle
 from trackfit.tracking.fitting.kalman_smoother import NODE, RESIDUAL_FIELDS, smooth
 from trackfit.tracking.fitting.ordering import order_hits
 from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_worst
+from trackfit.tracking.fitting.placing import place_hits
+from trackfit.tracking.lines import side_of
 
 NODE_ROOM = room_for(NODE)
 
@@ -29,6 +31,7 @@ LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIE
 class Workspace(NamedTuple):
     geometry: Geometry
     hits: Records
+    lines: Records | None
     links: Records
     order: Ints  # the link of each entry
     rows: Records
@@ -43,10 +46,10 @@ def _refit(work: Workspace, tracks: Candidates, memberships: Floats) -> None:
     offsets, n_changed = tracks.offsets, _list_changed(work, tracks.offsets, memberships)
     for done in range(0, n_changed, DOUBLE_LANES):
         own = next_tracks(work.changed, done, n_changed)
-        bundle = Bundle(work.hits, tracks.hits, memberships, offsets[own], offsets[own + 1] - offsets[own])
-        chi2, ndf = fit_bundle(work.geometry, bundle, work.nodes, work.rows[own])
-        smooth(work.geometry.layers, bundle, work.nodes, work.links, work.order)
-        _set_gains(work, bundle, chi2, ndf, tracks.gains)
+        bundle = Bundle(work.hits, work.lines, tracks.hits, memberships, offsets[own], offsets[own + 1] - offsets[own])
+        chi2, ndf = fit_bundle(work.geometry, bundle, work.lines, work.nodes, work.rows[own])
+        smooth(work.geometry.layers, bundle, work.lines, work.nodes, work.links, work.order)
+        _set_gains(work, bundle, work.lines, chi2, ndf, tracks.gains)
 
 
 @formula
@@ -63,21 +66,44 @@ def _list_changed(work: Workspace, offsets: Ints, memberships: Floats) -> int:
 
 
 @formula
-def _set_gains(work: Workspace, bundle: Bundle, chi2: float, ndf: float, gains: Floats) -> None:
+def _set_gains(work: Workspace, bundle: Bundle, lines: Records | None, chi2: float, ndf: float, gains: Floats) -> None:
     """Judge each hit by its unbiased residual: against an outlier, and against the background where that is known."""
+    can_tell, is_stale = ndf >= FIT.min_ndf_for_outliers, broadcast(False, ndf)
     for place in range(largest(bundle.length)):
         entry = entry_at(bundle, place)
         link, membership = work.links[work.order[entry]], bundle.memberships[entry]
+        number = bundle.hit_numbers[entry]
         # If the other hits fit badly too, the track scatters more than was assumed, and this hit is not to blame.
-        others_chi2_per_ndf = (chi2 - membership * link.chi2) / max(ndf - 2.0 * membership, 1.0)
+        others_chi2_per_ndf = (chi2 - membership * link.chi2) / max(
+            ndf - n_coordinates(lines, number) * membership, 1.0
+        )
         scaled_chi2 = link.chi2 / max(others_chi2_per_ndf, 1.0)
-        gain, density = gain_over_outlier(scaled_chi2), bundle.hits[bundle.hit_numbers[entry]].density
+        gain, density = gain_over_outlier(scaled_chi2), bundle.hits[number].density
         if any_of(density > 0.0):
-            over_background = plane_gain(scaled_chi2, link.determinant, density) + FIT.hole_gain
-            gain = where(density > 0.0, min(over_background, gain), gain)
+            over_background = plane_gain(scaled_chi2, link.determinant, density)
+            if lines is not None:
+                of_line = line_gain(scaled_chi2, link.determinant, density)
+                over_background = where(lines[number].half_length > 0.0, of_line, over_background)
+            gain = where(density > 0.0, min(over_background + FIT.hole_gain, gain), gain)
         gains[entry] = gain
         link.weight = work.fitted[entry] = membership
-    spare_all_but_worst(gains, bundle.memberships, bundle.first, bundle.length, ndf >= FIT.min_ndf_for_outliers)
+        if lines is not None:
+            moved = _choose_side(lines[number], link, max(others_chi2_per_ndf, 1.0), place < bundle.length) * membership
+            can_tell, is_stale = can_tell & (moved < FIT.side_flip), is_stale | (moved > FIT.side_tolerance)
+            work.fitted[entry] = where(is_stale, inf, membership)
+    spare_all_but_worst(gains, bundle.memberships, bundle.first, bundle.length, can_tell)
+
+
+@formula
+def _choose_side(line: Record, link: Record, temperature: float, counts: bool) -> float:
+    """Share a wire's hit between left and right, and return by how many sigmas that moves it.
+
+    The temperature is high while the other hits fit badly, and falls to 1 as their sides come right.
+    """
+    side = side_of(link.along[1], line.radius, temperature * link.variance[0])
+    side = where(counts & (line.radius > 0.0) & (abs(side) <= 1.0), side, line.side)
+    moved, line.side = abs(side - line.side) * line.radius, side
+    return where(moved > 0.0, moved / sqrt(line.variance), 0.0)
 
 
 @formula
@@ -97,6 +123,7 @@ _refine = refiner(_refit, _set_memberships)
 def fit_events(
     geometry: Geometry,
     hits: Records,
+    lines: Records | None,
     hit_offsets: Ints,
     links: Records,
     link_offsets: Ints,
@@ -105,8 +132,10 @@ def fit_events(
     temperatures: Floats,
 ) -> None:
     """Fit the tracks that the links describe, and leave in the links the memberships with which they were fitted."""
+    n_rounds = FIT.max_rounds if lines is None else FIT.line_rounds
     for number in range(len(hit_offsets) - 1):
         own_hits = hits[hit_offsets[number] : hit_offsets[number + 1]]
+        own_lines = lines if lines is None else lines[hit_offsets[number] : hit_offsets[number + 1]]
         own_links = links[link_offsets[number] : link_offsets[number + 1]]
         own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
         size, n_tracks = len(own_links), len(own_rows)
@@ -121,19 +150,31 @@ def fit_events(
         longest = _group_by_track(own_links, hit_numbers, starts, order, lengths)
         group_by(lengths, np.empty(longest + 2, np.int64), queue)
         nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
-        for done in range(0, n_tracks, DOUBLE_LANES):
-            own = next_tracks(queue, done, n_tracks)
-            order_hits(geometry.setup, own_hits, own_links, order, starts[own], lengths[own], nodes)
-        for entry in range(starts[-1]):
-            link = own_links[order[entry]]
-            hit_numbers[entry], memberships[entry], fitted[entry] = link.hit, link.weight, inf
-
-        work = Workspace(
-            geometry, own_hits, own_links, order, own_rows, nodes, fitted, queue, np.empty(n_tracks, np.int64)
-        )
+        changed = np.empty(n_tracks, np.int64)
+        work = Workspace(geometry, own_hits, own_lines, own_links, order, own_rows, nodes, fitted, queue, changed)
         tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
+        _put_in_order(work, tracks, memberships)
+        if lines is not None:
+            for done in range(0, n_tracks, DOUBLE_LANES):
+                own = next_tracks(queue, done, n_tracks)
+                bundle = Bundle(own_hits, own_lines, hit_numbers, memberships, starts[own], lengths[own])
+                place_hits(geometry, bundle, own_lines, own_rows[own])
+            _put_in_order(work, tracks, memberships)
         # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit no track.
-        _refine(work, tracks, memberships, len(own_hits), temperatures, FIT.max_rounds, -inf)
+        _refine(work, tracks, memberships, len(own_hits), temperatures, n_rounds, -inf)
+
+
+@routine
+def _put_in_order(work: Workspace, tracks: Candidates, memberships: Floats) -> None:
+    """Order each track's links along it, and make an entry of each."""
+    starts = tracks.offsets
+    for done in range(0, len(work.queue), DOUBLE_LANES):
+        own = next_tracks(work.queue, done, len(work.queue))
+        length = starts[own + 1] - starts[own]
+        order_hits(work.geometry.setup, work.hits, work.links, work.order, starts[own], length, work.nodes)
+    for entry in range(starts[-1]):
+        link = work.links[work.order[entry]]
+        tracks.hits[entry], memberships[entry], work.fitted[entry] = link.hit, link.weight, inf
 
 
 @formula

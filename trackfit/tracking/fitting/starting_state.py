@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, largest, not_, where
-from trackfit.core.maths.vectors import Vec, cross, dot, minus, norm, shifted, store, unit
+from trackfit.core.maths.vectors import Vec, cross, dot, minus, norm, scaled, shifted, store, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import scattering_variance
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
 
 
 @routine
-def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[Estimate, bool, bool]:
+def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record, unmeasured: Vec) -> tuple[Estimate, bool, bool]:
     """The reversed state at the end of the helix through the track's first, middle and last hits.
 
     Also returns whether the hits measure a momentum, and whether they are enough for a fit.
@@ -43,6 +43,8 @@ def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record) -> tuple[
     first, middle, last = _three_hits(geometry.field, bundle, row)
     span = minus(last.position, first.position)
     field = _mean_field(geometry.field, first.position, span)
+    # Parallel lines see only the bending by the field along them.
+    field = where(dot(unmeasured, unmeasured) > 0.0, scaled(unmeasured, dot(field, unmeasured)), field)
     clearance = min(norm(minus(middle.position, first.position)), norm(minus(middle.position, last.position)))
     has_middle = clearance > MIN_DISTANCE
     has_momentum = _is_bent(first, last, field)

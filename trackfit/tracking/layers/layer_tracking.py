@@ -16,9 +16,10 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
+from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
-from trackfit.tracking.measurements import locate
+from trackfit.tracking.line_columns import locate_lines
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.track_records import TRACK
@@ -52,15 +53,15 @@ def track_in_layers(
 
     Hits that are only a part of their events come with the `background` at each, for the objective.
     """
-    hits = locate(table, detector.geometry)
-    if clusters := find_clusters(table, hits, detector.geometry, labels):
+    hits, lines = locate_lines(table, detector)
+    if lines is None and (clusters := find_clusters(table, hits, detector.geometry, labels)):
         labels, background = clusters.of_first_hits(labels), clusters.of_first_hits(background)
         return clusters.for_hits(track_in_layers(clusters.table, detector, fuzzy, labels, background))
     if labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:
         _require_fittable(table, hits, labels)
-    tracked = fit_labels(table, hits, labels, detector, fuzzy)
+    tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)
     if background is None:
         background = layer_background(detector.geometry.layers, hits, table.offsets)
     tracked.event_columns["objective"] = _objectives(tracked, background, table.offsets)
@@ -82,17 +83,28 @@ def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = 
     return labels
 
 
-def fit_labels(table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool) -> Tracked:
+def fit_labels(
+    table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool, lines: Records | None = None
+) -> Tracked:
     """Fit the tracks that the labels describe. Unless `fuzzy`, there is one link for each hit, in the hits' order."""
     links, counts, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
     _link(hits, table.offsets, labels, links, counts, outside)
     link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
     if fuzzy:
-        (links, link_offsets), schedule = _with_neighbours(table, hits, links), FUZZY_SCHEDULE
+        (links, link_offsets), schedule = _with_neighbours(table, hits, lines, links), FUZZY_SCHEDULE
     rows = np.empty(offsets[-1], TRACK)
-    fit_events(detector.geometry, hits, table.offsets, links, link_offsets, rows, offsets, schedule)
+    fit_events(detector.geometry, hits, lines, table.offsets, links, link_offsets, rows, offsets, schedule)
     _number_through_run(links, link_offsets, table.offsets, offsets)
-    return Tracked(rows, offsets, links, {}, {"n_outside": outside})
+    if fuzzy:  # tracks were last fitted in different rounds, so the weights of a hit that they share may exceed 1
+        links["weight"] /= np.maximum(np.bincount(links["hit"], links["weight"]), 1.0)[links["hit"]]
+    if lines is None:
+        return Tracked(rows, offsets, links, {}, {"n_outside": outside})
+    own = links[(links["weight"] > 0.5) & (links["track"] != NOISE)]
+    unmeasured, sides = np.zeros((len(rows), 3)), np.zeros(len(hits), np.int8)
+    unmeasured[own["track"]] = lines["unmeasured"][own["hit"]]
+    sides[own["hit"]] = np.where(own["along"][:, 1] < 0.0, -1, 1) * lines["is_wire"][own["hit"]]
+    blank_unmeasured(rows, unmeasured)
+    return Tracked(rows, offsets, links, {"unmeasured": unmeasured}, {"n_outside": outside}, {"side": sides})
 
 
 def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:
@@ -129,8 +141,8 @@ def _number_through_run(links: Records, link_offsets: Ints, hit_offsets: Ints, r
             link.track += row_offsets[event] if link.track != NOISE else 0
 
 
-def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Records, Ints]:
-    """Also link each track, with no weight at first, to the hits on the same layer that lie close to its own."""
+def _with_neighbours(table: Table, hits: Records, lines: Records | None, links: Records) -> tuple[Records, Ints]:
+    """Also link each track, with no weight at first, to the points on the same layer that lie close to its own."""
     from scipy.spatial import KDTree
 
     own = np.flatnonzero(links["track"] != NOISE)
@@ -138,7 +150,8 @@ def _with_neighbours(table: Table, hits: Records, links: Records) -> tuple[Recor
     apart = 2.0 * reach.max(initial=1.0)  # further coordinates keep events and layers apart
     places = np.column_stack([hits["position"], apart * table.owners, apart * hits["layer"]])
     distances, nearest = KDTree(places).query(places[own], NEIGHBOURS + 1, distance_upper_bound=0.5 * apart)
-    which, rank = np.nonzero(distances <= reach[:, None])
+    is_point = np.ones(len(own), bool) if lines is None else lines["half_length"][own] == 0.0
+    which, rank = np.nonzero((distances <= reach[:, None]) & is_point[:, None])
     members, tracks = np.concatenate([own, nearest[which, rank]]), links["track"][np.concatenate([own, own[which]])]
     members, tracks = np.unique([members, tracks], axis=1)
     extended = links[members]
