@@ -77,8 +77,7 @@ def check_memberships(reco, counts):
     links = reco.memberships
     first_hits = np.repeat(np.cumsum([0, *counts[:-1]]), ak.to_numpy(ak.num(links)))
     assert ak.all((links.hit_id >= 0) & (links.hit_id < np.array(counts)) & (links.weight > 0))
-    # A track is not fitted again for a change below 0.01 in a weight, and reports the weights of its last fit.
-    assert (np.bincount(first_hits + flat(links.hit_id), flat(links.weight) - 0.01) < 1).all()
+    assert (np.bincount(first_hits + flat(links.hit_id), flat(links.weight)) < 1 + 1e-12).all()
     for linked, ids in zip(links.track_id.tolist(), reco.tracks.track_id.tolist(), strict=True):
         assert set(linked) <= set(ids)
 
@@ -164,10 +163,11 @@ def test_groups_of_unrelated_hits_each_get_a_track_and_no_other_hits(family):
     assert ((flat(reco.labels) == np.concatenate(labels)) | (flat(reco.labels) == -1)).all()
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="a negative chi2 or variance does not make a fit invalid")
 def test_a_fit_that_diverges_on_unrelated_hits_is_not_valid():
     for family in IN_LAYERS:
-        check_fits(ak.flatten(unrelated_groups(family, [1000])[0].tracks))
+        tracks = ak.flatten(unrelated_groups(family, [1000])[0].tracks)
+        check_fits(tracks)
+        assert not ak.any((tracks.reason == "too few hits") & (tracks.n_hits >= 5))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -11,7 +11,7 @@ from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.jit.lanes import DOUBLE_LANES, lane_numbers, where
 from trackfit.detector.layers import CYLINDER, PLANE
-from trackfit.engine.objective import plane_gain
+from trackfit.engine.objective import line_gain, plane_gain
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.fitting.fit_settings import FIT
 
@@ -80,13 +80,17 @@ def _free_area(hits: Records) -> float:
 
 
 @kernel
-def layer_gains(links: Records, background: Floats) -> Floats:
+def layer_gains(links: Records, background: Floats, lines: Records | None) -> Floats:
     """The gain of each link to a hit on a layer; 0 unless the hit belongs to that track and beats the background."""
     gains = np.empty(len(links), np.float64)
     for done in range(0, len(links), DOUBLE_LANES):
         place = min(lane_numbers(DOUBLE_LANES) + done, len(links) - 1)
         link = links[place]
         gain = plane_gain(link.chi2, link.determinant, background[link.hit])
+        if lines is not None:  # the background per mm across a line; a wire's hit stands on both of its sides
+            line = lines[link.hit]
+            density = background[link.hit] * 2.0 * line.half_length * (1.0 + line.is_wire)
+            gain = where(line.half_length > 0.0, line_gain(link.chi2, link.determinant, density), gain)
         gains[place] = where((link.weight > 0.5) & (gain > 0.0) & (gain < inf), gain, 0.0)
     return gains
 
@@ -98,7 +102,7 @@ def layer_costs(rows: Records, links: Records, gains: Floats) -> Floats:
     for place, link in enumerate(links):
         if link.weight > 0.5:
             costs[link.track] += _rounded(gains[place])
-            counts[link.track] += 2.0
+            counts[link.track] += 1.0 + (link.variance[1] < inf)
     for k, row in enumerate(rows):
         n_parameters = 5.0 if row.charge != 0 else 4.0
         costs[k] = costs[k] * n_parameters / max(counts[k], n_parameters) + FIT.hole_gain * row.n_holes

@@ -95,7 +95,7 @@ def _from_gas(
         score_entries(volume, cloud, mixture.spirals, mixture.entries)
     gains, costs = mixture.entries.candidates.gains[: len(mixture.weights)], mixture.entries.candidates.costs
     if len(layer_links):
-        gains = np.append(gains, layer_gains(layer_links, background))
+        gains = np.append(gains, layer_gains(layer_links, background, None))
     events = {"objective": sum_objectives(links["hit"].copy(), gains, table.offsets, costs, offsets)}
     return Tracked(rows, offsets, links, gas_columns(volume, names, mixture.spirals, rows, misfits), events)
 

@@ -64,12 +64,12 @@ def track_in_layers(
     tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)
     if background is None:
         background = layer_background(detector.geometry.layers, hits, table.offsets)
-    tracked.event_columns["objective"] = _objectives(tracked, background, table.offsets)
+    tracked.event_columns["objective"] = _objectives(tracked, lines, background, table.offsets)
     return tracked
 
 
-def _objectives(tracked: Tracked, background: Floats, offsets: Ints) -> Floats:
-    gains = layer_gains(tracked.links, background)
+def _objectives(tracked: Tracked, lines: Records | None, background: Floats, offsets: Ints) -> Floats:
+    gains = layer_gains(tracked.links, background, lines)
     costs = layer_costs(tracked.rows, tracked.links, gains)
     return sum_objectives(native(tracked.links["hit"], np.int64), gains, offsets, costs, tracked.offsets)
 
