@@ -28,7 +28,7 @@ def test_bundled_detectors_survive_their_own_text(name, tmp_path):
         ("= 100", "= 100\nmaterial = 'silcon'", r'cylinders\[0\].material: .*Did you mean "silicon"'),
         ("= 100", "= 100\nlayer_ids = [1]", "layer_ids has 1 entries for 2 layers"),
         ("= 100", "= 100 mm", "line 4"),
-        ("uniform = 2", "map = 'absent.csv'", "field.map: Cannot read"),
+        ("uniform = 2", "map = 'absent.csv'", "field.map: .*absent.csv"),
         ("uniform = 2", "map = { z = [0, 1, 5], bz = [1, 1, 1] }", "evenly spaced"),
         ("field", "format = 2\nfield", "upgrade trackfit"),
     ],

@@ -10,6 +10,7 @@ import pytest
 from numba.core.codegen import JITCPUCodegen
 
 from trackfit.core.jit import cache
+from trackfit.core.jit.processors import LEVELS
 
 SOURCE = """
 from typing import NamedTuple
@@ -122,3 +123,15 @@ print(fingerprint.of_compiler(), *sorted(fingerprint.of_function(each.function) 
     )
     assert first == second
     assert len(first) > 30
+
+
+def test_code_for_a_level_serves_the_processors_that_have_it(run, monkeypatch):
+    def run_on(name, features):
+        monkeypatch.setattr(JITCPUCodegen, "magic_tuple", lambda _: ("system", name, features))
+        return run()[1]
+
+    second, third = (",".join(f"+{name}" for name in LEVELS[level]) for level in ("x86-64-v2", "x86-64-v3"))
+    assert not run_on("x86-64-v3", "")
+    assert run_on("newer", f"{second},{third},-avx512f")
+    assert not run_on("older", f"{second},{third.replace('+avx2', '-avx2')}")
+    assert not run_on("x86-64-v4", "")

@@ -1,6 +1,8 @@
 """Text files as people and programs save them give the same hits, or a message that names the cause."""
 
 import gzip
+import multiprocessing
+import os
 import re
 
 import awkward as ak
@@ -234,3 +236,14 @@ def test_all_that_geant4_writes(tmp_path, marks):
 )
 def test_a_guess_can_be_overruled(tmp_path, text, options, point):
     assert points_of(read(tmp_path, text, **options))[0][0] == point
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_reads_a_large_file(tmp_path):
+    (path := tmp_path / "hits.csv").write_text(
+        "event,x,y,z\n" + "".join(f"{k // 9},{k}.5,1.5,2\n" for k in range(30_000))
+    )
+    in_parent = tf.read_hits(path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert ak.array_equal(pool.apply_async(tf.read_hits, (path,)).get(timeout=120), in_parent)

@@ -27,6 +27,8 @@ from numba.core.serialize import dumps
 
 from trackfit.core.jit import fingerprint
 from trackfit.core.jit.linking import compiler_switched_on
+from trackfit.core.jit.processors import Processor, processors_like
+from trackfit.core.rehearsals import rehearse_planned
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 KEPT_SECONDS = 30 * 86400  # older code of a kernel is removed when newer code is stored, so that the folder stays small
@@ -42,28 +44,35 @@ class KernelCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all its compilers, which takes longer than the rest of a small job.
         rtsys.initialize(context)
-        name = self._file_name(signature, context.codegen())
-        for folder in folders():
-            if stored := _read(folder / name):
-                return CompileResult._rebuild(context, *pickle.loads(stored))
+        processor = context.codegen().magic_tuple()
+        stored = self._find(signature, processor)
+        if stored is None:
+            _explain_wait()
+            if any(map(_is_writable, folders())) and rehearse_planned():
+                stored = self._find(signature, processor)
+        if stored is not None:
+            return CompileResult._rebuild(context, *pickle.loads(stored))
         with compiler_switched_on():
             context.refresh()
-        _explain_wait()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # such code holds addresses of this process
             return
-        name, stored = self._file_name(signature, compiled.codegen), dumps(compiled._reduce())
+        name, stored = self._file_name(signature, compiled.codegen.magic_tuple()), dumps(compiled._reduce())
         for folder in folders():
             with suppress(OSError):  # with nowhere to write, every process compiles
                 _write(folder / name, stored)
                 return _remove_old(folder, self.stem)
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
+    def _find(self, signature: Any, own: Processor) -> bytes | None:
+        names = (self._file_name(signature, processor) for processor in processors_like(own))
+        return next(filter(None, (_read(folder / name) for name in names for folder in folders())), None)
+
+    def _file_name(self, signature: Any, processor: Processor) -> str:
         versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
         settings = [getattr(numba.config, name, None) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
-        processor, arguments = codegen.magic_tuple(), [fingerprint.of_type(given) for given in signature]
+        arguments = [fingerprint.of_type(given) for given in signature]
         code = fingerprint.of_function(self.function), fingerprint.of_compiler()
         return f"{self.stem}-{fingerprint.digest(versions, settings, processor, arguments, code)[:32]}.code"
 
@@ -74,6 +83,12 @@ def folders() -> list[Path]:
         return [Path(chosen, "trackfit")]
     users = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
     return [Path(__file__).parents[2] / "__pycache__" / "kernels", Path(users, "trackfit")]
+
+
+def _is_writable(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
 
 
 def _read(path: Path) -> bytes | None:

@@ -5,6 +5,7 @@ loaded code itself is read, and so a changed comment, or a function that the ker
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
+
+_ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 
 
 def digest(*parts: object) -> str:
@@ -90,4 +93,4 @@ def _described(value: Any, callees: list[FunctionType]) -> object:
     if hasattr(value, "__qualname__"):  # a function or a class, which may be a named tuple
         fields = getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
         return getattr(value, "__module__", None), value.__qualname__, fields
-    return repr(value)
+    return _ADDRESS.sub("", repr(value))  # a global may only share its name with an attribute that the code uses

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from trackfit.core.forking import safe_after_fork
+from trackfit.core.processes import safe_after_fork
 from trackfit.core.table import Tables
 from trackfit.io.results.storage import Columns, Encoded, Meta, Schema, columns_of
 

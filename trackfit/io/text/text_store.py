@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
+from trackfit.core.processes import can_use_polars
 from trackfit.io.atomic import FilePath
 from trackfit.io.formats.containers import Column, Shape
 from trackfit.io.formats.store import Batch, FileStore, explain_read_errors
@@ -120,7 +121,7 @@ class TextStore(FileStore):
 
     def _parse(self, text: bytes, names: Sequence[str], line: int) -> Batch:
         types = {name: self.types[name] for name in names}
-        is_large = len(text) > SMALL_BYTES
+        is_large = len(text) > SMALL_BYTES and can_use_polars()
         if is_large and (batch := parse_regular(text, self.layout, types)):
             return batch
         self.repeats_header |= bool(self.layout.header) and str(self.layout.header).encode() in text
