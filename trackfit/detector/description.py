@@ -1,6 +1,7 @@
 """A detector as its TOML file describes it. docs/detectors.md explains every key."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,13 +9,14 @@ import numpy as np
 from pydantic import model_validator
 
 from trackfit.core.arrays import Records
-from trackfit.core.errors import suggest
+from trackfit.core.errors import TrackfitError, suggest
 from trackfit.core.units import PION_MASS
+from trackfit.detector.alignment import Alignment, Motions, motions_of
 from trackfit.detector.field import MagneticField
 from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
 from trackfit.detector.key_paths import with_changes
-from trackfit.detector.layers import GROUP_KEYS, Cylinders, Discs, LayerGroup, Planes
+from trackfit.detector.layers import GROUP_KEYS, NO_ID, Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
 from trackfit.detector.particle_source import Source
 from trackfit.detector.readout import READOUT
@@ -55,6 +57,7 @@ class Detector(Section):
     cylinders: tuple[Cylinders, ...] = ()
     discs: tuple[Discs, ...] = ()
     planes: tuple[Planes, ...] = ()
+    alignment: tuple[Alignment, ...] = ()
     source: Source = Source.model_construct()
     gas: Gas | None = None
 
@@ -70,6 +73,11 @@ class Detector(Section):
             raise ValueError("gas.target needs a beam, on which the reactions lie")
         if any(self.field.electric) and not self.gas:
             raise ValueError("field.electric acts only in gas, and there is no [gas] section")
+        aligned = [alignment.layer for alignment in self.alignment]
+        for place, number in enumerate(aligned):
+            if number not in self.numbered_layers or number in aligned[:place]:
+                known = ", ".join(map(str, self.numbered_layers))
+                raise ValueError(f"alignment[{place}].layer is {number}; name each of these at most once: {known}")
         return self
 
     @property
@@ -97,6 +105,26 @@ class Detector(Section):
         return rows
 
     @cached_property
+    def numbered_layers(self) -> dict[int, int]:
+        """From the numbers by which users name sensitive layers to their places in the geometry.
+
+        The numbers are the `layer_ids` if each such layer has one of its own, and else count from 0 through the file.
+        """
+        layers, places = self.geometry.layers, list[int]()
+        for index, group in enumerate(self.layer_groups):
+            ranks = np.argsort(np.argsort(group.levels, kind="stable"))
+            places += np.flatnonzero(layers.group == index)[ranks].tolist() if group.resolution else []
+        ids = layers.layer_id[places].tolist()
+        has_ids = NO_ID not in ids and len(set(ids)) == len(ids)
+        return dict(zip(ids if has_ids else range(len(places)), places, strict=True))
+
+    @cached_property
+    def motions(self) -> Motions | None:
+        """The compiled form of the alignment, if there is any."""
+        alignments = {self.numbered_layers[alignment.layer]: alignment for alignment in self.alignment}
+        return motions_of(self.geometry.layers, alignments) if alignments else None
+
+    @cached_property
     def volume(self) -> Volume:
         """The compiled form of the gas, for a detector that has one."""
         assert self.gas is not None
@@ -114,6 +142,26 @@ class Detector(Section):
         >>> barrel.changed({"field.uniform": 3.8, "cylinders[1].resolution": 0.005}, beam=None)
         """
         return build_detector(with_changes(self.as_dict, (changes or {}) | keys))
+
+    def misaligned(self, shift: float, turn: float = 0.0, *, fixed: Iterable[int] = (), seed: int = 0) -> "Detector":
+        """A copy to simulate, with Gaussian shifts (mm) and turns (rad) of these widths on all but the fixed layers."""
+        held = self.places_of(fixed)
+        moves = np.random.default_rng(seed).normal(size=(len(self.numbered_layers), 2, 3)) * [[shift], [turn]]
+        return self.changed(
+            alignment=[
+                {"layer": number, "shift": shifts, "turn": turns}
+                for (number, place), (shifts, turns) in zip(self.numbered_layers.items(), moves.tolist(), strict=True)
+                if place not in held
+            ]
+        )
+
+    def places_of(self, numbers: Iterable[int]) -> list[int]:
+        """The places in the geometry of the layers with these numbers."""
+        try:
+            return [self.numbered_layers[number] for number in numbers]
+        except KeyError as error:
+            known = ", ".join(map(str, self.numbered_layers))
+            raise TrackfitError(f'The detector "{self.name}" has no layer {error}. Its layers are {known}.') from None
 
     def to_toml(self) -> str:
         """The text of a detector file that describes this detector."""

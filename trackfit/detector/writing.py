@@ -1,8 +1,10 @@
-"""A description as the text of a detector file, with each key on one line so that it is easy to edit."""
+"""A description as the text of a detector file, with a line for each key or row so that it is easy to edit."""
 
 import json
 import re
 from typing import Any
+
+MAX_ROWS_ON_A_LINE = 2
 
 
 def to_toml(keys: dict[str, Any]) -> str:
@@ -26,6 +28,8 @@ def _line(key: str, value: Any) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(_line(key, entry) for key, entry in value.items()) + " }"
+    if isinstance(value, list) and len(value) > MAX_ROWS_ON_A_LINE and isinstance(value[0], list):
+        return "[\n" + "".join(f"    {_value(row)},\n" for row in value) + "]"
     if isinstance(value, list):
         return "[" + ", ".join(map(_value, value)) + "]"
     return json.dumps(value, ensure_ascii=False)  # TOML spells numbers, booleans and strings as JSON does

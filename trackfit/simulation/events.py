@@ -13,6 +13,7 @@ from trackfit.detector.layers import NO_ID
 from trackfit.detector.surfaces import surface_points, u_limits, v_limits
 from trackfit.simulation.flight import fly
 from trackfit.simulation.ionisation import noise_in_gas, simulated_gas
+from trackfit.simulation.misalignment import as_misaligned
 from trackfit.simulation.particle_rows import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
 from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
@@ -25,6 +26,7 @@ def simulate_events(
     """The tables hits, truth, particles and vertices."""
     particles = with_decays(generated.particles)
     signal = fly(detector.geometry, world, particles, detector.source.max_turns, simulated_gas(detector, particles))
+    signal = as_misaligned(signal, detector)
     noise, noise_events = _noise(detector, streams)
     hits = np.concatenate([signal, noise], dtype=HIT) if len(noise) else signal
 

@@ -80,7 +80,8 @@ def cross_gas(gas: SimulatedGas, state: State, path: float, recorder: Recorder) 
         if is_read_out(medium, position) and (medium.is_target or is_read_out(medium, there.position)):
             loss = energy_loss_at(volume, species, abs(there.qop))
             fluctuation = exp(SIGMA_LOG_CHARGE * next_normals(stream)[0] - 0.5 * SIGMA_LOG_CHARGE**2)
-            record_hit(recorder, position, NO_LAYER, medium.gas_gain * loss * medium.spacing * fluctuation)
+            charge = medium.gas_gain * loss * medium.spacing * fluctuation
+            record_hit(recorder, position, there.direction, NO_LAYER, charge)
         along -= medium.spacing * log(1.0 - next_uniform(stream))
     move = advance(volume, species, state, 0.0, path)
     scatter_u, scatter_v = next_normals(stream)

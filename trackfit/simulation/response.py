@@ -16,7 +16,9 @@ from trackfit.propagation.material_effects import STRAGGLING, energy_loss, slant
 from trackfit.propagation.state import State, Vector5, corrected
 from trackfit.simulation.stepper import onto_surface
 
-HIT = np.dtype([("position", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True)
+HIT = np.dtype(
+    [("position", "f8", 3), ("direction", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True
+)
 MAX_LOSS = 0.02  # the share of its kinetic energy that a particle may lose before its stopping power is renewed
 AT_REST = 1e-3  # a particle has stopped when a layer leaves it this share of its kinetic energy
 
@@ -31,10 +33,11 @@ class Recorder(NamedTuple):
 
 
 @formula
-def record_hit(recorder: Recorder, position: Vec, layer: int, charge: float) -> None:
+def record_hit(recorder: Recorder, position: Vec, direction: Vec, layer: int, charge: float) -> None:
     if recorder.n_hits[0] < len(recorder.hits):
         hit = recorder.hits[recorder.n_hits[0]]
         store(hit.position, position)
+        store(hit.direction, direction)
         hit.particle, hit.layer, hit.charge = recorder.particle, layer, charge
     recorder.n_hits[0] += 1
 
@@ -65,7 +68,7 @@ def pass_layer(
         else:
             share, first, second = layer.second_share, second, inf
             if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
-                _measure(layer, index, state.position, recorder)
+                _measure(layer, index, state.position, state.direction, recorder)
         if layer.thickness * share > 0.0:
             state, is_moving = _pass_material(layer, share, state, particle, stream)
             if not is_moving:
@@ -76,7 +79,7 @@ def pass_layer(
 
 
 @formula
-def _measure(layer: Record, index: int, position: Vec, recorder: Recorder) -> None:
+def _measure(layer: Record, index: int, position: Vec, direction: Vec, recorder: Recorder) -> None:
     if next_uniform(recorder.stream) < layer.efficiency:
         axis_u, axis_v = local_axes(layer, position)
         if layer.tilt != 0.0:  # a tilted sensor carries some of its error out of the surface
@@ -84,7 +87,7 @@ def _measure(layer: Record, index: int, position: Vec, recorder: Recorder) -> No
             position = shifted(position, cross(axis_u, axis_v), layer.tilt * layer.sigma_u * error)
         error_u, error_v = next_normals(recorder.stream)
         position = shifted(shifted(position, axis_u, layer.sigma_u * error_u), axis_v, layer.sigma_v * error_v)
-        record_hit(recorder, position, index, 0.0)
+        record_hit(recorder, position, direction, index, 0.0)
 
 
 @formula

@@ -9,6 +9,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.gas import Gas
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_gains, sum_objectives
 from trackfit.tracking.gas.cloud import Cloud, make_cloud
 from trackfit.tracking.gas.finding.gas_finder import find
@@ -43,6 +44,7 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
         hits["layer"][~on_layer] = NO_LAYER
         if has_sensors and (clusters := find_clusters(table, hits, detector.geometry, labels)):
             return clusters.for_hits(track_in_gas(clusters.table, detector, fuzzy, clusters.of_first_hits(labels)))
+        align(hits, None, detector.geometry.layers, detector.motions)
         background = layer_background(detector.geometry.layers, hits, table.offsets)
 
     tracked = _from_gas(table, detector, fuzzy, labels, points, in_gas, hits, background)

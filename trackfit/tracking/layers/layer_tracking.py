@@ -13,6 +13,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.engine.memberships import HARD
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
@@ -57,6 +58,20 @@ def track_in_layers(
     if lines is None and (clusters := find_clusters(table, hits, detector.geometry, labels)):
         labels, background = clusters.of_first_hits(labels), clusters.of_first_hits(background)
         return clusters.for_hits(track_in_layers(clusters.table, detector, fuzzy, labels, background))
+    align(hits, lines, detector.geometry.layers, detector.motions)
+    return track_located(table, hits, lines, detector, fuzzy, labels, background)
+
+
+def track_located(
+    table: Table,
+    hits: Records,
+    lines: Records | None,
+    detector: Detector,
+    fuzzy: bool = False,
+    labels: Ints | None = None,
+    background: Floats | None = None,
+) -> Tracked:
+    """`track_in_layers` for hits whose positions and errors are final. Calibration enters here with its own."""
     if labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:

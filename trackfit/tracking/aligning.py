@@ -1,0 +1,51 @@
+"""Move located hits from their nominal positions to their true ones. The layers' surfaces stay where they are drawn."""
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.maths.vectors import Vec, dot, load, shifted, store
+from trackfit.detector.alignment import Motions
+from trackfit.detector.geometry import to_local
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.measurements import covariance_of
+
+
+def align(hits: Records, lines: Records | None, layers: Records, motions: Motions | None) -> None:
+    """Move HIT rows, and any LINE rows, in place."""
+    if motions is None:
+        return
+    places = motions.places(hits["layer"], hits["module"])
+    _move(layers, hits, places, motions.rotations, motions.translations)
+    if lines is not None:
+        rows = np.flatnonzero(places != NO_LAYER)
+        lines["center"], rotations = hits["position"], motions.rotations[places[rows]]
+        for name in ("direction", "normal"):
+            lines[name][rows] = np.einsum("nij,nj->ni", rotations, lines[name][rows])
+
+
+@kernel
+def _move(layers: Records, hits: Records, places: Ints, rotations: Floats, translations: Floats) -> None:
+    for index, hit in enumerate(hits):
+        if hit.layer == NO_LAYER:
+            continue
+        rotation = rotations[places[index]]
+        x, y, z = load(rotation[0]), load(rotation[1]), load(rotation[2])
+        position = shifted(_product(x, y, z, load(hit.position)), load(translations[places[index]]), 1.0)
+        store(hit.position, position)
+        hit.u, hit.v, hit.height, _ = to_local(layers[hit.layer], position)
+        xx, yy, zz, xy, xz, yz = covariance_of(hit)
+        first, second, third = Vec(xx, xy, xz), Vec(xy, yy, yz), Vec(xz, yz, zz)
+        by_y, by_z = _product(first, second, third, y), _product(first, second, third, z)
+        hit.errors[0], hit.errors[1], hit.errors[2] = (
+            dot(x, _product(first, second, third, x)),
+            dot(y, by_y),
+            dot(z, by_z),
+        )
+        hit.errors[3], hit.errors[4], hit.errors[5] = dot(x, by_y), dot(x, by_z), dot(y, by_z)
+
+
+@formula
+def _product(x: Vec, y: Vec, z: Vec, a: Vec) -> Vec:
+    """The matrix with these rows, times a."""
+    return Vec(dot(x, a), dot(y, a), dot(z, a))
