@@ -11,6 +11,7 @@ from trackfit.api.arguments import MEMBERSHIPS, as_choice
 from trackfit.api.describing import describe
 from trackfit.api.reading import read_hits
 from trackfit.api.result import Reconstruction
+from trackfit.calibration.time_resolution import with_time_resolution
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, DetectorLike
@@ -28,9 +29,9 @@ from trackfit.pipeline.checks import (
     warn_if_few_on_tracks,
     warn_of_problems,
 )
-from trackfit.pipeline.given_labels import groups_of
+from trackfit.pipeline.given_labels import Groups, groups_of
 from trackfit.pipeline.reconstruction import Reconstructor
-from trackfit.pipeline.settings import FieldLike, require_field, with_field
+from trackfit.pipeline.settings import FieldLike, require_field, with_field, with_sigma
 
 # For hits that are grouped and have errors: no material, and tracks that run away from the origin.
 NO_DETECTOR = {"name": "none", "field": {"uniform": 0}, "beam": {"sigma": [30, 30, 100]}}
@@ -131,6 +132,8 @@ def reconstruct_files(
             summary.notes.append(f'{name} has no column "z", so its hits were put at z = 0.')
         if described is None:
             described = _inferred_detector(job.first_hits(), field, sigma, is_grouped=False)
+        if any("t" in catalogue.source.found for catalogue in job.catalogues):
+            described = with_time_resolution(with_sigma(job.first_hits(), sigma), described)
         job.run(Reconstructor(described, detector is None, sigma, membership), summary, progress)
     return summary
 
@@ -159,6 +162,9 @@ def _run(
         described = _inferred_detector(given, field, sigma, is_grouped=labels is not None)
     else:
         described = with_field(detector, field)
+    if "t" in given:
+        places = None if labels is None else Groups(table).places
+        described = with_time_resolution(with_sigma(given, sigma), described, places)
 
     reconstructor = Reconstructor(described, detector is None, sigma, membership, vertices)
     tables = reconstructor.run(table, workers)

@@ -1,9 +1,10 @@
-"""Constants in trackfit's units: mm, GeV, T, rad and e."""
+"""Constants in trackfit's units: mm, GeV, T, rad, e and ns."""
 
 from trackfit.core.errors import TrackfitError, suggest
 
 GEV_PER_TESLA_MM = 0.299792458e-3  # transverse momentum of a unit charge on a circle of 1 mm in 1 T
 MEV = 1e-3
+LIGHT_SPEED = 299.792458
 
 ELECTRON_MASS = 0.51099895e-3
 MUON_MASS = 0.1056583755
@@ -17,6 +18,7 @@ PERIGEE = ("d0", "z0", "phi", "theta", "qop")
 NOISE = -1  # the label of a hit that belongs to no prototype
 
 MM_PER_UNIT = {"um": 1e-3, "µm": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1000.0}
+NS_PER_UNIT = {"ps": 1e-3, "ns": 1.0, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
 
 
 def mm_per(unit: str) -> float:

@@ -63,6 +63,7 @@ LAYER = np.dtype(
         ("stack_bore", "f8"),  # no layer of this one's stack comes closer to this one's axis
         ("is_sensitive", "?"),
         ("efficiency", "f8"),
+        ("sigma_time", "f8"),  # 0 if the layer measures no time
         ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
         ("group", "i8"),  # its place among the description's groups of layers
         ("volume_id", "i8"),
@@ -78,6 +79,7 @@ class LayerGroup(Section):
 
     center: Vector = (0.0, 0.0, 0.0)
     resolution: PositivePair | None = None
+    time_resolution: Positive | None = None
     tilt: Fraction = 0.0
     efficiency: Fraction = 0.99
     material: Lowercase = "silicon"
@@ -134,6 +136,7 @@ class LayerGroup(Section):
         self.place(rows)
         rows.is_sensitive = self.resolution is not None
         (rows.sigma_u, rows.sigma_v), rows.tilt = self.resolution or (0.0, 0.0), self.tilt
+        rows.sigma_time = self.time_resolution or 0.0
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
         rows.thickness = self.thickness + self.support
         rows.support_height = self.support_height if self.support else np.nan

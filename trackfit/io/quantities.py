@@ -18,6 +18,7 @@ class Quantity(NamedTuple):
 
 
 AXES = ("x", "y", "z")
+TIMES = ("t", "sigma_t")
 EVENT_KEYS = ("event", "run")
 NUMBERED = "(id|number|num|no|nr|nb|index|idx)"
 EVENT_NAME = f"i?(event|evt|evnt|ev){NUMBERED}?"
@@ -35,6 +36,8 @@ QUANTITIES = {
     "charge": Quantity(Kind.NUMBER, ("charge", "adc|amplitude")),
     "sigma": Quantity(Kind.SIZE, ("sigma",)),
     **{f"sigma_{a}": Quantity(Kind.SIZE, (f"(sigma|sig|err|error){a}|{a}(sigma|err|error)",)) for a in "uvxyz"},
+    "t": Quantity(Kind.NUMBER, ("t", "time"), may_be_blank=True),
+    "sigma_t": Quantity(Kind.NUMBER, ("(sigma|sig|err|error)t(ime)?|t(ime)?(sigma|err|error)",), may_be_blank=True),
     # Strips and wires.
     **{f"d{axis}": Quantity(Kind.NUMBER, (f"d{axis}",), may_be_blank=True) for axis in AXES},
     "half_length": Quantity(Kind.SIZE, ("halflength",), may_be_blank=True),

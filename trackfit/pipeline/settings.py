@@ -39,7 +39,9 @@ def with_sigma(hits: Table, sigma: float | None) -> Table:
     if sigma is None:
         return hits
     sigma = checked_sigma(sigma)
-    columns = {name: column for name, column in hits.columns.items() if not name.startswith("sigma")}
+    columns = {
+        name: column for name, column in hits.columns.items() if name == "sigma_t" or not name.startswith("sigma")
+    }
     return Table(hits.events, hits.offsets, columns | {"sigma": np.full(hits.offsets[-1], sigma)})
 
 

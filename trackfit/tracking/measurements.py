@@ -16,6 +16,8 @@ from trackfit.detector.geometry import Geometry, Local, first_above, local_axes,
 from trackfit.detector.layers import CYLINDER, NO_ID
 from trackfit.propagation.navigation import NO_LAYER
 
+SMALLEST_SIGMA_T = 1e-3  # ns; exact times from a simulation get this error
+
 HIT = np.dtype(
     [
         ("position", "f8", 3),
@@ -26,6 +28,8 @@ HIT = np.dtype(
         ("density", "f8"),  # of the background around the hit, per mm² of its layer; 0 if not known
         ("layer", "i8"),
         ("module", "i8"),
+        ("time", "f8"),
+        ("var_time", "f8"),  # 0 if no hit of the run has a time; else infinite for a hit that has none
     ],
     align=True,
 )
@@ -56,7 +60,17 @@ def locate(table: Table, geometry: Geometry) -> Records:
     columns = Columns(x, y, z, volume, layer, module, *_sigmas(table, "uv"), *_sigmas(table, "xyz"))
     hits = np.empty(len(columns.x), HIT)
     _locate(geometry, columns, hits)
+    if has_times(table, geometry):
+        of_layer = np.append(geometry.layers.sigma_time, 0.0)[hits["layer"]]
+        own = table.columns.get("sigma_t", np.nan)
+        sigma = np.where(np.isnan(own), np.where(of_layer > 0.0, of_layer, np.inf), np.maximum(own, SMALLEST_SIGMA_T))
+        hits["time"], hits["var_time"] = np.nan_to_num(table["t"]), np.where(np.isnan(table["t"]), np.inf, sigma**2)
     return hits
+
+
+def has_times(table: Table, geometry: Geometry) -> bool:
+    """Times count only with their errors."""
+    return "t" in table and ("sigma_t" in table or bool(geometry.layers.sigma_time.any()))
 
 
 def _sigmas(table: Table, axes: str) -> list[Floats]:
@@ -79,7 +93,7 @@ def _locate(geometry: Geometry, columns: Columns, hits: Records) -> None:
         store(hit.position, position)
         hit.errors[0], hit.errors[1], hit.errors[2], hit.errors[3], hit.errors[4], hit.errors[5] = errors
         hit.u, hit.v, hit.height, hit.density = local.u, local.v, local.height, 0.0
-        hit.layer, hit.module = index, _id(columns.module_id, place)
+        hit.layer, hit.module, hit.time, hit.var_time = index, _id(columns.module_id, place), 0.0, 0.0
 
 
 @formula

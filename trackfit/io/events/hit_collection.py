@@ -100,7 +100,8 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
         for name in own or [find_name(pattern, list(store.shapes), store.where)]:
             is_named = not own or name in (pattern, prefix + pattern)
             is_own = name.startswith(prefix) or store.shapes[name] is Shape.VALUE
-            if name not in found.values() and is_own and (is_named or _belongs("", name, store, sizes)):
+            is_time = name != "t" and name == found.get("t")  # it is used, and also kept under its own name
+            if (is_time or name not in found.values()) and is_own and (is_named or _belongs("", name, store, sizes)):
                 key = (split_unit(name)[0] if name.endswith(("]", ")")) else name).removeprefix(prefix)
                 found[f"input_{key}" if key in RESERVED or key in found else key] = name
     may_be_padded = store.shapes[position] is Shape.ARRAY and "n_hits" not in (*found, *choices)

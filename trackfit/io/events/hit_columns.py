@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from trackfit.core.arrays import Ints, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.core.units import mm_per
+from trackfit.core.units import NS_PER_UNIT, mm_per
 from trackfit.io.names import split_unit
-from trackfit.io.quantities import AXES, EVENT_KEYS, LENGTHS, QUANTITIES, Kind
+from trackfit.io.quantities import AXES, EVENT_KEYS, LENGTHS, QUANTITIES, TIMES, Kind
 
 Columns = dict[str, NDArray[Any]]
 Locate = Callable[[int], str]  # says where a row stands in the input, for messages
@@ -22,7 +22,7 @@ GEOMETRY_ID_FIELDS = {"volume_id": (56, 0xFF), "layer_id": (36, 0xFFF), "module_
 
 
 def length_scales(found: Mapping[str, str], units: str | None, where: str) -> dict[str, float]:
-    """mm per unit of each length. A column with no unit in its name has `units`, else that of the positions."""
+    """mm or ns per unit of each column. A length with no unit in its name has `units`, else that of the positions."""
     named = {key: split_unit(found[key])[1] for key in LENGTHS if key in found}
     try:
         scales = {key: mm_per(unit) for key, unit in named.items() if unit}
@@ -32,7 +32,9 @@ def length_scales(found: Mapping[str, str], units: str | None, where: str) -> di
         if units and key in AXES and scale != mm_per(units):
             raise TrackfitError(f'{where}: column "{found[key]}" is not in {units}. Leave out the units.')
     usual = mm_per(units) if units else next((scales[axis] for axis in AXES if axis in scales), 1.0)
-    return {key: scales.get(key, usual) for key in named}
+    times = {key: NS_PER_UNIT.get(split_unit(found[key])[1] or "") for key in TIMES if key in found}
+    times_scales = {key: scale or times.get("t") or 1.0 for key, scale in times.items()}
+    return {key: scales.get(key, usual) for key in named} | times_scales
 
 
 def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> Columns:
@@ -58,7 +60,7 @@ def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> 
                 "a finite number",
                 locate,
             )
-            if QUANTITIES[key].kind is Kind.SIZE:
+            if QUANTITIES[key].kind is Kind.SIZE or key == "sigma_t":
                 _require(~(values < 0), values, key, "zero or more", locate)
             columns[key] = values if scales.get(key, 1.0) == 1.0 else values * scales[key]
     return columns

@@ -24,8 +24,8 @@ from trackfit.tracking.lines import side_of
 
 NODE_ROOM = room_for(NODE)
 
-# A hit that may belong to a track. Both are numbered within their event.
-LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIELDS])
+# A hit that may belong to a track. Both are numbered within their event, and `place` counts along the track.
+LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIELDS, ("place", "i8")])
 
 
 class Workspace(NamedTuple):
@@ -87,6 +87,7 @@ def _set_gains(work: Workspace, bundle: Bundle, lines: Records | None, chi2: flo
             gain = where(density > 0.0, min(over_background + FIT.hole_gain, gain), gain)
         gains[entry] = gain
         link.weight = work.fitted[entry] = membership
+        link.place = entry - bundle.first
         if lines is not None:
             moved = _choose_side(lines[number], link, max(others_chi2_per_ndf, 1.0), place < bundle.length) * membership
             can_tell, is_stale = can_tell & (moved < FIT.side_flip), is_stale | (moved > FIT.side_tolerance)

@@ -21,8 +21,10 @@ from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.line_columns import locate_lines
+from trackfit.tracking.measurements import has_times
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
+from trackfit.tracking.timing.time_fit import TRACK_TIME, fit_times
 from trackfit.tracking.track_records import TRACK
 
 HARD_SCHEDULE = np.array([HARD])
@@ -77,10 +79,30 @@ def track_located(
     else:
         _require_fittable(table, hits, labels)
     tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)
+    if has_times(table, detector.geometry):
+        tracked = _with_times(table, hits, lines, labels, tracked, detector, fuzzy)
     if background is None:
         background = layer_background(detector.geometry.layers, hits, table.offsets)
     tracked.event_columns["objective"] = _objectives(tracked, lines, background, table.offsets)
     return tracked
+
+
+def _with_times(
+    table: Table, hits: Records, lines: Records | None, labels: Ints, tracked: Tracked, detector: Detector, fuzzy: bool
+) -> Tracked:
+    """Add the tracks' times. Hits far out of time become noise, and their tracks are fitted again."""
+    times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows)
+    late = tracked.links[entries["link"][entries["is_outlier"] > 0]]
+    ndf_left = tracked.rows["ndf"] - 2 * np.bincount(late["track"], minlength=len(times))
+    if len(noise := late["hit"][ndf_left[late["track"]] >= 1]):
+        labels = labels.copy()
+        labels[noise] = NOISE
+        tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)
+        times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows)
+    residuals = np.full(len(hits), np.nan, np.float32)
+    residuals[tracked.links["hit"][entries["link"]]] = entries["residual"]
+    columns = tracked.more_columns | {name: times[name] for name in TRACK_TIME.names or ()}
+    return tracked._replace(more_columns=columns, hit_columns=(tracked.hit_columns or {}) | {"residual_t": residuals})
 
 
 def _objectives(tracked: Tracked, lines: Records | None, background: Floats, offsets: Ints) -> Floats:

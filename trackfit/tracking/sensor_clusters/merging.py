@@ -36,11 +36,14 @@ class Clusters(NamedTuple):
         return None if values is None else values[self.members[self.offsets[:-1]]]
 
     def for_hits(self, tracked: Tracked) -> Tracked:
-        """Each hit gets the links of its cluster."""
+        """Each hit gets the links and the columns of its cluster."""
         counts = np.diff(self.offsets)[tracked.links["hit"]]
         links = np.repeat(tracked.links, counts)
         links["hit"] = self.members[spans(self.offsets[tracked.links["hit"]], counts)]
-        return tracked._replace(links=links)
+        cluster_of = np.empty(len(self.members), np.int64)
+        cluster_of[self.members] = np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        columns = {name: column[cluster_of] for name, column in (tracked.hit_columns or {}).items()}
+        return tracked._replace(links=links, hit_columns=columns)
 
 
 def find_clusters(table: Table, hits: Records, geometry: Geometry, labels: Ints | None) -> Clusters | None:

@@ -24,6 +24,7 @@ class TouchSettings(NamedTuple):
     pixel_sigmas: float = 6.5
     row_sigmas: float = 0.03  # by which hits in one row may differ, for the rounding of a file
     step_sigmas: float = 5.0  # by which the errors of two steps may move them apart
+    time_walk: float = 1.0  # ns by which the times in one cluster may differ beyond their errors
     unstated_thickness: float = 0.5  # mm, for a sensor that is described with none
     slope_from_beam: float = 1.5  # by which a track's slope in a sensor may differ from that of a line from the beam
     any_slope: float = 2.5  # the steepest with no beam; a flat stave's own slope against its cylinder is steeper
@@ -80,7 +81,9 @@ def contacts_of(layer: Record, setup: Record, hit: Record, other: Record, is_fla
 
     `is_flat` says that the event's hits all share a coordinate, so that sharing a row means nothing.
     """
-    if hit.module != other.module and hit.module != NO_ID:
+    var_time = hit.var_time + other.var_time
+    is_later = var_time > 0.0 and abs(hit.time - other.time) > TOUCH.time_walk + TOUCH.step_sigmas * sqrt(var_time)
+    if is_later or (hit.module != other.module and hit.module != NO_ID):
         return 0, 0.0
     offset, errors = minus(load(other.position), load(hit.position)), covariance_of(hit)
     middle = shifted(load(hit.position), offset, 0.5)

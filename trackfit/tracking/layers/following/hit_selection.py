@@ -18,6 +18,7 @@ from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.branches import Branch, Scattering, with_estimate
 from trackfit.tracking.layers.following.candidates import Workspace, can_take
 from trackfit.tracking.layers.index.windows import compare, found_at, gather, window_of
+from trackfit.tracking.timing.time_gain import are_timed, time_gain
 
 
 class Choice(NamedTuple):
@@ -54,19 +55,26 @@ def select_hit(
 
 @formula
 def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Choice:
-    """The hit with the lowest chi2 on the track's layer."""
+    """The hit with the lowest chi2, with that of its time, on the track's layer."""
     state, covariance, index = branch.track.state, branch.track.covariance, max(branch.track.layer, 0)
     grid, layer, bins = work.grid, work.geometry.layers[index], work.grid.layer_bins[index]
     window, cosine = window_of(layer, bins, state, track_errors(covariance, 0.0), TUNING.window_sigmas)
     from_edge = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
     found, max_chi2 = gather(grid, bins, window, wanted, TUNING.max_in_window), TUNING.window_sigmas**2
-    best, lowest, det = broadcast((0, max_chi2, 1.0), wanted)
+    best, lowest, det, best_chi2, in_time = broadcast((0, max_chi2, 1.0, 0.0, 0.0), wanted)
     for nth in range(largest(found.size)):
         point, exists = found_at(grid, found, nth)
         residual, errors = compare(grid.points[point], state, covariance, bend)
-        chi2 = chi2_of(residual, inverse(errors))
-        best, lowest, det = where(exists & (chi2 < lowest), (point, chi2, determinant(errors)), (best, lowest, det))
-    gain = where(lowest < max_chi2, plane_gain(lowest, det, grid.points[best].density / cosine), -inf)
+        chi2, of_time = chi2_of(residual, inverse(errors)), broadcast(0.0, lowest)
+        for lane in each(exists & (chi2 < max_chi2) & are_timed(work.hits)):
+            candidate = work.candidates[lane_of(branch.slot, lane)]
+            own = time_gain(work.hits, grid.points, candidate.points[: candidate.count], lane_of(point, lane))
+            of_time = where(lane_numbers(SINGLE_LANES) == lane, own, of_time)
+        rival = point, chi2 - 2.0 * of_time, determinant(errors), chi2, of_time
+        best, lowest, det, best_chi2, in_time = where(
+            exists & (rival[1] < lowest), rival, (best, lowest, det, best_chi2, in_time)
+        )
+    gain = where(lowest < max_chi2, plane_gain(best_chi2, det, grid.points[best].density / cosine) + in_time, -inf)
     for lane in each(gain > -inf):
         if not can_take(work.candidates[lane_of(branch.slot, lane)], lane_of(best, lane)):
             gain = where(lane_numbers(SINGLE_LANES) == lane, -inf, gain)

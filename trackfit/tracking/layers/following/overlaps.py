@@ -13,6 +13,7 @@ from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.candidates import Workspace, append, can_take
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
 from trackfit.tracking.measurements import covariance_of
+from trackfit.tracking.timing.time_gain import are_timed, time_gain
 
 
 @routine
@@ -54,7 +55,9 @@ def _errors_ahead(at_hit: Covariance2, var_slope: float, lever: float) -> Covari
 def _offer(work: Workspace, slot: int, first_added: int, own: int, point: int, gain: float) -> None:
     """A track has at most one hit in a sensor, so a better one replaces one that was added before."""
     candidate = work.candidates[slot]
-    if _share_a_sensor(work, own, point) or not can_take(candidate, point):
+    if are_timed(work.hits):
+        gain += time_gain(work.hits, work.grid.points, candidate.points[: candidate.count], point)
+    if gain <= 0.0 or _share_a_sensor(work, own, point) or not can_take(candidate, point):
         return
     for place in range(first_added, candidate.count):
         if _share_a_sensor(work, candidate.points[place], point):

@@ -14,6 +14,7 @@ from trackfit.tracking.layers.index.layer_bins import density_at
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
 from trackfit.tracking.layers.seeding.doublet_search import BLANK_INDICES, Indices, SeedBuffers, queue_doublets, serves
 from trackfit.tracking.layers.seeding.doublet_trajectory import Prediction, Trajectory, predict, prior_of, trajectory_of
+from trackfit.tracking.timing.time_gain import are_timed, triplet_time_gain
 
 FEW_POINTS = 24  # up to this many hits on a layer, trying each of them is quicker than making a window
 
@@ -64,6 +65,9 @@ def _add_third_hits(
             gain = plane_gain(chi2, det, grid.points[index].density * background_scale) + beam_gain
             is_incoming = approaches_beam(work.geometry.setup, track.doublet.second, track.doublet.heading)
             inner, outer = where((triple.either_way > 0) & is_incoming, (index, item.inner), (item.inner, index))
+            for lane in each(fits & (gain > cuts.min_seed_gain) & are_timed(work.hits)):
+                a, b, c = lane_of((grid.points[inner].hit, grid.points[item.middle].hit, grid.points[outer].hit), lane)
+                gain += where(lane_numbers(SINGLE_LANES) == lane, triplet_time_gain(work.hits, a, b, c), 0.0)
             for lane in each(fits & (gain > cuts.min_seed_gain)):
                 seed, has_seeds = _insert_seed(seeding, *lane_of((item.lane, gain), lane)), True
                 seed.inner, seed.middle, seed.outer = lane_of((inner, item.middle, outer), lane)

@@ -1,0 +1,1 @@
+"""The times of hits: their term in the finder's gain, and the fit of each track's start time and speed."""
