@@ -12,6 +12,10 @@ from trackfit.display.showing import Shown
 from trackfit.io.atomic import FilePath
 from trackfit.io.results.saving_tables import write_tables
 
+ON_REQUEST = {"memberships": 'Pass membership="fuzzy" for them.'} | dict.fromkeys(
+    ("vertices", "vertex_tracks", "v0s", "kinks"), "They are sought by reconstruct, unless it is given vertices=False."
+)
+
 
 class EventTables(Summarised, Shown):
     """Every name in `tables` is an attribute: an awkward array with a list for each event."""
@@ -42,7 +46,7 @@ class EventTables(Summarised, Shown):
     def __getattr__(self, name: str) -> ak.Array:
         tables = self.__dict__.get("tables", {})
         if name not in tables:
-            advice = 'Pass membership="fuzzy" for them.' if name == "memberships" else suggest(name, tables)
+            advice = ON_REQUEST.get(name) or suggest(name, tables)
             raise AttributeError(f"This {self.NOUN} has no {name}. {advice}")
         self.__dict__[name] = tables[name].to_awkward()
         return self.__dict__[name]

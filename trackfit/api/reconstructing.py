@@ -45,6 +45,7 @@ def reconstruct(
     sigma: float | None = None,
     membership: str = "hard",
     labels: Any = None,
+    vertices: bool = True,
     keep: str | Sequence[str] = (),
     workers: int | None = None,
 ) -> Reconstruction:
@@ -56,12 +57,13 @@ def reconstruct(
     sigma: the error of every hit in mm. It replaces the detector's resolutions and the hits' own errors.
     membership: "hard", or "fuzzy" for each hit's weight in each track (`memberships`) and a fit that uses them.
     labels: each hit's track_id (-1 for noise), to skip the search and fit these groups.
+    vertices: False for tracks alone, with no vertices, V0s, kinks or impact parameters, and none of their cost.
     keep: other columns to carry into the result's `hits`, beside those that `read_hits` kept.
     workers: the number of threads; all cores by default. The result does not depend on it.
 
     An event that cannot be reconstructed keeps its place, with the reason in `events.problem`.
     """
-    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=True, keep=keep)
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices, keep)
 
 
 def fit_tracks(
@@ -94,6 +96,7 @@ def reconstruct_files(
     field: FieldLike | None = None,
     sigma: float | None = None,
     membership: str = "hard",
+    vertices: bool = True,
     tree: str | None = None,
     columns: Choices | None = None,
     units: str | None = None,
@@ -125,7 +128,7 @@ def reconstruct_files(
     if described is None:
         require_field(field)
     with open_job(files, request, events, output, step_size, workers, client) as job:
-        summary = TrackSummary(str(output))
+        summary = TrackSummary(str(output), sought_vertices=vertices)
         for name in job.files_without_z()[:1]:
             if described is not None and "z" not in request.columns:  # more likely a mistake than meant
                 raise missing_z(name)
@@ -134,7 +137,7 @@ def reconstruct_files(
             described = _inferred_detector(job.first_hits(), field, sigma, is_grouped=False)
         if any("t" in catalogue.source.found for catalogue in job.catalogues):
             described = with_time_resolution(with_sigma(job.first_hits(), sigma), described)
-        job.run(Reconstructor(described, detector is None, sigma, membership), summary, progress)
+        job.run(Reconstructor(described, detector is None, sigma, membership, vertices), summary, progress)
     return summary
 
 

@@ -17,15 +17,17 @@ def run(arguments: argparse.Namespace) -> None:
     import shlex
 
     import trackfit as tf
+    from trackfit.api.compiling import toy_steps
+    from trackfit.core.rehearsals import compiling_on_all_cores
     from trackfit.display.saving import check_picture_name, save_picture
 
     check_picture_name(arguments.output)
     if arguments.events < 1:
         raise tf.TrackfitError(f"--events must be at least 1, not {arguments.events}.")
-    sim = tf.simulate(arguments.detector, arguments.events, seed=arguments.seed)
-    print(sim, end="\n\n", flush=True)
-
-    tf.reconstruct(sim.hits[:1], sim.detector)  # loads the compiled code, which the time below should not include
+    with compiling_on_all_cores(lambda: toy_steps(tf.load_detector(arguments.detector)), None):
+        sim = tf.simulate(arguments.detector, arguments.events, seed=arguments.seed)
+        print(sim, end="\n\n", flush=True)
+        tf.reconstruct(sim.hits[:1], sim.detector)  # loads the compiled code, which the time below should not include
     start = time.perf_counter()
     reco = tf.reconstruct(sim.hits, sim.detector)
     print(f"Reconstruction took {1e3 * (time.perf_counter() - start) / len(sim):.2f} ms an event.\n")

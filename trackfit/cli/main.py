@@ -15,7 +15,7 @@ from trackfit import __version__
 from trackfit.core.cores import available_cores
 from trackfit.core.errors import TrackfitError
 
-COMMANDS: list[str] = ["demo", "reconstruct", "fit", "simulate", "evaluate", "show", "describe", "detectors"]
+COMMANDS = ["demo", "reconstruct", "fit", "simulate", "evaluate", "show", "describe", "detectors", "compile"]
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

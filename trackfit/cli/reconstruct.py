@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     physics.add_argument("--field", type=field, metavar="T", help="Bz or Bx,By,Bz; required without a detector")
     physics.add_argument("--sigma", type=float, metavar="MM", help="the error of every hit")
     physics.add_argument("--membership", choices=["hard", "fuzzy"], default="hard", help="default: hard")
+    physics.add_argument("--no-vertices", dest="vertices", action="store_false", help="tracks alone")
     add_job_arguments(parser, add_input_arguments(parser))
 
 
@@ -106,6 +107,6 @@ def event_range(text: str) -> slice:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.reconstructing import reconstruct_files
 
-    physics = {name: getattr(arguments, name) for name in ("detector", "field", "sigma", "membership")}
+    physics = {name: getattr(arguments, name) for name in ("detector", "field", "sigma", "membership", "vertices")}
     options = physics | job_options(arguments) | input_options(arguments)
     run_job(lambda: reconstruct_files(arguments.hits, **options), arguments.quiet)

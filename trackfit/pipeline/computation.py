@@ -1,12 +1,14 @@
 """What a job needs to know of the work that it runs on events, whether that finds tracks or anything else."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from trackfit.core.collecting import collect
 from trackfit.core.errors import TrackfitError
+from trackfit.core.rehearsals import Rehearsal, compiling_on_all_cores
 from trackfit.core.table import Table, Tables, concatenate_tables
 from trackfit.core.threads import split_events, stream_threaded
 from trackfit.pipeline.checks import refuse_oversized
@@ -40,11 +42,16 @@ class Computation(ABC):
     def totals(self, tables: Tables) -> dict[str, int]:
         """What these events add to the counts in a job's summary, besides events, hits and problems."""
 
+    def rehearsals(self, hits: Table) -> list[Rehearsal]:
+        """The steps of the work on such hits that can be compiled at the same time, if there are several."""
+        return []
+
     def run(self, hits: Table, workers: int | None) -> Tables:
         """The tables of any number of events, even if all of them failed."""
         pieces = split_events(hits)
-        results = stream_threaded(self._compute_or_report, pieces, workers)
-        return collect(results, [piece.offsets[-1] + len(piece) for piece in pieces])
+        with compiling_on_all_cores(partial(self.rehearsals, hits), workers):
+            results = stream_threaded(self._compute_or_report, pieces, workers)
+            return collect(results, [piece.offsets[-1] + len(piece) for piece in pieces])
 
     def _compute_or_report(self, hits: Table) -> Tables:
         """An event that fails keeps its place and says why, and the events beside it are not harmed."""

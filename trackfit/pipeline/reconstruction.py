@@ -1,6 +1,7 @@
 """From hits to the tables of a reconstruction: find the tracks, fit them, and add the vertices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from trackfit import __version__
 from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
+from trackfit.core.rehearsals import Rehearsal
 from trackfit.core.table import Table, Tables
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
@@ -18,7 +20,10 @@ from trackfit.pipeline.settings import with_sigma
 from trackfit.tracking.layers.layer_tracking import track_in_layers
 from trackfit.tracking.line_columns import has_lines
 from trackfit.tracking.result_tables import Tracked, noise_labels, result_tables
+from trackfit.tracking.track_records import TRACK
 from trackfit.vertexing.vertex_finding import vertex_tables
+
+REHEARSED_HITS = 500
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Reconstructor(Computation):
     @property
     def meta(self) -> dict[str, Any]:
         settings = {"sigma": self.sigma, "membership": self.membership, "inferred_detector": self.is_inferred}
+        settings |= {} if self.finds_vertices else {"vertices": False}
         return {"trackfit_version": __version__, "detector": self.detector.as_dict, "settings": settings}
 
     def run(self, hits: Table, workers: int | None) -> Tables:
@@ -52,6 +58,17 @@ class Reconstructor(Computation):
         if self.finds_vertices:
             tables |= vertex_tables(tracked.rows, tables["tracks"], self.detector)
         return tables
+
+    def rehearsals(self, hits: Table) -> list[Rehearsal]:
+        """The search, the fit and the vertexing. Some real hits call for the same kinds of kernel as all would."""
+        count = min(hits.offsets[-1], REHEARSED_HITS)
+        sample = Table(np.zeros(1, np.int64), np.array([0, count]), {key: hits[key][:count] for key in hits.columns})
+        grouped = replace(sample, columns=sample.columns | {"label": np.where(np.arange(count) < 5, 0, NOISE)})
+        tracking = replace(self, finds_vertices=False)
+        steps: list[Rehearsal] = [partial(tracking.run, each, 1) for each in [sample, grouped]["label" in hits :]]
+        no_tracks = Table(sample.events, np.zeros(2, np.int64), {})
+        vertexing = partial(vertex_tables, np.empty(0, TRACK), no_tracks, self.detector)
+        return [*steps, vertexing] if self.finds_vertices else steps
 
     def noise_labels(self, hits: Table) -> Table:
         return noise_labels(hits)

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from trackfit.core.errors import TrackfitError
+from trackfit.core.rehearsals import compiling_on_all_cores
 from trackfit.core.table import Table
 from trackfit.core.threads import count_workers, map_threaded
 from trackfit.display.summaries import counted
 from trackfit.io.atomic import FilePath, WriteError
 from trackfit.io.events.catalogue import Catalogue, EventRange, catalogue_files
 from trackfit.io.events.chunks import Chunk, make_chunks, make_parts, unify_types
+from trackfit.io.events.hit_columns import without_kept
 from trackfit.io.events.hit_source import HitSource
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.request import Request
@@ -51,6 +53,9 @@ class Job:
         """About 100,000 hits, whatever the step size, from which to infer settings for all."""
         return next(_chunks(self.catalogues, None)).load()
 
+    def _first_event(self) -> Table:
+        return next(_chunks(self.catalogues, 1)).load()
+
     def run(self, computation: Computation, summary: RunSummary, progress: bool) -> None:
         """Write the output, and add its totals to the summary."""
         settings = computation.meta["settings"] | {"units": self.request.units}
@@ -58,7 +63,8 @@ class Job:
             "settings": settings,
             "inputs": [each.source.description(len(each)) for each in self.catalogues],
         }
-        _Run(self, computation, summary).write(meta, progress)
+        with compiling_on_all_cores(lambda: computation.rehearsals(without_kept(self._first_event())), self.threads):
+            _Run(self, computation, summary).write(meta, progress)
         summary.seconds = time.perf_counter() - self.started
 
 

@@ -52,9 +52,11 @@ class TrackSummary(RunSummary):
     hits_on_tracks: int = 0
     tracks: int = 0
     vertices: int = 0
+    sought_vertices: bool = True
 
     def findings(self) -> str:
-        found = f"{counted(self.tracks, 'track')} and {counted(self.vertices, 'vertex', 'vertices')}"
+        found = counted(self.tracks, "track")
+        found += f" and {counted(self.vertices, 'vertex', 'vertices')}" if self.sought_vertices else ""
         return f"{found}; {self.hits_on_tracks / max(self.hits, 1):.1%} of the hits are on tracks"
 
 
