@@ -10,6 +10,7 @@ from trackfit.core.arrays import Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.tracking.track_records import BAD_COVARIANCE, SOUND, TRACK
+from trackfit.vertexing.vertex_times import TIME_COLUMNS
 
 NEEDED = ("track_id", "charge", "qop", "position", "direction", "state_covariance")
 ENDS = ("first_hit", "last_hit")
@@ -17,7 +18,7 @@ ADVICE = "Take them from reconstruct, fit_tracks, make_tracks or make_perigee_tr
 
 
 class Given(NamedTuple):
-    table: Table  # whose one column, "rows", holds TRACK rows with only what vertexing reads
+    table: Table  # whose column "rows" holds TRACK rows with only what vertexing reads; and any TIME_COLUMNS
     is_single: bool  # one event's list, and not a list of events
     source: Any  # the columns of all the tracks, by name
 
@@ -47,7 +48,12 @@ def as_tracks(tracks: Any) -> Given:
         for name in (*NEEDED, *ENDS):
             rows[name] = _column(source[name]) if name in names else np.nan
         rows["status"] = np.where(_column(source["is_valid"]), SOUND, BAD_COVARIANCE)
-    return Given(Table(np.arange(len(offsets) - 1), native(offsets, np.int64), {"rows": rows}), is_single, source)
+    columns = {"rows": rows}
+    if "time" in names and "sigma_time" in names:
+        columns |= {
+            key: native(_column(source[key]) if key in names else np.full(len(rows), np.nan)) for key in TIME_COLUMNS
+        }
+    return Given(Table(np.arange(len(offsets) - 1), native(offsets, np.int64), columns), is_single, source)
 
 
 def own_reasons(given: Given) -> Any:

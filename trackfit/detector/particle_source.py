@@ -97,6 +97,8 @@ class Source(Section):
     collisions: Collisions | None = None
     cosmics: Cosmics | None = None
     noise: Annotated[float, Field(ge=0, le=MAX_PER_EVENT)] = 0.0  # the mean number of noise hits in an event
+    time_spread: NotNegative = 0.2  # ns: the Gaussian width of the vertices' times
+    noise_window: NotNegative = 25.0  # ns: noise hits come evenly from time 0 to this
     max_turns: Annotated[float, Field(gt=0, le=1000)] = 20.0  # a particle is dropped after so many turns in the field
 
     @property

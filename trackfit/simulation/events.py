@@ -11,6 +11,7 @@ from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
 from trackfit.detector.surfaces import surface_points, u_limits, v_limits
+from trackfit.simulation.clocks import collision_times, hit_times
 from trackfit.simulation.flight import fly
 from trackfit.simulation.ionisation import noise_in_gas, simulated_gas
 from trackfit.simulation.misalignment import as_misaligned
@@ -30,8 +31,14 @@ def simulate_events(
     noise, noise_events = _noise(detector, streams)
     hits = np.concatenate([signal, noise], dtype=HIT) if len(noise) else signal
 
+    hit_events = np.concatenate([particles["event"][signal["particle"]], noise_events])
+    vertex_times = {}
+    if detector.geometry.layers.sigma_time.any():
+        vertex_times["t"] = collision_times(detector, streams, generated.vertices)
+        hits["time"] = hit_times(detector, streams, hits, hit_events, particles, vertex_times["t"])
+
     # Hits are shuffled, so that their order says nothing about the truth.
-    offsets, order = _shuffled(np.concatenate([particles["event"][signal["particle"]], noise_events]), streams)
+    offsets, order = _shuffled(hit_events, streams)
     hits = np.take(hits, order)
     particle_rows, vertex_rows = _Rows(particles["event"], events), _Rows(generated.vertices["event"], events)
     hit_ids = Table(events, offsets, {}).places
@@ -41,6 +48,7 @@ def simulate_events(
     vertex_columns = {
         "vertex_id": vertex_rows.ids,
         **dict(zip("xyz", generated.vertices["position"].T, strict=True)),
+        **vertex_times,
         "findable": (n_findable >= FINDABLE_TRACKS).astype(np.int64),
     }
     return {
@@ -112,6 +120,8 @@ def _hit_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
     if detector.gas and detector.gas.gain:
         columns["charge"] = hits["charge"].copy()
     layers = detector.geometry.layers
+    if layers.sigma_time.any():
+        columns["t"] = hits["time"].copy()
     for name in ("volume_id", "layer_id"):
         ids = layers[name][layers.is_sensitive]
         if len(ids) and (ids != NO_ID).all():

@@ -1,16 +1,17 @@
 """Follow particles through a detector, step by step, until they leave it, stop or have turned too often."""
 
-from math import nan, pi
+from math import copysign, hypot, nan, pi
 
 import numpy as np
 
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel, routine
-from trackfit.core.maths.vectors import load, norm, scaled
-from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.core.maths.vectors import dot, load, minus, norm, scaled
+from trackfit.core.units import GEV_PER_TESLA_MM, LIGHT_SPEED
 from trackfit.detector.field import field_at
-from trackfit.detector.geometry import Geometry
+from trackfit.detector.geometry import Geometry, normal_at
 from trackfit.propagation.helix import helix_of
+from trackfit.propagation.material_effects import slant
 from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
 from trackfit.propagation.perigee import move_to_perigee, perigee_parameters
 from trackfit.propagation.state import State, Vector5, diagonal, state_at, store_vector5
@@ -84,7 +85,7 @@ def _follow(
     recorder: Recorder,
     gas: SimulatedGas | None,
 ) -> None:
-    layer, has_entered = NO_LAYER, False
+    layer, has_entered, time = NO_LAYER, False, 0.0
     for _ in range(MAX_STEPS):
         is_outside, is_receding = locate_in_world(world, state.position, state.direction)
         if turn_left <= 1e-9 or is_receding or (is_outside and has_entered):
@@ -103,17 +104,30 @@ def _follow(
             layer, path = next_layer(geometry.layers, geometry.stack_starts, search, LOOK_AHEAD * step)
         path = step if layer == NO_LAYER else path
 
+        pace = hypot(1.0, particle.mass * state.qop / particle.charge) / LIGHT_SPEED  # ns per mm
         if gas is not None:
             state, is_moving = cross_gas(gas, state, path, recorder)
             if not is_moving:
                 return
         else:
             state = advance(geometry.field, state, path)
-        turn_left -= turn_rate * path
+        turn_left, time, before = turn_left - turn_rate * path, time + pace * path, state.position
 
         if layer != NO_LAYER:
             state, is_reached = onto_surface(geometry.field, geometry.layers[layer], state, 0.0)
             if is_reached:
+                time, n_hits = time + pace * dot(minus(state.position, before), state.direction), recorder.n_hits[0]
+                entering = state
                 state, is_moving = pass_layer(geometry.field, geometry.layers, layer, state, particle, recorder)
+                _set_times(recorder.hits[n_hits : recorder.n_hits[0]], geometry.layers[layer], entering, time, pace)
                 if not is_moving:
                     return
+
+
+@formula
+def _set_times(hits: Records, layer: Record, state: State, time: float, pace: float) -> None:
+    """Of the hits in a layer, since their particle's birth. It was on the layer's surface at this time."""
+    normal = normal_at(layer, state.position)
+    for hit in hits:
+        height = dot(minus(load(hit.position), state.position), normal)
+        hit.time = time + pace * copysign(slant(layer, state), dot(normal, state.direction)) * height

@@ -17,7 +17,15 @@ from trackfit.propagation.state import State, Vector5, corrected
 from trackfit.simulation.stepper import onto_surface
 
 HIT = np.dtype(
-    [("position", "f8", 3), ("direction", "f8", 3), ("particle", "i8"), ("layer", "i8"), ("charge", "f8")], align=True
+    [
+        ("position", "f8", 3),
+        ("direction", "f8", 3),
+        ("particle", "i8"),
+        ("layer", "i8"),
+        ("charge", "f8"),
+        ("time", "f8"),
+    ],
+    align=True,
 )
 MAX_LOSS = 0.02  # the share of its kinetic energy that a particle may lose before its stopping power is renewed
 AT_REST = 1e-3  # a particle has stopped when a layer leaves it this share of its kinetic energy
@@ -38,7 +46,7 @@ def record_hit(recorder: Recorder, position: Vec, direction: Vec, layer: int, ch
         hit = recorder.hits[recorder.n_hits[0]]
         store(hit.position, position)
         store(hit.direction, direction)
-        hit.particle, hit.layer, hit.charge = recorder.particle, layer, charge
+        hit.particle, hit.layer, hit.charge, hit.time = recorder.particle, layer, charge, 0.0
     recorder.n_hits[0] += 1
 
 

@@ -160,7 +160,7 @@ def assemble(
                 vertex.vertex_id, vertex.first_link = n_vertices - first, n_links
                 for k in range(size):
                     refit_momentum(links[k], members[k], vertex, weights[k])
-                    links[k].track_id = rows[indices[k]].track_id
+                    links[k].track_id, links[k].index = rows[indices[k]].track_id, indices[k]
                 _count_tracks(vertex, links, members, pions)
                 _classify(vertex, links, members, event_primaries, beam)
                 if vertex.kind != PRIMARY and size == 2 and members[0].charge == -members[1].charge != 0:

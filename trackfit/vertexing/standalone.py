@@ -19,8 +19,7 @@ def find_tables(tracks: Table, detector: Detector, sigma: float, workers: int | 
     """The named results of `find_all`."""
 
     def find(part: Table) -> list[Table]:
-        found = find_all(part["rows"], part.offsets, detector, sigma)
-        return [table_of(part.events, *found[name]) for name in names]
+        return list(find_all(part["rows"], part, detector, sigma, names).values())
 
     return [Table.concatenate(parts) for parts in zip(*run_threaded(find, split_events(tracks), workers), strict=True)]
 

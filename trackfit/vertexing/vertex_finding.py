@@ -1,5 +1,7 @@
 """All vertexing for a run of events, step by step. Each event's result depends on that event alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from trackfit.core.arrays import Ints, Records, offsets_of
@@ -15,16 +17,22 @@ from trackfit.vertexing.primary.primary_finder import find_primaries
 from trackfit.vertexing.secondary.kinks import find_kinks
 from trackfit.vertexing.secondary.secondary_finder import find_secondaries
 from trackfit.vertexing.vertex_records import Found, public_columns
+from trackfit.vertexing.vertex_times import vertex_times
 
 
 def _beam_and_primaries(
-    rows: Records, offsets: Ints, field: Field, described: Beam | None, sigma: float
+    rows: Records, given: Table, field: Field, described: Beam | None, sigma: float
 ) -> tuple[Records, Records, Found]:
     """Each event's beam spot, its tracks linearised there, and its primary vertices.
 
     A described beam spot is replaced by one from the event's tracks only if they then make a primary vertex.
     """
+    offsets = given.offsets
     beams, tracks, _ = estimate_beams(rows, offsets, field, described, sigma)
+    tracks["time"], tracks["var_time"] = 0.0, np.inf
+    if "time" in given:
+        timed = np.flatnonzero(np.isfinite(given["time"]) & (given["sigma_time"] > 0.0))
+        tracks["time"][timed], tracks["var_time"][timed] = given["time"][timed], given["sigma_time"][timed] ** 2
     primaries = find_primaries(tracks, offsets, beams)
     moved = np.flatnonzero(beams["source"] == INFERRED).tolist() if described else []
     empty = np.array([event for event in moved if primaries.offsets[event] == primaries.offsets[event + 1]], np.int64)
@@ -36,16 +44,19 @@ def _beam_and_primaries(
     return beams, tracks, primaries
 
 
-def find_all(rows: Records, offsets: Ints, detector: Detector, sigma: float) -> dict[str, tuple[Ints, Records]]:
-    """The offsets and the rows of each result, from TRACK rows. "pairs" are V0s whether they point back or not."""
-    field = detector.geometry.field
-    beams, tracks, primaries = _beam_and_primaries(rows, offsets, field, detector.beam, sigma)
+def find_all(rows: Records, given: Table, detector: Detector, sigma: float, names: Sequence[str]) -> dict[str, Table]:
+    """The named tables, from TRACK rows. "pairs" are V0s whether they point back or not.
+
+    `given` groups the rows by event, and has their TIME_COLUMNS if they have times.
+    """
+    field, offsets = detector.geometry.field, given.offsets
+    beams, tracks, primaries = _beam_and_primaries(rows, given, field, detector.beam, sigma)
     secondaries = find_secondaries(rows, tracks, offsets, field, beams, primaries)
     final, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
     kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights)
     pairs = final.decays[: final.decay_offsets[-1]]
     is_v0 = pairs["is_v0"] > 0
-    return {
+    found = {
         "vertices": (final.vertex_offsets, final.vertices),
         "vertex_tracks": (final.link_offsets, final.links),
         "pairs": (final.decay_offsets, pairs),
@@ -53,6 +64,11 @@ def find_all(rows: Records, offsets: Ints, detector: Detector, sigma: float) -> 
         "kinks": (kink_offsets, kinks),
         "impacts": (offsets, measure_impacts(tracks, field, final.vertices, parents, weights)),
     }
+    tables = {name: table_of(given.events, *found[name]) for name in names}
+    if "time" in given and "vertices" in tables:
+        links = final.links[: final.link_offsets[-1]]
+        tables["vertices"].columns.update(vertex_times(tables["vertices"], links, rows, given, detector.particles.mass))
+    return tables
 
 
 def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:
@@ -61,6 +77,6 @@ def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:
 
 def vertex_tables(rows: Records, tracks: Table, detector: Detector) -> dict[str, Table]:
     """The tables of a reconstruction. Impact parameters are added to the tracks' columns."""
-    found = find_all(rows, tracks.offsets, detector, ASSUMED_SIGMA)
-    tracks.columns.update(public_columns(found["impacts"][1]))
-    return {name: table_of(tracks.events, *found[name]) for name in ("vertices", "vertex_tracks", "v0s", "kinks")}
+    tables = find_all(rows, tracks, detector, ASSUMED_SIGMA, ("vertices", "vertex_tracks", "v0s", "kinks", "impacts"))
+    tracks.columns.update(tables.pop("impacts").columns)
+    return tables

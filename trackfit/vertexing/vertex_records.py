@@ -35,6 +35,7 @@ VERTEX = np.dtype(
         # The rest is for kernels only.
         *_numbers("status first_link n_links", "i8"),
         ("along_beam", "f8"),  # the position along the beam
+        *_numbers("mean_time var_time"),  # as the primary vertex finder has them
         ("weight_sum", "f8"),  # of its tracks' memberships: the expected number of tracks
     ]
 )
@@ -44,6 +45,7 @@ LINK = np.dtype(
         *_numbers("membership chi2 px py pz sigma_px sigma_py sigma_pz"),
         ("direction", "f8", 3),
         # The rest is for kernels only.
+        ("index", "i8"),  # of the track, among those of all events
         ("size", "f8"),  # of the momentum; 1 where it is not measured
         ("own_covariance", "f8", (3, 3)),  # of the momentum, for a vertex that is known exactly
         ("by_position", "f8", (3, 3)),  # the derivative of the momentum (rows) by the vertex's position
@@ -66,8 +68,8 @@ KINK = np.dtype([*_numbers("mother_id daughter_id", "i8"), *_POSITION, *_numbers
 IMPACT = np.dtype(
     [("primary_id", "i8"), *_numbers("impact_xy impact_z sigma_impact_xy sigma_impact_z impact_3d impact_chi2")]
 )
-_HIDDEN = {"status", "first_link", "n_links", "along_beam", "weight_sum"}  # of a VERTEX
-_HIDDEN |= {"size", "own_covariance", "by_position", "hypotheses", "is_v0"}  # of a LINK and a DECAY
+_HIDDEN = {"status", "first_link", "n_links", "along_beam", "mean_time", "var_time", "weight_sum"}  # of a VERTEX
+_HIDDEN |= {"index", "size", "own_covariance", "by_position", "hypotheses", "is_v0"}  # of a LINK and a DECAY
 _MASS_COLUMNS = [(f"mass_{name}", f"sigma_mass_{name}") for name in SPECIES[1:]]
 _WORDS = {"kind": KINDS, "species": SPECIES}
 

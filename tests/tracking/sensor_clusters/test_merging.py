@@ -127,3 +127,31 @@ def test_merging_depends_neither_on_the_order_of_the_hits_nor_on_other_events():
         assert alone.labels[0].tolist() == together.labels[number][order].tolist()
         assert alone.tracks[0].chi2.tolist() == together.tracks[number].chi2.tolist()
         assert alone.events.objective[0] == together.events.objective[number]
+
+
+def test_hits_in_one_pixel_at_different_times_stay_apart():
+    track = lines(np.random.default_rng(6), 1)
+    hits = as_run([pd.concat([track.assign(t=track.z / 299.79 + late, sigma_t=0.1) for late in (0, 50)])])
+    assert tf.reconstruct(hits, telescope()).tracks.n_hits.tolist() == [[6, 6]]
+
+
+@pytest.mark.parametrize("readout", [{"pitch": PITCH}, {}])
+@pytest.mark.parametrize("resolution", [PITCH / 12**0.5, PITCH / 5])
+def test_neighbouring_strips_give_the_track_of_their_centroids(readout, resolution):
+    crossings, angles = (
+        as_run(lines(np.random.default_rng(seed), 2) for seed in range(5)),
+        [0, 1.57, 0.5, -0.5, 0, 1.57],
+    )
+    angle = np.tile(angles, 10)
+    cells = (crossings.x * np.cos(angle) + crossings.y * np.sin(angle)) / PITCH
+    detector = telescope(resolution=resolution, strips=readout | {"angle": angles})
+
+    def strips(cell, charge):
+        return crossings.assign(x=PITCH * cell * np.cos(angle), y=PITCH * cell * np.sin(angle), charge=charge)
+
+    raw = pd.concat(strips(np.floor(cells) + k, 1 - abs(np.floor(cells) + k - cells)) for k in (0, 1))
+    raw, clustered = raw.sort_values("event", kind="stable"), strips(cells, 1.0)
+    merged, expected = (tf.fit_tracks(hits, hits.particle, detector) for hits in (raw, clustered))
+    assert ak.all(merged.n_hits == 12)
+    for name in ("theta", "d0", "ndf"):
+        np.testing.assert_allclose(merged[name], expected[name], atol=1e-5)

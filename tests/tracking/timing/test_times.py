@@ -105,3 +105,43 @@ def test_times_in_unknown_units_and_with_no_errors_do_no_harm(scale):
     reco = tf.reconstruct(hits.assign(t=scale * hits.t), BARREL)
     assert "time" not in reco.tracks.fields or ak.all(reco.tracks.sigma_time > 50)
     assert ak.all(reco.labels >= 0)
+
+
+def timed_barrel(**changes):
+    barrel = tf.load_detector("barrel")
+    groups = [
+        (key, k) for key in ("cylinders", "discs") for k, group in enumerate(getattr(barrel, key)) if group.resolution
+    ]
+    return barrel.changed({f"{key}[{k}].time_resolution": SIGMA_T for key, k in groups} | changes)
+
+
+def test_simulated_times_are_those_of_the_flight():
+    detector = BARREL | {"cylinders": [LAYERS | {"time_resolution": SIGMA_T, "thickness": 0}]}
+    sim = tf.simulate(detector, 200, seed=1, gun={"particle": "proton", "pt": 0.4, "eta": 0})
+    radius = 0.4 / (2e-6 * C)
+    arc = 2 * radius * np.arcsin(np.hypot(sim.hits.x, sim.hits.y) / (2 * radius))
+    pulls = flat(sim.hits.t - sim.vertices.t[:, 0] - arc * np.hypot(1, PROTON / 0.4) / C) / SIGMA_T
+    assert (pulls.mean(), pulls.std()) == pytest.approx((0, 1), abs=0.1)
+    assert np.std(sim.vertices.t) == pytest.approx(0.2, rel=0.15)
+
+
+def test_collisions_and_decays_get_their_times():
+    sim = tf.simulate(timed_barrel(), 300, seed=2, collisions={"pileup": 1, "k0s": 1, "lambdas": 0})
+    reco = tf.reconstruct(sim.hits, sim.detector)
+    vertices = tf.find_vertices(reco.tracks, sim.detector)
+    assert vertices.time.tolist() == reco.vertices.time.tolist()
+    primaries = vertices[vertices.kind == "primary"]
+    v0s, decays = reco.v0s, vertices[reco.v0s.vertex_id]
+    flights = v0s.flight * np.hypot(1, 0.497611 / np.sqrt(ak.sum(v0s.momentum**2, axis=-1))) / C
+    for found, flight in ((primaries, 0.0), (decays, flights)):
+        pulls = flat((found.time - flight - sim.vertices.t[:, 0]) / found.sigma_time)
+        low, high = np.percentile(pulls, [16, 84])
+        assert (low, high) == pytest.approx((-1, 1), abs=0.35)
+
+
+def test_collisions_at_one_place_are_told_apart_by_their_times():
+    detector = timed_barrel(**{"beam.sigma": [0.01, 0.01, 0.02], "source.time_spread": 1.0})
+    sim = tf.simulate(detector, 50, seed=3, collisions={"pileup": 2, "k0s": 0, "lambdas": 0})
+    is_apart = abs(sim.vertices.t[:, 0] - sim.vertices.t[:, 1]) > 0.1
+    vertices = tf.reconstruct(sim.hits, detector).vertices[is_apart]
+    assert np.mean(ak.sum(vertices.kind == "primary", axis=1) == 2) > 0.9

@@ -42,7 +42,7 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
     background = np.zeros(0)
     if hits is not None:
         hits["layer"][~on_layer] = NO_LAYER
-        if has_sensors and (clusters := find_clusters(table, hits, detector.geometry, labels)):
+        if has_sensors and (clusters := find_clusters(table, hits, None, detector, labels)):
             return clusters.for_hits(track_in_gas(clusters.table, detector, fuzzy, clusters.of_first_hits(labels)))
         align(hits, None, detector.geometry.layers, detector.motions)
         background = layer_background(detector.geometry.layers, hits, table.offsets)

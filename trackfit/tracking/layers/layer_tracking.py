@@ -57,7 +57,7 @@ def track_in_layers(
     Hits that are only a part of their events come with the `background` at each, for the objective.
     """
     hits, lines = locate_lines(table, detector)
-    if lines is None and (clusters := find_clusters(table, hits, detector.geometry, labels)):
+    if clusters := find_clusters(table, hits, lines, detector, labels):
         labels, background = clusters.of_first_hits(labels), clusters.of_first_hits(background)
         return clusters.for_hits(track_in_layers(clusters.table, detector, fuzzy, labels, background))
     align(hits, lines, detector.geometry.layers, detector.motions)

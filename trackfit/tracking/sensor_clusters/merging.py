@@ -9,10 +9,13 @@ from trackfit.core.arrays import Floats, Ints, Record, Records, offsets_of, span
 from trackfit.core.jit.kernel import formula, long_kernel
 from trackfit.core.maths.vectors import load, minus
 from trackfit.core.table import Table
+from trackfit.detector.description import Detector
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.line_columns import DIRECTION
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.screening import is_flat, screen_events
+from trackfit.tracking.sensor_clusters.strip_clusters import join_strips
 from trackfit.tracking.sensor_clusters.touching import (
     PIXELS,
     STEPS,
@@ -46,30 +49,51 @@ class Clusters(NamedTuple):
         return tracked._replace(links=links, hit_columns=columns)
 
 
-def find_clusters(table: Table, hits: Records, geometry: Geometry, labels: Ints | None) -> Clusters | None:
+def find_clusters(
+    table: Table, hits: Records, lines: Records | None, detector: Detector, labels: Ints | None
+) -> Clusters | None:
     """The clusters of the table's located hits, or None if no two touch. Hits with different labels never do."""
-    may_touch = screen_events(geometry.layers, geometry.setup, hits, table.offsets)
-    if not may_touch.any():
+    if lines is None:
+        roots = _join_points(table, hits, detector.geometry, labels)
+    else:
+        roots, is_line = join_strips(table, hits, lines, detector, labels), lines["half_length"] > 0.0
+        if not is_line.all():
+            points = hits.copy()
+            points["layer"][is_line] = NO_LAYER
+            if (of_points := _join_points(table, points, detector.geometry, labels)) is not None:
+                roots = of_points if roots is None else np.where(is_line, roots, of_points)
+    if roots is None:
         return None
-    rows = spans(table.offsets[:-1][may_touch], table.counts[may_touch])
-    charges = table["charge"] if "charge" in table else np.zeros(len(hits))
-    x, y, z = (table[axis][rows] * weight for axis, weight in zip("xyz", SWEEP_AXIS, strict=True))
-    order = np.lexsort((charges[rows], hits["module"][rows], x + y + z, hits["layer"][rows], table.owners[rows]))
-    members, roots = np.arange(len(hits)), np.arange(len(hits))
-    members[rows] = rows[order]
-    groups = np.zeros(len(rows), np.int64) if labels is None else labels[rows[order]]
-    offsets = offsets_of(table.counts[may_touch])
-    roots[rows] = rows[_join(geometry.layers, geometry.setup, hits[rows[order]], (x + y + z)[order], groups, offsets)]
     firsts, counts = np.unique(roots, return_counts=True)
     if len(firsts) == len(hits):
         return None
-    members, offsets = members[np.argsort(roots, kind="stable")], offsets_of(counts)
+    charges = _charges(table)
+    members, offsets = np.lexsort((charges, table["z"], table["y"], table["x"], roots)), offsets_of(counts)
     columns = _merged(table, members, offsets, charges[members])
     return Clusters(Table(table.events, np.searchsorted(firsts, table.offsets), columns), members, offsets)
 
 
+def _charges(table: Table) -> Floats:
+    return table["charge"] if "charge" in table else np.zeros(table.offsets[-1])
+
+
+def _join_points(table: Table, hits: Records, geometry: Geometry, labels: Ints | None) -> Ints | None:
+    """For each hit a row of its event that names its cluster, or None if no points touch."""
+    may_touch = screen_events(geometry.layers, geometry.setup, hits, table.offsets)
+    if not may_touch.any():
+        return None
+    rows = spans(table.offsets[:-1][may_touch], table.counts[may_touch])
+    x, y, z = (table[axis][rows] * weight for axis, weight in zip("xyz", SWEEP_AXIS, strict=True))
+    keys = _charges(table)[rows], hits["module"][rows], x + y + z, hits["layer"][rows], table.owners[rows]
+    order, offsets, roots = np.lexsort(keys), offsets_of(table.counts[may_touch]), np.arange(len(hits))
+    groups = np.zeros(len(rows), np.int64) if labels is None else labels[rows[order]]
+    firsts = _join(geometry.layers, geometry.setup, hits[rows[order]], (x + y + z)[order], groups, offsets)
+    roots[rows[order]] = rows[order][firsts]
+    return roots
+
+
 def _merged(table: Table, members: Ints, offsets: Ints, charges: Floats) -> dict[str, np.ndarray]:
-    """Charges add up, ids are those of the first hit, and other numbers are means, weighted by any positive charges."""
+    """Charges add up, ids and directions are the first hit's, and the rest are means by any positive charges."""
     starts, counts, weights = offsets[:-1], np.diff(offsets), np.maximum(charges, 0.0)
     weights += np.repeat(np.add.reduceat(weights, starts) == 0.0, counts)
     weights /= np.repeat(np.add.reduceat(weights, starts), counts)
@@ -77,7 +101,8 @@ def _merged(table: Table, members: Ints, offsets: Ints, charges: Floats) -> dict
     for name, first in columns.items():
         if name == "charge":
             first[:] = np.add.reduceat(charges, starts)
-        elif first.dtype.kind == "f":  # measured from the first hit, so that a lone hit keeps its values exactly
+        elif first.dtype.kind == "f" and name not in DIRECTION:
+            # Measured from the first hit, so that a lone hit keeps its values exactly.
             first += np.add.reduceat(weights * (table[name][members] - np.repeat(first, counts)), starts)
     return columns
 

@@ -29,6 +29,7 @@ class TouchSettings(NamedTuple):
     slope_from_beam: float = 1.5  # by which a track's slope in a sensor may differ from that of a line from the beam
     any_slope: float = 2.5  # the steepest with no beam; a flat stave's own slope against its cylinder is steeper
     min_cosine: float = 0.15  # of the angle of incidence that is expected
+    min_strip_cosine: float = 0.9999  # between neighbouring strips, which fan out on a disc
     # Shares of an event's hits. Chance and close pairs of particles stay below them.
     some_share: float = 0.04  # with so many in rows, or in sure steps, those are merged
     large_share: float = 0.4  # with so many, hits are also merged whose touching is less sure
@@ -75,15 +76,18 @@ def _thickness(layer: Record) -> float:
     return min(thickness, layer.depth) if layer.overlap > 0.0 else thickness
 
 
+@formula
+def differ_in_time(hit: Record, other: Record) -> bool:
+    return abs(hit.time - other.time) > TOUCH.time_walk + TOUCH.step_sigmas * (hit.var_time + other.var_time) ** 0.5
+
+
 @routine
 def contacts_of(layer: Record, setup: Record, hit: Record, other: Record, is_flat: bool) -> tuple[int, float]:
     """The set of contacts between two hits on a layer, and by how much the other misses the track expected at the hit.
 
     `is_flat` says that the event's hits all share a coordinate, so that sharing a row means nothing.
     """
-    var_time = hit.var_time + other.var_time
-    is_later = var_time > 0.0 and abs(hit.time - other.time) > TOUCH.time_walk + TOUCH.step_sigmas * sqrt(var_time)
-    if is_later or (hit.module != other.module and hit.module != NO_ID):
+    if differ_in_time(hit, other) or (hit.module != other.module and hit.module != NO_ID):
         return 0, 0.0
     offset, errors = minus(load(other.position), load(hit.position)), covariance_of(hit)
     middle = shifted(load(hit.position), offset, 0.5)
@@ -125,7 +129,7 @@ def _as_pixels(u: float, v: float, is_flat: bool) -> int:
     if far > TOUCH.pixel_sigmas:
         return 0
     is_pitch = far < TOUCH.row_sigmas or abs(far - sqrt(12.0)) < TOUCH.row_sigmas
-    return 1 << AROUND | (near < TOUCH.row_sigmas and (is_pitch or not is_flat)) << IN_ROW
+    return 1 << AROUND | (near < TOUCH.row_sigmas and (is_pitch or (far > 1.0 and not is_flat))) << IN_ROW
 
 
 @formula

@@ -38,6 +38,8 @@ LINEARISED = np.dtype(
         ("sigma_along_beam", "f8"),
         ("origin_path", "f8"),  # from `position` to that origin; not updated when the track is propagated
         ("beam_chi2", "f8"),  # to the beam spot
+        ("time", "f8"),  # at that origin; only the primary vertex finder sets and reads these two
+        ("var_time", "f8"),  # infinite for a track with no time
         ("is_usable", "?"),
         ("charge", "i8"),
         ("assumed_sigma", "f8"),  # 0 for a track that came with a covariance

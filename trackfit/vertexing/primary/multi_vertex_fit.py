@@ -5,7 +5,7 @@ With Student's t those odds are a ratio of polynomials, so memberships need no e
 Poisson likelihood, plus the log of how much smaller its error ellipsoid is than its share of the beam spot.
 """
 
-from math import log, sqrt
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,16 @@ from trackfit.engine.refinement import refiner
 from trackfit.vertexing.fitting.beam_spot import beam_sums
 from trackfit.vertexing.fitting.linearised_tracks import chi2_at, with_track
 from trackfit.vertexing.primary.primary_settings import SETTINGS
-from trackfit.vertexing.primary.track_blocks import BLOCK, TrackBlocks, block_at, blocks_near
+from trackfit.vertexing.primary.track_blocks import (
+    BLOCK,
+    Block,
+    TrackBlocks,
+    block_at,
+    blocks_near,
+    mean_time,
+    time_chi2,
+    with_times,
+)
 from trackfit.vertexing.vertex_records import position_of, set_position
 
 
@@ -52,8 +61,17 @@ def odds_of(peak: float, chi2: float) -> float:
 @formula
 def odds_from(vertex: Record, mixture: Mixture, first: int) -> float:
     """The odds that the tracks of a block come from a vertex."""
-    chi2 = chi2_at(block_at(mixture.blocks, first), position_of(vertex))
-    return odds_of(vertex.weight_sum * lanes_at(mixture.peak_odds, first), chi2)
+    block = block_at(mixture.blocks, first)
+    odds = odds_of(vertex.weight_sum * lanes_at(mixture.peak_odds, first), chi2_at(block, position_of(vertex)))
+    if vertex.var_time < inf:
+        odds *= _in_time(block, vertex) + SETTINGS.mistimed_share
+    return odds
+
+
+@formula
+def _in_time(block: Block, vertex: Record) -> float:
+    """The likelihood of the tracks' times, over its peak."""
+    return 1.0 / (1.0 + time_chi2(block, vertex.mean_time, vertex.var_time) / TAIL_FREEDOM) ** TAIL_POWER
 
 
 @routine
@@ -69,11 +87,17 @@ def _refit(mixture: Mixture, assignment: Assignment, weights: Floats) -> None:
     beam, count = mixture.beam[0], len(assignment.costs)
     for k in range(count):
         vertex, point = mixture.vertices[k], position_of(mixture.vertices[k])
-        sums, weight_sum = broadcast((no_sums(), 1e-10), lane_numbers(BLOCK))
+        sums, weight_sum, times = broadcast((no_sums(), 1e-10, (0.0, 0.0)), lane_numbers(BLOCK))
         for entry in range(assignment.offsets[k], assignment.offsets[k + 1]):
             block, weight = block_at(mixture.blocks, assignment.blocks[entry]), lanes_at(weights, BLOCK * entry)
             sums = with_track(sums, block, point, weight * tail_weight(chi2_at(block, point)))
             weight_sum += weight
+            if vertex.var_time < inf:
+                in_time = _in_time(block, vertex)
+                times = with_times(
+                    times, block, vertex.mean_time, weight * in_time / (in_time + SETTINGS.mistimed_share)
+                )
+        vertex.mean_time, vertex.var_time = mean_time(times, vertex.mean_time)
         point, covariance, _ = minimum(joined(beam_sums(beam, point), sum_of_lanes(sums)), point)
         set_position(vertex, point)
         store_covariance3(vertex.covariance, covariance)

@@ -20,6 +20,7 @@ class PrimarySettings(NamedTuple):
     seed_chi2: float = 16.0  # above which a track is left out of a seed
     explained_chi2: float = 4.0  # a track that a seed fits within this, plus its chi2 to the beam, starts no other
     seed_margin: float = 2.5  # by which a seed must lower a track's chi2 to take it; less would halve every vertex
+    max_time_chi2: float = 10.0  # that a track's time adds to its chi2 with a seed
     min_seed_gain: float = 8.0  # the least sum, over its tracks, of the falls in chi2 beyond that margin
     visits_per_track: int = 150  # of blocks by seeds; this bounds the time where most tracks come from no vertex
 
@@ -28,6 +29,7 @@ class PrimarySettings(NamedTuple):
     max_rounds: int = 3  # of reweighting in the first pass
     tolerance: float = 0.05  # the fall of the objective, per vertex, below which reweighting ends
     odds_chi2: float = 22.0  # above which a track has no odds for a vertex
+    mistimed_share: float = 0.02  # of tracks whose time is far off, as a heavy particle's is with one timing layer
     vertex_cost: float = -1.4  # at this, one or two vertices in a hundred are false; more loses small true ones
 
     # Pruning, and the result

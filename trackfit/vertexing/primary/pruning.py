@@ -24,6 +24,10 @@ def _merge(a: Record, b: Record, merged: Record) -> None:
     set_position(merged, shifted(position_of(a), step, 1.0))
     store_covariance3(merged.covariance, covariance)
     merged.weight_sum = a.weight_sum + b.weight_sum
+    merged.mean_time, merged.var_time = (a.mean_time, a.var_time) if a.var_time < inf else (b.mean_time, b.var_time)
+    if a.var_time + b.var_time < inf:
+        merged.var_time = 1.0 / (1.0 / a.var_time + 1.0 / b.var_time)
+        merged.mean_time += (b.mean_time - a.mean_time) * merged.var_time / b.var_time
 
 
 @formula

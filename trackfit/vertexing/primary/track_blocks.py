@@ -11,7 +11,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.jit.kernel import formula, kernel, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, keep, lane_numbers, recall, room_for
+from trackfit.core.jit.lanes import DOUBLE_LANES, keep, lane_numbers, recall, room_for, sum_of_lanes
 from trackfit.core.maths.sorting import group_by
 from trackfit.core.maths.vectors import ZERO, Vec, load
 from trackfit.vertexing.primary.primary_settings import SETTINGS
@@ -29,9 +29,11 @@ class Block(NamedTuple):
     first_bend: float
     second_bend: float
     determinant: float
+    time: float
+    var_time: float
 
 
-EMPTY_BLOCK = Block(ZERO, ZERO, ZERO, ZERO, 0.0, 0.0, 0.0)
+EMPTY_BLOCK = Block(ZERO, ZERO, ZERO, ZERO, 0.0, 0.0, 0.0, 0.0, 0.0)
 BLOCK_ROWS = room_for(EMPTY_BLOCK)
 
 
@@ -54,6 +56,25 @@ class TrackBlocks(NamedTuple):
 @formula
 def block_at(blocks: TrackBlocks, first: int) -> Block:
     return recall(blocks.values[first // BLOCK], EMPTY_BLOCK)
+
+
+@formula
+def time_chi2(block: Block, time: float, variance: float) -> float:
+    """Of the tracks' times with a vertex's; 0 where either has none."""
+    return (block.time - time) ** 2 / (block.var_time + variance)
+
+
+@formula
+def with_times(sums: tuple[float, float], block: Block, time: float, weight: float) -> tuple[float, float]:
+    """Add tracks to the sums of a mean time: of the weights, and of the weighted differences from `time`."""
+    return sums[0] + weight / block.var_time, sums[1] + weight * (block.time - time) / block.var_time
+
+
+@formula
+def mean_time(sums: tuple[float, float], time: float) -> tuple[float, float]:
+    """The mean and its variance."""
+    total, lateness = sum_of_lanes(sums)
+    return (time + lateness / total, 1.0 / total) if total > 1e-20 else (time, inf)
 
 
 @formula
@@ -113,7 +134,8 @@ def make_blocks(tracks: Records, prompt: Ints) -> TrackBlocks:
     for first in range(0, n_slots, BLOCK):
         track = tracks[indices[first + lane_numbers(BLOCK)]]
         vectors = load(track.position), load(track.direction), load(track.first_axis), load(track.second_axis)
-        keep(values[first // BLOCK], (vectors, track.first_bend, track.second_bend, track.determinant))
+        numbers = track.first_bend, track.second_bend, track.determinant, track.time, track.var_time
+        keep(values[first // BLOCK], (vectors, numbers))
         start, stop = _bins_reached(tracks, indices, first, bins)
         for k in range(start, stop):
             keys[size], owners[size] = k, first
