@@ -64,7 +64,7 @@ def odds_from(vertex: Record, mixture: Mixture, first: int) -> float:
     block = block_at(mixture.blocks, first)
     odds = odds_of(vertex.weight_sum * lanes_at(mixture.peak_odds, first), chi2_at(block, position_of(vertex)))
     if vertex.var_time < inf:
-        odds *= _in_time(block, vertex) + SETTINGS.mistimed_share
+        odds *= SETTINGS.in_time_odds * (_in_time(block, vertex) + SETTINGS.mistimed_share)
     return odds
 
 
@@ -79,7 +79,8 @@ def cost_of(beam: Record, vertex: Record, n_vertices: int) -> float:
     sigma, covariance = load(beam.sigma), load_covariance3(vertex.covariance)
     volume_ratio = (sigma.x * sigma.y * sigma.z) / sqrt(determinant3(covariance))
     position_cost = log(volume_ratio / n_vertices) + 0.5 * beam_sums(beam, position_of(vertex)).chi2
-    return SETTINGS.vertex_cost + max(position_cost, 0.0) + vertex.weight_sum
+    time_cost = SETTINGS.time_cost if vertex.var_time < inf else 0.0
+    return SETTINGS.vertex_cost + max(position_cost, 0.0) + time_cost + vertex.weight_sum
 
 
 @routine

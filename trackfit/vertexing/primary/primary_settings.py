@@ -29,7 +29,9 @@ class PrimarySettings(NamedTuple):
     max_rounds: int = 3  # of reweighting in the first pass
     tolerance: float = 0.05  # the fall of the objective, per vertex, below which reweighting ends
     odds_chi2: float = 22.0  # above which a track has no odds for a vertex
-    mistimed_share: float = 0.02  # of tracks whose time is far off, as a heavy particle's is with one timing layer
+    mistimed_share: float = 0.05  # of tracks whose time is far off, as a heavy particle's is with one timing layer
+    in_time_odds: float = 10.0  # by which a track's time favours its vertex over the background, if the two agree
+    time_cost: float = 5.0  # of a vertex's time, so that a few late kaons make no vertex of their own
     vertex_cost: float = -1.4  # at this, one or two vertices in a hundred are false; more loses small true ones
 
     # Pruning, and the result
