@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
+from scipy.stats import norm
 
 
 def segment(rng, count, dimensions=2):
@@ -69,6 +70,19 @@ def mixed(seed, dimensions=2, sigma=0.002):
     makers = {"line": (segment, 50), "circle": (arc, 70), "spiral": (spiral, 250), "helix": (helix, 120)}
     curves = [makers[kind][0](rng, makers[kind][1], dimensions) for kind in kinds]
     return *scatter(rng, curves, sigma, 0.3), kinds
+
+
+def star(seed, sigma=0.015):
+    """A pentagram of 50 points a line in a unit box with as many of noise; and the labels that the true lines give."""
+    rng = np.random.default_rng(seed)
+    tips = 0.5 + 0.5j + 0.5 * np.exp(1j * (rng.uniform(0, 7) + 0.8 * np.pi * np.arange(6)))
+    starts, chords = tips[:-1, None], np.diff(tips)[:, None]
+    places = starts + chords * rng.uniform(0, 1, (5, 50))
+    points, truth = scatter(rng, list(np.stack([places.real, places.imag], axis=-1)), sigma, 0.5)
+    length, local = abs(chords[0, 0]), (points @ [1, 1j] - starts) * np.abs(chords) / chords
+    along = norm.cdf(local.real, 0, sigma) - norm.cdf(local.real, length, sigma)
+    densities = 50 / length * along * norm.pdf(local.imag, 0, sigma)
+    return points, truth, np.where(densities.max(axis=0) > 250, densities.argmax(axis=0), -1)
 
 
 def mislabelled(labels, truth):

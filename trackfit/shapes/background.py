@@ -77,8 +77,7 @@ def blob_gain(points: Floats, weights: Floats, box: Box) -> float:
     offsets = points - weights @ points / total
     variances = np.linalg.eigvalsh(offsets.T * weights @ offsets / total)
     widths = np.maximum(variances, variances[-1] / SETTINGS.max_blob_aspect**2) + 1e-300
-    log_volume = np.log(box.high - box.low + 1e-300).sum()
-    gain = total * (log_volume - 0.5 * np.sum(np.log(2 * pi * widths) + variances / widths))
+    gain = total * (box.log_volume - 0.5 * np.sum(np.log(2 * pi * widths) + variances / widths))
     return float(gain - 0.25 * dimensions * (dimensions + 3) * log(total))
 
 

@@ -2,29 +2,41 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Floats
+from trackfit.core.arrays import Floats, Ints
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.models.shape_geometry import distance_kernel
 from trackfit.shapes.search.density import log_peak, span_of
 from trackfit.shapes.search.problem import kinds_of
-from trackfit.shapes.search.shape_mixture import Mixture
+from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.shape_settings import SETTINGS
+
+
+def is_faint(mixture: Mixture) -> bool:
+    """Whether many of the curves' points may as well be noise, or belong to another curve."""
+    curves, information = _information(mixture)
+    return bool(information.sum() < SETTINGS.certain_share * mixture.models[curves, COUNT].sum())
+
+
+def _information(mixture: Mixture) -> tuple[Ints, Floats]:
+    """The curves, and the Fisher information on the log of each one's count. A doubtful point tells less."""
+    models = mixture.models
+    curves = np.flatnonzero(mixture.problem.curved[kinds_of(models)] & (models[:, REDUNDANT] == 0.0))
+    shares = mixture.memberships(POSTERIOR)
+    weights = mixture.problem.weights[mixture.hits]
+    return curves, np.bincount(mixture.owners, weights * shares**2, len(models))[curves] + 1e-3
 
 
 def pool_estimates(mixture: Mixture) -> None:
     """Draw the widths and densities of the curves together as far as they agree, and then place their ends."""
     problem, models = mixture.problem, mixture.models
-    curves = np.flatnonzero(problem.curved[kinds_of(models)] & (models[:, REDUNDANT] == 0.0))
-    shares = mixture.densities / (mixture.totals[mixture.hits] + mixture.noise)
-    # A point that may belong elsewhere tells less. This is the Fisher information on the log of each count.
-    information = np.bincount(mixture.owners, shares**2, len(models))[curves] + 1e-300
-    if len(curves) == 0 or information.sum() >= SETTINGS.certain_share * models[curves, COUNT].sum():
-        return
+    curves, information = _information(mixture)
     if len(curves) > 2:
         rates = _pooled(models[curves, COUNT] / models[curves, SPAN], 1.0 / information)
         models[curves, COUNT] = rates * models[curves, SPAN]
         if not problem.sigma:
-            models[curves, SIGMA] = _pooled(models[curves, SIGMA], 1.0 / ((problem.dimensions - 1) * information))
+            variances = 1.0 / ((problem.dimensions - 1) * information + 1.0)
+            # The log of an estimated sigma is low on average, by its own variance.
+            models[curves, SIGMA] = _pooled(models[curves, SIGMA] * np.exp(variances), variances)
         mixture.update()
     for k in curves.tolist():
         _place_ends(mixture, k)

@@ -85,6 +85,9 @@ class ShapeSettings(NamedTuple):
     count_penalty: float = 0.75  # a move pays this share of a prototype's cost for each one too many or too few
     max_splits: int = 3
     max_moves: int = 12  # of each kind
+    max_restarts: int = 3
+    restart_width: float = 1.4  # a curve of this many times the median sigma calls for one
+    annealing_width: float = 1.4  # at the end, wide curves are refined once more from this many times their sigma
     annealing: tuple[float, ...] = (2.0, 1.4, 1.0)  # the temperatures of a fuzzy fit
     explained_share: float = 0.95  # shapes that hold this share of the points need no random restarts
     certain_share: float = 0.75  # curves whose points are on average this surely their own need no pooled estimates

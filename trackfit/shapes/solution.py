@@ -15,7 +15,7 @@ from trackfit.shapes.labelling import Labeller, LikeliestShape, NearestCentre, N
 from trackfit.shapes.models.least_squares import CAREFUL, EXACT
 from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.models.prototype import Prototype
-from trackfit.shapes.pooling import pool_estimates
+from trackfit.shapes.pooling import is_faint, pool_estimates
 from trackfit.shapes.search.first_patches import seed_centres
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import sample_seeds
@@ -119,9 +119,15 @@ def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | Non
         mixture = min(mixture, from_centres, key=Mixture.full_objective)
     mixture = _with_missing(mixture)
     mixture.geometry_only = True
-    pool_estimates(mixture)
+    faint = is_faint(mixture)
+    if faint:
+        pool_estimates(mixture)
+        mixture.refine((POSTERIOR,), 3, 0.05, CAREFUL)
+        pool_estimates(mixture)
     if options.optimiser == "default":
-        mixture.refine(SETTINGS.annealing if options.fuzzy else (HARD,), MAX_ROUNDS, 1e-6, EXACT)
+        # A fit to its labelled points alone would draw a faint curve toward whatever noise it has caught.
+        temperatures = SETTINGS.annealing if options.fuzzy else (POSTERIOR if faint else HARD,)
+        mixture.refine(temperatures, MAX_ROUNDS, 1e-3 if faint else 1e-6, EXACT)
     elif len(mixture.models):
         models = optimise(
             problem,

@@ -8,7 +8,7 @@ the number of noise points, everywhere.
 from collections.abc import Callable
 from functools import cache
 from math import exp, log, pi, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -74,11 +74,11 @@ def span_of(length: float, count: float, sigma: float) -> float:
 
 
 @formula
-def parameter_cost(n_steps: Any, size: float, sigma: Any, count: Any) -> Any:
+def parameter_cost(n_steps: int, size: float, sigma: float, count: float) -> float:
     """The cost of a prototype's parameters: the log of how many like it, with any two ends and width, fit the box."""
-    fineness = np.log(1.0 + size / sigma)
-    width_cost = SETTINGS.fineness_cost * np.log(np.maximum(fineness - SETTINGS.usual_fineness, 1.0))
-    return n_steps * fineness + 2.0 * np.log(1.0 + count) + width_cost
+    fineness = log(1.0 + size / sigma)
+    width_cost = SETTINGS.fineness_cost * log(max(fineness - SETTINGS.usual_fineness, 1.0))
+    return n_steps * fineness + 2.0 * log(1.0 + count) + width_cost
 
 
 @routine

@@ -6,9 +6,10 @@ from itertools import islice
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA
+from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
+from trackfit.shapes.shape_request import ANY_NUMBER
 from trackfit.shapes.shape_settings import SETTINGS
 
 
@@ -23,13 +24,26 @@ def polish(best: Mixture) -> Mixture:
             now = k if best is start else np.bincount(best.labels()[labels == k] + 1, minlength=1).argmax() - 1
             if now >= 0:
                 trials = [_replaced(best, int(now), models) for models in replacements]
-                chosen = min([best, *trials], key=_penalised_objective)
+                chosen = min([best, *trials], key=penalised_objective)
                 if len(chosen.models) > len(best.models) and chosen.full_objective() > best.full_objective():
                     halves = np.unique(chosen.labels()[best.labels() == now])
                     halves = halves[np.isin(halves, np.flatnonzero(kinds_of(chosen.models) == best.models[now, KIND]))]
                     chosen.models[halves[-1:], REDUNDANT] = 1.0  # the counts asked for this split, and not the data
                 best = chosen
     return best
+
+
+def annealed(mixture: Mixture) -> Mixture:
+    """Widen and thin out all curves, and refine them again. Wide curves that cross can then share their points anew."""
+    problem, models = mixture.problem, mixture.models.copy()
+    wide = problem.curved[kinds_of(models)] & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
+    if wide.sum() < 3 or problem.sigma:
+        return mixture
+    models[wide, SIGMA] *= SETTINGS.annealing_width
+    models[wide, COUNT] /= SETTINGS.annealing_width**2
+    trial = Mixture(problem, models, mixture.noise)
+    trial.refine((POSTERIOR,), 3 * SETTINGS.refinement_steps, 0.05)
+    return trial if trial.full_objective() < mixture.full_objective() and len(trial.needless()) == 0 else mixture
 
 
 def _replaced(mixture: Mixture, k: int, models: Floats) -> Mixture:
@@ -39,7 +53,7 @@ def _replaced(mixture: Mixture, k: int, models: Floats) -> Mixture:
     return trial
 
 
-def _penalised_objective(mixture: Mixture) -> float:
+def penalised_objective(mixture: Mixture) -> float:
     """The objective, plus a charge for each prototype too many or too few."""
     problem, models = mixture.problem, mixture.models
     wrong = len(problem.missing(models)) + np.maximum(problem.surplus(models), 0).sum()
@@ -50,7 +64,9 @@ def _penalised_objective(mixture: Mixture) -> float:
 def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]]]:
     """The same points as a shape with fewer parameters, or as one that the given counts lack."""
     problem = mixture.problem
-    lacking = np.isin(np.arange(len(problem.shapes)), problem.missing(mixture.models))
+    if problem.curved.sum() < 2:
+        return
+    lacking = np.bincount(problem.missing(mixture.models), minlength=len(problem.shapes)) > 0
     surplus = problem.surplus(mixture.models)
     for k, (kind, model) in enumerate(zip(kinds_of(mixture.models), mixture.models, strict=True)):
         simpler = (problem.n_steps < problem.n_steps[kind]) & ((surplus != 0) | (surplus[kind] != 0))
@@ -78,7 +94,8 @@ def _split(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]]]
     problem, models = mixture.problem, mixture.models
     kinds = kinds_of(models)
     wide = models[:, SIGMA] > SETTINGS.split_width * (problem.typical_sigma(models) or np.inf)
-    suspect = np.isin(kinds, problem.missing(models)) | (wide & (problem.surplus(models)[kinds] < 0))
+    surplus = problem.surplus(models)[kinds]
+    suspect = (surplus < 0) & (wide | (problem.quotas[kinds] < ANY_NUMBER))
     areas = models[:, SIGMA] * models[:, COUNT] * suspect
     for k in (-areas).argsort()[: min(suspect.sum(), SETTINGS.max_splits)]:
         members, min_points = np.flatnonzero(labels == k), problem.n_steps[kinds[k]] + 1

@@ -1,6 +1,5 @@
 """One problem: the points, the shapes to look for, and what is known about them."""
 
-from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
 
@@ -15,7 +14,8 @@ from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, blank_model
 from trackfit.shapes.models.prototype import Prototype, Shape, Support
 from trackfit.shapes.models.shape_geometry import columns_of, distance_kernel, free_parameters
-from trackfit.shapes.search.density import ShapeSetup, parameter_cost, span_of
+from trackfit.shapes.search.density import ShapeSetup, span_of
+from trackfit.shapes.search.entry_sums import parameter_costs
 from trackfit.shapes.search.point_index import PointIndex, index_of, min_sigma_of
 from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.shape_settings import SETTINGS
@@ -107,26 +107,26 @@ class Problem:
     def refused(self, models: Floats, labels: Ints) -> Bools:
         """Which models break a bound on their extent, their width or the number of their points."""
         refused = np.zeros(len(models), bool)
-        for k, kind in enumerate(kinds_of(models)):
+        for k, kind in enumerate(kinds_of(models).tolist()):
             if bounds := {name: pair for name, pair in self.requests[kind].bounds.items() if name in ACCEPTANCE_BOUNDS}:
                 prototype = self.prototype(models[k])
                 prototype.n_points = int(np.sum(labels == k))
                 refused[k] = (slack(prototype, bounds) < 0.0).any()
         return refused
 
-    def runs(self, models: Floats) -> Iterator[tuple[Shape, ShapeSetup, int, int]]:
+    def runs(self, models: Floats) -> list[tuple[Shape, ShapeSetup, int, int]]:
         """Each shape that is present, with where its models start and stop."""
+        if len(self.shapes) == 1:
+            return [(self.shapes[0], self.setups[0], 0, len(models))] if len(models) else []
         cuts = models[:, KIND].searchsorted(np.arange(len(self.shapes) + 1)).tolist()
-        for shape, setup, start, stop in zip(self.shapes, self.setups, cuts, cuts[1:], strict=False):
-            if stop > start:
-                yield shape, setup, start, stop
+        return [run for run in zip(self.shapes, self.setups, cuts, cuts[1:], strict=False) if run[3] > run[2]]
 
     def joined(self, *parts: Floats) -> Floats:
         models = np.concatenate([np.empty((0, self.width)), *parts])
-        return models[models[:, KIND].argsort(kind="stable")]
+        return models if len(self.shapes) == 1 else models[models[:, KIND].argsort(kind="stable")]
 
     def parameter_costs(self, models: Floats) -> Floats:
-        return parameter_cost(self.n_steps[kinds_of(models)], self.size, models[:, SIGMA], models[:, COUNT])
+        return parameter_costs(models, self.n_steps, self.size)
 
     def is_blob(self, models: Floats) -> Bools:
         """Which curves have so wide a scatter that they are blobs."""
@@ -139,6 +139,8 @@ class Problem:
 
     def missing(self, models: Floats) -> Ints:
         """The kind of each prototype that given counts still ask for."""
+        if self.quotas.min() == ANY_NUMBER:
+            return np.empty(0, np.int64)
         lacking = np.maximum(-self.surplus(models), 0)
         return np.repeat(np.arange(len(lacking)), np.where(self.quotas < ANY_NUMBER, lacking, 0))
 

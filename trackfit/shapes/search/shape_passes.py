@@ -5,8 +5,9 @@ import numpy as np
 from trackfit.clustering.patches import Patches
 from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
 from trackfit.core.maths.random import next_uniforms
+from trackfit.shapes.background import unevenness
 from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
-from trackfit.shapes.search.moves import polish
+from trackfit.shapes.search.moves import annealed, penalised_objective, polish
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import propose
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
@@ -15,7 +16,36 @@ from trackfit.shapes.shape_settings import SETTINGS
 
 
 def search(problem: Problem, patches: Patches) -> Mixture:
-    """The mixture of lowest objective that is found, starting from these patches."""
+    """The mixture of lowest objective that is found, starting from these patches.
+
+    With given counts, one wrong choice can keep several right ones out. A result that shows signs of that is crossed
+    with that of a fresh search, until this no longer helps.
+    """
+    best = _search_once(problem, patches)
+    for _ in range(SETTINGS.max_restarts):
+        if not _is_suspect(best):
+            break
+        other = _search_once(problem, problem.cut(np.arange(problem.count)))
+        agree = abs(other.full_objective() - best.full_objective()) < SETTINGS.min_pass_gain
+        crossed = choose(problem, problem.joined(best.models, other.models), best.noise, problem.quotas)
+        best = min(best, other, crossed, key=penalised_objective)
+        if agree:
+            break
+    return annealed(best)
+
+
+def _is_suspect(mixture: Mixture) -> bool:
+    """Whether counts are given, and a curve is much wider than the others or the noise points bunch."""
+    problem, sigmas = mixture.problem, mixture.models[:, SIGMA]
+    if problem.quotas.max() == ANY_NUMBER or not problem.curved.all() or len(sigmas) < 3:
+        return False
+    if len(problem.missing(mixture.models)) or sigmas.max() > SETTINGS.restart_width * np.median(sigmas):
+        return True
+    shares = problem.weights * mixture.noise / (mixture.noise + mixture.totals)
+    return problem.background is None and unevenness(problem.points, shares, problem.box) > 0.0
+
+
+def _search_once(problem: Problem, patches: Patches) -> Mixture:
     empty = Mixture(problem, problem.joined(), float(problem.count))
     found = propose(problem, patches, empty, float(problem.count), empty.totals)
     # Begin strictly, with thin curves only, for a wide one would hide those under it; and with room to spare,
