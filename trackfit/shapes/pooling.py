@@ -4,11 +4,15 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
-from trackfit.shapes.models.shape_geometry import distance_kernel
+from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.search.density import log_peak, span_of
 from trackfit.shapes.search.problem import kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.shape_settings import SETTINGS
+
+END_GRID = np.linspace(-1.0, 1.0, 65)  # the places tried for an end, as shares of the reach
+ERF_SLOPE = 0.85  # (1 + tanh(0.85 x)) / 2 is the Gaussian's integral to within 0.01
+TAIL = np.sqrt(np.pi / 2)  # in sigmas: a model's density runs on past its end as if it were this much longer
 
 
 def is_faint(mixture: Mixture) -> bool:
@@ -39,7 +43,7 @@ def pool_estimates(mixture: Mixture) -> None:
             models[curves, SIGMA] = _pooled(models[curves, SIGMA] * np.exp(variances), variances)
         mixture.update()
     for k in curves.tolist():
-        _place_ends(mixture, k)
+        _place_ends(mixture, k, [problem.prototype(models[j]) for j in curves if j != k])
     mixture.update()
 
 
@@ -54,28 +58,39 @@ def _pooled(values: Floats, variances: Floats) -> Floats:
     return np.exp(mean + (logs - mean) * true_variance / (true_variance + variances))
 
 
-def _place_ends(mixture: Mixture, k: int) -> None:
-    """End a line or an open arc at the outermost points that are more likely within it than past it.
+def _place_ends(mixture: Mixture, k: int, others: list[Prototype]) -> None:
+    """Put each end of a line or an open arc at the median of its posterior.
 
-    The likeliest ends, which the search uses, follow every chance bunch of noise.
+    The likeliest ends, which the search uses, follow every chance bunch of noise. Curves often end where they meet, so
+    the prior favours a place at which another one ends too.
     """
     problem, model, entries = mixture.problem, mixture.models[k], slice(mixture.offsets[k], mixture.offsets[k + 1])
-    geometry, hits = problem.shapes[int(model[KIND])].geometry, mixture.hits[entries]
-    if geometry.has_turns or 0.0 < geometry.period(model) < 1.25 * model[SPAN]:
+    curve, hits, sigma = problem.prototype(model), mixture.hits[entries], model[SIGMA]
+    if curve.shape.geometry.has_turns or 0.0 < curve.shape.geometry.period(model) < 1.25 * model[SPAN]:
         return
-    (squares,), (places,) = distance_kernel(geometry)(model[None], problem.columns.take(hits, axis=1))
-    densities = np.exp(log_peak(model, problem.setups[int(model[KIND])]) - 0.5 * squares / model[SIGMA] ** 2)
-    others = mixture.noise + np.maximum(mixture.totals[hits] - mixture.densities[entries], 0.0)
-    gains = problem.weights[hits] * np.log1p(densities * problem.index.scales[hits] / others)
-    middle, rate = 0.5 * (model[FIRST] + model[LAST]), model[COUNT] / model[SPAN]
-    for end, sign in ((FIRST, -1.0), (LAST, 1.0)):
-        distances = sign * (places - middle)
-        order = np.flatnonzero((distances > 0.0) & (gains > 0.01))
-        order = order[distances[order].argsort()]
-        if len(order):
-            # The probability that the curve ends between each point and the next.
-            logs = gains[order].cumsum() - rate * distances[order]
-            chances = (np.exp(logs - logs.max()) * -np.expm1(-rate * np.diff(distances[order], append=np.inf))).cumsum()
-            model[end] = places[order[chances.searchsorted(0.5 * chances[-1])]]
-    model[SPAN] = span_of(model[LAST] - model[FIRST], model[COUNT], model[SIGMA])
+    distances, places = curve.project(problem.points[hits])
+    densities = np.exp(log_peak(model, problem.setups[int(model[KIND])]) - 0.5 * (distances / sigma) ** 2)
+    rivals = mixture.noise + np.maximum(mixture.totals[hits] - mixture.densities[entries], 0.0)
+    ratios, rate = densities * problem.index.scales[hits] / rivals, model[COUNT] / model[SPAN]
+    reach = min(SETTINGS.end_reach / rate + 3.0 * sigma, 0.4 * model[SPAN])
+    for end, outward in ((FIRST, -1.0), (LAST, 1.0)):
+        shifts = reach * END_GRID
+        within = 0.5 + 0.5 * np.tanh(ERF_SLOPE * (shifts[:, None] - outward * (places - model[end])) / sigma)
+        logs = np.log1p(ratios * within) @ problem.weights[hits] - rate * shifts
+        corners = _corners(curve.at(model[end] + outward * shifts), others, reach)
+        chances = (np.exp(logs - logs.max()) * (1.0 + SETTINGS.corner_odds * model[SPAN] / sigma * corners)).cumsum()
+        model[end] += outward * (np.interp(0.5 * chances[-1], chances, shifts) - TAIL * sigma)
+    model[LAST] = max(model[FIRST], model[LAST])
+    model[SPAN] = span_of(model[LAST] - model[FIRST], model[COUNT], sigma)
     model[COUNT] = rate * model[SPAN]
+
+
+def _corners(positions: Floats, others: list[Prototype], reach: float) -> Floats:
+    """About 1 at the positions where another curve passes close to one of its own ends, and else 0."""
+    closeness = np.zeros(len(positions))
+    for other in others:
+        if np.linalg.norm(other.ends - positions[len(positions) // 2], axis=1).min() < 2.0 * reach:
+            distances, places = other.project(positions)
+            from_end = np.abs(places[:, None] - other.extent).min(axis=1)
+            closeness += np.exp(-0.5 * (2.0 * distances / other.sigma) ** 2 - 2.0 * from_end / reach)
+    return closeness

@@ -85,12 +85,15 @@ class ShapeSettings(NamedTuple):
     count_penalty: float = 0.75  # a move pays this share of a prototype's cost for each one too many or too few
     max_splits: int = 3
     max_moves: int = 12  # of each kind
-    max_restarts: int = 3
+    max_restarts: int = 3  # of a search with given counts
     restart_width: float = 1.4  # a curve of this many times the median sigma calls for one
-    annealing_width: float = 1.4  # at the end, wide curves are refined once more from this many times their sigma
+    loose_width: float = 1.2  # at the end, wide curves are refined once more from this many times their median sigma
+    loose_margin: float = 0.15  # and from extents that are longer by this share at each end
     annealing: tuple[float, ...] = (2.0, 1.4, 1.0)  # the temperatures of a fuzzy fit
     explained_share: float = 0.95  # shapes that hold this share of the points need no random restarts
     certain_share: float = 0.75  # curves whose points are on average this surely their own need no pooled estimates
+    end_reach: float = 8.0  # the last estimate of a faint curve's end may move it by this many spacings of its points
+    corner_odds: float = 1.0  # about half the prior odds that it ends where another curve ends, and not anywhere
 
     # Thick clouds. Larger clusters are quicker and swallow specks whole, but blur tight turns and crossings.
     cluster_radius: float = 6.0  # in rms thicknesses

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
+from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.shape_request import ANY_NUMBER
@@ -33,15 +33,23 @@ def polish(best: Mixture) -> Mixture:
     return best
 
 
-def annealed(mixture: Mixture) -> Mixture:
-    """Widen and thin out all curves, and refine them again. Wide curves that cross can then share their points anew."""
+def loosened(mixture: Mixture) -> Mixture:
+    """Make wide curves longer, wider and all alike, and refine them again, if that lowers the objective.
+
+    Where they overlap, whichever took a stretch first keeps it, and this lets them share their points anew.
+    """
     problem, models = mixture.problem, mixture.models.copy()
     wide = problem.curved[kinds_of(models)] & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
-    if wide.sum() < 3 or problem.sigma:
+    if wide.sum() < 3:
         return mixture
-    models[wide, SIGMA] *= SETTINGS.annealing_width
-    models[wide, COUNT] /= SETTINGS.annealing_width**2
+    margins = SETTINGS.loose_margin * (models[:, LAST] - models[:, FIRST]) * wide
+    models[:, FIRST], models[:, LAST] = models[:, FIRST] - margins, models[:, LAST] + margins
+    models[wide, SIGMA] = problem.sigma or SETTINGS.loose_width * np.median(models[wide, SIGMA])
+    models[wide, COUNT] = models[wide, COUNT].mean()
     trial = Mixture(problem, models, mixture.noise)
+    trial.geometry_only = True
+    trial.refine((POSTERIOR,), 4, 0.05)
+    trial.geometry_only = False
     trial.refine((POSTERIOR,), 3 * SETTINGS.refinement_steps, 0.05)
     return trial if trial.full_objective() < mixture.full_objective() and len(trial.needless()) == 0 else mixture
 

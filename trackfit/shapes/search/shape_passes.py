@@ -7,7 +7,7 @@ from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
 from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.background import unevenness
 from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
-from trackfit.shapes.search.moves import annealed, penalised_objective, polish
+from trackfit.shapes.search.moves import loosened, penalised_objective, polish
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import propose
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
@@ -31,7 +31,7 @@ def search(problem: Problem, patches: Patches) -> Mixture:
         best = min(best, other, crossed, key=penalised_objective)
         if agree:
             break
-    return annealed(best)
+    return loosened(best)
 
 
 def _is_suspect(mixture: Mixture) -> bool:
