@@ -78,7 +78,7 @@ def blob_gain(points: Floats, weights: Floats, box: Box) -> float:
     variances = np.linalg.eigvalsh(offsets.T * weights @ offsets / total)
     widths = np.maximum(variances, variances[-1] / SETTINGS.max_blob_aspect**2) + 1e-300
     gain = total * (box.log_volume - 0.5 * np.sum(np.log(2 * pi * widths) + variances / widths))
-    return float(gain - 0.25 * dimensions * (dimensions + 3) * log(total))
+    return float(gain - 0.25 * dimensions * (dimensions + 3) * log(total) - SETTINGS.blob_cost)
 
 
 class LocalDensity:

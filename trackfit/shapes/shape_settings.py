@@ -26,6 +26,7 @@ class ShapeSettings(NamedTuple):
     stray_distance: float = 0.3  # they are if they lie further from the others than this share of the others' range
     stray_points: int = 50  # plus the square of this over the number of points, since few points leave wide gaps
     halving_cost: float = 1.0  # of a histogram's cell, on top of half the log of its points
+    blob_cost: float = 3.0  # likewise of a blob; with none, small rings with hits inside are taken for blobs
     min_unevenness: float = 12.0  # the gain of a histogram at which the noise counts as uneven
     min_rival_share: float = 0.9  # of the gain of wide curves, which a histogram or a blob must reach to replace them
     min_histogram_points: int = 50
@@ -52,6 +53,7 @@ class ShapeSettings(NamedTuple):
     min_seed_score: float = 2.0
     # Among few points, the best curve of a patch often runs along a bundle of short tracks. These are sought singly.
     max_points_for_short: int = 128
+    few_points_trials: float = 2.0  # and all trials are multiplied by this, since they cost little there
     short_seed_points: int = 12  # the most that such a seed holds
     short_trials_per_pair: float = 0.5  # lines tried for each pair of points: six points are then met seven times
     n_short_bands: int = 20

@@ -28,6 +28,7 @@ from trackfit.shapes.meeting.vertex_likelihood import (
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT
 
 MIN_SEED_GAIN = -8.0  # a pair that does not pay for its vertex is still tried, since a third curve may
+SECOND_VERTEX_COST = 2.5  # few curves have two; without it, a far end that points at a curve often makes one
 ROUNDS = 4  # of gathering members
 
 VERTEX = np.dtype([("position", "f8", 3), ("covariance", "f8", (3, 3)), ("chi2", "f8"), ("ndf", "i8"), ("gain", "f8")])
@@ -99,9 +100,18 @@ def vertex_rows(curves: Curves, intersections: Records, points: Floats) -> Verte
     owners = np.where(shares > 0.0, stretch_offsets.searchsorted(candidates.hits, side="right") - 1, -1)
     vertices, members = np.zeros(np.count_nonzero(chosen), VERTEX), np.zeros(np.count_nonzero(shares), MEMBER)
     n_vertices, n_members = _finish(curves, context, candidates.offsets, owners, positions, vertices, members)
-    order, members = np.argsort(-vertices["gain"][:n_vertices], kind="stable"), members[:n_members]
+    return _ranked(vertices[:n_vertices], members[:n_members])
+
+
+def _ranked(vertices: Records, members: Records) -> VertexRows:
+    """Charge each vertex that shares a curve with a stronger one, and sort those that still gain."""
+    gains, strongest = vertices["gain"][members["vertex"]], np.zeros(members["prototype"].max(initial=0) + 1)
+    np.maximum.at(strongest, members["prototype"], gains)
+    vertices["gain"][members["vertex"][gains < strongest[members["prototype"]]]] -= SECOND_VERTEX_COST
+    order, count = np.argsort(-vertices["gain"], kind="stable"), np.count_nonzero(vertices["gain"] > 0.0)
     members["vertex"] = order.argsort()[members["vertex"]]
-    return VertexRows(vertices[order], members[np.lexsort((members["prototype"], members["vertex"]))])
+    members = members[members["vertex"] < count]
+    return VertexRows(vertices[order[:count]], members[np.lexsort((members["prototype"], members["vertex"]))])
 
 
 @long_kernel
@@ -142,11 +152,9 @@ def _seeds(curves: Curves, context: Context, intersections: Records) -> tuple[Fl
     """
     n_curves, pair, count = len(curves.models), np.empty(2, np.int64), 0
     n_ends = 2 * n_curves * n_curves
-    seeds, losses = (
-        np.empty((n_ends + len(intersections), 7), np.float64),
-        np.empty(n_ends + len(intersections), np.float64),
-    )
-    for trial in range(len(seeds)):
+    n_trials = n_ends + len(intersections)
+    seeds, losses = np.empty((n_trials, 7), np.float64), np.empty(n_trials, np.float64)
+    for trial in range(n_trials):
         if trial < n_ends:
             pair[0], pair[1] = trial // (2 * n_curves), trial // 2 % n_curves
             start = point_at(curves, pair[0], extent_of(curves, pair[0])[trial % 2])
@@ -158,18 +166,12 @@ def _seeds(curves: Curves, context: Context, intersections: Records) -> tuple[Fl
             continue
         place = fit_place(curves, context, pair, start)
         if place.chi2 < inf:
-            one, other = (
-                membership(curves, context, pair[0], place, True),
-                membership(curves, context, pair[1], place, True),
-            )
+            one = membership(curves, context, pair[0], place, True)
+            other = membership(curves, context, pair[1], place, True)
             losses[count] = vertex_cost(curves, context, place) - one.gain - other.gain
             store(seeds[count], place.position)
-            seeds[count, 3], seeds[count, 4], seeds[count, 5], seeds[count, 6] = (
-                pair[0],
-                pair[1],
-                one.stretch,
-                other.stretch,
-            )
+            seeds[count, 3], seeds[count, 4] = pair[0], pair[1]
+            seeds[count, 5], seeds[count, 6] = one.stretch, other.stretch
             count += losses[count] < -MIN_SEED_GAIN
     return seeds, losses, count
 
@@ -242,13 +244,8 @@ def _finish(
             vertex.chi2, vertex.ndf = place.chi2, size * (curves.dimensions - 1) - curves.dimensions
             for k in members[:size]:
                 member, row = membership(curves, context, k, place, True), rows[n_rows]
-                row.vertex, row.prototype, row.chi2, row.gap, row.ends = (
-                    n_vertices,
-                    k,
-                    member.chi2,
-                    member.gap,
-                    member.ends,
-                )
+                row.vertex, row.prototype = n_vertices, k
+                row.chi2, row.gap, row.ends = member.chi2, member.gap, member.ends
                 n_rows += 1
             n_vertices += 1
     return n_vertices, n_rows

@@ -42,6 +42,7 @@ def propose(
 def sample_seeds(problem: Problem, kind: int, patches: Patches, trials: float) -> Floats:
     shape = problem.shapes[kind]
     boost = max(SETTINGS.small_cloud / problem.count, 1.0)
+    boost *= SETTINGS.few_points_trials if problem.count <= SETTINGS.max_points_for_short else 1.0
     trials *= SETTINGS.trials_per_point * SETTINGS.trials_factor ** (shape.sample_size - 2) * boost
     arguments = problem.setups[kind], shape.sample_size, trials, problem.stream
     seeds, scores = seed_kernel(shape.geometry)(problem.columns, patches, *arguments)
