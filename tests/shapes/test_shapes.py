@@ -35,6 +35,11 @@ def test_two_circles_and_six_lines(noise):
     assert right >= 39
 
 
+def test_wide_shapes_that_overlap_are_told_apart():
+    cases = [scenes.circles_and_lines(seed, 0.01) for seed in range(60)]
+    assert sum(scenes.is_right(tf.fit(case[0], {"circle": 2, "line": 6}), *case, 0.01) for case in cases) >= 52
+
+
 @pytest.mark.parametrize(("dimensions", "count"), [(2, 10), (3, 4)])
 def test_a_mixture_in_noise_with_counts_found(dimensions, count):
     right = 0

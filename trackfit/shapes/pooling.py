@@ -27,7 +27,7 @@ def _information(mixture: Mixture) -> tuple[Ints, Floats]:
     curves = np.flatnonzero(mixture.problem.curved[kinds_of(models)] & (models[:, REDUNDANT] == 0.0))
     shares = mixture.memberships(POSTERIOR)
     weights = mixture.problem.weights[mixture.hits]
-    return curves, np.bincount(mixture.owners, weights * shares**2, len(models))[curves] + 1e-3
+    return curves, np.bincount(mixture.owners, weights * shares**2, len(models)).astype(float)[curves] + 1e-3
 
 
 def pool_estimates(mixture: Mixture) -> None:

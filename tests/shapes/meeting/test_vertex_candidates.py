@@ -62,6 +62,12 @@ def test_a_track_between_two_vertices_belongs_to_both():
     assert len(set(vertices[0].members) & set(vertices[1].members)) == 1
 
 
+def test_far_ends_that_only_point_at_each_other_make_no_second_vertex():
+    prongs = [line((0, 0), end)[1:] for end in ((300, 0), (-200, 200), (-100, -280))]
+    (vertex,) = fitted(np.random.default_rng(3), [*prongs, line((340, 40), (340, 400))], "line").vertices
+    assert len(vertex.members) == 3
+
+
 def test_helices_and_a_spiral_lead_back_to_their_origin():
     angles = np.linspace(0.4, 11, 200)
     coil = np.c_[80 * np.sin(angles), 80 * (1 - np.cos(angles)), 25 * angles]
