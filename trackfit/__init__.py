@@ -50,6 +50,8 @@ _HOMES = {
     "load_detector": "io.detector_input",
     "Reconstruction": "api.result",
     "reconstruct": "api.reconstructing",
+    "calibrate": "api.calibration",
+    "Calibration": "api.calibration",
     "describe": "api.describing",
     "fit_tracks": "api.reconstructing",
     "simulate": "api.simulating",

@@ -46,6 +46,7 @@ def reconstruct(
     membership: str = "hard",
     labels: Any = None,
     vertices: bool = True,
+    calibrate: bool = False,
     keep: str | Sequence[str] = (),
     workers: int | None = None,
 ) -> Reconstruction:
@@ -58,12 +59,13 @@ def reconstruct(
     membership: "hard", or "fuzzy" for each hit's weight in each track (`memberships`) and a fit that uses them.
     labels: each hit's track_id (-1 for noise), to skip the search and fit these groups.
     vertices: False for tracks alone, with no vertices, V0s, kinks or impact parameters, and none of their cost.
+    calibrate: first fit the detector's alignment and response to these hits. The result's `detector` is the new one.
     keep: other columns to carry into the result's `hits`, beside those that `read_hits` kept.
     workers: the number of threads; all cores by default. The result does not depend on it.
 
     An event that cannot be reconstructed keeps its place, with the reason in `events.problem`.
     """
-    return _run(hits, detector, field, sigma, membership, labels, workers, vertices, keep)
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices, keep, calibrate)
 
 
 def fit_tracks(
@@ -97,6 +99,7 @@ def reconstruct_files(
     sigma: float | None = None,
     membership: str = "hard",
     vertices: bool = True,
+    calibrate: bool = False,
     tree: str | None = None,
     columns: Choices | None = None,
     units: str | None = None,
@@ -119,7 +122,7 @@ def reconstruct_files(
     client: a dask.distributed Client or a scheduler's address. Its workers read their chunks from the same paths.
     progress: show a bar, if standard error is a terminal.
 
-    The other arguments are those of `iterate` and `reconstruct`. With no detector, one is inferred from the first
+    The other arguments are those of `iterate` and `reconstruct`. A detector is inferred or calibrated on the first
     100,000 hits and used for all. An event may have up to 5,000,000 hits.
     """
     as_choice("membership", membership, MEMBERSHIPS)
@@ -135,6 +138,8 @@ def reconstruct_files(
             summary.notes.append(f'{name} has no column "z", so its hits were put at z = 0.')
         if described is None:
             described = _inferred_detector(job.first_hits(), field, sigma, is_grouped=False)
+        if calibrate:
+            described = _calibrated(job.first_hits(), described, sigma)
         if any("t" in catalogue.source.found for catalogue in job.catalogues):
             described = with_time_resolution(with_sigma(job.first_hits(), sigma), described)
         job.run(Reconstructor(described, detector is None, sigma, membership, vertices), summary, progress)
@@ -151,6 +156,7 @@ def _run(
     workers: int | None,
     vertices: bool,
     keep: str | Sequence[str] = (),
+    calibrate: bool = False,
 ) -> Reconstruction:
     as_choice("membership", membership, MEMBERSHIPS)
     hits = read_hits(hits, keep=keep) if isinstance(hits, str | PathLike) and labels is None else hits
@@ -165,6 +171,8 @@ def _run(
         described = _inferred_detector(given, field, sigma, is_grouped=labels is not None)
     else:
         described = with_field(detector, field)
+    if calibrate:
+        described = _calibrated(given, described, sigma)
     if "t" in given:
         places = None if labels is None else Groups(table).places
         described = with_time_resolution(with_sigma(given, sigma), described, places)
@@ -178,6 +186,12 @@ def _run(
     result = Reconstruction(tables, reconstructor.meta, with_kept)
     result.detector = described
     return result
+
+
+def _calibrated(hits: Table, detector: Detector, sigma: float | None) -> Detector:
+    from trackfit.api.calibration import calibrate  # scipy's sparse matrices take long to import
+
+    return calibrate(with_sigma(without_kept(hits), sigma), detector).detector
 
 
 def _inferred_detector(hits: Table, field: FieldLike | None, sigma: float | None, is_grouped: bool) -> Detector:

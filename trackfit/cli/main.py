@@ -15,7 +15,18 @@ from trackfit import __version__
 from trackfit.core.cores import available_cores
 from trackfit.core.errors import TrackfitError
 
-COMMANDS = ["demo", "reconstruct", "fit", "simulate", "evaluate", "show", "describe", "detectors", "compile"]
+COMMANDS = [
+    "demo",
+    "reconstruct",
+    "fit",
+    "simulate",
+    "evaluate",
+    "show",
+    "calibrate",
+    "describe",
+    "detectors",
+    "compile",
+]
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     physics.add_argument("--sigma", type=float, metavar="MM", help="the error of every hit")
     physics.add_argument("--membership", choices=["hard", "fuzzy"], default="hard", help="default: hard")
     physics.add_argument("--no-vertices", dest="vertices", action="store_false", help="tracks alone")
+    physics.add_argument("--calibrate", action="store_true", help="first fit the detector to the first events")
     add_job_arguments(parser, add_input_arguments(parser))
 
 
@@ -107,6 +108,8 @@ def event_range(text: str) -> slice:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.reconstructing import reconstruct_files
 
-    physics = {name: getattr(arguments, name) for name in ("detector", "field", "sigma", "membership", "vertices")}
+    physics = {
+        name: getattr(arguments, name) for name in ("detector", "field", "sigma", "membership", "vertices", "calibrate")
+    }
     options = physics | job_options(arguments) | input_options(arguments)
     run_job(lambda: reconstruct_files(arguments.hits, **options), arguments.quiet)

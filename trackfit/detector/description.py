@@ -110,11 +110,9 @@ class Detector(Section):
 
         The numbers are the `layer_ids` if each such layer has one of its own, and else count from 0 through the file.
         """
-        layers, places = self.geometry.layers, list[int]()
-        for index, group in enumerate(self.layer_groups):
-            ranks = np.argsort(np.argsort(group.levels, kind="stable"))
-            places += np.flatnonzero(layers.group == index)[ranks].tolist() if group.resolution else []
-        ids = layers.layer_id[places].tolist()
+        groups = [index for index, group in enumerate(self.layer_groups) if group.resolution]
+        places = [place for index in groups for place in self.places_in_group(index)]
+        ids = self.geometry.layers.layer_id[places].tolist()
         has_ids = NO_ID not in ids and len(set(ids)) == len(ids)
         return dict(zip(ids if has_ids else range(len(places)), places, strict=True))
 
@@ -154,6 +152,11 @@ class Detector(Section):
                 if place not in held
             ]
         )
+
+    def places_in_group(self, index: int) -> list[int]:
+        """The places in the geometry of a group's layers, in the order in which it lists them."""
+        ranks = np.argsort(np.argsort(self.layer_groups[index].levels, kind="stable"))
+        return np.flatnonzero(self.geometry.layers.group == index)[ranks].tolist()
 
     def places_of(self, numbers: Iterable[int]) -> list[int]:
         """The places in the geometry of the layers with these numbers."""

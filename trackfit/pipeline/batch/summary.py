@@ -75,7 +75,7 @@ class ShapeSummary(RunSummary):
 
 
 @contextmanager
-def progress_bar(total: int, unit: str, wanted: bool) -> Iterator[Callable[[int], Any]]:
+def progress_bar(total: int | None, unit: str, wanted: bool) -> Iterator[Callable[[int], Any]]:
     """A function to call with each step done. The bar shows only on a terminal."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda done: None

@@ -1,0 +1,98 @@
+"""Find tracks and fit constants in turn, from errors as wide as the misalignment down to the layers' own.
+
+The search starts with the blur, an error added to every hit, that gives the lowest objective. The fit then tells how
+wide the errors still are. The first rounds run on few events, and the last on as many as the constants need.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.calibration.constants import Constants, Freedom
+from trackfit.calibration.constants_fit import Fitted, fit_constants
+from trackfit.calibration.sample import Found, find, first_events
+from trackfit.core.arrays import Bools, Floats
+from trackfit.core.table import Table
+from trackfit.detector.description import Detector
+
+FIRST_HITS, MAX_FIRST_HITS = 300, 20_000  # for each layer, and in all
+WANTED_HITS, MAX_WANTED_HITS = 2500, 150_000  # on tracks; they give resolutions to 2%, and shifts to 3% of those
+MIN_TRACKS = 8
+BLUR_STEP, WIDEST_BLUR = 3.0, 10.0  # a factor, and mm
+MAX_ROUNDS = 8  # on one sample
+LOST_SHARE, MIN_LOST_HITS = 0.5, 30  # a layer is lost if the share of its hits on tracks is this much of the usual one
+STABLE = 0.2  # by which chi2 per degree of freedom may differ from 1 with the constants that found the tracks
+ALIKE = 1.5  # a search is planned again if the material or the beam's variances change by this factor
+
+
+class Annealed(NamedTuple):
+    fitted: Fitted
+    found: Found  # the tracks of the last round
+
+
+def hits_wanted(table: Table, detector: Detector) -> int:
+    return (
+        MAX_WANTED_HITS if "module_id" in table else min(WANTED_HITS * len(detector.numbered_layers), MAX_WANTED_HITS)
+    )
+
+
+def anneal(table: Table, given: Detector, freedom: Freedom, advance: Callable[[int], object]) -> Annealed | None:
+    """None if the events hold too few tracks. `advance` is told of each round."""
+    constants, guide, result = Constants.of(given), Constants.of(given), None
+    size, wanted = min(FIRST_HITS * len(given.numbered_layers), MAX_FIRST_HITS), hits_wanted(table, given)
+    untried = given.geometry.layers.is_sensitive.copy()
+    while True:
+        sample = first_events(table, size)
+        is_last = len(sample) == len(table) or (result is not None and size >= wanted)
+        for _ in range(MAX_ROUNDS):
+            guide = guide if _are_alike(constants, guide) else constants
+            found = find(sample, constants.detector, guide.detector, np.zeros(len(untried)))
+            suspects = given.geometry.layers.is_sensitive if result is None else _lost_layers(found) & untried
+            found = best_blurred(found, guide.detector, suspects)
+            untried &= ~suspects | (found.blur > 0.0) | (result is None)
+            if len(found.chosen) < MIN_TRACKS:
+                break
+            result = Annealed(fit_constants(constants, found, freedom, is_last and "module_id" in table), found)
+            constants = result.fitted.constants
+            advance(1)
+            if _is_stable(result.fitted, found) and not (_lost_layers(found) & untried).any():
+                break
+        if is_last:
+            return result
+        share = found.on_tracks.sum() / sample.offsets[-1]
+        size = 8 * size if result is None else max(int(wanted / max(share, 0.01)), wanted)
+
+
+def best_blurred(sharp: Found, guide: Detector, suspects: Bools) -> Found:
+    """The search with the blur on these layers that gives the lowest objective."""
+    best, layers = sharp, sharp.detector.geometry.layers
+    blur = BLUR_STEP * np.minimum(layers.sigma_u, layers.sigma_v)[suspects].min(initial=np.inf)
+    while blur < max(WIDEST_BLUR * np.sqrt(BLUR_STEP), 10.0 * layers.sigma_u.max()):
+        found = find(sharp.table, sharp.detector, guide, blur * suspects)
+        if found.objective < best.objective:
+            best = found
+        elif best.on_tracks[suspects].sum() > LOST_SHARE * best.counts()[suspects].sum():
+            break
+        blur *= BLUR_STEP
+    return best
+
+
+def _lost_layers(found: Found) -> Bools:
+    counts = found.counts()
+    shares = found.on_tracks / np.maximum(counts, 1)
+    is_judged = counts >= MIN_LOST_HITS
+    return is_judged & (shares < LOST_SHARE * np.percentile(shares[is_judged], 75) if is_judged.any() else False)
+
+
+def _is_stable(fitted: Fitted, found: Found) -> bool:
+    """Whether another search would find much the same tracks."""
+    return not found.blur.any() and abs(fitted.misfit - 1.0) < STABLE
+
+
+def _are_alike(one: Constants, other: Constants) -> bool:
+    def ratios(constants: Constants) -> Floats:
+        return np.log(np.append(constants.variances[:, 2] + 1e-4, constants.beam[1] + 0.05**2))
+
+    apart = np.abs(one.beam[0] - other.beam[0]) > 0.5 * np.sqrt(one.beam[1] + 0.05**2)
+    return bool(np.all(np.abs(ratios(one) - ratios(other)) < np.log(ALIKE)) and not apart.any())

@@ -1,0 +1,153 @@
+"""The tracks' own parameters and their kinks are integrated out, which leaves one weight matrix for each track.
+
+With the readings' covariance V, from resolutions and scattering, and their derivatives A by the track's parameters,
+
+    W = V⁻¹ - V⁻¹ A (Aᵀ V⁻¹ A)⁻¹ Aᵀ V⁻¹,  and  chi2 = rᵀ W r  for residuals r from any nearby path.
+
+Tracks with equally many readings form a batch, so that numpy takes them at once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from trackfit.calibration.fitting.readings import dots
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of, spans
+from trackfit.detector.layers import CYLINDER
+from trackfit.detector.surfaces import normals_at
+from trackfit.propagation.material_effects import GRAZING
+from trackfit.propagation.navigation import NO_LAYER
+
+Sparse = Any
+# Offsets, slopes and q/p are taken to be known this well, which matters only where no hit measures them.
+TRACK_PRIOR = np.diag(np.array([1e3, 1e3, 1.0, 1.0, 1e2]) ** -2)
+UNCONSTRAINED = 1e5  # mm²: the variance of a reading that takes no part, and only gets its residual
+TAIL_SIGMAS = 3.0  # a track counts for less if its chi2 is this far out
+
+
+class Batch(NamedTuple):
+    """Arrays have a row for each track. Each scatterer has two kinks, and spare kinks have no variance."""
+
+    readings: Ints  # tracks x readings: their places
+    by_track: Floats  # tracks x readings x 5
+    by_kink: Floats  # tracks x readings x kinks
+    kink_layers: Ints
+    kink_shares: Floats  # their variances for each radiation length
+
+
+class Weights(NamedTuple):
+    """What is left of the tracks of each batch."""
+
+    matrices: list[Floats]  # W
+    ndfs: list[Floats]
+
+
+def batches_of(layers: Records, nodes: Records, readings: Records) -> tuple[Records, list[Batch]]:
+    """The readings in the order of their batches, and those."""
+    tracks = nodes["track"][readings["node"]]
+    sizes = np.bincount(tracks)
+    readings = readings.take(np.argsort(sizes[tracks], kind="stable"))
+    at, gradient = readings["node"], readings["gradient"]
+    u, jacobian, paths = nodes["u"][at], nodes["jacobian"][at, :2], nodes["path"][at]
+    v = np.cross(nodes["direction"][at], u)
+    by_track = dots(gradient, u)[:, None] * jacobian[:, 0] + dots(gradient, v)[:, None] * jacobian[:, 1]
+
+    scatterers, kink_paths, effects = _scatterers(layers, nodes, at)
+    counts = np.bincount(nodes["track"][scatterers], minlength=len(sizes))
+    firsts, batches, done = offsets_of(counts), [], 0
+    for size in np.unique(sizes):
+        own = np.flatnonzero(sizes == size)
+        rows, done = done + np.arange(len(own) * size).reshape(-1, size), done + len(own) * size
+        ranks = np.arange(counts[own].max())
+        is_real = ranks < counts[own, None]
+        kinks = np.where(is_real, firsts[own, None] + ranks, 0)
+        is_later = paths[rows][:, :, None] > kink_paths[kinks].repeat(2, axis=1)[:, None, :]
+        by_kink = is_later * (by_track[rows] @ effects[kinks].reshape(len(own), -1, 5).transpose(0, 2, 1))
+        kink_layers, shares = (nodes[name][scatterers[kinks]] for name in ("layer", "scattering"))
+        shares = (shares * is_real).repeat(2, axis=1)
+        batches.append(Batch(rows, by_track[rows], by_kink, kink_layers.repeat(2, axis=1), shares))
+    return readings, batches
+
+
+def _scatterers(layers: Records, nodes: Records, read: Ints) -> tuple[Ints, Floats, Floats]:
+    """The nodes between a track's first and last readings, the paths to their material, and what their two kinks do.
+
+    A kink has the same effect on all that follows as a certain change of the track's starting parameters.
+    """
+    tracks, first, last = nodes["track"], np.full(nodes["track"][-1] + 1, len(nodes)), np.zeros(len(nodes), np.int64)
+    np.minimum.at(first, tracks[read], read)
+    np.maximum.at(last, tracks[read], read)
+    places = spans(first + 1, np.maximum(last[: len(first)] - first - 1, 0))
+    places = places[nodes["layer"][places] != NO_LAYER]
+    index, position = nodes["layer"][places], nodes["position"][places]
+    levers = np.zeros(len(places))
+    if np.isfinite(layers.support_height).any():
+        normals = normals_at(layers, index, position)
+        heights = (
+            dots(position - layers.center[index], normals) - np.where(layers.kind == CYLINDER, layers.level, 0.0)[index]
+        )
+        climb = dots(normals, nodes["direction"][places])
+        levers = np.nan_to_num(layers.support_height[index] - heights) * climb / np.maximum(climb**2, GRAZING**2)
+    kinks = np.eye(5)[:, 2:4] - levers[:, None, None] * np.eye(5)[:, :2]
+    return places, nodes["path"][places] + levers, np.linalg.solve(nodes["jacobian"][places], kinks).transpose(0, 2, 1)
+
+
+def weights_of(batches: list[Batch], variances: Floats, radiation_lengths: Floats) -> Weights:
+    """For these variances of the readings, and this material in each layer."""
+    weights = Weights([], [])
+    for rows, by_track, by_kink, kink_layers, kink_shares in batches:
+        scaled = by_kink * (kink_shares * radiation_lengths[kink_layers])[:, None, :]
+        covariance, diagonal = scaled @ by_kink.transpose(0, 2, 1), np.arange(rows.shape[1])
+        covariance[:, diagonal, diagonal] += variances[rows]
+        inverse: Any = np.linalg.inv(covariance)
+        weighted = inverse @ by_track
+        track_covariance = np.linalg.inv(by_track.transpose(0, 2, 1) @ weighted + TRACK_PRIOR)
+        inverse -= weighted @ track_covariance @ weighted.transpose(0, 2, 1)
+        weights.matrices.append(inverse)
+        unused = np.einsum("nii,ni->n", inverse, variances[rows] * (variances[rows] >= UNCONSTRAINED))
+        weights.ndfs.append(np.einsum("nij,nij->n", inverse, covariance) - unused)
+    return weights
+
+
+def weighted(batches: list[Batch], weights: Weights, residuals: Floats) -> Floats:
+    """W r for all readings."""
+    products = (np.einsum("nij,nj->ni", w, residuals[b.readings]) for b, w in zip(batches, weights[0], strict=True))
+    return np.concatenate([product.ravel() for product in products])
+
+
+def diagonal_of(weights: Weights) -> Floats:
+    """One over this is the variance of a reading's unbiased residual, which is W r over this."""
+    return np.concatenate([np.einsum("nii->ni", matrix).ravel() for matrix in weights.matrices])
+
+
+def track_chi2s(batches: list[Batch], weights: Weights, residuals: Floats) -> list[Floats]:
+    products = residuals * weighted(batches, weights, residuals)
+    return [products[batch.readings].sum(axis=1) for batch in batches]
+
+
+def trust_in(chi2s: list[Floats], ndfs: list[Floats]) -> list[Floats]:
+    """How much each track counts: 1, but less in the tail of chi2, where wrong hits and hard scatters lie."""
+    chi2, ndf = np.concatenate(chi2s), np.maximum(np.concatenate(ndfs), 0.5)
+    median, tail = (ndf * (1 - 2 / (9 * ndf) + z * np.sqrt(2 / (9 * ndf))) ** 3 for z in (0.0, TAIL_SIGMAS))
+    limit = tail * max(np.median(chi2 / median), 1.0)  # if all tracks fit badly, none is to blame
+    return np.split((limit / np.maximum(chi2, limit)) ** 2, np.cumsum([len(part) for part in chi2s])[:-1])
+
+
+def block_diagonal(blocks: list[Floats]) -> Sparse:
+    """The sparse matrix with these stacks of square blocks along its diagonal."""
+    sizes = np.concatenate([np.full(stack.shape[0] * stack.shape[1], stack.shape[1]) for stack in blocks])
+    columns, done = [], 0
+    for count, size, _ in (stack.shape for stack in blocks):
+        places = np.arange(done, done := done + count * size, dtype=np.int32).reshape(count, 1, size)
+        columns.append(np.broadcast_to(places, (count, size, size)).ravel())
+    values = np.concatenate([stack.ravel() for stack in blocks])
+    return sparse.csr_array((values, np.concatenate(columns), offsets_of(sizes).astype(np.int32)), (done, done))
+
+
+def in_columns(values: Floats, groups: Ints, n_groups: int) -> Sparse:
+    """The sparse matrix that has each row's values in the columns of that row's group."""
+    count, width = values.shape
+    columns = (width * groups[:, None] + np.arange(width)).ravel().astype(np.int32)
+    starts = np.arange(0, width * count + 1, width, dtype=np.int32)
+    return sparse.csr_array((values.ravel(), columns, starts), (count, width * n_groups))
