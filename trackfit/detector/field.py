@@ -19,6 +19,7 @@ GRID = np.dtype(
         ("uniform", "f8", 3),
         ("peak", "f8"),  # the largest strength anywhere; 0 means that momenta are not measured
         ("longest_step", "f8"),  # over which the field may be taken as uniform
+        ("tolerance", "f8"),  # T; a step through a map may miss small shares of this
         ("is_map", "?"),
         ("is_cylindrical", "?"),
         ("low", "f8", 3),
@@ -90,6 +91,7 @@ def _tabulate(columns: dict[str, tuple[float, ...]], grid: Record) -> Records:
     grid.inverse_spacing = [(len(tick) - 1) / (np.ptp(tick) or 1.0) for tick in ticks]
     grid.stride = np.array([shape[1] * shape[2], shape[2], 1]) * (shape > 1)
     grid.peak, grid.longest_step = np.linalg.norm(points.vector, axis=1).max(), 1.0 / grid.inverse_spacing.max()
+    grid.tolerance = grid.peak
     return points
 
 

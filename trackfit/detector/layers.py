@@ -137,6 +137,8 @@ class LayerGroup(Section):
         rows.is_sensitive = self.resolution is not None
         (rows.sigma_u, rows.sigma_v), rows.tilt = self.resolution or (0.0, 0.0), self.tilt
         rows.sigma_time = self.time_resolution or 0.0
+        if self.readout:  # the one resolution holds across the strips, whatever their angle
+            rows.sigma_v = rows.sigma_u
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
         rows.thickness = self.thickness + self.support
         rows.support_height = self.support_height if self.support else np.nan

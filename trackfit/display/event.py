@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
-from trackfit.core.arrays import Floats
+from trackfit.core.arrays import Bools, Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.units import NOISE
 from trackfit.display.outline import AXES, active_surfaces, best_views, magnet_span, main_axis, outline
@@ -19,6 +19,7 @@ VIEWS = [*map("".join, permutations(AXES, 2)), "zr", "rz", "3d"]
 VERTEX_MARKERS = {"primary": "*", "secondary": "D", "v0": "^", "candidate": "*", "intersection": "o"}
 VERTEX_NAMES = {"v0": "V0 vertex", "candidate": "vertex candidate", "intersection": "intersection"}
 PANEL_INCHES = 5.2
+END_ON = 0.15  # a strip or a wire is a dot in a view that shows less than this share of its length
 MAX_STRETCH = 3.0  # a picture that would be more oblong than this is not drawn to scale
 
 
@@ -83,20 +84,35 @@ def _draw(scene: Scene, view: str, ax: Any, has_legend: bool = True) -> None:
     else:
         _add_lines(ax, paths, colors=colours, linewidths=0.9 * crowding, alpha=0.8, zorder=3)
     dots = {"linestyle": "none", "marker": "o", "markeredgewidth": 0, "markersize": 3.4 * crowding**0.7}
-    is_noise = scene.labels == NOISE
+    is_dot = _draw_strips(scene, letters, ax, 0.7 * crowding)
+    is_noise, on_track = is_dot & (scene.labels == NOISE), is_dot & (scene.labels != NOISE)
     if is_noise.any():
         ax.plot(*hits[is_noise].T, color=NOISE_COLOUR, zorder=2, label="noise" if scene.lines else None, **dots)
     for place, colour in enumerate(PALETTE):  # one call for each colour is many times faster than a colour for each hit
-        ax.plot(*hits[~is_noise & (scene.labels % len(PALETTE) == place)].T, color=colour, zorder=4, **dots)
+        ax.plot(*hits[on_track & (scene.labels % len(PALETTE) == place)].T, color=colour, zorder=4, **dots)
     for kind, positions in scene.vertices.items():
         marker, size = VERTEX_MARKERS.get(kind, "s"), (11 if kind in ("primary", "candidate") else 6) * crowding**0.4
         style = {"color": "black", "markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": size}
         name = VERTEX_NAMES.get(kind, f"{kind} vertex")
         ax.plot(*projected(positions, letters).T, marker, zorder=5, label=name, **style)
 
-    _frame(ax, letters, np.concatenate([*shown, *(path[:1] for path in paths)]))
+    _frame(ax, letters, np.concatenate([*shown, *(path[:1] for path in paths if np.isfinite(path).all())]))
     if has_legend and ax.get_legend_handles_labels()[0]:
         ax.legend(loc="upper left", fontsize="small", handletextpad=0.1, borderpad=0.3)
+
+
+def _draw_strips(scene: Scene, letters: str, ax: Any, width: float) -> Bools:
+    """Draw strips and wires as lines. Returns the hits that are dots instead: points, and lines seen end-on."""
+    if scene.spans is None:
+        return np.ones(len(scene.hits), bool)
+    seen = np.linalg.norm(
+        projected(scene.hits + scene.spans, letters) - projected(scene.hits - scene.spans, letters), axis=1
+    )
+    is_line = seen > END_ON * 2.0 * np.linalg.norm(scene.spans, axis=1)
+    colours = np.where(scene.labels == NOISE, NOISE_COLOUR, colours_of(scene.labels))[is_line]
+    segments = [projected(segment, letters) for segment in scene.segments(is_line, 9)]  # r bends a straight line
+    _add_lines(ax, segments, colors=colours, linewidths=width, alpha=0.45, zorder=2)
+    return ~is_line
 
 
 def _draw_detector(scene: Scene, view: str, letters: str, ax: Any) -> list[Floats]:

@@ -86,4 +86,7 @@ def _hit_traces(scene: Scene) -> list[dict[str, Any]]:
                 "showlegend": all(trace["name"] != name for trace in traces),
             }
             traces.append(_trace(name, scene.hits[rows], **style))
+        if len(strips := scene.segments(rows)):
+            style = {"mode": "lines", "line": {"color": colour, "width": 1.5}, "opacity": 0.5, "hoverinfo": "skip"}
+            traces.append(_trace(name, _joined(list(strips)), legendgroup=name, showlegend=False, **style))
     return traces

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints
+from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.errors import TrackfitError
+from trackfit.core.maths.vectors import ALMOST_ZERO
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.display.summaries import counted
 from trackfit.display.track_lines import trace, trace_spirals
+from trackfit.tracking.line_columns import DIRECTION, has_lines, locate_lines
 
 # Bright, distinct and none grey. Ids take them in turn.
 PALETTE = np.array(
@@ -37,6 +39,14 @@ class Scene:
     lines: list[Line] = field(default_factory=list)
     vertices: dict[str, Floats] = field(default_factory=dict)  # by kind
     plane: str | None = None  # of flat hits, such as "xy": their only view
+    spans: Floats | None = None  # from the centre of each hit's strip or wire to its end; zero for a point
+
+    def segments(self, rows: Bools, points: int = 2) -> Floats:
+        """The strips and wires among these hits: lines x points x 3."""
+        if self.spans is None:
+            return np.zeros((0, points, 3))
+        rows = rows & self.spans.any(axis=1)
+        return self.hits[rows, None] + np.linspace(-1.0, 1.0, points)[:, None] * self.spans[rows, None]
 
 
 def colours_of(labels: Any) -> Any:
@@ -60,7 +70,14 @@ def bare_scene(hits: Table, detector: Detector | None, event: int | None) -> Sce
     """Hits that belong to nothing yet."""
     hits = one_event(hits, event)
     title = f"Event {hits.events[0]}: {counted(len(hits['x']), 'hit')}"
-    return Scene(title, detector, _vectors(hits, *"xyz"), hits["hit_id"], np.full(len(hits["x"]), NOISE))
+    positions, spans = _vectors(hits, *"xyz"), None
+    if detector and has_lines(hits, detector) and (lines := locate_lines(hits, detector)[1]) is not None:
+        positions, spans = lines["center"], lines["direction"] * lines["half_length"][:, None]
+    elif all(name in hits for name in (*DIRECTION, "half_length")):
+        directions = _vectors(hits, *DIRECTION)
+        sizes = np.maximum(np.linalg.norm(directions, axis=1), ALMOST_ZERO)
+        spans = np.nan_to_num(directions * (hits["half_length"] / sizes)[:, None])
+    return Scene(title, detector, positions, hits["hit_id"], np.full(len(positions), NOISE), spans=spans)
 
 
 def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detector, event: int | None) -> Scene:
@@ -75,7 +92,7 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
         scene = bare_scene(hits, detector, event)
         scene = replace(scene, labels=_labels_of(scene.hit_ids, labels))
 
-    paths = trace(detector.geometry.field, tracks["position"], tracks["direction"], tracks["qop"], tracks["last_hit"])
+    paths = _fitted_paths(tracks, detector)
     if detector.gas:
         spirals = trace_spirals(tracks, detector)
         paths = [spirals.get(row, path) for row, path in enumerate(paths)]
@@ -87,6 +104,17 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
     return replace(scene, title=f"{scene.title}, {counted(len(lines), 'track')}", lines=lines, vertices=vertices)
 
 
+def _fitted_paths(tracks: Table, detector: Detector) -> list[Floats]:
+    """A coordinate that was not measured is NaN along the path too, so the track shows only in the views without it."""
+    starts, directions, ends = (np.nan_to_num(tracks[name]) for name in ("position", "direction", "last_hit"))
+    momenta = np.linalg.norm(np.nan_to_num(_vectors(tracks, "px", "py", "pz")), axis=1)
+    qops = np.where(np.isnan(tracks["qop"]), tracks["charge"] / np.maximum(momenta, ALMOST_ZERO), tracks["qop"])
+    paths = trace(
+        detector.geometry.field, starts, directions, qops, np.where(directions.any(axis=1)[:, None], ends, starts)
+    )
+    return [path + 0.0 * start for path, start in zip(paths, tracks["position"], strict=True)]
+
+
 def _labels_of(hit_ids: Ints, labels: Table) -> Ints:
     found, given = np.argsort(labels["hit_id"], kind="stable"), np.argsort(hit_ids, kind="stable")
     if not np.array_equal(labels["hit_id"][found], hit_ids[given]):
@@ -96,7 +124,8 @@ def _labels_of(hit_ids: Ints, labels: Table) -> Ints:
 
 def _track_caption(tracks: Table, row: int) -> str:
     pt = np.hypot(tracks["px"][row], tracks["py"][row])
-    momentum = f"charge {tracks['charge'][row]:+d}, pT {pt:.3g} GeV, " if tracks["charge"][row] else ""
+    momentum = f"charge {tracks['charge'][row]:+d}, " if tracks["charge"][row] else ""
+    momentum += f"pT {pt:.3g} GeV, " if tracks["charge"][row] and np.isfinite(pt) else ""
     quality = f"{tracks['n_hits'][row]} hits, chi2/ndf {tracks['chi2'][row]:.1f}/{tracks['ndf'][row]:.0f}"
     return f"track {tracks['track_id'][row]}: {momentum}{quality}"
 
@@ -124,4 +153,5 @@ def true_scene(tables: dict[str, Table], detector: Detector, event: int | None) 
     decays = np.unique(origins[seen][particles["primary"][seen] == 0], axis=0)
     vertices = {"primary": _vectors(primaries, *"xyz"), "v0": decays}
     title = f"{bare.title}, {counted(len(lines), 'true particle')}"
-    return Scene(title, detector, bare.hits, bare.hit_ids, labels, lines, {k: v for k, v in vertices.items() if len(v)})
+    vertices = {kind: positions for kind, positions in vertices.items() if len(positions)}
+    return replace(bare, title=title, labels=labels, lines=lines, vertices=vertices)

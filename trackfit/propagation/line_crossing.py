@@ -4,12 +4,13 @@ Both are a line, and measure the track's offset along `left`, the unit vector of
 sensor's plane. A wire is met where the track comes closest, and is one drift radius away, on one side or the other.
 """
 
-from math import copysign
+from math import copysign, inf
 from typing import NamedTuple
 
 from trackfit.core.jit.kernel import formula
-from trackfit.core.jit.lanes import where
-from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, cross, dot, minus, norm, rejected, scaled, shifted
+from trackfit.core.jit.lanes import broadcast, where
+from trackfit.core.maths.vectors import ALMOST_ZERO, ZERO, Vec, cross, dot, minus, norm, rejected, scaled, shifted
+from trackfit.propagation.helix import helix_of, path_to_point
 from trackfit.propagation.kalman import Covariance2, Residual, chi2_of, track_errors
 from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.state import Matrix5, State, Vector5, v_axis
@@ -51,6 +52,14 @@ def crossing_of(state: State, bend: Vec, line: Line) -> Crossing:
     cosine = where(is_wire, 1.0, max(abs(dot(heading, line.normal)) * per_sine, GRAZING))
     along = -dot(miss, line.direction)
     return Crossing(dot(miss, left), along, lever, left, dot(left, state.u), dot(left, v_axis(state)), cosine)
+
+
+@formula
+def path_to_line(state: State, field: Vec, line: Line) -> float:
+    """Roughly the path to where a track passes a line within half a turn, or to its centre if it has no direction."""
+    along = crossing_of(state, broadcast(ZERO, state.qop), line).along
+    path = path_to_point(helix_of(state, field), shifted(line.center, line.direction, along))
+    return where(abs(path) < inf, path, 0.0)
 
 
 @formula

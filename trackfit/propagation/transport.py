@@ -10,7 +10,7 @@ from trackfit.propagation.helix import Helix, helix_jacobian, helix_of, moved
 from trackfit.propagation.state import Matrix5, State, chained, diagonal
 
 MAX_STEPS = 2000  # through a map in one move; only a diverging fit needs more
-# A step through a map is halved while the field changes, or departs from a linear change, by these shares of its peak.
+# A step through a map is halved while the field changes, or departs from a line, by these shares of its tolerance.
 MAX_CHANGE, MAX_NONLINEARITY, MAX_HALVINGS = 0.1, 0.005, 6
 
 
@@ -47,7 +47,7 @@ def _step_in_map(field: Field, state: State, start: Vec, path: float) -> tuple[f
     for halvings in range(MAX_HALVINGS + 1):
         middle = field_at(field, shifted(state.position, state.direction, 0.5 * step))
         change, nonlinearity = minus(end, start), shifted(minus(start, middle), minus(end, middle), 1.0)
-        is_long = max(norm(change) / MAX_CHANGE, norm(nonlinearity) / MAX_NONLINEARITY) > field.grid.peak
+        is_long = max(norm(change) / MAX_CHANGE, norm(nonlinearity) / MAX_NONLINEARITY) > field.grid.tolerance
         if halvings == MAX_HALVINGS or not any_of(is_long):
             break
         step, end = where(is_long, (0.5 * step, middle), (step, end))

@@ -10,6 +10,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
+from trackfit.detector.readout import STRIPS
 from trackfit.detector.surfaces import surface_points, u_limits, v_limits
 from trackfit.simulation.clocks import collision_times, hit_times
 from trackfit.simulation.flight import fly
@@ -17,6 +18,7 @@ from trackfit.simulation.ionisation import noise_in_gas, simulated_gas
 from trackfit.simulation.misalignment import as_misaligned
 from trackfit.simulation.particle_rows import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
+from trackfit.simulation.strip_hits import strip_columns
 from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
 from trackfit.simulation.world import World
 
@@ -117,6 +119,8 @@ def _group_and_shuffle(hit_events: Ints, keys: Keys, offsets: Ints, order: Ints)
 def _hit_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
     """Positions, and the layers' ids where the file gives them for every layer."""
     columns = {name: np.ascontiguousarray(column) for name, column in zip("xyz", hits["position"].T, strict=True)}
+    if np.any(detector.readouts["kind"] == STRIPS):
+        columns |= strip_columns(detector, hits)
     if detector.gas and detector.gas.gain:
         columns["charge"] = hits["charge"].copy()
     layers = detector.geometry.layers

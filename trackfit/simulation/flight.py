@@ -9,7 +9,7 @@ from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.maths.vectors import dot, load, minus, norm, scaled
 from trackfit.core.units import GEV_PER_TESLA_MM, LIGHT_SPEED
 from trackfit.detector.field import field_at
-from trackfit.detector.geometry import Geometry, normal_at
+from trackfit.detector.geometry import Geometry, margin, normal_at, to_local
 from trackfit.propagation.helix import helix_of
 from trackfit.propagation.material_effects import slant
 from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
@@ -21,6 +21,7 @@ from trackfit.simulation.stepper import advance, onto_surface, safe_step
 from trackfit.simulation.world import World, locate_in_world
 
 LOOK_AHEAD = 1.25  # layers are sought this many steps ahead, since the paths to them are approximate
+SAME_PLACE = 1e-3  # mm
 MAX_STEPS = 1_000_000
 USUAL_HITS = 16  # for each particle; only a first guess at the memory
 
@@ -99,7 +100,10 @@ def _follow(
         if gas is not None:
             step = min(step, step_in_gas(gas, recorder.particle, state))
         path = step
-        if len(geometry.layers):
+        twin = NO_LAYER if layer == NO_LAYER else _twin_ahead(geometry.layers, layer, state)
+        if twin != NO_LAYER:
+            layer, path = twin, 0.0
+        elif len(geometry.layers):
             search = Search(state, helix_of(state, field), layer, NO_LAYER, 0.0)
             layer, path = next_layer(geometry.layers, geometry.stack_starts, search, LOOK_AHEAD * step)
         path = step if layer == NO_LAYER else path
@@ -122,6 +126,17 @@ def _follow(
                 _set_times(recorder.hits[n_hits : recorder.n_hits[0]], geometry.layers[layer], entering, time, pace)
                 if not is_moving:
                     return
+
+
+@formula
+def _twin_ahead(layers: Records, index: int, state: State) -> int:
+    """The next layer if it lies in the same place, as the other side of a sensor does. The navigator passes it by."""
+    layer = layers[index]
+    other = index + (1 if dot(normal_at(layer, state.position), state.direction) > 0.0 else -1)
+    if not (0 <= other < len(layers) and layers[other].level == layer.level and layers[other].kind == layer.kind):
+        return NO_LAYER
+    local = to_local(layers[other], state.position)
+    return other if abs(local.height) < SAME_PLACE and margin(layers[other], local) >= 0.0 else NO_LAYER
 
 
 @formula

@@ -15,9 +15,9 @@ from trackfit.core.maths.covariance3 import Covariance3, along, plus_outer, time
 from trackfit.core.maths.vectors import ALMOST_ZERO, ZERO, Vec, dot, load, minus, rejected, shifted, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.propagation.helix import curvature, helix_of, path_to_point
+from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import ZERO5, scalar_update
-from trackfit.propagation.line_crossing import Crossing, Line, crossing_of, derivatives_of
+from trackfit.propagation.line_crossing import Crossing, Line, crossing_of, derivatives_of, path_to_line
 from trackfit.propagation.state import (
     Matrix5,
     State,
@@ -147,10 +147,7 @@ def _stepped(start: State, step: Vector5, unmeasured: Vec) -> State:
 @routine
 def _approach(field: Field, state: State, line: Line, wanted: bool) -> tuple[State, Matrix5]:
     """Go to about where the track passes a line or a point."""
-    local = field_at(field, state.position)
-    target = shifted(line.center, line.direction, crossing_of(state, broadcast(ZERO, state.qop), line).along)
-    path = path_to_point(helix_of(state, local), target)
-    return transport(field, state, where(wanted & (abs(path) < inf), path, 0.0))
+    return transport(field, state, where(wanted, path_to_line(state, field_at(field, state.position), line), 0.0))
 
 
 @formula

@@ -74,7 +74,11 @@ def track_located(
     background: Floats | None = None,
 ) -> Tracked:
     """`track_in_layers` for hits whose positions and errors are final. Calibration enters here with its own."""
-    if labels is None:
+    if labels is None and lines is not None:
+        from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
+
+        labels = find_with_strips(hits, lines, table.offsets, detector)
+    elif labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy)
     else:
         _require_fittable(table, hits, labels)

@@ -1,0 +1,146 @@
+"""The tuned constants and the passes of the search through strips, and the plan that fits them to one detector.
+
+The values are empirical, from a simulated spectrometer, barrels and telescopes. One set serves every detector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.detector.geometry import Geometry
+from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.layers.plan.probe_tracks import MAX_CROSSINGS, distance_from_beam, points_on_layers, shoot_probes
+
+
+class StripTuning(NamedTuple):
+    window_sigmas: float = 5.0  # of a window, across the strips and along them
+    wide_window: float = 0.4  # hits of the background in one sigma. Such a window comes from what is assumed of
+    wide_sigmas: float = 3.0  # the track, which has no tails, and so it is cut closer
+    density_neighbours: int = 3  # the background density at a hit is that of so many on each side
+    parallel: float = 0.005  # rad, within which two strips in one place measure the same coordinate
+    # A step that turns a track by more is beyond the filter's linear range, so the filter starts again from there.
+    linear_turn: float = 0.03
+    linear_turn_in_planes: float = 0.3  # if they also have a field map: the range is wider, and a new start is dear
+    nonlinearity: float = 0.3  # of the square of a smaller turn, which the filter adds to the error of the slopes
+    young_hits: int = 12  # a track with more is determined, and its large steps are scatters
+    max_restarts: int = 2  # for one hit
+    close_layers: float = 8.0  # mm; a step along a strip can carry a track past a layer as near as this
+    longer_steps: float = 4.0  # than the fit's, where a field map is smooth
+    coarser_field: float = 8.0  # and so many times its tolerance, since the search needs far less precision
+    rare_probes: float = 0.1  # so small a share of a layer's probes does not count for its place along the tracks
+    rivals: int = 2  # candidates that one seed offers to the objective
+    free_coordinates: float = 3.0  # so many of a track's coordinates gain nothing, since they only determine it
+    placed_share: float = 0.05  # of a strip's half length; where a track is less sure than this, the fit places it
+
+
+STRIPS = StripTuning()
+
+
+class StripPass(NamedTuple):
+    cost: float  # the gain that a track must exceed
+    beam_miss: float = 0.0  # by which tracks may miss the beam, in units of its distance from the nearest layer
+    slope: float = 0.0  # of tracks born anywhere: against the line from the beam, or else their first layer's normal
+    cost_share: float = 0.15  # in a short or coarse detector the cost is at most this share of a whole track's gain
+    outward: bool = False  # with no beam, whether they leave the detector's centre, or else run its forward way
+    qop_scale: float = 0.35  # the width of q/p, in units of one over the lowest pT
+    scattering: float = 1.0  # scales the scattering variance, since a track's momentum is measured late or never
+    max_branches: int = 64  # of one seed
+    max_lag: float = 8.0  # a branch is given up this far behind its seed's best
+    min_gain: float = -12.0  # and below this gain
+    rise: float = 1.5  # of that floor with each hit beyond the fourth, up to 0
+    max_before: int = MAX_CROSSINGS  # layers that tracks from the beam cross before a seed's
+    min_after: float = 0.4  # and those that they cross from it on, as a share of all
+    linear_turn: float = 0.0  # `make_strip_plan` fills it in
+
+
+FROM_A_BEAM = (
+    # Stiff tracks with a hit on their first layer, then soft ones and those with holes, and then displaced ones.
+    StripPass(
+        cost=8.0,
+        beam_miss=0.002,
+        cost_share=0.6,
+        qop_scale=0.25,
+        scattering=8.0,
+        max_lag=4.0,
+        min_gain=-4.0,
+        rise=1.0,
+        max_before=0,
+    ),
+    StripPass(cost=6.0, beam_miss=0.004, scattering=15.0, max_lag=5.0, min_gain=-5.5, max_before=2),
+    StripPass(cost=6.0, slope=0.1, qop_scale=0.5, scattering=4.0, max_lag=4.0, min_gain=-5.0, min_after=0.6),
+)
+# With no beam, it takes two more hits to determine a track, and so far more branches.
+FROM_ANYWHERE = (
+    # Tracks at ever wider angles, and then soft ones.
+    StripPass(cost=12.0, slope=0.02, cost_share=3.0, qop_scale=0.25, max_branches=256),
+    StripPass(cost=10.0, slope=0.15, cost_share=2.0, max_branches=1024),
+    StripPass(cost=4.0, slope=0.6, cost_share=0.05, max_branches=1024),
+    StripPass(cost=4.0, slope=0.6, scattering=30.0, max_branches=256),
+    StripPass(cost=1.5, slope=0.02, rise=0.0),  # what a test beam leaves: tracks that have lost two hits or more
+)
+
+
+SEEDING_LAYER = np.dtype([("layer", "i8"), ("before", "i8"), ("after", "f8")])  # as a pass cuts on them
+
+
+class StripPlan(NamedTuple):
+    passes: Records  # with the fields of StripPass, and `beam_miss` in mm
+    seeding: Records  # the sensitive layers, in the order in which their hits seed tracks
+    close: Ints  # for each layer, the close one below it and the close one above it, or NO_LAYER
+    geometry: Geometry
+
+
+def make_strip_plan(geometry: Geometry) -> StripPlan:
+    layers, setup = geometry.layers, geometry.setup
+    sensitive = np.flatnonzero(layers.is_sensitive)
+    points = points_on_layers(layers[sensitive], np.random.default_rng(0))
+    passes = list(FROM_A_BEAM if setup.has_beam else FROM_ANYWHERE)
+    if setup.surrounds and not setup.has_beam:
+        passes = [cuts._replace(outward=outward) for cuts in passes for outward in (False, True)]
+    rows = np.rec.array(passes, np.dtype(list(StripPass.__annotations__.items()), align=True))
+    is_spectrometer = geometry.field.grid.is_map and np.all(layers.kind[sensitive] == PLANE)
+    rows.linear_turn = STRIPS.linear_turn_in_planes if is_spectrometer else STRIPS.linear_turn
+    rows.beam_miss *= distance_from_beam(setup, points)
+    rows.cost = np.minimum(rows.cost, rows.cost_share * max(_gain_of_a_whole_track(layers[sensitive]), 4.0))
+
+    grid = geometry.field.grid.copy()
+    grid["longest_step"] *= STRIPS.longer_steps
+    grid["tolerance"] *= STRIPS.coarser_field
+    searched = geometry._replace(field=geometry.field._replace(grid=grid))
+    return StripPlan(rows, _seeding_layers(geometry, sensitive, points), _close_layers(geometry), searched)
+
+
+def _seeding_layers(geometry: Geometry, sensitive: Ints, points: Floats) -> Records:
+    """With a beam, probe tracks show how many layers come before each and after it. Point k lies on layer k mod n."""
+    setup, rows = geometry.setup, np.zeros(len(sensitive), SEEDING_LAYER)
+    rows["layer"], rows["after"] = sensitive, 1.0
+    offsets = points - setup.beam_center
+    progress = np.linalg.norm(offsets, axis=1) if setup.has_beam or setup.surrounds else offsets @ setup.forward
+    earliest = [progress[place :: len(sensitive)].min(initial=np.inf) for place in range(len(sensitive))]
+    if setup.has_beam:
+        crossed = shoot_probes(geometry, points, 0.0, np.random.default_rng(0))["layer"]
+        lengths = np.sum(crossed != NO_LAYER, axis=1)
+        for row in rows:
+            probes, before = np.nonzero(crossed == row["layer"])
+            if len(probes):
+                row["before"] = np.quantile(before, STRIPS.rare_probes, method="lower")
+                row["after"] = np.quantile(1.0 - before / lengths[probes], 1.0 - STRIPS.rare_probes)
+    return rows[np.argsort(earliest, kind="stable")]
+
+
+def _gain_of_a_whole_track(layers: Records) -> float:
+    """Roughly, if it is alone in its event, and has one coordinate on each layer, of which four determine it."""
+    widths = np.where(
+        layers.kind == PLANE, 2.0 * layers.high_u, np.where(layers.kind == CYLINDER, layers.level, layers.high_v)
+    )
+    return float(np.mean(np.log(widths / (10.0 * layers.sigma_u)))) * max(len(layers) - 4, 1)
+
+
+def _close_layers(geometry: Geometry) -> Ints:
+    is_close = np.diff(geometry.layers.level) < STRIPS.close_layers
+    is_close[geometry.stack_starts[1:-1] - 1] = False
+    close, below = np.full((len(geometry.layers), 2), NO_LAYER), np.flatnonzero(is_close)
+    close[below + 1, 0], close[below, 1] = below, below + 1
+    return close.ravel()
