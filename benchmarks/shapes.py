@@ -2,7 +2,7 @@
 
     OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/shapes.py DATA
 
-DATA holds shapes/ and centres/. Times are CPU time. The peers need
+DATA holds shapes/, centres/, attpc-spirals/ and attpc-four-prong/. Times are CPU time. The peers need
 `pip install scikit-learn scikit-image scikit-fuzzy bkmeans faiss-cpu`.
 """
 
@@ -10,9 +10,11 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
 import numpy as np
 import pandas as pd
 from clock import seconds, timed
@@ -31,6 +33,7 @@ LABELLED = {
     "circle-two-lines": (["line", "line", "circle"], 3.0),
 }
 RANSAC_BAND, RANSAC_TRIALS, RANSAC_CERTAINTY = 2.5, 2000, 0.99  # the band in sigmas
+VERTEX_MATCH = 10  # mm
 RING_MATCH = 1.5  # pixels
 RING_BOUNDS = {"radius": (3, 9), "turns": (0.45, None), "n_points": (7, None)}
 
@@ -126,6 +129,46 @@ def cherenkov_rings(data: Path) -> None:
         )
 
 
+def tracks_in_gas(data: Path) -> None:
+    """Told only which shapes to seek, beside `reconstruct` with the chamber's description."""
+    for name in ("attpc-spirals", "attpc-four-prong"):
+        hits, truth, particles = (
+            pd.read_csv(data / name / f"{part}.csv.gz") for part in ("hits", "truth", "particles")
+        )
+        events = tf.read_hits(hits)
+        work = partial(tf.fit, events, ["line", "circle", "spiral"], workers=1)
+        fit, spent = work(), [seconds(each, 2) for each in (work, partial(tf.reconstruct, events, "attpc", workers=1))]
+        labels = hits[["event", "hit_id"]].assign(track_id=ak.flatten(fit.labels).to_numpy()).merge(truth)
+        shared = labels.query("track_id >= 0").value_counts(["event", "track_id", "particle_id"])
+        is_pure = shared > 0.9 * shared.groupby(["event", "track_id"]).transform("sum")
+        pure = shared[is_pure].reset_index().merge(particles.query("in_all == 1"))
+        print(
+            f"{name:17} {np.sum(pure['count'] > 0.8 * pure.nhits) / particles.in_all.sum():.1%} whole in "
+            f"{1e3 * spent[0] / len(events):.1f} ms, {spent[0] / spent[1]:.1f} times that of reconstruct"
+        )
+    births = particles.groupby("event").first().loc[hits.event.unique()]
+    misses = np.sqrt(sum((fit.vertices[axis] - births[f"v{axis}"].to_numpy()) ** 2 for axis in "xyz"))
+    is_found = ak.to_numpy(ak.sum(misses < VERTEX_MATCH, axis=1) == 1)
+    is_findable = particles.groupby("event").in_all.sum()[births.index].to_numpy() >= 2
+    print(
+        f"  one vertex within {VERTEX_MATCH} mm: {is_found.mean():.0%} of the events, and "
+        f"{is_found[is_findable].mean():.0%} of the {is_findable.sum()} with two tracks"
+    )
+
+
+def simulated_tracks() -> None:
+    events = tf.simulate("tpc", 50, seed=1000)
+    fit, spent = timed_ms(partial(tf.fit, events.hits, ["helix"], workers=1))
+    whole = [scenes.found_whole(*map(ak.to_numpy, pair)) for pair in zip(fit.labels, events.labels, strict=True)]
+    print(f"tpc: {np.concatenate(whole).mean():.1%} whole as helices in {spent / len(whole):.0f} ms")
+    for dimensions, scattering in product((2, 3), (0.1, 0.25)):
+        clouds = [scenes.reaction(seed, dimensions, scattering) for seed in range(1000, 1025)]
+        whole = [
+            scenes.found_whole(tf.fit(cloud, ["line", "circle", "spiral"]).labels, truth) for cloud, truth in clouds
+        ]
+        print(f"thick clouds in {dimensions}D that scatter by {scattering} rad: {np.mean(whole):.0%} whole")
+
+
 def global_kmeans(data: Path) -> None:
     from bkmeans import BKMeans
 
@@ -178,7 +221,8 @@ def iterations(data: Path) -> None:
 def run(data: Path) -> None:
     with warnings.catch_warnings(action="ignore"):  # the peers'
         random_scenes()
-        for part in (labelled_sets, nist_circles, cherenkov_rings, global_kmeans, iterations):
+        simulated_tracks()
+        for part in (labelled_sets, nist_circles, cherenkov_rings, tracks_in_gas, global_kmeans, iterations):
             part(data)
 
 

@@ -85,6 +85,54 @@ def star(seed, sigma=0.015):
     return points, truth, np.where(densities.max(axis=0) > 250, densities.argmax(axis=0), -1)
 
 
+def wandering(rng, start, direction, length, radius, scattering=0.0, slowing=0.0, count=1000):
+    """A path that turns about z. `scattering` is its rms angle in all. Its radius shrinks by the share `slowing`."""
+    direction, step, path = np.array(direction, float), length / count, [np.array(start, float)]
+    kicks = rng.normal(0, scattering / np.sqrt(count), (count, len(start)))
+    for along, kick in zip(np.arange(count) / count, kicks, strict=True):
+        kick[:2] += step / (radius * (1 - slowing * along)) * np.array([-direction[1], direction[0]])
+        direction = (direction + kick) / np.linalg.norm(direction + kick)
+        path.append(path[-1] + step * direction)
+    return np.array(path)
+
+
+def reaction(seed, dimensions=3, scattering=0.1, width=2.0, noise_share=0.1, hole=0.0):
+    """Three prongs and a spiral from the origin, as clouds that widen. In the plane, the spiral lies apart."""
+    rng, clouds = np.random.default_rng(seed), []
+    for k in range(4):
+        phi, slope = seed + 1.25 * k + rng.uniform(-0.2, 0.2), rng.uniform(0.3, 0.7) * (-1) ** k
+        direction = np.array([np.cos(phi), np.sin(phi), slope][:dimensions])
+        length, radius, slowing = (rng.uniform(300, 600), rng.uniform(500, 3000), 0.0) if k else (1200, 130, 0.7)
+        path = wandering(rng, 400 * direction * (k + dimensions == 2), direction, length, radius, scattering, slowing)
+        along = rng.uniform(hole / length, 1, (int(4 * length / width), 1))
+        cloud = path[(along[:, 0] * 1000).astype(int)]
+        clouds.append(cloud + rng.normal(size=cloud.shape) * width * (0.6 + 0.8 * along))
+    return scatter(rng, clouds, 0.0, noise_share)
+
+
+def bubble_picture(seed):
+    """The bright pixels of eight tracks of bubbles and of a hundred specks, and the tracks' paths."""
+    rng = np.random.default_rng(seed)
+    beams = [((0, 80), 0.01, 800, 9e4), ((0, 520), -0.01, 800, 9e4), ((0, 303), 0.0, 250, 9e4)]
+    prongs = [((250, 303), 0.5, 420, 600), ((250, 303), -0.35, 520, -900), ((250, 303), 0.1, 540, -2000)]
+    curls = [((560, 170), 1.0, 800, 55, 0.0, 0.9), ((130, 400), 0.0, 600, 45, 0.0, 0.9)]
+    paths = [
+        wandering(rng, start, (np.cos(phi), np.sin(phi)), length, *rest, count=length)
+        for start, phi, length, *rest in beams + prongs + curls
+    ]
+    bubbles = np.vstack([*(path[rng.random(len(path)) < 0.5] for path in paths), rng.uniform(0, (800, 600), (100, 2))])
+    lit = bubbles.round()[:, None] + [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]
+    return np.unique(lit.reshape(-1, 2), axis=0), paths
+
+
+def found_whole(labels, truth):
+    """For each true curve, whether one shape has 80% of its points, and has 90% of its own from it, noise aside."""
+    shared = np.zeros((truth.max() + 1, labels.max() + 2))
+    np.add.at(shared, (truth[truth >= 0], labels[truth >= 0]), 1)
+    is_whole = (shared > 0.8 * shared.sum(axis=1, keepdims=True)) & (shared > 0.9 * shared.sum(axis=0))
+    return is_whole[shared.any(axis=1), :-1].any(axis=1)
+
+
 def mislabelled(labels, truth):
     """The share of points that are wrong after the best one-to-one pairing of labels."""
     shared = np.zeros((labels.max() + 2, truth.max() + 2))

@@ -97,9 +97,6 @@ class ShapeSettings(NamedTuple):
     end_reach: float = 8.0  # the last estimate of a faint curve's end may move it by this many spacings of its points
     corner_odds: float = 1.0  # about half the prior odds that it ends where another curve ends, and not anywhere
 
-    # Thick clouds. Larger clusters are quicker and swallow specks whole, but blur tight turns and crossings.
-    cluster_radius: float = 6.0  # in rms thicknesses
-
     # Large clouds. Smaller samples are quicker, and show fewer of the faint shapes at once.
     first_sample: int = 2500  # points
     sample_growth: int = 6  # each sample is this many times the one before

@@ -24,6 +24,7 @@ from trackfit.shapes.search.stages import find
 from trackfit.shapes.search.uneven_noise import local_density
 from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.shape_settings import SETTINGS
+from trackfit.shapes.tracks.scales import scales_to_follow
 
 MAX_ROUNDS = 50
 NEGLIGIBLE_COUNT = 1e-3
@@ -110,8 +111,28 @@ def _starting_models(prototypes: Sequence[Prototype], problem: Problem) -> Float
 
 
 def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | None) -> Mixture:
+    mixture, is_dense = _found(problem, options.seeding) if start is None else (_mixture_from(problem, start), False)
+    # Among dense tracks, further steps would take long and only follow the flaws of their profiles.
+    if not is_dense or options.optimiser != "default" or any(problem.slow_bounds):
+        mixture = _optimised(mixture, options, start)
+    refused = problem.refused(mixture.models, mixture.labels())
+    if refused.any():  # they have kept their points from pulling at the others, and now leave them to the noise
+        mixture = Mixture(problem, mixture.models[~refused], mixture.noise)
+    return mixture
+
+
+def _found(problem: Problem, seeding: str) -> tuple[Mixture, bool]:
+    """The result of the search that suits the cloud, and whether that is made of dense tracks."""
+    if (scales := scales_to_follow(problem)) is None:
+        return find(problem, seeding), False
+    from trackfit.shapes.tracks.along_tracks import find_along_tracks  # other fits need not load the follower
+
+    return find_along_tracks(problem, scales, seeding)
+
+
+def _optimised(mixture: Mixture, options: FitOptions, start: Floats | None) -> Mixture:
     """Extents, widths and the noise are settled first, by likelihood; the optimiser then has the geometry to itself."""
-    mixture = find(problem, options.seeding) if start is None else _mixture_from(problem, start)
+    problem = mixture.problem
     mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
     if problem.counted_clusters and start is None and mixture.noise > (1.0 - SETTINGS.explained_share) * problem.count:
         # Clusters that are not round are found in pieces; k-means may do better with the same number.
@@ -137,9 +158,6 @@ def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | Non
         )
         problem.enforce_bounds(models, mixture.offsets, mixture.hits, mixture.memberships(HARD))
         mixture = Mixture(problem, models, mixture.noise)
-    refused = problem.refused(mixture.models, mixture.labels())
-    if refused.any():  # they have kept their points from pulling at the others, and now leave them to the noise
-        mixture = Mixture(problem, mixture.models[~refused], mixture.noise)
     return mixture
 
 
@@ -170,7 +188,7 @@ def _seeds_without_noise(problem: Problem, seeding: str) -> tuple[Floats, bool]:
     counted = problem.quotas.max() < ANY_NUMBER
     if problem.counted_clusters:
         return _seeded_centres(problem, seeding), seeding == "kmeans"
-    mixture = find(problem, seeding)
+    mixture = _found(problem, seeding)[0]
     models = mixture.models
     if len(models) == 0 and not counted:  # every point must belong to something
         return problem.fitted_to(0, np.arange(problem.count))[None], False

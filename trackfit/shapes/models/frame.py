@@ -58,9 +58,13 @@ def position(columns: Floats, i: int) -> Vec:
 @formula
 def to_frame(model: Floats, columns: Floats, i: int) -> Vec:
     """Point i, as its u, v and w."""
-    offset = minus(position(columns, i), Vec(model[ORIGIN], model[ORIGIN + 1], model[ORIGIN + 2]))
-    u, v = Vec(model[U], model[U + 1], model[U + 2]), Vec(model[V], model[V + 1], model[V + 2])
-    return Vec(dot(offset, u), dot(offset, v), dot(offset, Vec(model[W], model[W + 1], model[W + 2])))
+    return into_frame(model, position(columns, i))
+
+
+@formula
+def into_frame(model: Floats, point: Vec) -> Vec:
+    offset = minus(point, vector(model, ORIGIN))
+    return Vec(dot(offset, vector(model, U)), dot(offset, vector(model, V)), dot(offset, vector(model, W)))
 
 
 @formula

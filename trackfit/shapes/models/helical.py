@@ -18,6 +18,7 @@ from trackfit.core.maths.vectors import Vec, cross, dot, minus, scaled, shifted,
 from trackfit.shapes.models.frame import (
     from_frame,
     hypotenuse,
+    into_frame,
     move_curve,
     out_of_frame,
     rigid_slopes,
@@ -162,7 +163,11 @@ def refit(
     model[RADIUS], model[GROWTH], model[RISE] = here.radius, here.widening, here.climb
     model[SAG] *= 1.0 + model[TAPER] * here.expansion
     model[FIRST], model[LAST] = model[FIRST] - middle, model[LAST] - middle
+    first, last = locate(model, model[FIRST]), locate(model, model[LAST])
     _fit(model, columns, members, weights, free, stop_rule, workspace)
+    if model[LAST] - model[FIRST] < pi:  # a short arc's radius can change a lot, and its ends must stay where they were
+        angles = _nearest(model, into_frame(model, first))[0], _nearest(model, into_frame(model, last))[0]
+        model[FIRST], model[LAST] = min(angles), max(angles)
 
 
 @formula

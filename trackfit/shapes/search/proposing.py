@@ -24,6 +24,8 @@ def propose(
         shape, setup = problem.shapes[kind], problem.setups[kind]
         if shape.sample_size:
             seeds = sample_seeds(problem, kind, patches, trials)
+        elif problem.quotas[kind] == 0:
+            continue
         else:
             parents = grown[problem.shapes.index(shape.grows_from)] if shape.grows_from else None
             if parents is not None and known is not None:

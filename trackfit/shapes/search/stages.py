@@ -1,10 +1,9 @@
-"""The search as a whole: thick clouds are condensed, large ones sampled, and uneven noise gets a density of its own."""
+"""The general search as a whole: large clouds are sampled, and uneven noise gets a density of its own."""
 
 import numpy as np
 
-from trackfit.clustering.condensing import condense, thickness_of
 from trackfit.core.maths.random import next_uniforms
-from trackfit.shapes.models.model import COUNT, SIGMA
+from trackfit.shapes.models.model import COUNT
 from trackfit.shapes.search.first_patches import first_patches
 from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
@@ -16,19 +15,6 @@ from trackfit.shapes.shape_settings import SETTINGS
 
 def find(problem: Problem, seeding: str) -> Mixture:
     """The best mixture that is found. The problem is left with the background that goes with it."""
-    thickness = thickness_of(problem.points) if problem.curved.all() else 0.0
-    if thickness == 0.0:
-        return _search_any_size(problem, seeding)
-    condensed = problem.with_points(*condense(problem.points, problem.weights, SETTINGS.cluster_radius * thickness))
-    condensed.set_min_sigma(thickness)
-    found = _search_any_size(condensed, seeding)
-    found.models[:, COUNT] *= problem.count / condensed.count
-    found.models[:, SIGMA] = problem.sigma or np.hypot(found.models[:, SIGMA], thickness)
-    problem.set_background(condensed.background)
-    return Mixture(problem, found.models, found.noise * problem.count / condensed.count)
-
-
-def _search_any_size(problem: Problem, seeding: str) -> Mixture:
     return (_search_samples if problem.count > 2 * SETTINGS.first_sample else _search_with_background)(problem, seeding)
 
 
