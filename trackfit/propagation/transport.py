@@ -4,7 +4,7 @@ from math import copysign
 
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, where
-from trackfit.core.maths.vectors import Vec, minus, norm, scaled, shifted
+from trackfit.core.maths.vectors import Vec, minus, norm, scaled, shifted, unit
 from trackfit.detector.field import Field, field_at
 from trackfit.propagation.helix import Helix, helix_jacobian, helix_of, moved
 from trackfit.propagation.state import Matrix5, State, chained, diagonal
@@ -30,6 +30,8 @@ def transport_on(field: Field, state: State, local: Vec, helix: Helix, path: flo
         if not any_of(moves):
             break
         if field.grid.is_map:
+            # Where the field is zero, each step would otherwise triple the rounding error of the direction's length.
+            state = State(state.position, unit(state.direction), state.u, state.qop)
             step, mean, local = _step_in_map(field, state, local, remaining)
             step, helix = step if steps < MAX_STEPS else remaining, helix_of(state, mean)
         one_step = helix_jacobian(helix, state, step)

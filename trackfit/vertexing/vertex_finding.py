@@ -8,6 +8,7 @@ from trackfit.core.arrays import Ints, Records, offsets_of
 from trackfit.core.table import Table
 from trackfit.detector.description import Beam, Detector
 from trackfit.detector.field import Field
+from trackfit.tracking.layers.arms.stubs import arms_of
 from trackfit.vertexing.beam.beam_estimate import estimate_beams
 from trackfit.vertexing.final_fit import assemble
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, INFERRED, beam_spot_of, linearise_at_beam
@@ -53,7 +54,8 @@ def find_all(rows: Records, given: Table, detector: Detector, sigma: float, name
     beams, tracks, primaries = _beam_and_primaries(rows, given, field, detector.beam, sigma)
     secondaries = find_secondaries(rows, tracks, offsets, field, beams, primaries)
     final, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
-    kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights)
+    radiate = detector.beam is not None and not arms_of(detector)
+    kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights, radiate)
     pairs = final.decays[: final.decay_offsets[-1]]
     is_v0 = pairs["is_v0"] > 0
     found = {

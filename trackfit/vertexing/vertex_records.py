@@ -64,7 +64,7 @@ DECAY = np.dtype(
         ("hypotheses", "f8", (len(SPECIES) - 1, 2)),  # the mass and its error as each named species
     ]
 )
-KINK = np.dtype([*_numbers("mother_id daughter_id", "i8"), *_POSITION, *_numbers("angle qt")])
+KINK = np.dtype([*_numbers("mother_id daughter_id", "i8"), *_POSITION, *_numbers("angle sigma_angle qt")])
 IMPACT = np.dtype(
     [("primary_id", "i8"), *_numbers("impact_xy impact_z sigma_impact_xy sigma_impact_z impact_3d impact_chi2")]
 )

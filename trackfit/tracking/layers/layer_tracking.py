@@ -18,6 +18,8 @@ from trackfit.tracking.event_objective import layer_background, layer_costs, lay
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
+from trackfit.tracking.layers.arms.stub_pairs import pair_stubs
+from trackfit.tracking.layers.arms.stubs import arms_of
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.line_columns import locate_lines
@@ -80,6 +82,8 @@ def track_located(
         labels = find_with_strips(hits, lines, table.offsets, detector)
     elif labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy)
+        if lines is None and (arms := arms_of(detector)):
+            pair_stubs(arms, hits, table.offsets, labels)
     else:
         _require_fittable(table, hits, labels)
     tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)

@@ -42,6 +42,7 @@ LINEARISED = np.dtype(
         ("var_time", "f8"),  # infinite for a track with no time
         ("is_usable", "?"),
         ("charge", "i8"),
+        ("first_hit", "f8", 3),  # NaN if it is not known
         ("assumed_sigma", "f8"),  # 0 for a track that came with a covariance
         ("qop", "f8"),
         ("u", "f8", 3),
@@ -56,6 +57,7 @@ LINEARISED = np.dtype(
 def linearise(track: Record, row: Record, field: Field, sigma: float) -> None:
     """Linearise a TRACK row where it is given. A track with no covariance has the error `sigma` all along."""
     track.charge = row.charge
+    store(track.first_hit, load(row.first_hit))
     track.assumed_sigma = sigma if isnan(row.state_covariance[0, 0]) else 0.0
     set_state(track, field, state_of(row), load_matrix5(row.state_covariance))
     _set_axes(track, 0.0)

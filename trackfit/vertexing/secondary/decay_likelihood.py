@@ -4,13 +4,13 @@ Decay lengths, and angles between a decay's flight and its products, spread even
 of decays falls with the cube of their flight, and that of their products with the square of their angle.
 """
 
-from math import log, pi, sqrt
+from math import inf, log, pi, sqrt
 from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3
-from trackfit.core.maths.vectors import Vec, dot, load, minus, unit
+from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, unit
 from trackfit.engine.objective import plane_gain
 from trackfit.vertexing.displaced_background import decay_density, soft_density, uniform_density
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, neighbours
@@ -55,12 +55,11 @@ def weigh_decay(vertex: Record, tracks: Records, links: Records, background: Bac
     has_parent, size = vertex.parent_id != NO_VERTEX, len(tracks)
     is_neutral = size == 2 and is_v0(vertex, tracks[0].charge, tracks[1].charge)
     if has_parent:
-        extent, pointing = vertex.flight, _weigh_from_parent(vertex, tracks, links, background, is_neutral, gains)
+        volume, pointing = vertex.flight**3, _weigh_from_parent(vertex, tracks, links, background, is_neutral, gains)
     else:
-        extent, pointing = max(vertex.flight, SETTINGS.min_extent), SETTINGS.v0_bonus if is_neutral else 0.0
-        for k in range(size):
-            gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, background.n_tracks / (4 * pi * extent**2))
-    position_cost = log(extent**3 / sqrt(determinant3(load_covariance3(vertex.covariance))))
+        volume = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
+        pointing = SETTINGS.v0_bonus if size == 2 and tracks[0].charge == -tracks[1].charge != 0 else 0.0
+    position_cost = log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
     like_charges = SETTINGS.like_charges_cost if size == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
     cost = SETTINGS.decay_cost + position_cost - pointing + like_charges
 
@@ -71,6 +70,27 @@ def weigh_decay(vertex: Record, tracks: Records, links: Records, background: Bac
     for k in range(size):
         gains[k] += rise
     return cost + size * rise
+
+
+@formula
+def _weigh_alone(vertex: Record, tracks: Records, links: Records, n_tracks: int, gains: Floats) -> float:
+    """Fill in the gains of a vertex with no parent, and return the volume in which it might as well have lain.
+
+    By chance, the tracks would be spread as widely as they are at their first hits, and as parallel as they are.
+    """
+    reach, square, usual = inf, 0.0, 0.0
+    for k in range(len(tracks)):
+        distance = norm(minus(load(tracks[k].first_hit), position_of(vertex)))
+        reach = min(reach, distance if distance == distance else vertex.flight)
+        turn = minus(load(links[k].direction), load(links[k - 1].direction))
+        square += dot(turn, turn) / len(tracks)
+        kick = SETTINGS.min_kick * abs(tracks[k].qop) if tracks[k].charge != 0 else inf
+        usual = max(usual, min(kick, SETTINGS.min_opening_angle))
+    reach = max(reach, SETTINGS.min_extent)
+    area = reach**2 * square**2 / (square + usual**2) + 1e-30
+    for k in range(len(tracks)):
+        gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, (n_tracks - 1) / (4 * pi * area))
+    return reach * area
 
 
 @formula

@@ -41,7 +41,8 @@ class SecondarySettings(NamedTuple):
     forward_sine: float = 0.2  # of the angle to the beam within which particles are denser and decays narrower
     min_pointing_error: float = 1e-4  # keeps the gain from pointing finite
     min_without_pointing: int = 4  # so many tracks make a vertex whichever way they fly
-    min_extent: float = 100.0  # over which tracks are taken to spread where there is no primary vertex
+    min_extent: float = 100.0  # over which vertices are taken to spread where there is no primary vertex
+    min_kick: float = 0.1  # GeV across its flight that a vertex gives its tracks; a narrower bunch is likelier a beam
 
     # Flight and V0s
     n_parents: int = 6  # primary vertices that are tried on each side along the beam
@@ -57,6 +58,7 @@ class SecondarySettings(NamedTuple):
     kink_chi2: float = 9.0  # of one degree of freedom
     min_kink_significance: float = 5.0  # of the angle; a smaller one is scattering in a track found in two pieces
     min_straight_kink: float = 0.03  # with no momentum measured, scattering may be far above its typical size
+    kink_clearance: float = 1.5  # errors by which a smaller kink must lie clear of both tracks' hits
     kink_slack: float = 3.0  # by which a kink may lie before the mother's last hit, or after the daughter's first
     min_radius_ratio: float = 0.8  # of the daughter's first hit to the mother's last, about the beam
     endpoint_sigmas: float = 8.0  # errors at a track's start by which its endpoint may be off
