@@ -35,6 +35,7 @@ RADIUS_STEP, RISE_STEP, GROWTH_STEP, TAPER_STEP, SAG_STEP = range(FIRST_SCALAR_S
 # Taper and sag are left alone until a spiral can tell them: it is this long, in rad, or its radius changes so much.
 MIN_SWEEP, MIN_CHANGE = 7.5, 0.6
 MAX_ITERATIONS = 8  # of Newton's method for the nearest point
+ALONG_SHARE = 1e-3  # it ends when the miss along the curve is this share of the whole
 
 
 class CurvePoint(NamedTuple):
@@ -89,7 +90,8 @@ def _nearest(model: Floats, point: Vec) -> tuple[float, Vec, CurvePoint]:
         velocity = Vec(here.widening, here.radius, here.climb)
         speed = dot(velocity, velocity)
         change = dot(miss, velocity) / max(speed + miss.x * here.radius, 0.3 * speed, 1e-300)
-        if abs(change) < 1e-9 or iteration == MAX_ITERATIONS - 1:
+        is_opposite = change**2 * speed < ALONG_SHARE**2 * dot(miss, miss) or abs(change) < 1e-9
+        if is_opposite or iteration == MAX_ITERATIONS - 1:
             break
         lead += min(max(change, -1.0), 1.0)
         outward, forward = reach * cos(lead), -reach * sin(lead)

@@ -19,7 +19,15 @@ def _hemisphere(count: int) -> Floats:
     return np.column_stack([np.sqrt(1 - height**2) * np.cos(angle), np.sqrt(1 - height**2) * np.sin(angle), height])
 
 
-TRIAL_AXES = np.vstack([np.eye(3), _hemisphere(N_AXES)])
+def _planes_across(axes: Floats) -> np.ndarray:
+    """For each axis, u + iv with unit vectors that make a right-handed frame with it."""
+    us = np.cross(axes, np.eye(3)[np.abs(axes).argmin(axis=1)])
+    us /= np.linalg.norm(us, axis=1, keepdims=True)
+    return us + 1j * np.cross(axes, us)
+
+
+TRIAL_AXES = np.vstack([np.eye(3)[::-1], _hemisphere(N_AXES)])  # z comes first
+TRIAL_PLANES = _planes_across(TRIAL_AXES)
 
 
 def circle_centres(places: np.ndarray, weights: Floats) -> np.ndarray:
@@ -38,10 +46,11 @@ def helical_starts(points: Floats, weights: Floats, widens: bool) -> list[Floats
     weights = weights / weights.sum()
     mean = weights @ points
     offsets = points - mean
-    axes = np.eye(3)[2:] if flat else np.vstack([np.linalg.eigh(offsets.T @ offsets)[1].T, TRIAL_AXES])
-    us = np.cross(axes, np.eye(3)[np.abs(axes).argmin(axis=1)])
-    us /= np.linalg.norm(us, axis=1, keepdims=True)
-    planes = us + 1j * np.cross(axes, us)
+    axes, planes = TRIAL_AXES[:1], TRIAL_PLANES[:1]
+    if not flat:
+        own = np.linalg.eigh(offsets.T @ offsets)[1].T
+        own *= np.sign(np.linalg.det(own))
+        axes, planes = np.vstack([own, TRIAL_AXES]), np.vstack([own[[1, 2, 0]] + 1j * own[[2, 0, 1]], TRIAL_PLANES])
     places, heights = planes @ offsets.T, axes @ offsets.T
     centres = circle_centres(places, weights)
     if flat:  # a circle's centre is some way from that of a spiral of many turns: try around it too
@@ -50,8 +59,8 @@ def helical_starts(points: Floats, weights: Floats, widens: bool) -> list[Floats
     places = places - centres[:, None]
     radii, azimuths = np.abs(places), np.angle(places * -centres.conj()[:, None]) + np.angle(-centres)[:, None]
 
-    orderings = [azimuths] + [heights] * (not flat) + [radii] * widens
-    angles = np.stack([_unwrapped(azimuths, key) for key in orderings])
+    orderings = [heights] * (not flat) + [radii] * widens
+    angles = np.stack([azimuths, *(_unwrapped(azimuths, key) for key in orderings)])
     middles = angles @ weights
     angles -= middles[..., None]
     variances = angles**2 @ weights + 1e-300
@@ -75,9 +84,9 @@ def helical_starts(points: Floats, weights: Floats, widens: bool) -> list[Floats
 
 def _unwrapped(azimuths: Floats, keys: Floats) -> Floats:
     """The azimuths with whole turns added, so that they change least between points in the order of the keys."""
-    rows, order = np.arange(len(keys))[:, None], keys.argsort(axis=1)
-    angles = azimuths[rows, order]
-    angles[:, 1:] -= 2 * np.pi * np.rint(np.diff(angles) / (2 * np.pi)).cumsum(axis=1)
-    unwrapped = np.empty_like(angles)
-    unwrapped[rows, order] = angles
-    return unwrapped
+    order = keys.argsort(axis=1) + np.arange(0, keys.size, keys.shape[1])[:, None]
+    angles = azimuths.take(order)
+    angles[:, 1:] -= 2 * np.pi * np.rint((angles[:, 1:] - angles[:, :-1]) / (2 * np.pi)).cumsum(axis=1)
+    unwrapped = np.empty(keys.size)
+    unwrapped[order] = angles
+    return unwrapped.reshape(keys.shape)
