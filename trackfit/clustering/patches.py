@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.clustering.distances import squared_distance
-from trackfit.clustering.lloyd import kmeans_plus_plus, lloyd
+from trackfit.clustering.lloyd import kmeans_plus_plus
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.jit.kernel import kernel
+from trackfit.core.jit.kernel import kernel, subkernel
 from trackfit.core.maths.random import Keys
 from trackfit.core.maths.sorting import group_by
 
@@ -53,18 +53,33 @@ def cut_patches(points: Floats, members: Ints, offsets: Ints, depth: int, stream
     return Patches(order, starts[:count], stops[:count], leaves[:n_leaves])
 
 
-@kernel
+@subkernel
 def _split(points: Floats, members: Ints, stream: Keys) -> Ints:
-    """Reorder the members by cluster, and return where each cluster starts."""
-    size = len(members)
-    own, weights = np.empty((size, points.shape[1]), np.float64), np.empty(size, np.float64)
+    """Reorder the members by cluster, and return where each cluster starts.
+
+    For so few centres and iterations, plain loops are as quick as `lloyd`, and far quicker to compile.
+    """
+    size, width = len(members), points.shape[1]
+    own, weights, labels = np.empty((size, width), np.float64), np.empty(size, np.float64), np.empty(size, np.int64)
     before, order, cuts = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(BRANCHES + 1, np.int64)
     for place in range(size):
         before[place], weights[place] = members[place], 1.0
-        for axis in range(points.shape[1]):
+        for axis in range(width):
             own[place, axis] = points[members[place], axis]
     centres = kmeans_plus_plus(own, weights, BRANCHES, stream)
-    labels, _ = lloyd(own, weights, centres, ITERATIONS, 0.0)
+    for _ in range(ITERATIONS + 1):
+        sums = np.zeros((BRANCHES, width + 1), np.float64)  # the last column counts the points
+        for place in range(size):
+            label, least = 0, np.inf
+            for branch in range(BRANCHES):
+                square = squared_distance(own, place, centres, branch)
+                label, least = branch if square < least else label, min(square, least)
+            labels[place] = label
+            for axis in range(width + 1):
+                sums[label, axis] += own[place, axis] if axis < width else 1.0
+        for branch in range(BRANCHES):
+            for axis in range(width if sums[branch, width] else 0):
+                centres[branch, axis] = sums[branch, axis] / sums[branch, width]
     group_by(labels, cuts, order)
     for place in range(size):
         members[place] = before[order[place]]

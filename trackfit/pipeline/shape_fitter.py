@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from trackfit import __version__
 from trackfit.core.arrays import offsets_of
 from trackfit.core.errors import TooFewPointsError, TrackfitError
+from trackfit.core.rehearsals import Rehearsal
 from trackfit.core.table import Table, Tables
 from trackfit.core.units import NOISE
 from trackfit.pipeline.computation import Computation
 from trackfit.pipeline.event_points import AXES, EventPoints, coordinates_of, error_columns, event_points, positions_of
 from trackfit.pipeline.shape_tables import Found, shape_tables
-from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS
+from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, meetings_of
+from trackfit.shapes.models.line import Line
 
 SMALLEST_MEMBERSHIP = 1e-9  # that is stored
 
@@ -43,6 +46,13 @@ class ShapeFitter(Computation):
                 errors.append(error)
         if errors:
             raise errors[0]
+
+    def rehearsals(self, hits: Table) -> list[Rehearsal]:
+        """The search in an event of middling size, and beside it the kernels that its curves will need."""
+        if len(hits) == 0 or list(self.settings["shapes"]) == ["point"]:
+            return []
+        place = int(hits.counts.argsort()[len(hits) // 2])
+        return [partial(self.compute, hits.part(place, place + 1)), _find_a_vertex]
 
     def compute(self, hits: Table) -> Tables:
         labels, found, fits, problems = self.noise_labels(hits), [], [], []
@@ -104,6 +114,13 @@ class ShapeFitter(Computation):
     def totals(self, tables: Tables) -> dict[str, int]:
         found = {name: int(tables[name].offsets[-1]) for name in ("prototypes", "intersections", "vertices")}
         return found | {"hits_on_shapes": int(np.count_nonzero(tables["labels"]["prototype_id"] != NOISE))}
+
+
+def _find_a_vertex() -> None:
+    lines = [Line((1, 0), (1, 0)), Line((0, 1), (0, 1))]
+    for line in lines:
+        line.n_points = 2
+    meetings_of(lines, np.eye(2))
 
 
 def _memberships(hits: Table, fits: list[Any]) -> Table:

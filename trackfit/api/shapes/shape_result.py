@@ -15,9 +15,8 @@ from trackfit.core.units import NOISE
 from trackfit.display.shape_summary import shape_fit
 from trackfit.display.sheet import Summarised
 from trackfit.shapes.labelling import Labeller
-from trackfit.shapes.meeting.fitted_curves import curves_of
-from trackfit.shapes.meeting.intersections import Intersections, intersection_rows, intersections
-from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, Vertex, VertexRows, vertex_rows
+from trackfit.shapes.meeting.intersections import Intersections, intersections
+from trackfit.shapes.meeting.vertex_candidates import Vertex, VertexRows, meetings_of
 from trackfit.shapes.models.prototype import Prototype, Support
 
 
@@ -106,11 +105,7 @@ class ShapeFit(Summarised):
     @cached_property
     def _meetings(self) -> tuple[Records, VertexRows]:
         """The intersections and the vertices, as records."""
-        if len(self.prototypes) < 2 or not any(prototype.shape.geometry.is_curve for prototype in self.prototypes):
-            return NO_MEETINGS
-        curves = curves_of(self.prototypes, self.points.shape[1])
-        crossings = intersection_rows(curves, False)
-        return crossings, vertex_rows(curves, crossings, self.points[self.labels != NOISE])
+        return meetings_of(self.prototypes, self.points[self.labels != NOISE])
 
     def boundary(self, first: int = 0, second: int = 1) -> Boundary:
         """The straight boundary with the widest margin between the points of two labels."""

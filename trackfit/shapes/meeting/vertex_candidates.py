@@ -1,5 +1,6 @@
 """Vertex candidates: propose them from pairs of curves, gather their other members, select, and fit again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, log
 from typing import Any, NamedTuple
@@ -15,8 +16,8 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select
 from trackfit.shapes.meeting.curve_pair import CLOSEST
-from trackfit.shapes.meeting.fitted_curves import POINT, Curves, extent_of, point_at
-from trackfit.shapes.meeting.intersections import INTERSECTION
+from trackfit.shapes.meeting.fitted_curves import POINT, Curves, curves_of, extent_of, point_at
+from trackfit.shapes.meeting.intersections import INTERSECTION, intersection_rows
 from trackfit.shapes.meeting.vertex_likelihood import (
     POINTS_PER_STRETCH,
     Context,
@@ -26,6 +27,7 @@ from trackfit.shapes.meeting.vertex_likelihood import (
     vertex_cost,
 )
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT
+from trackfit.shapes.models.prototype import Prototype
 
 MIN_SEED_GAIN = -8.0  # a pair that does not pay for its vertex is still tried, since a third curve may
 SECOND_VERTEX_COST = 2.5  # few curves have two; without it, a far end that points at a curve often makes one
@@ -81,8 +83,16 @@ NO_VERTICES = VertexRows(np.zeros(0, VERTEX), np.zeros(0, MEMBER))
 NO_MEETINGS = np.zeros(0, INTERSECTION), NO_VERTICES
 
 
-def vertex_rows(curves: Curves, intersections: Records, points: Floats) -> VertexRows:
-    """The vertices among fitted curves, given their INTERSECTION records and the points that lie on them."""
+def meetings_of(prototypes: Sequence[Prototype], points: Floats) -> tuple[Records, VertexRows]:
+    """The INTERSECTION records and the vertices of fitted prototypes, given the points that lie on them."""
+    if len(prototypes) < 2 or not any(prototype.shape.geometry.is_curve for prototype in prototypes):
+        return NO_MEETINGS
+    curves = curves_of(prototypes, points.shape[1])
+    intersections = intersection_rows(curves, False)
+    return intersections, _vertex_rows(curves, intersections, points)
+
+
+def _vertex_rows(curves: Curves, intersections: Records, points: Floats) -> VertexRows:
     usable = (curves.families != POINT) & (curves.models[:, REDUNDANT] == 0.0) & (curves.scales[:, 0] < inf)
     usable &= (curves.counts > 1) & (curves.models[:, LAST] > curves.models[:, FIRST])
     if (n_usable := np.count_nonzero(usable)) < 2:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.jit.kernel import kernel, routine, variant
+from trackfit.core.jit.kernel import kernel, routine, subkernel, variant
 from trackfit.core.maths.cholesky import cholesky, solve_factored
 from trackfit.shapes.models.frame import move_curve
 from trackfit.shapes.models.model import FIRST_SCALAR_STEP, N_STEPS, RESIDUAL, STEP_TO_SLOT, WIDTH, copy_row
@@ -40,7 +40,7 @@ class Workspace(NamedTuple):
     best_model: Floats
 
 
-@kernel
+@subkernel
 def make_workspace() -> Workspace:
     size = N_STEPS + 1
     matrices, vectors = np.zeros((4, size, size), np.float64), np.zeros((3, WIDTH), np.float64)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.jit.kernel import formula, kernel, routine, variant
+from trackfit.core.jit.kernel import formula, routine, subkernel, variant
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
 from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
 from trackfit.shapes.shape_settings import SETTINGS
@@ -47,7 +47,7 @@ class Nearby(NamedTuple):
     bins: Floats
 
 
-@kernel
+@subkernel
 def make_nearby(room: int) -> Nearby:
     rows = np.empty((7, room), np.float64)
     bins = np.empty((2 * room + 1, 5), np.float64)
