@@ -20,6 +20,7 @@ import pandas as pd
 from clock import seconds, timed
 
 import trackfit as tf
+from trackfit.shapes.search.shape_mixture import Mixture
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import shape_scenes as scenes
@@ -66,6 +67,28 @@ def random_scenes() -> None:
             f"{name:48} right in {right}/{count}   median {np.median(times):.1f} ms, 90% under "
             f"{np.percentile(times, 90):.1f}"
         )
+
+
+def wide_scenes() -> None:
+    """How many of the wrong fits are the search's fault: a fit that starts from the truth is right, and lower."""
+    counts, wrong, wrong_from_truth, missed = {"circle": 2, "line": 6}, 0, 0, 0
+    for seed in range(1000, 1200):
+        points, truth, kinds = scenes.circles_and_lines(seed, 0.01)
+        start = [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0] for k, kind in enumerate(kinds)]
+        fits = [tf.fit(points, counts, start=each) for each in (None, start)]
+        is_right, is_right_from_truth = (scenes.is_right(fit, points, truth, kinds, 0.01) for fit in fits)
+        found, from_truth = (Mixture(f.labeller.problem, f.labeller.models, f.labeller.noise) for f in fits)
+        wrong, wrong_from_truth = wrong + (not is_right), wrong_from_truth + (not is_right_from_truth)
+        missed += not is_right and is_right_from_truth and from_truth.full_objective() < found.full_objective()
+    print(f"sigma 0.01: {wrong} wrong, {missed} of them through the search; {wrong_from_truth} wrong from the truth")
+
+
+def faint_stars() -> None:
+    stars = [scenes.star(seed) for seed in range(1000, 1200)]
+    fits = [timed_ms(partial(tf.fit, points, "line")) for points, _, _ in stars]
+    ours = np.mean([scenes.mislabelled(fit.labels, star[1]) for (fit, _), star in zip(fits, stars, strict=True)])
+    true = np.mean([scenes.mislabelled(best, truth) for _, truth, best in stars])
+    print(f"faint stars: error {ours:.1%} (true lines {true:.1%}) in {np.median([spent for _, spent in fits]):.0f} ms")
 
 
 def sequential_ransac(points: np.ndarray, kinds: list[str], sigma: float, seed: int) -> np.ndarray:
@@ -221,6 +244,8 @@ def iterations(data: Path) -> None:
 def run(data: Path) -> None:
     with warnings.catch_warnings(action="ignore"):  # the peers'
         random_scenes()
+        wide_scenes()
+        faint_stars()
         simulated_tracks()
         for part in (labelled_sets, nist_circles, cherenkov_rings, tracks_in_gas, global_kmeans, iterations):
             part(data)
