@@ -34,6 +34,8 @@ def has_events(hits: Any) -> bool:
         first = next((item for item in hits if not hasattr(item, "__len__") or len(item)), None)
         if first is None:  # events with no hits
             return len(hits) > 0
+        if isinstance(first, list | tuple) and isinstance(first[0], str):  # a row of text, and no list of files
+            return False
         return has_events(first) or named_arrays(first) is not None or shape_of(first) is not Shape.VALUE
     if isinstance(hits, np.ndarray) and hits.dtype == object and hits.ndim == 1:
         return has_events(list(hits))
