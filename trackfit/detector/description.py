@@ -53,6 +53,7 @@ class Detector(Section):
     field: MagneticField
     beam: Beam | None = None
     particles: Particles = Particles.model_construct()
+    medium: Lowercase | None = None  # the material between the layers
     materials: dict[Lowercase, Material] = {}  # noqa: RUF012 (pydantic copies defaults)
     cylinders: tuple[Cylinders, ...] = ()
     discs: tuple[Discs, ...] = ()
@@ -65,10 +66,13 @@ class Detector(Section):
     def _check(self) -> Self:
         if self.format != FORMAT:
             raise ValueError(f"format: this trackfit reads format {FORMAT}, not {self.format}; upgrade trackfit")
-        materials = {f"{key}[{k}]": group.material for key in GROUP_KEYS for k, group in enumerate(getattr(self, key))}
-        for key, material in (materials | ({"gas": self.gas.material} if self.gas else {})).items():
-            if material not in self.all_materials:
-                raise ValueError(f'{key}.material: "{material}" is not known. {suggest(material, self.all_materials)}')
+        parts = {f"{key}[{k}]": group for key in GROUP_KEYS for k, group in enumerate(getattr(self, key))}
+        materials = {f"{key}.material": part.material for key, part in (parts | {"gas": self.gas}).items() if part}
+        for key, material in (materials | {"medium": self.medium}).items():
+            if material is not None and material not in self.all_materials:
+                raise ValueError(f'{key}: "{material}" is not known. {suggest(material, self.all_materials)}')
+        if self.gas and self.medium:
+            raise ValueError("medium cannot be combined with [gas], whose own material is gas.material")
         if self.gas and self.gas.target and not self.beam:
             raise ValueError("gas.target needs a beam, on which the reactions lie")
         if any(self.field.electric) and not self.gas:
@@ -93,7 +97,8 @@ class Detector(Section):
         """The compiled form, which kernels read."""
         rows = [group.rows(self.all_materials[group.material]) for group in self.layer_groups]
         beam = self.beam.model_dump() if self.beam else None
-        return build_geometry(rows, self.field.compiled(), beam, self.particles.model_dump())
+        medium = self.all_materials[self.medium] if self.medium else None
+        return build_geometry(rows, self.field.compiled(), beam, self.particles.model_dump(), medium)
 
     @cached_property
     def readouts(self) -> Records:

@@ -12,6 +12,7 @@ from trackfit.core.maths.angles import fast_atan2
 from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, cross, dot, load, minus, norm, rejected, scaled, unit
 from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, PROFILE_BINS
+from trackfit.detector.materials import IONISATION_FIELDS, Material
 
 SMALLEST_BEAM_SIGMA = 1e-4
 DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of horizontal tracks
@@ -31,6 +32,10 @@ SETUP = np.dtype(
         ("min_pt", "f8"),
         ("typical_momentum", "f8"),
         ("typical_pt", "f8"),
+        ("medium_per_mm", "f8"),  # radiation lengths between the layers; 0 for vacuum
+        *IONISATION_FIELDS,  # of that medium
+        ("target", "i8"),  # the passive layer in which the beam's centre lies, if `target_depth` is above 0
+        ("target_depth", "f8"),  # how far to either side of it tracks are born
         ("origin", "f8", 3),  # where positions are measured from, in the user's coordinates
     ],
     align=True,
@@ -59,7 +64,7 @@ class Local(NamedTuple):
 
 
 def build_geometry(
-    groups: list[Records], field: Field, beam: dict[str, Any] | None, particles: dict[str, Any]
+    groups: list[Records], field: Field, beam: dict[str, Any] | None, particles: dict[str, Any], medium: Material | None
 ) -> Geometry:
     stacks: dict[tuple[float, ...], list[Records]] = {}
     for place, rows in enumerate(groups):
@@ -84,7 +89,24 @@ def build_geometry(
     setup.beam_sigma = np.maximum(beam["sigma"], SMALLEST_BEAM_SIGMA) if beam else setup.extent
     for name, value in particles.items():
         setup[name] = np.inf if value is None else value
+    if medium:
+        medium.fill(setup)
+        setup.medium_per_mm = 1.0 / medium.radiation_length
+    if beam:
+        setup.target, setup.target_depth = _find_target(layers, setup)
     return Geometry(layers, offsets_of([len(stack) for stack in ordered]), field, setup)
+
+
+def _find_target(layers: Records, setup: Record) -> tuple[int, float]:
+    """The flat, passive layer that is nearest to the beam's centre and within the beam, and the larger half depth."""
+    found, nearest = (0, 0.0), np.inf
+    for index in np.flatnonzero((layers.kind != CYLINDER) & ~layers.is_sensitive & (layers.thickness > 0.0)):
+        layer = layers[index]
+        local = to_local(layer, load(setup.beam_center))
+        depth = max(0.5 * layer.thickness, float(np.linalg.norm(layer.axis * setup.beam_sigma)))
+        if abs(local.height) <= min(depth, nearest) and margin(layer, local) >= 0.0:
+            found, nearest = (int(index), depth), abs(local.height)
+    return found
 
 
 def _sorted_stack(rows: Records) -> Records:

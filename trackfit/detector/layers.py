@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from trackfit.core.arrays import Floats, Records
 from trackfit.core.maths.vectors import Vec, across
-from trackfit.detector.materials import Material
+from trackfit.detector.materials import IONISATION_FIELDS, Material
 from trackfit.detector.readout import READOUT, Strips, Wires
 from trackfit.detector.section import (
     Direction,
@@ -52,10 +52,9 @@ LAYER = np.dtype(
         ("second_share", "f8"),  # the share of that which an overlapping sensor adds
         ("overlap", "f8"),
         ("radiation_lengths", "f8"),
-        ("electron_density", "f8"),
-        ("excitation", "f8"),
         ("hole_cost", "f8"),  # -log of the chance to cross the layer and leave no hit
         ("depth", "f8"),
+        *IONISATION_FIELDS,
         ("sigma_u", "f8"),
         ("sigma_v", "f8"),
         ("tilt", "f8"),
@@ -145,7 +144,7 @@ class LayerGroup(Section):
         rows.hole_cost = -np.log(max(1.0 - self.efficiency, MIN_INEFFICIENCY))
         rows.second_share = self.thickness / (self.thickness + self.support or 1.0)
         rows.radiation_lengths = rows.thickness / material.radiation_length
-        rows.electron_density, rows.excitation = material.electron_density, material.excitation
+        material.fill(rows)
         rows.volume_id, rows.layer_id = self.volume_id, self.layer_ids or NO_ID
         return rows
 

@@ -28,7 +28,7 @@ def formula_losses(material: Material, mass: float, charge: int) -> Floats:
     momenta = charge * RIGIDITIES
     beta = momenta / np.hypot(momenta, mass)
     effective = charge * -np.expm1(-BARKAS * beta / charge ** (2 / 3))
-    return effective**2 * [stopping_power(p, mass, material.electron_density, material.excitation) for p in momenta]
+    return effective**2 * [stopping_power(p, mass, material) for p in momenta]
 
 
 def table_losses(material: Material, mass: float, charge: int, energies: Floats, powers: Floats) -> Floats:

@@ -1,6 +1,7 @@
-"""What the material of a layer does to a track: multiple scattering, and energy loss with its straggling."""
+"""What matter does to a track: multiple scattering, energy loss with its straggling, and an electron's radiation."""
 
-from math import sqrt
+from math import log, sqrt
+from typing import NamedTuple
 
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula
@@ -8,13 +9,29 @@ from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.vectors import dot
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.materials import scattering_variance, stopping_power
-from trackfit.propagation.state import Matrix5, State, widened
+from trackfit.propagation.state import Matrix5, State, added, diagonal, qop_scaled, scatterer_moved, widened
 
 FORWARD, BACKWARD = 1.0, -1.0  # in time: a reversed state regains the energy that the particle lost
 STRAGGLING = 0.2  # the width of the energy loss in a thin layer, over its mean
 GRAZING = 0.03  # the smallest cosine of incidence that counts; a flatter track leaves a sensor through its side
 NEGLIGIBLE_ELECTRONS = 0.01  # mol/cm³ times mm, which take about 3 keV
 MAX_LOSS = 0.5  # of the momentum in one layer, so that a particle that would stop there can still be fitted
+SLOW_POWER = 2.7  # the momentum that is lost per mm goes about as 1 / beta to this power
+HIGHLAND_PATH = 100.0  # mm of a medium at which Highland's logarithm is taken, so that the steps' variances add up
+PHOTONS_PER_X0 = 1.0 / log(2.0)  # Bethe and Heitler: -log(E' / E) has a gamma distribution of this shape
+
+
+class Effect(NamedTuple):
+    """Of one piece of matter on one track."""
+
+    radiation_lengths: float
+    var_scattering: float
+    qop_growth: float  # q/p after, over q/p before, less 1
+    var_growth: float
+    qop_derivative: float  # of q/p after, by q/p before
+
+
+NO_EFFECT = Effect(0.0, 0.0, 0.0, 0.0, 1.0)
 
 
 @formula
@@ -24,25 +41,69 @@ def slant(layer: Record, state: State) -> float:
 
 
 @formula
-def energy_loss(layer: Record, slant: float, momentum: float, mass: float) -> float:
-    return stopping_power(momentum, mass, layer.electron_density, layer.excitation) * layer.thickness * slant
+def layer_effect(layer: Record, state: State, mass: float, qop_squared: float, sense: float, share: float) -> Effect:
+    """Of a share of a layer, at `qop_squared`, since the state's own q/p may be little known."""
+    path_factor = share * slant(layer, state)
+    radiation_lengths = layer.radiation_lengths * path_factor
+    effect = Effect(radiation_lengths, scattering_variance(qop_squared, mass, radiation_lengths), 0.0, 0.0, 1.0)
+    slows = (state.qop != 0.0) & (layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS)
+    return _with_loss(broadcast(effect, path_factor), layer, layer.thickness * path_factor, mass, qop_squared, sense, slows)
+
+
+@formula
+def medium_effect(setup: Record, state: State, mass: float, qop_squared: float, sense: float, path: float) -> Effect:
+    """Of a path through the medium between the layers."""
+    per_mm = scattering_variance(qop_squared, mass, setup.medium_per_mm * HIGHLAND_PATH) / HIGHLAND_PATH
+    effect = broadcast(Effect(setup.medium_per_mm * path, per_mm * path, 0.0, 0.0, 1.0), path)
+    return _with_loss(effect, setup, path, mass, qop_squared, sense, state.qop != 0.0)
+
+
+@formula
+def _with_loss(
+    effect: Effect, matter: Record, path: float, mass: float, qop_squared: float, sense: float, slows: bool
+) -> Effect:
+    """Add the ionisation on a path. A slow particle's rate of loss changes on the way, which is taken to first order."""
+    if not any_of(slows):
+        return effect
+    momentum, slowness = 1.0 / sqrt(qop_squared), mass * mass * qop_squared
+    # The share of the momentum that is lost, by dp = dE / beta.
+    lost = where(slows, stopping_power(momentum, mass, matter) * path * sqrt(qop_squared * (1.0 + slowness)), 0.0)
+    power = SLOW_POWER * slowness / (1.0 + slowness)
+    lost = min(lost / max(1.0 - 0.5 * sense * power * lost, 0.5), MAX_LOSS)
+    growth, steepness = sense * lost / (1.0 - sense * lost), 1.0 + (2.0 + power) * lost
+    derivative = steepness if sense > 0.0 else 1.0 / steepness
+    return Effect(effect.radiation_lengths, effect.var_scattering, growth, (STRAGGLING * growth) ** 2, derivative)
+
+
+@formula
+def with_soft_photons(effect: Effect, soft_loss: float, sense: float) -> Effect:
+    """Add what an electron radiates in photons that each take less than the share `soft_loss` of its energy."""
+    radiation_lengths, var_scattering, growth, var_growth, derivative = effect
+    lost = min(PHOTONS_PER_X0 * radiation_lengths * soft_loss, MAX_LOSS)
+    factor, var_growth = 1.0 / (1.0 - sense * lost), var_growth + 0.5 * soft_loss * lost
+    return Effect(radiation_lengths, var_scattering, growth * factor + (factor - 1.0), var_growth, derivative * factor)
+
+
+@formula
+def affected(state: State, covariance: Matrix5, effect: Effect) -> tuple[State, Matrix5]:
+    slowed = State(state.position, state.direction, state.u, state.qop + state.qop * effect.qop_growth)
+    covariance = qop_scaled(covariance, effect.qop_derivative)
+    return slowed, widened(covariance, effect.var_scattering, effect.var_growth * state.qop**2)
+
+
+@formula
+def spread_over(covariance: Matrix5, var_scattering: float, path: float) -> Matrix5:
+    """The covariance if the scattering that it already holds was spread evenly over the path behind the track."""
+    var_offset = var_scattering * path * path / 12.0
+    even = diagonal(var_offset, var_offset, 0.0, 0.0, 0.0)
+    return added(scatterer_moved(covariance, var_scattering, -0.5 * path), even)
 
 
 @formula
 def cross_material(
     layer: Record, state: State, covariance: Matrix5, mass: float, qop_squared: float, sense: float, share: float
 ) -> tuple[State, Matrix5]:
-    """Scatter and slow down in a share of a layer, at `qop_squared`, since the state's own q/p may be little known."""
+    """Scatter and slow down in a share of a layer."""
     if not any_of(layer.thickness * share != 0.0):
         return state, covariance
-    path_factor = share * slant(layer, state)
-    var_scattering = scattering_variance(qop_squared, mass, layer.radiation_lengths * path_factor)
-    change = broadcast(0.0, var_scattering)
-    slows = (state.qop != 0.0) & (layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS)
-    if any_of(slows):
-        momentum = 1.0 / sqrt(qop_squared)
-        # The share of the momentum that is lost, by dp = dE / beta.
-        lost = energy_loss(layer, path_factor, momentum, mass) * sqrt(momentum**2 + mass**2) * qop_squared
-        change = where(slows, state.qop * sense * min(lost, MAX_LOSS), 0.0)
-    slowed = State(state.position, state.direction, state.u, state.qop + change)
-    return slowed, widened(covariance, var_scattering, (STRAGGLING * change) ** 2)
+    return affected(state, covariance, layer_effect(layer, state, mass, qop_squared, sense, share))

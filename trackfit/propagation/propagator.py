@@ -1,7 +1,8 @@
 """The propagator: the one way in which reconstruction takes a track from layer to layer.
 
-`step_to_next_layer` asks the navigator for the next layer, and transports the state and its covariance there. The
-caller may then take in a hit, and `cross_layer` adds the material. Both serve one track, or a track in each lane.
+`step_to_next_layer` asks the navigator for the next layer, and transports the state and its covariance there. If the
+detector has a medium, `cross_medium` adds what lay on the way. The caller may then take in a hit, and `cross_layer`
+adds the layer's material. All serve one track, or a track in each lane.
 """
 
 from typing import NamedTuple
@@ -12,9 +13,9 @@ from trackfit.core.maths.vectors import Vec
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.helix import Helix, helix_of
-from trackfit.propagation.material_effects import cross_material
+from trackfit.propagation.material_effects import Effect, affected, cross_material, spread_over
 from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
-from trackfit.propagation.state import Matrix5, State, diagonal, symmetric, transformed
+from trackfit.propagation.state import Matrix5, State, Vector5, corrected, diagonal, symmetric, transformed
 from trackfit.propagation.transport import transport_on
 
 NO_COVARIANCE = diagonal(0.0, 0.0, 0.0, 0.0, 0.0)  # for a caller that needs only the trajectory
@@ -74,6 +75,18 @@ def step_to_next_layer(
     state, jacobian = transport_on(geometry.field, track.state, track.field, helix, path)
     covariance = transformed(jacobian, symmetric(*track.covariance))
     return Step(start_track(geometry, state, covariance, layer), meets_layer, path, jacobian)
+
+
+@formula
+def cross_medium(step: Step, effect: Effect) -> PropagatedTrack:
+    """The track at the end of a step, with the `medium_effect` of its path."""
+    (state, covariance, field, layer), by = step.track, step.jacobian
+    # The step was bent with the first q/p, but that changed steadily on the way.
+    change = state.qop * effect.qop_growth
+    offset, turn = change / 3.0, change / 2.0
+    bent = Vector5(by.u.qop * offset, by.v.qop * offset, by.slope_u.qop * turn, by.slope_v.qop * turn, 0.0 * change)
+    state, covariance = affected(corrected(state, bent), covariance, effect)
+    return PropagatedTrack(state, spread_over(covariance, effect.var_scattering, step.path), field, layer)
 
 
 @formula

@@ -160,6 +160,19 @@ def widened(covariance: Matrix5, slope_variance: float, qop_variance: float) -> 
 
 
 @formula
+def with_qop_times(row: Vector5, factor: float) -> Vector5:
+    return Vector5(row.u, row.v, row.slope_u, row.slope_v, factor * row.qop)
+
+
+@formula
+def qop_scaled(c: Matrix5, factor: float) -> Matrix5:
+    """The covariance after every deviation of q/p has grown by a factor."""
+    u, v = with_qop_times(c.u, factor), with_qop_times(c.v, factor)
+    slope_u, slope_v = with_qop_times(c.slope_u, factor), with_qop_times(c.slope_v, factor)
+    return symmetric(u, v, slope_u, slope_v, with_qop_times(c.qop, factor * factor))
+
+
+@formula
 def scatterer_moved(c: Matrix5, variance: float, lever: float) -> Matrix5:
     """The covariance if the scattering that it already holds happened `lever` mm further along the track."""
     offset, mixed_term = variance * lever * lever, -variance * lever

@@ -7,6 +7,7 @@ both. Rival candidates come only from different seeds. The branches wait in a qu
 from math import pi
 from typing import NamedTuple
 
+from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, fetch, lane_numbers, lane_of, push, where
 from trackfit.core.maths.vectors import ALMOST_ZERO, Vec
@@ -14,8 +15,9 @@ from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, inverse, updated
+from trackfit.propagation.material_effects import Effect, medium_effect
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.propagation.propagator import EDGE_SLACK, PropagatedTrack, cross_layer, helix_ahead, step_to_next_layer
+from trackfit.propagation.propagator import EDGE_SLACK, PropagatedTrack, Step, cross_layer, cross_medium, helix_ahead, step_to_next_layer
 from trackfit.propagation.state import Matrix5, widened
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.branches import BLANK, Branch, Limits, Scattering, Score, with_estimate
@@ -66,7 +68,7 @@ def follow(work: Workspace, options: FilterOptions, size: int) -> None:
 @formula
 def _step(work: Workspace, options: FilterOptions, branch: Branch, is_filled: bool) -> tuple[Branch, bool]:
     """Predict the track on its next layer, update it with the best hit there, and cross the layer's material."""
-    branch, jacobian, meets_layer = _predicted(work.geometry, branch, is_filled)
+    branch, jacobian, meets_layer = _predicted(work.geometry, options, branch, is_filled)
     searches = meets_layer & _may_give_a_hit(work, options, branch)
     if not any_of(searches):
         return _scattered(work.geometry, options, branch, meets_layer), meets_layer
@@ -84,7 +86,7 @@ def _step(work: Workspace, options: FilterOptions, branch: Branch, is_filled: bo
 
 
 @formula
-def _predicted(geometry: Geometry, branch: Branch, is_filled: bool) -> tuple[Branch, Matrix5, bool]:
+def _predicted(geometry: Geometry, options: FilterOptions, branch: Branch, is_filled: bool) -> tuple[Branch, Matrix5, bool]:
     """The branch on its next layer, the Jacobian of that move, and whether there is such a layer."""
     helix, score, limits = helix_ahead(branch.track), branch.score, branch.limits
     # A track ends half a turn after its last hit, since a further hit could not be told from chance, nor fitted.
@@ -93,7 +95,18 @@ def _predicted(geometry: Geometry, branch: Branch, is_filled: bool) -> tuple[Bra
     step = step_to_next_layer(geometry, branch.track, helix, max_path, EDGE_SLACK * geometry.setup.extent)
     score = Score(score.gain, score.hole_cost, score.n_holes, score.turn + abs(helix.rate) * step.path)
     limits = Limits(limits.max_path - step.path, limits.min_gain)
-    return Branch(branch.slot, step.track, branch.scattering, score, limits), step.jacobian, step.meets_layer
+    track = _through_medium(geometry.setup, options, branch, step) if geometry.setup.medium_per_mm else step.track
+    return Branch(branch.slot, track, branch.scattering, score, limits), step.jacobian, step.meets_layer
+
+
+@formula
+def _through_medium(setup: Record, options: FilterOptions, branch: Branch, step: Step) -> PropagatedTrack:
+    state = step.track.state
+    qop_squared = scattering_qop_squared(setup, state.direction, state.qop, step.track.covariance.qop.qop)
+    material, variance, growth, var_growth, derivative = medium_effect(
+        setup, state, setup.mass, qop_squared, options.sense, step.path
+    )
+    return cross_medium(step, Effect(material, variance * branch.scattering.scale, growth, var_growth, derivative))
 
 
 @formula
