@@ -66,7 +66,5 @@ def test_a_map_in_r_and_z():
 def test_published_scattering_and_energy_loss():
     assert scattering_variance(1.0, 0.0, 1.0) == pytest.approx(0.0136**2)
     silicon = MATERIALS["silicon"]
-    least = min(
-        stopping_power(p, 0.10566, silicon.electron_density, silicon.excitation) for p in np.arange(0.2, 0.6, 0.02)
-    )
+    least = min(stopping_power(p, 0.10566, silicon) for p in np.arange(0.2, 0.6, 0.02))
     assert least * 1e4 / silicon.density == pytest.approx(1.664, rel=0.03)  # PDG, in MeV cm²/g

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from trackfit.core.jit.kernel import formula
 from trackfit.core.units import ELECTRON_MASS, K0S_MASS, KAON_MASS, LAMBDA_MASS, MUON_MASS, PION_MASS, PROTON_MASS
 
 
@@ -45,3 +46,9 @@ NEUTRALS = {12: 0.0, 14: 0.0, 16: 0.0, 22: 0.0, 111: 0.1349768, 130: K0S_MASS, 2
 def names_for(name: str) -> list[str]:
     """A name, and then the others that cover the same particles: "pi+" and "pion"."""
     return [name, *(other for other, kinds in NAMES.items() if set(NAMES.get(name, [name])) <= set(kinds))]
+
+
+@formula
+def radiates(mass: float) -> bool:
+    """Whether a mass is the electron's, however roughly it was given."""
+    return mass < 2.0 * ELECTRON_MASS

@@ -8,8 +8,10 @@ from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.propagation.helix import Helix, helix_of, moved
+from trackfit.propagation.helix import Helix, helix_of, moved, start_direction
 from trackfit.propagation.state import State
+
+MIN_SINE = 0.05
 
 
 @formula
@@ -48,6 +50,14 @@ def path_to_beam(setup: Record, helix: Helix) -> float:
         if not any_of(is_rough):
             break
     return min(max(path, -2.0 * setup.extent), 2.0 * setup.extent)
+
+
+@formula
+def path_to_axis(helix: Helix) -> float:
+    """Roughly the signed path to the closest approach to the z axis; too short for a track that runs along it."""
+    direction = start_direction(helix)
+    inward = -(helix.origin.x * direction.x + helix.origin.y * direction.y)
+    return inward / max(direction.x**2 + direction.y**2, MIN_SINE**2)
 
 
 @formula

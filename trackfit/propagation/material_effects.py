@@ -47,7 +47,9 @@ def layer_effect(layer: Record, state: State, mass: float, qop_squared: float, s
     radiation_lengths = layer.radiation_lengths * path_factor
     effect = Effect(radiation_lengths, scattering_variance(qop_squared, mass, radiation_lengths), 0.0, 0.0, 1.0)
     slows = (state.qop != 0.0) & (layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS)
-    return _with_loss(broadcast(effect, path_factor), layer, layer.thickness * path_factor, mass, qop_squared, sense, slows)
+    return _with_loss(
+        broadcast(effect, path_factor), layer, layer.thickness * path_factor, mass, qop_squared, sense, slows
+    )
 
 
 @formula
@@ -62,7 +64,7 @@ def medium_effect(setup: Record, state: State, mass: float, qop_squared: float, 
 def _with_loss(
     effect: Effect, matter: Record, path: float, mass: float, qop_squared: float, sense: float, slows: bool
 ) -> Effect:
-    """Add the ionisation on a path. A slow particle's rate of loss changes on the way, which is taken to first order."""
+    """Add the ionisation on a path, with the first-order change of a slow particle's rate of loss on the way."""
     if not any_of(slows):
         return effect
     momentum, slowness = 1.0 / sqrt(qop_squared), mass * mass * qop_squared

@@ -15,6 +15,7 @@ from trackfit.propagation.material_effects import slant
 from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
 from trackfit.propagation.perigee import move_to_perigee, perigee_parameters
 from trackfit.propagation.state import State, Vector5, diagonal, state_at, store_vector5
+from trackfit.simulation.interactions import leave_target, pass_medium, step_in_medium
 from trackfit.simulation.ionisation import SimulatedGas, cross_gas, step_in_gas
 from trackfit.simulation.response import HIT, Recorder, pass_layer
 from trackfit.simulation.stepper import advance, onto_surface, safe_step
@@ -86,8 +87,9 @@ def _follow(
     recorder: Recorder,
     gas: SimulatedGas | None,
 ) -> None:
-    layer, has_entered, time = NO_LAYER, False, 0.0
-    for _ in range(MAX_STEPS):
+    setup, has_entered, time = geometry.setup, False, 0.0
+    state, is_moving, layer = leave_target(geometry, state, particle, recorder.stream)
+    for _ in range(MAX_STEPS if is_moving else 0):
         is_outside, is_receding = locate_in_world(world, state.position, state.direction)
         if turn_left <= 1e-9 or is_receding or (is_outside and has_entered):
             return
@@ -97,6 +99,7 @@ def _follow(
         step = min(
             safe_step(geometry, state, field, turn_rate), turn_left / turn_rate, world.radius + world.half_length
         )
+        step = min(step, step_in_medium(setup, state, particle))
         if gas is not None:
             step = min(step, step_in_gas(gas, recorder.particle, state))
         path = step
@@ -111,10 +114,12 @@ def _follow(
         pace = hypot(1.0, particle.mass * state.qop / particle.charge) / LIGHT_SPEED  # ns per mm
         if gas is not None:
             state, is_moving = cross_gas(gas, state, path, recorder)
-            if not is_moving:
-                return
         else:
             state = advance(geometry.field, state, path)
+            if setup.medium_per_mm:
+                state, is_moving = pass_medium(setup, path, state, particle, recorder.stream)
+        if not is_moving:
+            return
         turn_left, time, before = turn_left - turn_rate * path, time + pace * path, state.position
 
         if layer != NO_LAYER:

@@ -1,6 +1,6 @@
-"""What a layer and a particle do to each other: hits, scattering and energy loss."""
+"""What a layer and a particle do to each other: its sensors record hits, and its material acts."""
 
-from math import copysign, inf, isfinite, sqrt
+from math import copysign, inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,8 @@ from trackfit.core.maths.random import Keys, next_normals, next_uniform
 from trackfit.core.maths.vectors import Vec, cross, dot, shifted, store
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import local_axes, margin, normal_at, to_local
-from trackfit.detector.materials import scattering_variance
-from trackfit.propagation.material_effects import STRAGGLING, energy_loss, slant
-from trackfit.propagation.state import State, Vector5, corrected
+from trackfit.propagation.state import State
+from trackfit.simulation.interactions import pass_material
 from trackfit.simulation.stepper import onto_surface
 
 HIT = np.dtype(
@@ -27,8 +26,6 @@ HIT = np.dtype(
     ],
     align=True,
 )
-MAX_LOSS = 0.02  # the share of its kinetic energy that a particle may lose before its stopping power is renewed
-AT_REST = 1e-3  # a particle has stopped when a layer leaves it this share of its kinetic energy
 
 
 class Recorder(NamedTuple):
@@ -78,7 +75,7 @@ def pass_layer(
             if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
                 _measure(layer, index, state.position, state.direction, recorder)
         if layer.thickness * share > 0.0:
-            state, is_moving = _pass_material(layer, share, state, particle, stream)
+            state, is_moving = pass_material(layer, share, state, particle, stream)
             if not is_moving:
                 return state, False
     if height != 0.0:  # the search for the next layer starts from the surface
@@ -96,34 +93,3 @@ def _measure(layer: Record, index: int, position: Vec, direction: Vec, recorder:
         error_u, error_v = next_normals(recorder.stream)
         position = shifted(shifted(position, axis_u, layer.sigma_u * error_u), axis_v, layer.sigma_v * error_v)
         record_hit(recorder, position, direction, index, 0.0)
-
-
-@formula
-def _pass_material(layer: Record, share: float, state: State, particle: Record, stream: Keys) -> tuple[State, bool]:
-    path_factor, momentum = share * slant(layer, state), particle.charge / state.qop
-    fluctuation, _ = next_normals(stream)
-    # Straggling acts like a layer that is thicker or thinner, and the loss goes as the square of the charge.
-    effective_path = path_factor * max(1.0 + STRAGGLING * fluctuation, 0.0) * particle.charge**2
-    remaining = _slowed(layer, effective_path, momentum, particle.mass)
-    if remaining == 0.0:
-        return state, False
-    qop = particle.charge / remaining
-    radiation_lengths = layer.radiation_lengths * path_factor * particle.charge**2  # as a unit charge would need
-    width = sqrt(scattering_variance(1.0 / (momentum * remaining), particle.mass, radiation_lengths))
-    scatter_u, scatter_v = next_normals(stream)
-    return corrected(state, Vector5(0.0, 0.0, width * scatter_u, width * scatter_v, qop - state.qop)), True
-
-
-@formula
-def _slowed(layer: Record, path_factor: float, momentum: float, mass: float) -> float:
-    """The momentum after so many thicknesses of a layer; 0 if the particle stops in it."""
-    kinetic = momentum**2 / (sqrt(momentum**2 + mass**2) + mass)
-    at_rest = AT_REST * kinetic
-    while path_factor > 0.0:
-        loss_per_thickness = energy_loss(layer, 1.0, momentum, mass)
-        part = min(path_factor, MAX_LOSS * kinetic / loss_per_thickness)
-        kinetic, path_factor = kinetic - part * loss_per_thickness, path_factor - part
-        if kinetic < at_rest:
-            return 0.0
-        momentum = sqrt(kinetic * (kinetic + 2.0 * mass))
-    return momentum

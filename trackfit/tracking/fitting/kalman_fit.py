@@ -3,7 +3,7 @@
 It starts from the hits alone, with errors so wide that the start does not count, so a refit changes nothing.
 """
 
-from math import inf, sqrt
+from math import inf, log, sqrt
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula
@@ -11,12 +11,14 @@ from trackfit.core.jit.lanes import any_of, not_, where
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.kalman import is_positive
+from trackfit.propagation.material_effects import STRAGGLING
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import State, reversed_covariance, reversed_state
+from trackfit.propagation.state import Matrix5, State, reversed_covariance, reversed_state
 from trackfit.tracking.fitting.bundle import Bundle
+from trackfit.tracking.fitting.fit_material import Estimate
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_filter import filter_inward
-from trackfit.tracking.fitting.starting_state import Estimate, starting_estimate
+from trackfit.tracking.fitting.starting_state import starting_estimate
 from trackfit.tracking.fitting.unmeasured import unmeasured_direction
 from trackfit.tracking.track_records import (
     DIVERGED,
@@ -31,22 +33,29 @@ from trackfit.tracking.track_records import (
 
 @formula
 def fit_bundle(
-    geometry: Geometry, bundle: Bundle, lines: Records | None, nodes: Floats, row: Record
+    geometry: Geometry, bundle: Bundle, lines: Records | None, trial: Record, nodes: Floats, legs: Records, row: Record
 ) -> tuple[float, float]:
-    """Fill in each track's row, and leave its nodes for the smoother. Returns chi2 and the degrees of freedom."""
+    """Fill in each track's row and trial, and leave its nodes for the smoother. Returns chi2 and ndf."""
     unmeasured, n_unmeasured = unmeasured_direction(bundle, lines)
-    start, has_momentum, has_enough_hits = starting_estimate(geometry, bundle, row, unmeasured)
+    start, has_momentum, has_enough_hits = starting_estimate(geometry, bundle, trial.mass, row, unmeasured)
     for _ in range(FIT.max_iterations):
-        filtered, quality = filter_inward(geometry, bundle, start, nodes)
-        end, covariance, field, _layer = filtered.track
+        filtered, quality = filter_inward(geometry, bundle, trial, start, nodes, legs)
+        (end, covariance, field, _layer), factor = filtered.track, filtered.passed.qop_factor
         # The three-hit momentum is nearly always close enough for the material and for the linearisation.
-        tolerance = FIT.qop_tolerance * abs(end.qop) + 2.0 * sqrt(covariance.qop.qop)
-        is_unsettled = has_momentum & not_(abs(end.qop - start.track.state.qop) <= tolerance)
+        tolerance = (FIT.qop_tolerance + STRAGGLING * abs(1.0 - factor)) * abs(end.qop) + 2.0 * sqrt(covariance.qop.qop)
+        is_unsettled = has_momentum & not_(abs(end.qop - factor * start.track.state.qop) <= tolerance)
         if not any_of(is_unsettled):
             break
-        qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop, covariance.qop.qop)
-        start = where(is_unsettled, Estimate(_with_qop(start.track, end.qop), qop_squared), start)
+        qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop / factor, covariance.qop.qop)
+        start = where(
+            is_unsettled, Estimate(_with_qop(start.track, end.qop / factor), qop_squared, start.passed), start
+        )
 
+    trial.log_determinant = quality.log_determinant - _log_volume(start.track.covariance)
+    trial.radiation_lengths, trial.n_legs = (
+        filtered.passed.radiation_lengths,
+        min(filtered.passed.n_legs, trial.max_legs),
+    )
     ndf = quality.n_measured - where(has_momentum, 5.0, 4.0) + n_unmeasured
     if lines is not None:
         has_enough_hits &= ndf > -0.5
@@ -63,3 +72,9 @@ def fit_bundle(
 def _with_qop(track: PropagatedTrack, qop: float) -> PropagatedTrack:
     (position, direction, u, _), covariance, field, layer = track
     return PropagatedTrack(State(position, direction, u, qop), covariance, field, layer)
+
+
+@formula
+def _log_volume(c: Matrix5) -> float:
+    """The start is so wide that its volume is a mere factor of the likelihood, which must not favour a hypothesis."""
+    return log(c.u.u * c.v.v * c.slope_u.slope_u * c.slope_v.slope_v * where(c.qop.qop > 0.0, c.qop.qop, 1.0))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, largest, recall, where
-from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, load, scaled, shifted, store
+from trackfit.core.maths.vectors import ALMOST_ZERO, ZERO, Vec, cross, dot, load, scaled, shifted, store
 from trackfit.detector.geometry import local_axes
 from trackfit.propagation.kalman import (
     ZERO5,
@@ -23,7 +23,16 @@ from trackfit.propagation.kalman import (
 from trackfit.propagation.line_crossing import crossing_of
 from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.propagation.state import Matrix5, State, applied, transformed, transposed, v_axis
+from trackfit.propagation.state import (
+    Matrix5,
+    State,
+    applied,
+    store_matrix5,
+    store_vector5,
+    transformed,
+    transposed,
+    v_axis,
+)
 from trackfit.tracking.fitting.bundle import Bundle, entry_at
 from trackfit.tracking.fitting.kalman_filter import FitNode
 from trackfit.tracking.lines import line_of, side_variance
@@ -52,43 +61,63 @@ RESIDUAL_FIELDS = [
     ("determinant", "f4"),
     ("along", "f4", 2),
     ("variance", "f4", 2),
+    ("path", "f4"),  # from the hit on to its track's last one
+    ("slant", "f4"),  # the path through the sensor, over its thickness
 ]
 
 NO_ERRORS = Covariance2(0.0, 0.0, 0.0)
 NO_INFORMATION = Matrix5(ZERO5, ZERO5, ZERO5, ZERO5, ZERO5)
 NO_RESIDUAL = LayerResidual(ZERO, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 NO_UPDATE = Update(Residual(0.0, 0.0, 0.0), NO_ERRORS, ZERO5, ZERO5)
-NODE = FitNode(NO_INFORMATION, NO_UPDATE, NO_ERRORS, State(ZERO, ZERO, ZERO, 0.0), NO_LAYER)  # only its type is used
+NODE = FitNode(NO_INFORMATION, NO_UPDATE, NO_ERRORS, State(ZERO, ZERO, ZERO, 0.0), NO_LAYER, 0.0)  # for its type
 
 
 @formula
-def smooth(layers: Records, bundle: Bundle, lines: Records | None, nodes: Floats, links: Records, order: Ints) -> None:
-    """Fill in the RESIDUAL_FIELDS of each entry's link."""
-    gradient, information, residual = broadcast((ZERO5, NO_INFORMATION, NO_RESIDUAL), bundle.length)
+def smooth(
+    layers: Records, bundle: Bundle, lines: Records | None, nodes: Floats, links: Records, order: Ints, earlier: Records
+) -> float:
+    """Fill in the RESIDUAL_FIELDS of each entry's link, and its EARLIER_HITS if wanted. Returns the photon gain."""
+    gradient, information, photon_gain = broadcast((ZERO5, NO_INFORMATION, 0.0), bundle.length)
+    residual, path, slant = broadcast((NO_RESIDUAL, 0.0, 0.0), bundle.length)
     for place in range(largest(bundle.length)):
         node = recall(nodes[place], NODE)
         gradient, information, weighted_miss, weight = smoothed(node.update, gradient, information)
         back = transposed(node.jacobian)
         gradient, information = applied(back, gradient), transformed(back, information)
+        if len(earlier):
+            store_vector5(earlier[entry_at(bundle, place)].gradient, gradient)
+            store_matrix5(earlier[entry_at(bundle, place)].information, information)
+        own_gain = _photon_gain(node.frame.qop, gradient.qop, information.qop.qop)
+        photon_gain = where((place < bundle.length - 1) & (own_gain > photon_gain), own_gain, photon_gain)
 
         errors = inverse(weight)
-        own = _in_layer(layers, node, weighted(weighted_miss, errors), summed(errors, node.error_correction, 1.0))
+        miss, errors = weighted(weighted_miss, errors), summed(errors, node.error_correction, 1.0)
+        own, own_slant = _in_layer(layers, node, miss, errors)
         if lines is not None:
             line = lines[bundle.hit_numbers[entry_at(bundle, place)]]
             own = where(
                 line.half_length > 0.0, _across_line(line, node, weighted_miss, weight, place < bundle.length), own
             )
-        residual = where(place < bundle.length, own, residual)
+        residual, path, slant = where(place < bundle.length, (own, node.path, own_slant), (residual, path, slant))
         link = links[order[entry_at(bundle, place)]]
         store(link.residual, residual.offset)
         link.along[0], link.along[1] = residual.along_u, residual.along_v
         link.variance[0], link.variance[1] = residual.var_u, residual.var_v
-        link.chi2, link.determinant = residual.chi2, residual.determinant
+        link.chi2, link.determinant, link.path, link.slant = residual.chi2, residual.determinant, path, slant
+    return photon_gain
 
 
 @formula
-def _in_layer(layers: Records, node: FitNode, residual: Residual, errors: Covariance2) -> LayerResidual:
-    """Project a residual along the track, from the plane across it into the hit's layer."""
+def _photon_gain(qop: float, gradient: float, information: float) -> float:
+    """What the log-likelihood would gain if |q/p| was smaller before this point, by as much as suits the hits best."""
+    slope = -gradient * copysign(1.0, qop)
+    change = min(max(slope / max(information, ALMOST_ZERO), 0.0), abs(qop))
+    return change * (slope - 0.5 * information * change)
+
+
+@formula
+def _in_layer(layers: Records, node: FitNode, residual: Residual, errors: Covariance2) -> tuple[LayerResidual, float]:
+    """Project a residual along the track, from the plane across it into the hit's layer. Also returns the slant."""
     u, v, is_on_layer = node.frame.u, v_axis(node.frame), node.layer != NO_LAYER
     axis_u, axis_v = u, v
     if any_of(is_on_layer):
@@ -102,7 +131,7 @@ def _in_layer(layers: Records, node: FitNode, residual: Residual, errors: Covari
     var_u, var_v = chi2_of(to_u, errors), chi2_of(to_v, errors)  # the same quadratic form as a chi2
     offset = shifted(scaled(axis_u, along_u), axis_v, along_v)
     chi2 = chi2_of(residual, inverse(errors))
-    return LayerResidual(offset, chi2, determinant(errors) * slant**2, along_u, along_v, var_u, var_v)
+    return LayerResidual(offset, chi2, determinant(errors) * slant**2, along_u, along_v, var_u, var_v), abs(slant)
 
 
 @formula

@@ -69,7 +69,9 @@ def place_hits(geometry: Geometry, bundle: Bundle, lines: Records, row: Record) 
     if not any_of(wanted):
         return
     unmeasured, _ = unmeasured_direction(bundle, lines)
-    curved, covariance = starting_estimate(geometry, bundle, row, unmeasured)[0].track[:2]
+    curved, covariance = starting_estimate(
+        geometry, bundle, broadcast(geometry.setup.mass, bundle.length), row, unmeasured
+    )[0].track[:2]
     best = RoughFit(curved, covariance, broadcast(inf, curved.qop))
     for start in (curved, _straight_start(bundle, lines, curved)):
         fit = RoughFit(start, covariance, broadcast(FIT.first_tolerance**2, curved.qop))

@@ -20,6 +20,7 @@ from trackfit.tracking.fitting.kalman_smoother import NODE, RESIDUAL_FIELDS, smo
 from trackfit.tracking.fitting.ordering import order_hits
 from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_worst
 from trackfit.tracking.fitting.placing import place_hits
+from trackfit.tracking.fitting.trials import Legs
 from trackfit.tracking.lines import side_of
 
 NODE_ROOM = room_for(NODE)
@@ -35,6 +36,8 @@ class Workspace(NamedTuple):
     links: Records
     order: Ints  # the link of each entry
     rows: Records
+    trials: Records
+    legs: Legs
     nodes: Floats
     fitted: Floats  # the membership with which each entry was last fitted
     queue: Ints  # the tracks, sorted by their number of hits, since all lanes wait for the longest
@@ -47,8 +50,10 @@ def _refit(work: Workspace, tracks: Candidates, memberships: Floats) -> None:
     for done in range(0, n_changed, DOUBLE_LANES):
         own = next_tracks(work.changed, done, n_changed)
         bundle = Bundle(work.hits, work.lines, tracks.hits, memberships, offsets[own], offsets[own + 1] - offsets[own])
-        chi2, ndf = fit_bundle(work.geometry, bundle, work.lines, work.nodes, work.rows[own])
-        smooth(work.geometry.layers, bundle, work.lines, work.nodes, work.links, work.order)
+        trial, (legs, earlier_hits) = work.trials[own], work.legs
+        chi2, ndf = fit_bundle(work.geometry, bundle, work.lines, trial, work.nodes, legs, work.rows[own])
+        gain = smooth(work.geometry.layers, bundle, work.lines, work.nodes, work.links, work.order, earlier_hits)
+        trial.photon_gain = max(gain, trial.photon_gain)  # the hits that showed a photon may since have been left out
         _set_gains(work, bundle, work.lines, chi2, ndf, tracks.gains)
 
 
@@ -130,6 +135,8 @@ def fit_events(
     link_offsets: Ints,
     rows: Records,
     row_offsets: Ints,
+    trials: Records,
+    legs: Legs,
     temperatures: Floats,
 ) -> None:
     """Fit the tracks that the links describe, and leave in the links the memberships with which they were fitted."""
@@ -139,6 +146,7 @@ def fit_events(
         own_lines = lines if lines is None else lines[hit_offsets[number] : hit_offsets[number + 1]]
         own_links = links[link_offsets[number] : link_offsets[number + 1]]
         own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
+        own_trials = trials[row_offsets[number] : row_offsets[number + 1]]
         size, n_tracks = len(own_links), len(own_rows)
         order, hit_numbers, starts = (
             np.empty(size, np.int64),
@@ -152,7 +160,9 @@ def fit_events(
         group_by(lengths, np.empty(longest + 2, np.int64), queue)
         nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
         changed = np.empty(n_tracks, np.int64)
-        work = Workspace(geometry, own_hits, own_lines, own_links, order, own_rows, nodes, fitted, queue, changed)
+        work = Workspace(
+            geometry, own_hits, own_lines, own_links, order, own_rows, own_trials, legs, nodes, fitted, queue, changed
+        )
         tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
         _put_in_order(work, tracks, memberships)
         if lines is not None:

@@ -1,7 +1,6 @@
 """Where the final fit begins: a helix through three of the hits, with errors so wide that it does not count."""
 
 from math import sqrt
-from typing import NamedTuple
 
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
@@ -15,9 +14,10 @@ from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import hit_errors, summed
 from trackfit.propagation.material_effects import slant
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.propagation.propagator import PropagatedTrack, start_track
+from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import State, diagonal, reversed_state, state_at
 from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, membership_at, position_at
+from trackfit.tracking.fitting.fit_material import NOTHING_PASSED, Estimate
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.three_points import arc_through
 
@@ -27,15 +27,10 @@ FIELD_SAMPLES = 8  # of a map, between the first hit and the last
 TURNING_BACK = 0.5  # a track has made half a turn when the squared distance from its end has fallen by this factor
 
 
-class Estimate(NamedTuple):
-    """What the filter knows of a track."""
-
-    track: PropagatedTrack
-    qop_squared: float  # at which the material acts
-
-
 @routine
-def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record, unmeasured: Vec) -> tuple[Estimate, bool, bool]:
+def starting_estimate(
+    geometry: Geometry, bundle: Bundle, mass: float, row: Record, unmeasured: Vec
+) -> tuple[Estimate, bool, bool]:
     """The reversed state at the end of the helix through the track's first, middle and last hits.
 
     Also returns whether the hits measure a momentum, and whether they are enough for a fit.
@@ -52,7 +47,8 @@ def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record, unmeasure
     state, rough = arc_through(first, bend_at, last, bending, 0.0, UNKNOWN_QOP**2)
     qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, rough.qop.qop)
 
-    var_scattering = FIT.start_scatterings * bundle.length * _scattering_at(geometry, middle, unit(span), qop_squared)
+    material = _material_at(geometry, middle, unit(span)) + geometry.setup.medium_per_mm * norm(span) / bundle.length
+    var_scattering = FIT.start_scatterings * bundle.length * scattering_variance(qop_squared, mass, material + 1e-12)
     if geometry.field.grid.is_map:  # the true path is no helix
         var_scattering += (0.1 * norm(curvature(state, field)) * norm(span)) ** 2
     var_hits = FIT.start_inflation * (
@@ -69,7 +65,8 @@ def starting_estimate(geometry: Geometry, bundle: Bundle, row: Record, unmeasure
     unknown = anywhere, diagonal(var_hits, var_hits, 1.0, 1.0, UNKNOWN_QOP**2), 1.0, norm(field) > 0.0, False
     state, covariance, qop_squared, has_momentum, has_enough_hits = where(norm(span) <= MIN_DISTANCE, unknown, start)
     layer = hit_at(bundle, bundle.first + bundle.length - 1).layer
-    return Estimate(start_track(geometry, state, covariance, layer), qop_squared), has_momentum, has_enough_hits
+    track = start_track(geometry, state, covariance, layer)
+    return Estimate(track, qop_squared, broadcast(NOTHING_PASSED, qop_squared)), has_momentum, has_enough_hits
 
 
 @formula
@@ -79,12 +76,13 @@ def _inflated_slope(var_slope: float) -> float:
 
 
 @formula
-def _scattering_at(geometry: Geometry, hit: Hit, direction: Vec, qop_squared: float) -> float:
+def _material_at(geometry: Geometry, hit: Hit, direction: Vec) -> float:
+    """In radiation lengths."""
     if not any_of(hit.layer != NO_LAYER):
-        return broadcast(0.0, qop_squared)
+        return broadcast(0.0, direction.x)
     layer = geometry.layers[max(hit.layer, 0)]
-    thickness = layer.radiation_lengths * slant(layer, state_at(hit.position, direction, qop_squared))
-    return where(hit.layer != NO_LAYER, scattering_variance(qop_squared, geometry.setup.mass, thickness + 1e-12), 0.0)
+    thickness = layer.radiation_lengths * slant(layer, state_at(hit.position, direction, direction.x))
+    return where(hit.layer != NO_LAYER, thickness, 0.0)
 
 
 @formula

@@ -17,6 +17,7 @@ from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
+from trackfit.tracking.fitting.trials import NO_LEGS, plain_trials
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.arms.stub_pairs import pair_stubs
 from trackfit.tracking.layers.arms.stubs import arms_of
@@ -137,8 +138,10 @@ def fit_labels(
     link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
     if fuzzy:
         (links, link_offsets), schedule = _with_neighbours(table, hits, lines, links), FUZZY_SCHEDULE
-    rows = np.empty(offsets[-1], TRACK)
-    fit_events(detector.geometry, hits, lines, table.offsets, links, link_offsets, rows, offsets, schedule)
+    rows, trials = np.empty(offsets[-1], TRACK), plain_trials(offsets[-1], detector.particles.mass)
+    fit_events(
+        detector.geometry, hits, lines, table.offsets, links, link_offsets, rows, offsets, trials, NO_LEGS, schedule
+    )
     _number_through_run(links, link_offsets, table.offsets, offsets)
     if fuzzy:  # tracks were last fitted in different rounds, so the weights of a hit that they share may exceed 1
         links["weight"] /= np.maximum(np.bincount(links["hit"], links["weight"]), 1.0)[links["hit"]]

@@ -17,7 +17,15 @@ from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, inverse, updated
 from trackfit.propagation.material_effects import Effect, medium_effect
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.propagation.propagator import EDGE_SLACK, PropagatedTrack, Step, cross_layer, cross_medium, helix_ahead, step_to_next_layer
+from trackfit.propagation.propagator import (
+    EDGE_SLACK,
+    PropagatedTrack,
+    Step,
+    cross_layer,
+    cross_medium,
+    helix_ahead,
+    step_to_next_layer,
+)
 from trackfit.propagation.state import Matrix5, widened
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.branches import BLANK, Branch, Limits, Scattering, Score, with_estimate
@@ -86,7 +94,9 @@ def _step(work: Workspace, options: FilterOptions, branch: Branch, is_filled: bo
 
 
 @formula
-def _predicted(geometry: Geometry, options: FilterOptions, branch: Branch, is_filled: bool) -> tuple[Branch, Matrix5, bool]:
+def _predicted(
+    geometry: Geometry, options: FilterOptions, branch: Branch, is_filled: bool
+) -> tuple[Branch, Matrix5, bool]:
     """The branch on its next layer, the Jacobian of that move, and whether there is such a layer."""
     helix, score, limits = helix_ahead(branch.track), branch.score, branch.limits
     # A track ends half a turn after its last hit, since a further hit could not be told from chance, nor fitted.

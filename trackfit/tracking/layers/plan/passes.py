@@ -107,4 +107,5 @@ def make_plan(geometry: Geometry) -> Plan:
         )
         passes.append(planned)
     rows = np.rec.array(passes, np.dtype(list(Pass.__annotations__.items()), align=True))
-    return Plan(rows, complete_triples(np.concatenate(triples), layers), in_single_precision(geometry))
+    chosen = complete_triples(np.concatenate(triples), layers, geometry.setup.medium_per_mm)
+    return Plan(rows, chosen, in_single_precision(geometry))

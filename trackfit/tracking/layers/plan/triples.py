@@ -93,11 +93,15 @@ def _triples_of(seeds: ProbeSeeds, n_triples: int, n_layers: int, skipping: Ints
     return triples[np.lexsort((-counts, mean(seeds.choice).round()))]
 
 
-def complete_triples(triples: Records, layers: Records) -> Records:
+def complete_triples(triples: Records, layers: Records, medium_per_mm: float) -> Records:
     """Number the triples of all passes, and note the scattering in their first two layers."""
     mean_material = layers.radiation_lengths * (1.0 + layers.overlap * layers.second_share) + 1e-12
-    variances = np.array([scattering_variance(1.0, 0.0, material) for material in mean_material])
-    triples["var_inner"], triples["var_middle"] = variances[triples["inner"]], variances[triples["middle"]]
+    inner, middle, outer = (layers.level[triples[name]] for name in ("inner", "middle", "outer"))
+    # A medium bends three points as a third of it would at the middle one.
+    medium = medium_per_mm * (np.abs(middle - inner) + np.abs(outer - middle)) / 3.0
+    for name in ("inner", "middle"):
+        materials, kinds = np.unique(mean_material[triples[name]] + medium, return_inverse=True)
+        triples[f"var_{name}"] = np.array([scattering_variance(1.0, 0.0, material) for material in materials])[kinds]
     triples["number"] = np.arange(len(triples))
     return triples
 
