@@ -63,8 +63,25 @@ def test_a_map_in_r_and_z():
     assert field_at(field, Vec(30.0, -40.0, 50.0)) == pytest.approx([0.3, -0.4, 1.75])
 
 
-def test_published_scattering_and_energy_loss():
+def test_published_scattering():
     assert scattering_variance(1.0, 0.0, 1.0) == pytest.approx(0.0136**2)
-    silicon = MATERIALS["silicon"]
-    least = min(stopping_power(p, 0.10566, silicon) for p in np.arange(0.2, 0.6, 0.02))
-    assert least * 1e4 / silicon.density == pytest.approx(1.664, rel=0.03)  # PDG, in MeV cm²/g
+
+
+# A muon's least loss in MeV cm²/g, from the Particle Data Group.
+@pytest.mark.parametrize(
+    ("name", "published"),
+    {
+        "silicon": 1.664,
+        "iron": 1.451,
+        "lead": 1.122,
+        "tungsten": 1.145,
+        "water": 1.981,
+        "air": 1.815,
+        "helium": 1.937,
+        "kapton": 1.820,
+        "mylar": 1.848,
+    }.items(),
+)
+def test_published_energy_loss(name, published):
+    least = min(stopping_power(p, 0.10566, MATERIALS[name]) for p in np.arange(0.2, 0.6, 0.02))
+    assert least * 1e4 / MATERIALS[name].density == pytest.approx(published, rel=0.02)

@@ -76,18 +76,20 @@ def fit_tracks(
     field: FieldLike | None = None,
     sigma: float | None = None,
     membership: str = "hard",
+    species: str | Sequence[str] | None = None,
     workers: int | None = None,
 ) -> ak.Array:
     """Fit hits that are already grouped, and return a list of tracks for each event, in the order of their labels.
 
     labels: a whole number for each hit, shaped like the hits or flat; negative for hits on no track. It becomes the
     track_id. The other arguments are those of `reconstruct`; with no detector, give `field` and `sigma`.
+    species: a name such as "electron", or several to choose from. It replaces the detector's own.
 
     Outliers are left out of the fit. `reconstruct(hits, labels=labels)` also tells which, and gives the residuals.
     """
     if labels is None:
         raise TrackfitError("fit_tracks needs each hit's label. To find the tracks, use reconstruct.")
-    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=False).tracks
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices=False, species=species).tracks
 
 
 def reconstruct_files(
@@ -157,6 +159,7 @@ def _run(
     vertices: bool,
     keep: str | Sequence[str] = (),
     calibrate: bool = False,
+    species: str | Sequence[str] | None = None,
 ) -> Reconstruction:
     as_choice("membership", membership, MEMBERSHIPS)
     hits = read_hits(hits, keep=keep) if isinstance(hits, str | PathLike) and labels is None else hits
@@ -173,6 +176,9 @@ def _run(
         described = with_field(detector, field)
     if calibrate:
         described = _calibrated(given, described, sigma)
+    if species is not None:
+        changes = {"gas.species": species} if described.gas else {"particles.species": species, "particles.mass": None}
+        described = described.changed(changes)
     if "t" in given:
         places = None if labels is None else Groups(table).places
         described = with_time_resolution(with_sigma(given, sigma), described, places)

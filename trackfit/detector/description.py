@@ -10,7 +10,6 @@ from pydantic import model_validator
 
 from trackfit.core.arrays import Records
 from trackfit.core.errors import TrackfitError, suggest
-from trackfit.core.units import PION_MASS
 from trackfit.detector.alignment import Alignment, Motions, motions_of
 from trackfit.detector.field import MagneticField
 from trackfit.detector.gas import Gas, Volume
@@ -19,6 +18,7 @@ from trackfit.detector.key_paths import with_changes
 from trackfit.detector.layers import GROUP_KEYS, NO_ID, Cylinders, Discs, LayerGroup, Planes
 from trackfit.detector.materials import MATERIALS, Material
 from trackfit.detector.particle_source import Source
+from trackfit.detector.particles import USUAL_SPECIES, Abundances, Hypotheses, hypotheses_of
 from trackfit.detector.readout import READOUT
 from trackfit.detector.section import Direction, Lowercase, NotNegative, Positive, Section, Vector
 from trackfit.detector.validation import validated
@@ -37,11 +37,27 @@ class Beam(Section):
 class Particles(Section):
     """What reconstruction looks for."""
 
-    mass: Positive = PION_MASS
+    species: Abundances | None = None
+    mass: Positive | None = None  # of the only species, in place of its name
     min_pt: Positive = 0.1  # across the field
     direction: Direction | None = None  # in which tracks run, where there is no beam
     typical_momentum: Positive = 1.0  # sets the scattering wherever the momentum is not measured
     typical_pt: Positive | None = None  # if given, that momentum is at most this pT over sin(theta)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.species and self.mass:
+            raise ValueError("give either species or mass")
+        return self
+
+    @property
+    def hypotheses(self) -> Hypotheses:
+        return hypotheses_of(self.mass or tuple((self.species or USUAL_SPECIES).items()))
+
+    @property
+    def usual_mass(self) -> float:
+        """That of the most common species, as which tracks are found and first fitted."""
+        return float(self.hypotheses.masses[0])
 
 
 class Detector(Section):
@@ -98,7 +114,8 @@ class Detector(Section):
         rows = [group.rows(self.all_materials[group.material]) for group in self.layer_groups]
         beam = self.beam.model_dump() if self.beam else None
         medium = self.all_materials[self.medium] if self.medium else None
-        return build_geometry(rows, self.field.compiled(), beam, self.particles.model_dump(), medium)
+        particles = self.particles.model_dump(exclude={"species"}) | {"mass": self.particles.usual_mass}
+        return build_geometry(rows, self.field.compiled(), beam, particles, medium)
 
     @cached_property
     def readouts(self) -> Records:

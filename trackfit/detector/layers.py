@@ -62,6 +62,7 @@ LAYER = np.dtype(
         ("stack_bore", "f8"),  # no layer of this one's stack comes closer to this one's axis
         ("is_sensitive", "?"),
         ("efficiency", "f8"),
+        ("mip_charge", "f8"),  # 0 if not known
         ("sigma_time", "f8"),  # 0 if the layer measures no time
         ("support_height", "f8"),  # above the surface; NaN if there is no support, and the material is at the hits
         ("group", "i8"),  # its place among the description's groups of layers
@@ -81,6 +82,7 @@ class LayerGroup(Section):
     time_resolution: Positive | None = None
     tilt: Fraction = 0.0
     efficiency: Fraction = 0.99
+    mip_charge: Positive | None = None  # the most probable charge of a minimum-ionising particle that comes head on
     material: Lowercase = "silicon"
     thickness: NotNegative = 0.0
     support: NotNegative = 0.0
@@ -139,6 +141,7 @@ class LayerGroup(Section):
         if self.readout:  # the one resolution holds across the strips, whatever their angle
             rows.sigma_v = rows.sigma_u
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
+        rows.mip_charge = self.mip_charge or 0.0
         rows.thickness = self.thickness + self.support
         rows.support_height = self.support_height if self.support else np.nan
         rows.hole_cost = -np.log(max(1.0 - self.efficiency, MIN_INEFFICIENCY))

@@ -1,9 +1,16 @@
 """The particles that are known by name, to a gun and to a gas alike."""
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
 
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from trackfit.core.arrays import Floats
+from trackfit.core.errors import suggest
 from trackfit.core.jit.kernel import formula
 from trackfit.core.units import ELECTRON_MASS, K0S_MASS, KAON_MASS, LAMBDA_MASS, MUON_MASS, PION_MASS, PROTON_MASS
+from trackfit.detector.section import Positive
 
 
 class Kind(NamedTuple):
@@ -52,3 +59,46 @@ def names_for(name: str) -> list[str]:
 def radiates(mass: float) -> bool:
     """Whether a mass is the electron's, however roughly it was given."""
     return mass < 2.0 * ELECTRON_MASS
+
+
+# The species that a track in layers may have, which all have a unit charge of either sign.
+SPECIES_MASSES = {
+    name: KINDS[NAMES[name][0]].mass for name in ("pion", "kaon", "proton", "electron", "muon", "deuteron", "triton")
+}
+USUAL_SPECIES = {"pion": 0.8, "kaon": 0.1, "proton": 0.07, "electron": 0.03}  # about as in hadronic collisions
+
+
+class Hypotheses(NamedTuple):
+    """The species of a detector, the most common first."""
+
+    names: np.ndarray
+    masses: Floats
+    log_shares: Floats
+
+
+def _with_shares(value: Any) -> Any:
+    """Species that are only listed are equally common."""
+    names = [value] if isinstance(value, str) else value
+    return dict.fromkeys(map(str, names), 1.0) if isinstance(names, list | tuple) else value
+
+
+def _known_species(shares: dict[str, float]) -> dict[str, float]:
+    for name in shares.keys() - SPECIES_MASSES.keys():
+        raise ValueError(f'"{name}" is not a known species; for another give its mass. {suggest(name, SPECIES_MASSES)}')
+    return shares
+
+
+Abundances = Annotated[
+    dict[str, Positive], BeforeValidator(_with_shares), AfterValidator(_known_species), Field(min_length=1)
+]
+
+
+@lru_cache
+def hypotheses_of(given: float | tuple[tuple[str, float], ...]) -> Hypotheses:
+    """From names with their shares, or from one mass. That gets the name of a species that has it to within 1%."""
+    if isinstance(given, tuple):
+        names, shares = zip(*sorted(given, key=lambda pair: -pair[1]), strict=True)
+        masses = np.array([SPECIES_MASSES[name] for name in names])
+        return Hypotheses(np.array(names), masses, np.log(np.divide(shares, sum(shares))))
+    name = next((name for name, mass in SPECIES_MASSES.items() if abs(given / mass - 1.0) < 0.01), "unknown")
+    return Hypotheses(np.array([name]), np.array([float(given)]), np.zeros(1))

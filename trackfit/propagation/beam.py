@@ -54,10 +54,10 @@ def path_to_beam(setup: Record, helix: Helix) -> float:
 
 @formula
 def path_to_axis(helix: Helix) -> float:
-    """Roughly the signed path to the closest approach to the z axis; too short for a track that runs along it."""
+    """Roughly the signed path to the closest approach to the z axis; too short along the axis or round a bend."""
     direction = start_direction(helix)
     inward = -(helix.origin.x * direction.x + helix.origin.y * direction.y)
-    return inward / max(direction.x**2 + direction.y**2, MIN_SINE**2)
+    return inward / max(direction.x**2 + direction.y**2, MIN_SINE**2, abs(inward * helix.rate))
 
 
 @formula

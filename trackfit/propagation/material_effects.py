@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, where
-from trackfit.core.maths.vectors import dot
+from trackfit.core.maths.vectors import ALMOST_ZERO, dot
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.materials import scattering_variance, stopping_power
 from trackfit.propagation.state import Matrix5, State, added, diagonal, qop_scaled, scatterer_moved, widened
@@ -16,6 +16,7 @@ STRAGGLING = 0.2  # the width of the energy loss in a thin layer, over its mean
 GRAZING = 0.03  # the smallest cosine of incidence that counts; a flatter track leaves a sensor through its side
 NEGLIGIBLE_ELECTRONS = 0.01  # mol/cm³ times mm, which take about 3 keV
 MAX_LOSS = 0.5  # of the momentum in one layer, so that a particle that would stop there can still be fitted
+MAX_DEVIATION = 0.2  # of q/p from where the loss is worked out, as a share, up to which that loss is linear
 SLOW_POWER = 2.7  # the momentum that is lost per mm goes about as 1 / beta to this power
 HIGHLAND_PATH = 100.0  # mm of a medium at which Highland's logarithm is taken, so that the steps' variances add up
 PHOTONS_PER_X0 = 1.0 / log(2.0)  # Bethe and Heitler: -log(E' / E) has a gamma distribution of this shape
@@ -46,10 +47,8 @@ def layer_effect(layer: Record, state: State, mass: float, qop_squared: float, s
     path_factor = share * slant(layer, state)
     radiation_lengths = layer.radiation_lengths * path_factor
     effect = Effect(radiation_lengths, scattering_variance(qop_squared, mass, radiation_lengths), 0.0, 0.0, 1.0)
-    slows = (state.qop != 0.0) & (layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS)
-    return _with_loss(
-        broadcast(effect, path_factor), layer, layer.thickness * path_factor, mass, qop_squared, sense, slows
-    )
+    qop = where(layer.electron_density * layer.thickness > NEGLIGIBLE_ELECTRONS, state.qop, 0.0)
+    return _with_loss(broadcast(effect, qop), layer, layer.thickness * path_factor, mass, qop_squared, sense, qop)
 
 
 @formula
@@ -57,23 +56,26 @@ def medium_effect(setup: Record, state: State, mass: float, qop_squared: float, 
     """Of a path through the medium between the layers."""
     per_mm = scattering_variance(qop_squared, mass, setup.medium_per_mm * HIGHLAND_PATH) / HIGHLAND_PATH
     effect = broadcast(Effect(setup.medium_per_mm * path, per_mm * path, 0.0, 0.0, 1.0), path)
-    return _with_loss(effect, setup, path, mass, qop_squared, sense, state.qop != 0.0)
+    return _with_loss(effect, setup, path, mass, qop_squared, sense, state.qop)
 
 
 @formula
 def _with_loss(
-    effect: Effect, matter: Record, path: float, mass: float, qop_squared: float, sense: float, slows: bool
+    effect: Effect, matter: Record, path: float, mass: float, qop_squared: float, sense: float, qop: float
 ) -> Effect:
-    """Add the ionisation on a path, with the first-order change of a slow particle's rate of loss on the way."""
+    """Add the ionisation on a path, unless q/p is 0. It is worked out at `qop_squared`, and is linear from there."""
+    slows = qop != 0.0
     if not any_of(slows):
         return effect
     momentum, slowness = 1.0 / sqrt(qop_squared), mass * mass * qop_squared
     # The share of the momentum that is lost, by dp = dE / beta.
     lost = where(slows, stopping_power(momentum, mass, matter) * path * sqrt(qop_squared * (1.0 + slowness)), 0.0)
     power = SLOW_POWER * slowness / (1.0 + slowness)
-    lost = min(lost / max(1.0 - 0.5 * sense * power * lost, 0.5), MAX_LOSS)
-    growth, steepness = sense * lost / (1.0 - sense * lost), 1.0 + (2.0 + power) * lost
-    derivative = steepness if sense > 0.0 else 1.0 / steepness
+    lost = min(lost / max(1.0 - 0.5 * sense * power * lost, 0.5), MAX_LOSS)  # the rate changes on the way
+    steepness = 1.0 + (2.0 + power) * lost * (1.0 + 0.5 * (2.0 + power + sense) * lost)
+    growth, derivative = sense * lost / (1.0 - sense * lost), steepness if sense > 0.0 else 1.0 / steepness
+    deviation = min(max(1.0 - 1.0 / (momentum * abs(qop) + ALMOST_ZERO), -MAX_DEVIATION), MAX_DEVIATION)
+    growth += min(derivative - 1.0 - growth, 1.0) * deviation
     return Effect(effect.radiation_lengths, effect.var_scattering, growth, (STRAGGLING * growth) ** 2, derivative)
 
 

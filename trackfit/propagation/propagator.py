@@ -7,13 +7,15 @@ adds the layer's material. All serve one track, or a track in each lane.
 
 from typing import NamedTuple
 
+from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.vectors import Vec
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
+from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import Helix, helix_of
-from trackfit.propagation.material_effects import Effect, affected, cross_material, spread_over
+from trackfit.propagation.material_effects import Effect, affected, cross_material, medium_effect, spread_over
 from trackfit.propagation.navigation import NO_LAYER, Search, next_layer
 from trackfit.propagation.state import Matrix5, State, Vector5, corrected, diagonal, symmetric, transformed
 from trackfit.propagation.transport import transport_on
@@ -87,6 +89,18 @@ def cross_medium(step: Step, effect: Effect) -> PropagatedTrack:
     bent = Vector5(by.u.qop * offset, by.v.qop * offset, by.slope_u.qop * turn, by.slope_v.qop * turn, 0.0 * change)
     state, covariance = affected(corrected(state, bent), covariance, effect)
     return PropagatedTrack(state, spread_over(covariance, effect.var_scattering, step.path), field, layer)
+
+
+@formula
+def after_medium(setup: Record, step: Step, sense: float, scattering_scale: float) -> PropagatedTrack:
+    """`cross_medium` as a search needs it: for the most common species, and with no cost in a vacuum."""
+    if not setup.medium_per_mm:
+        return step.track
+    state = step.track.state
+    qop_squared = scattering_qop_squared(setup, state.direction, state.qop, step.track.covariance.qop.qop)
+    effect = medium_effect(setup, state, setup.mass, qop_squared, sense, abs(step.path))
+    material, variance, growth, var_growth, derivative = effect
+    return cross_medium(step, Effect(material, variance * scattering_scale, growth, var_growth, derivative))
 
 
 @formula

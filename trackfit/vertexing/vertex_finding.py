@@ -69,7 +69,9 @@ def find_all(rows: Records, given: Table, detector: Detector, sigma: float, name
     tables = {name: table_of(given.events, *found[name]) for name in names}
     if "time" in given and "vertices" in tables:
         links = final.links[: final.link_offsets[-1]]
-        tables["vertices"].columns.update(vertex_times(tables["vertices"], links, rows, given, detector.particles.mass))
+        tables["vertices"].columns.update(
+            vertex_times(tables["vertices"], links, rows, given, detector.particles.usual_mass)
+        )
     return tables
 
 

@@ -35,7 +35,7 @@ def _times_at(
 ) -> tuple[Floats, Floats]:
     """Tracks' times and their variances at points where they have these directions."""
     time, sigma, inverse_beta, sigma_inverse_beta = (tracks[name][index] for name in TIME_COLUMNS)
-    by_mass = np.hypot(1.0, mass * np.nan_to_num(rows["qop"][index]))
+    by_mass = np.hypot(1.0, np.nan_to_num((tracks["mass"][index] if "mass" in tracks else mass) * rows["qop"][index]))
     is_measured = sigma_inverse_beta < by_mass - 0.9  # the mass may be another, so the momentum tells little more
     inverse_beta, error = np.where(is_measured, (inverse_beta, sigma_inverse_beta), (by_mass, by_mass - 0.9))
     # A chord runs along the mean of the directions at its ends, and the angle between those gives the arc.

@@ -77,7 +77,7 @@ def fitted(case, seed):
     phi, tilt = rng.uniform(-1, 1, 2) * ((3, 0.8) if layers is barrel else (0.05, 0.05))
     truth = [*rng.normal(0, [0.1, 3]), phi, np.pi / 2 + tilt, (-1) ** seed / MOMENTUM]
     hits = simulated_hits(setup, from_perigee, truth, rng)
-    detector |= {"field": {"uniform": field}, "particles": {"typical_momentum": MOMENTUM}}
+    detector |= {"field": {"uniform": field}, "particles": {"species": "pion", "typical_momentum": MOMENTUM}}
     reco = tf.reconstruct(hits, detector, labels=np.zeros(len(hits), int))
     return setup, hits, reco, DenseFit(setup, from_perigee, truth, hits)
 

@@ -26,14 +26,13 @@ from trackfit.tracking.fitting.bundle import Hit
 class Passed(NamedTuple):
     """What lies behind the filter."""
 
-    path: float
     radiation_lengths: float
     qop_factor: float  # by which matter has changed q/p
     qop_derivative: float  # of the matter since the last step or hit, which no Jacobian holds yet
     n_legs: int
 
 
-NOTHING_PASSED = Passed(0.0, 0.0, 1.0, 1.0, 0)
+NOTHING_PASSED = Passed(0.0, 1.0, 1.0, 0)
 
 
 class Estimate(NamedTuple):
@@ -119,7 +118,7 @@ def _with_photons(trial: Record, estimate: Estimate, effect: Effect) -> Effect:
 
 @formula
 def _after(estimate: Estimate, track: PropagatedTrack, effect: Effect) -> Estimate:
-    (path, material, qop_factor, derivative, n_legs), factor = estimate.passed, 1.0 + effect.qop_growth
+    (material, qop_factor, derivative, n_legs), factor = estimate.passed, 1.0 + effect.qop_growth
     material, derivative = material + effect.radiation_lengths, derivative * effect.qop_derivative
-    passed = Passed(path, material, qop_factor * factor, derivative, n_legs)
+    passed = Passed(material, qop_factor * factor, derivative, n_legs)
     return Estimate(track, estimate.qop_squared * factor * factor, passed)

@@ -17,6 +17,7 @@ class FitSettings(NamedTuple):
     # The filter runs again if its q/p differs from the starting one by more than this share plus two sigma. A smaller
     # share would cost time, and change the scattering by less than Highland's formula is good for.
     qop_tolerance: float = 0.1
+    much_slowing: float = 0.06  # it also runs again if a track loses more than this share of its momentum
     max_iterations: int = 4
     known_qop: float = 0.03  # the relative error below which the filter's own q/p sets the material effects
 

@@ -53,7 +53,6 @@ class FitNode(NamedTuple):
     error_correction: Covariance2  # the hit's own covariance minus the widened one with which it was taken in
     frame: State  # the track's axes, at the hit's position
     layer: int
-    path: float  # from the track's last hit
 
 
 class FitQuality(NamedTuple):
@@ -170,7 +169,7 @@ def _path_to_origin(setup: Record, helix: Helix, destination: Destination) -> fl
 def _stepped(estimate: Estimate, step: Step, is_leg: bool) -> Estimate:
     track, passed = step.track, estimate.passed
     is_known = track.covariance.qop.qop < (FIT.known_qop * track.state.qop) ** 2
-    passed = Passed(passed.path + step.path, passed.radiation_lengths, passed.qop_factor, 1.0, passed.n_legs + is_leg)
+    passed = Passed(passed.radiation_lengths, passed.qop_factor, 1.0, passed.n_legs + is_leg)
     return Estimate(track, where(is_known, track.state.qop**2, estimate.qop_squared), broadcast(passed, step.path))
 
 
@@ -209,7 +208,7 @@ def _update(
 
     A membership below 1 widens the hit's errors.
     """
-    (state, covariance, field, layer), qop_squared, (path, material, qop_factor, _, n_legs) = estimate
+    (state, covariance, field, layer), qop_squared, (material, qop_factor, _, n_legs) = estimate
     residual = residual_of(state, curvature(state, field), hit.position)
     errors, widening = hit_errors(state, hit.errors), 1.0 / max(hit.membership, MIN_MEMBERSHIP)
     weight = inverse(summed(track_errors(covariance, residual.lever), errors, widening))
@@ -223,9 +222,9 @@ def _update(
         )
     frame, jacobian = State(hit.position, state.direction, state.u, state.qop), _with_matter(jacobian, estimate)
     state, covariance, update = updated(state, covariance, residual, weight)
-    keep(node, FitNode(jacobian, update, summed(errors, errors, -widening), frame, hit.layer, path + residual.lever))
+    keep(node, FitNode(jacobian, update, summed(errors, errors, -widening), frame, hit.layer))
     chi2 = where(hit.membership > MIN_MEMBERSHIP, chi2_of(residual, weight), 0.0)
-    passed = broadcast(Passed(path, material, qop_factor, 1.0, n_legs), path)
+    passed = broadcast(Passed(material, qop_factor, 1.0, n_legs), material)
     estimate = Estimate(PropagatedTrack(state, covariance, field, layer), qop_squared, passed)
     return estimate, chi2, -log(max(own_share, ALMOST_ZERO))
 

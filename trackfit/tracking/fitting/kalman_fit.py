@@ -38,12 +38,14 @@ def fit_bundle(
     """Fill in each track's row and trial, and leave its nodes for the smoother. Returns chi2 and ndf."""
     unmeasured, n_unmeasured = unmeasured_direction(bundle, lines)
     start, has_momentum, has_enough_hits = starting_estimate(geometry, bundle, trial.mass, row, unmeasured)
-    for _ in range(FIT.max_iterations):
+    for iteration in range(FIT.max_iterations):
         filtered, quality = filter_inward(geometry, bundle, trial, start, nodes, legs)
         (end, covariance, field, _layer), factor = filtered.track, filtered.passed.qop_factor
         # The three-hit momentum is nearly always close enough for the material and for the linearisation.
         tolerance = (FIT.qop_tolerance + STRAGGLING * abs(1.0 - factor)) * abs(end.qop) + 2.0 * sqrt(covariance.qop.qop)
         is_unsettled = has_momentum & not_(abs(end.qop - factor * start.track.state.qop) <= tolerance)
+        # Three hits give a slowing track's mean momentum, and its scattering needs that at its end.
+        is_unsettled |= (iteration == 0) & (factor < 1.0 - FIT.much_slowing) & (trial.soft_loss == 0.0)
         if not any_of(is_unsettled):
             break
         qop_squared = scattering_qop_squared(geometry.setup, end.direction, end.qop / factor, covariance.qop.qop)

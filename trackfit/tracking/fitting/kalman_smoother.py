@@ -61,7 +61,6 @@ RESIDUAL_FIELDS = [
     ("determinant", "f4"),
     ("along", "f4", 2),
     ("variance", "f4", 2),
-    ("path", "f4"),  # from the hit on to its track's last one
     ("slant", "f4"),  # the path through the sensor, over its thickness
 ]
 
@@ -69,7 +68,7 @@ NO_ERRORS = Covariance2(0.0, 0.0, 0.0)
 NO_INFORMATION = Matrix5(ZERO5, ZERO5, ZERO5, ZERO5, ZERO5)
 NO_RESIDUAL = LayerResidual(ZERO, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 NO_UPDATE = Update(Residual(0.0, 0.0, 0.0), NO_ERRORS, ZERO5, ZERO5)
-NODE = FitNode(NO_INFORMATION, NO_UPDATE, NO_ERRORS, State(ZERO, ZERO, ZERO, 0.0), NO_LAYER, 0.0)  # for its type
+NODE = FitNode(NO_INFORMATION, NO_UPDATE, NO_ERRORS, State(ZERO, ZERO, ZERO, 0.0), NO_LAYER)  # only its type is used
 
 
 @formula
@@ -78,7 +77,7 @@ def smooth(
 ) -> float:
     """Fill in the RESIDUAL_FIELDS of each entry's link, and its EARLIER_HITS if wanted. Returns the photon gain."""
     gradient, information, photon_gain = broadcast((ZERO5, NO_INFORMATION, 0.0), bundle.length)
-    residual, path, slant = broadcast((NO_RESIDUAL, 0.0, 0.0), bundle.length)
+    residual, slant = broadcast((NO_RESIDUAL, 0.0), bundle.length)
     for place in range(largest(bundle.length)):
         node = recall(nodes[place], NODE)
         gradient, information, weighted_miss, weight = smoothed(node.update, gradient, information)
@@ -98,12 +97,12 @@ def smooth(
             own = where(
                 line.half_length > 0.0, _across_line(line, node, weighted_miss, weight, place < bundle.length), own
             )
-        residual, path, slant = where(place < bundle.length, (own, node.path, own_slant), (residual, path, slant))
+        residual, slant = where(place < bundle.length, (own, own_slant), (residual, slant))
         link = links[order[entry_at(bundle, place)]]
         store(link.residual, residual.offset)
         link.along[0], link.along[1] = residual.along_u, residual.along_v
         link.variance[0], link.variance[1] = residual.var_u, residual.var_v
-        link.chi2, link.determinant, link.path, link.slant = residual.chi2, residual.determinant, path, slant
+        link.chi2, link.determinant, link.slant = residual.chi2, residual.determinant, slant
     return photon_gain
 
 

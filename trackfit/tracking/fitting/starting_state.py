@@ -118,10 +118,13 @@ def _three_hits(field: Field, bundle: Bundle, row: Record) -> tuple[Hit, Hit, Hi
 def _half_a_turn_back(bundle: Bundle, first: int, last: int, end: Hit, axis: Vec) -> int:
     """The place of the hit opposite the end if the track makes more than half a turn, or else `first`."""
     opposite, diameter, has_turned = broadcast((first, 0.0, False), first)
+    middle = broadcast(0, first)  # the last hit before the end that is no outlier
     for place in range(largest(last) - 1, -1, -1):
         apart = cross(minus(position_at(bundle, place), end.position), axis)
         distance, is_open = dot(apart, apart), (place >= first) & (place < last) & not_(has_turned)
-        turns = (distance < TURNING_BACK * diameter) & (opposite < last - 1) & (membership_at(bundle, place) >= 0.5)
+        counts = membership_at(bundle, place) >= 0.5
+        turns = (distance < TURNING_BACK * diameter) & (opposite < middle) & counts
+        middle = where(is_open & counts, max(middle, place), middle)
         opposite, diameter = where(is_open & (distance > diameter), (place, distance), (opposite, diameter))
         has_turned |= is_open & turns
     return where(has_turned & (diameter > FIT.start_inflation * dot(axis, axis) * end.errors.xx), opposite, first)

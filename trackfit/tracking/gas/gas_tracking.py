@@ -89,7 +89,7 @@ def _from_gas(
     links = np.concatenate([links_of(mixture, places), layer_links], dtype=LINK)
     rows = track_rows(volume, mixture.spirals, points, links, fuzzy)
     rows["track_id"] = track_labels
-    names = [species.name for species in gas.hypotheses(detector.particles.mass)]
+    names = [species.name for species in gas.hypotheses(detector.particles.usual_mass)]
     offsets = np.searchsorted(track_events, np.arange(len(table) + 1))
     if labels is not None:  # each group was fitted as a cloud of its own, but its background is the whole event's
         whole, _ = _cloud_of(table, detector, points, in_gas, table.owners, len(table))
@@ -191,9 +191,12 @@ def _merged(gas: Tracked, layers: Tracked) -> Tracked:
     links[LINK_FIELDS][len(gas.links) :] = layers.links[LINK_FIELDS]
     links["track"][len(gas.links) :] += len(gas.rows)
     links["track"] = np.argsort(order)[links["track"]]
+    names = [*gas.more_columns, "species_probability"]
     columns = {
-        name: np.append(column, np.full(len(layers.rows), "" if column.dtype.kind == "U" else np.nan))[order]
-        for name, column in gas.more_columns.items()
+        name: np.concatenate([part.more_columns.get(name, np.full(len(part.rows), np.nan)) for part in (gas, layers)])[
+            order
+        ]
+        for name in names
     }
     event_columns = gas.event_columns | {
         "objective": gas.event_columns["objective"] + layers.event_columns["objective"]

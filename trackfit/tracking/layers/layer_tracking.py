@@ -1,6 +1,7 @@
 """Tracking in layers for a run of events: locate the hits, find the tracks, and fit them."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from threading import Lock
 
 import numpy as np
@@ -9,14 +10,14 @@ from trackfit.core.arrays import Floats, Ints, Records, native, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.table import Table
-from trackfit.core.units import NOISE
+from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
-from trackfit.engine.memberships import HARD
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
+from trackfit.tracking.fitting.rerun import HARD_SCHEDULE, Grouped
 from trackfit.tracking.fitting.trials import NO_LEGS, plain_trials
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.arms.stub_pairs import pair_stubs
@@ -27,10 +28,11 @@ from trackfit.tracking.line_columns import locate_lines
 from trackfit.tracking.measurements import has_times
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
+from trackfit.tracking.species.identification import identify
 from trackfit.tracking.timing.time_fit import TRACK_TIME, fit_times
 from trackfit.tracking.track_records import TRACK
 
-HARD_SCHEDULE = np.array([HARD])
+ERRORS = ["covariance", "state_covariance", *(f"sigma_{name}" for name in PERIGEE)]
 FUZZY_SCHEDULE = np.array([1.5, 1.0])
 NEIGHBOURS, NEIGHBOUR_SIGMAS = 3, 10.0  # so many hits, within this distance of a track's own, may share in that track
 
@@ -64,7 +66,7 @@ def track_in_layers(
         labels, background = clusters.of_first_hits(labels), clusters.of_first_hits(background)
         return clusters.for_hits(track_in_layers(clusters.table, detector, fuzzy, labels, background))
     align(hits, lines, detector.geometry.layers, detector.motions)
-    return track_located(table, hits, lines, detector, fuzzy, labels, background)
+    return track_located(table, hits, lines, detector, fuzzy, labels, background, identifies=True)
 
 
 def track_located(
@@ -75,8 +77,12 @@ def track_located(
     fuzzy: bool = False,
     labels: Ints | None = None,
     background: Floats | None = None,
+    identifies: bool = False,
 ) -> Tracked:
-    """`track_in_layers` for hits whose positions and errors are final. Calibration enters here with its own."""
+    """`track_in_layers` for hits whose positions and errors are final. Calibration enters here with its own.
+
+    Unless it `identifies` the tracks, all are fitted as the most common species.
+    """
     if labels is None and lines is not None:
         from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
 
@@ -87,27 +93,27 @@ def track_located(
             pair_stubs(arms, hits, table.offsets, labels)
     else:
         _require_fittable(table, hits, labels)
-    tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)
-    if has_times(table, detector.geometry):
-        tracked = _with_times(table, hits, lines, labels, tracked, detector, fuzzy)
+    fit = partial(fit_labels, table, hits, detector=detector, fuzzy=fuzzy, lines=lines, identifies=identifies)
+    tracked = _with_times(hits, labels, detector, fit) if has_times(table, detector.geometry) else fit(labels)
     if background is None:
         background = layer_background(detector.geometry.layers, hits, table.offsets)
     tracked.event_columns["objective"] = _objectives(tracked, lines, background, table.offsets)
     return tracked
 
 
-def _with_times(
-    table: Table, hits: Records, lines: Records | None, labels: Ints, tracked: Tracked, detector: Detector, fuzzy: bool
-) -> Tracked:
-    """Add the tracks' times. Hits far out of time become noise, and their tracks are fitted again."""
-    times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows)
+def _with_times(hits: Records, labels: Ints, detector: Detector, fit: Callable[[Ints], Tracked]) -> Tracked:
+    """Fit the tracks and their times. Hits far out of time become noise, and their tracks are fitted again."""
+    tracked = fit(labels)
+    times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows, tracked.more_columns.get("mass"))
     late = tracked.links[entries["link"][entries["is_outlier"] > 0]]
     ndf_left = tracked.rows["ndf"] - 2 * np.bincount(late["track"], minlength=len(times))
     if len(noise := late["hit"][ndf_left[late["track"]] >= 1]):
         labels = labels.copy()
         labels[noise] = NOISE
-        tracked = fit_labels(table, hits, labels, detector, fuzzy, lines)
-        times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows)
+        tracked = fit(labels)
+        times, entries = fit_times(
+            detector.geometry, hits, tracked.links, tracked.rows, tracked.more_columns.get("mass")
+        )
     residuals = np.full(len(hits), np.nan, np.float32)
     residuals[tracked.links["hit"][entries["link"]]] = entries["residual"]
     columns = tracked.more_columns | {name: times[name] for name in TRACK_TIME.names or ()}
@@ -130,29 +136,44 @@ def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = 
 
 
 def fit_labels(
-    table: Table, hits: Records, labels: Ints, detector: Detector, fuzzy: bool, lines: Records | None = None
+    table: Table,
+    hits: Records,
+    labels: Ints,
+    detector: Detector,
+    fuzzy: bool,
+    lines: Records | None = None,
+    identifies: bool = False,
 ) -> Tracked:
     """Fit the tracks that the labels describe. Unless `fuzzy`, there is one link for each hit, in the hits' order."""
     links, counts, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
     _link(hits, table.offsets, labels, links, counts, outside)
-    link_offsets, offsets, schedule = table.offsets, offsets_of(counts), HARD_SCHEDULE
-    if fuzzy:
-        (links, link_offsets), schedule = _with_neighbours(table, hits, lines, links), FUZZY_SCHEDULE
-    rows, trials = np.empty(offsets[-1], TRACK), plain_trials(offsets[-1], detector.particles.mass)
-    fit_events(
-        detector.geometry, hits, lines, table.offsets, links, link_offsets, rows, offsets, trials, NO_LEGS, schedule
-    )
-    _number_through_run(links, link_offsets, table.offsets, offsets)
-    if fuzzy:  # tracks were last fitted in different rounds, so the weights of a hit that they share may exceed 1
+    offsets, shared = offsets_of(counts), _with_neighbours(table, hits, lines, links) if fuzzy else None
+    rows, trials = np.empty(offsets[-1], TRACK), plain_trials(offsets[-1], detector.geometry.setup.mass)
+
+    def fit(links: Records, link_offsets: Ints, schedule: Floats) -> None:
+        geometry = detector.geometry
+        fit_events(geometry, hits, lines, table.offsets, links, link_offsets, rows, offsets, trials, NO_LEGS, schedule)
+        _number_through_run(links, link_offsets, table.offsets, offsets)
+
+    columns, refitted = dict[str, np.ndarray](), np.zeros(0, np.int64)
+    if identifies or not fuzzy:
+        fit(links, table.offsets, HARD_SCHEDULE)
+    if identifies:
+        columns, refitted = identify(table, detector, Grouped(hits, lines, links), rows, offsets, trials)
+    if shared:
+        (links, link_offsets), covering = shared, rows[refitted][ERRORS]
+        fit(links, link_offsets, FUZZY_SCHEDULE)
+        rows[ERRORS][refitted] = covering
+        # Tracks were last fitted in different rounds, so the weights of a hit that they share may exceed 1.
         links["weight"] /= np.maximum(np.bincount(links["hit"], links["weight"]), 1.0)[links["hit"]]
     if lines is None:
-        return Tracked(rows, offsets, links, {}, {"n_outside": outside})
+        return Tracked(rows, offsets, links, columns, {"n_outside": outside})
     own = links[(links["weight"] > 0.5) & (links["track"] != NOISE)]
     unmeasured, sides = np.zeros((len(rows), 3)), np.zeros(len(hits), np.int8)
     unmeasured[own["track"]] = lines["unmeasured"][own["hit"]]
     sides[own["hit"]] = np.where(own["along"][:, 1] < 0.0, -1, 1) * lines["is_wire"][own["hit"]]
     blank_unmeasured(rows, unmeasured)
-    return Tracked(rows, offsets, links, {"unmeasured": unmeasured}, {"n_outside": outside}, {"side": sides})
+    return Tracked(rows, offsets, links, columns | {"unmeasured": unmeasured}, {"n_outside": outside}, {"side": sides})
 
 
 def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:

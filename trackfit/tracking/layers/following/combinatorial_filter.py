@@ -7,7 +7,6 @@ both. Rival candidates come only from different seeds. The branches wait in a qu
 from math import pi
 from typing import NamedTuple
 
-from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, fetch, lane_numbers, lane_of, push, where
 from trackfit.core.maths.vectors import ALMOST_ZERO, Vec
@@ -15,14 +14,12 @@ from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, inverse, updated
-from trackfit.propagation.material_effects import Effect, medium_effect
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import (
     EDGE_SLACK,
     PropagatedTrack,
-    Step,
+    after_medium,
     cross_layer,
-    cross_medium,
     helix_ahead,
     step_to_next_layer,
 )
@@ -105,18 +102,8 @@ def _predicted(
     step = step_to_next_layer(geometry, branch.track, helix, max_path, EDGE_SLACK * geometry.setup.extent)
     score = Score(score.gain, score.hole_cost, score.n_holes, score.turn + abs(helix.rate) * step.path)
     limits = Limits(limits.max_path - step.path, limits.min_gain)
-    track = _through_medium(geometry.setup, options, branch, step) if geometry.setup.medium_per_mm else step.track
+    track = after_medium(geometry.setup, step, options.sense, branch.scattering.scale)
     return Branch(branch.slot, track, branch.scattering, score, limits), step.jacobian, step.meets_layer
-
-
-@formula
-def _through_medium(setup: Record, options: FilterOptions, branch: Branch, step: Step) -> PropagatedTrack:
-    state = step.track.state
-    qop_squared = scattering_qop_squared(setup, state.direction, state.qop, step.track.covariance.qop.qop)
-    material, variance, growth, var_growth, derivative = medium_effect(
-        setup, state, setup.mass, qop_squared, options.sense, step.path
-    )
-    return cross_medium(step, Effect(material, variance * branch.scattering.scale, growth, var_growth, derivative))
 
 
 @formula

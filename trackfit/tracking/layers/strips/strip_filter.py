@@ -33,6 +33,7 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import (
     EDGE_SLACK,
     PropagatedTrack,
+    after_medium,
     cross_layer,
     helix_ahead,
     start_track,
@@ -75,7 +76,7 @@ def advance(search: Search, row: Record) -> None:
     slack = EDGE_SLACK * geometry.setup.extent + sqrt(errors.uu + errors.vv)
     limit, path_if_none = where(is_close, (0.0, to_close), ((pi - row.turn) / max(abs(helix.rate), ALMOST_ZERO), 0.0))
     step = step_to_next_layer(geometry, track, helix, limit, slack, NO_LAYER, path_if_none)
-    state, covariance, field, layer = step.track
+    state, covariance, field, layer = after_medium(geometry.setup, step, FORWARD, search.cuts.scattering)
     store_track(row, PropagatedTrack(state, covariance, field, where(is_close, close, layer)))
     row.turn, row.is_under_way = row.turn + abs(helix.rate * step.path), 1 * (step.meets_layer | is_close)
 
@@ -184,7 +185,7 @@ def _moved_to(
         path = where(wanted, path_to_line(track.state, track.field, line_of(measurement)), 0.0)
         limit = where(wanted & leaves, path, 0.0)
         step = step_to_next_layer(search.geometry, track, helix_ahead(track), limit, 0.0, measurement.layer, path)
-        track, wanted = step.track, step.meets_layer
+        track, wanted = after_medium(search.geometry.setup, step, sense, search.cuts.scattering), step.meets_layer
         crosses = wanted
         if not any_of(wanted):
             break

@@ -1,0 +1,1 @@
+"""Which particle made a track in layers, and its fit as that particle."""

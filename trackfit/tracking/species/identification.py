@@ -1,0 +1,157 @@
+"""Name each track's species, and replace its fit by the one as that species.
+
+The first fit, as the most common species, tells roughly how likely the others are. Only a track for which one of them
+is likely is fitted again, so fast tracks cost almost nothing.
+"""
+
+from math import exp, log, log1p, nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.table import Table
+from trackfit.detector.description import Detector
+from trackfit.detector.geometry import Geometry
+from trackfit.detector.materials import stopping_power
+from trackfit.detector.particles import radiates
+from trackfit.propagation.material_effects import PHOTONS_PER_X0
+from trackfit.propagation.state import QOP
+from trackfit.tracking.fitting.rerun import Grouped
+from trackfit.tracking.fitting.trials import plain_trials
+from trackfit.tracking.measurements import has_times
+from trackfit.tracking.species.deposits import deposit_evidence, typical_sensor
+from trackfit.tracking.species.evidence import has_momentum
+from trackfit.tracking.species.rival_fits import Rivals, choose_fits, fit_rivals, links_of, log_sums
+from trackfit.tracking.species.species_settings import SPECIES
+from trackfit.tracking.species.time_of_flight import time_evidence
+from trackfit.tracking.track_records import SMALLEST_QOP
+
+
+class Identified(NamedTuple):
+    columns: dict[str, np.ndarray]  # of the tracks
+    refitted: Ints  # the tracks whose rows and links were replaced
+
+
+def identify(
+    table: Table, detector: Detector, grouped: Grouped, rows: Records, offsets: Ints, trials: Records
+) -> Identified:
+    """Replace in place the rows, the trials and the links of the tracks that get another fit than their first."""
+    geometry, (names, masses, log_shares) = detector.geometry, detector.particles.hypotheses
+    of_fit, others = np.empty((len(rows), len(names))), np.tile(log_shares, (len(rows), 1))
+    _screen(rows, trials, masses, of_fit)
+    if len(names) > 1 and has_times(table, geometry):
+        others += time_evidence(geometry, grouped, rows, offsets, masses, of_fit + others)
+    measured = None
+    if "charge" in table:
+        of_deposits, measured = deposit_evidence(
+            table["charge"], geometry, grouped, rows, offsets, masses, of_fit + others
+        )
+        others += of_deposits
+
+    species, probability, is_rival = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(of_fit.shape, bool)
+    refitted = np.zeros(0, np.int64)
+    if _name(rows, masses, of_fit + others, species, probability, is_rival):
+        refitted = np.flatnonzero(is_rival[:, 0])
+        rivals, log_weights, kinds = _fit_rivals(geometry, grouped, trials, masses, is_rival, of_fit, others)
+        logs = of_fit[refitted] + others[refitted]
+        species[refitted] = best = np.argmax(np.where(is_rival[refitted], logs, -np.inf), axis=1)
+        probability[refitted] = np.exp(logs[np.arange(len(logs)), best] - np.logaddexp.reduce(logs, axis=1))
+        chosen, rows[refitted] = choose_fits(rivals, log_weights, kinds == species[rivals.tracks])
+        trials[refitted], own_links = rivals.trials[chosen], links_of(rivals.fits, chosen)
+        grouped.links[rivals.fits.sources[own_links]] = rivals.fits.links[own_links]
+
+    if len(names) > 1:
+        _cover_photons(rows, trials, masses, of_fit + others, is_rival)
+    dedx = _expected_dedx(rows, trials, typical_sensor(geometry.layers))
+    if measured is not None:
+        dedx = np.where(np.isnan(measured), dedx, measured)
+    columns = {"species": names[species], "species_probability": probability, "mass": masses[species]}
+    return Identified(columns | {"dedx": dedx[0], "sigma_dedx": dedx[1]}, refitted)
+
+
+def _fit_rivals(
+    geometry: Geometry,
+    grouped: Grouped,
+    first: Records,
+    masses: Floats,
+    is_rival: Bools,
+    of_fit: Floats,
+    others: Floats,
+) -> tuple[Rivals, Floats, Ints]:
+    """Also returns each fit's log-weight and species, and puts the fits' log-likelihoods in place of the rough ones."""
+    tracks, kinds = np.nonzero(is_rival)
+    trials = plain_trials(len(tracks), masses[kinds])
+    rivals = fit_rivals(geometry, grouped, tracks, trials, first["radiation_lengths"][tracks])
+    exact = log_sums(rivals.log_likelihoods, rivals.hypotheses)
+    of_fit[tracks[kinds == 0]] += exact[kinds == 0, None]  # the rough ones are relative to the first species
+    of_fit[tracks, kinds] = exact
+    return rivals, rivals.log_likelihoods + others[tracks, kinds][rivals.hypotheses], kinds[rivals.hypotheses]
+
+
+@kernel
+def _screen(rows: Records, trials: Records, masses: Floats, logs: Floats) -> None:
+    """The log-likelihood of each species over that of the first, as if all of a fit's chi2 came from scattering."""
+    for k, row in enumerate(rows):
+        freedom, misfit = row.ndf + SPECIES.scale_freedom, SPECIES.scale_freedom + row.chi2
+        for kind, mass in enumerate(masses):
+            logs[k, kind] = 0.0
+            if kind and has_momentum(row):
+                scale = (1.0 + (mass * row.qop) ** 2) / (1.0 + (masses[0] * row.qop) ** 2)
+                rescaled = (SPECIES.scale_freedom + row.chi2 / scale) / misfit
+                logs[k, kind] = -0.5 * (row.ndf * log(scale) + freedom * log(rescaled))
+                if radiates(mass):
+                    logs[k, kind] += log1p(
+                        SPECIES.photon_prior * exp(min(trials[k].photon_gain * freedom / misfit, 50.0))
+                    )
+
+
+@kernel
+def _name(rows: Records, masses: Floats, logs: Floats, species: Ints, probability: Floats, is_rival: Bools) -> bool:
+    """Fill in the likeliest species, and mark those that need a fit. Returns whether any does."""
+    has_rivals = False
+    for k, row in enumerate(rows):
+        best, total = 0, 0.0
+        for kind in range(len(masses)):
+            best = kind if logs[k, kind] > logs[k, best] and has_momentum(row) else best
+        for kind in range(len(masses)):
+            is_rival[k, kind] = False
+            total += exp(logs[k, kind] - logs[k, best])
+        species[k], probability[k] = best, 1.0 / total
+        least = logs[k, best] + min(log(SPECIES.min_probability * total), 0.0)
+        for kind in range(len(masses) if has_momentum(row) else 0):
+            if logs[k, kind] >= least and (kind or radiates(masses[0])):
+                is_rival[k, kind] = is_rival[k, 0] = has_rivals = True
+    return has_rivals
+
+
+@kernel
+def _cover_photons(rows: Records, trials: Records, masses: Floats, logs: Floats, is_rival: Bools) -> None:
+    """Widen the error of q/p of each track that was not fitted as an electron, by the chance that it is one."""
+    for k, row in enumerate(rows):
+        for kind, mass in enumerate(masses):
+            if radiates(mass) and has_momentum(row) and not is_rival[k, kind]:
+                odds = 0.0
+                for other in range(len(masses)):
+                    odds += exp(min(logs[k, other] - logs[k, kind], 50.0))
+                reach = min(SPECIES.reach * row.sigma_qop / max(abs(row.qop), SMALLEST_QOP), 0.5)
+                # The mean square of the loss by Bethe and Heitler, if none counts as more than the reach.
+                shape = PHOTONS_PER_X0 * SPECIES.unseen_material * trials[k].radiation_lengths
+                variance = min(-shape * log(reach), 1.0) * (reach * row.qop) ** 2 / odds
+                row.covariance[QOP, QOP] += variance
+                row.state_covariance[QOP, QOP] += variance
+                row.sigma_qop = sqrt(row.covariance[QOP, QOP])
+
+
+@kernel
+def _expected_dedx(rows: Records, trials: Records, sensor: Records) -> Floats:
+    """The mean loss of each track's species at its momentum, and the error of that. `sensor` is a layer, or none."""
+    dedx = np.empty((2, len(rows)), np.float64)
+    for k, row in enumerate(rows):
+        dedx[0, k] = dedx[1, k] = nan
+        if len(sensor) and row.charge != 0:
+            momentum, mass = 1.0 / max(abs(row.qop), SMALLEST_QOP), trials[k].mass
+            dedx[0, k] = stopping_power(momentum, mass, sensor[0])
+            dedx[1, k] = abs(stopping_power(momentum / (1.0 + row.sigma_qop * momentum), mass, sensor[0]) - dedx[0, k])
+    return dedx

@@ -1,0 +1,37 @@
+"""The tuned constants of the choice of species. They are round values; each comment says what its value trades off."""
+
+from typing import NamedTuple
+
+
+class SpeciesSettings(NamedTuple):
+    # Scattering has tails, and material is known to some 15%. So the scale of a track's errors is itself uncertain, as
+    # if it had been measured with this many degrees of freedom. With more, pions that scatter hard become kaons.
+    scale_freedom: float = 14.0
+    outlier_cost: float = 8.0  # what a hit that a fit leaves out takes off its log-likelihood
+
+    # A species gets a fit of its own if the first fit makes it this likely. Lower values cost time.
+    min_probability: float = 0.15
+    # The errors cover the rival fits, but count none as more than so many sigmas away in q/p. With no limit, the rare
+    # photon that takes half of an electron's energy would set the errors of every track that may be an electron.
+    reach: float = 3.0
+    unseen_material: float = 0.5  # the share of a track's material in which a photon does not show in its hits
+
+    # An electron is fitted once for each place and size of one hard photon. Softer ones count as continuous.
+    photon_places: int = 12
+    photon_sizes: int = 4
+    hardest_photon: float = 2.3  # -log of the share of its energy that the electron keeps
+    min_soft_loss: float = 0.02
+    max_soft_loss: float = 0.3
+    photon_prior: float = 0.01  # of the one photon that suits the hits best, before those fits are made
+
+    # Deposits and times. Their misfits follow Student's distribution, with a floor for those that mean nothing.
+    floor: float = 1e-4  # a density, in the log of a deposit or in c / v
+    slowing: float = 0.06  # the relative error of the mean momentum at which a slow particle passed its hits
+    known_speed: float = 0.1  # the error of c / v above which a track also needs the start time of its event
+    deposit_clip: float = 1.5  # widths from its track's median, at which a deposit is capped
+    min_deposit_width: float = 0.1  # of the log of one deposit
+    deposit_error: float = 0.04  # of the log of a track's expected deposit, whatever its number of hits
+    known_scale: float = 0.2  # the error of the log of an event's scale, below which its dE/dx counts as measured
+
+
+SPECIES = SpeciesSettings()
