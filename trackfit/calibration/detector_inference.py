@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trackfit.calibration.annealing import anneal
+from trackfit.calibration.constants import freedom_of
 from trackfit.calibration.gas_inference import infer_gas
 from trackfit.calibration.layer_inference import infer_layers
 from trackfit.calibration.pull_calibration import calibrate
+from trackfit.calibration.sample import clustered
+from trackfit.calibration.strip_inference import has_strips, infer_strips
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, build_detector
 from trackfit.detector.layers import GROUP_KEYS
@@ -27,6 +31,10 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
         return build_detector(keys | nothing)
     sample = _first_events(table, GEOMETRY_HITS)
+    if has_strips(sample):
+        keys |= (strips := infer_strips(sample, sigma))
+        keys = _calibrated_in_place(table, keys | _first_beam(strips))
+        return build_detector(keys | {"description": _summary(keys, sample.offsets[-1], sigma is not None)})
     points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
     layers = infer_layers(points, sigma)
     if layers is None:
@@ -47,6 +55,14 @@ def tracks_bend(table: Table, detector: Detector) -> bool:
     """
     rows = track_in_layers(_first_events(table, CALIBRATION_HITS), detector, False).rows
     return bool(2 * np.sum(np.abs(rows["qop"]) > CLEAR_SIGMAS * rows["sigma_qop"]) > len(rows))
+
+
+def _calibrated_in_place(table: Table, keys: dict[str, Any]) -> dict[str, Any]:
+    """With the resolutions, the material and the beam that the tracks ask for, if there are enough of them."""
+    guess = build_detector(keys)
+    sample, freedom = clustered(_first_events(table, CALIBRATION_HITS), guess), freedom_of(guess, ["shift", "turn"])
+    annealed = anneal(sample, guess, freedom, lambda _: None)
+    return _rounded((annealed.fitted.constants.detector if annealed else guess).model_dump(exclude_unset=True))
 
 
 def _first_events(table: Table, n_hits: int) -> Table:

@@ -37,10 +37,10 @@ class Slab:
         return (values[self.coordinate] >= self.low) & (values[self.coordinate] <= self.high)
 
 
-def infer_layers(points: Floats, sigma: float | None) -> dict[str, list[dict[str, Any]]] | None:
+def infer_layers(points: Floats, sigma: float | None, may_be_pads: bool = True) -> dict[str, list[dict[str, Any]]] | None:
     """The cylinders, discs and planes of a detector file, with rough resolutions; None if the hits show no layers."""
     values = np.vstack([points.T, np.hypot(points[:, 0], points[:, 1])])
-    slabs = _merged(_peaks(values))
+    slabs = _merged(_peaks(values, may_be_pads))
     if not MIN_LAYERS <= len(slabs) <= MAX_LAYERS:
         return None
     members = np.array([slab.holds(values) for slab in slabs])
@@ -62,7 +62,7 @@ def infer_layers(points: Floats, sigma: float | None) -> dict[str, list[dict[str
     return groups
 
 
-def _peaks(values: Floats) -> list[Slab]:
+def _peaks(values: Floats, may_be_pads: bool) -> list[Slab]:
     """None at all if the hits sit on a grid of pads."""
     slabs: list[Slab] = []
     taken_by = np.full(values.shape[1], FREE)
@@ -71,7 +71,7 @@ def _peaks(values: Floats) -> list[Slab]:
         # A coordinate's own peaks stay in its background, or their edges would stand out next.
         found = {axis: _strongest(values[axis, free], values[axis, free | (taken_by == axis)]) for axis in axes}
         best = max(axes, key=lambda axis: found[axis][0])
-        if found[best][0] < SIGNIFICANT or (not slabs and _on_pads(found, best)):
+        if found[best][0] < SIGNIFICANT or (may_be_pads and not slabs and _on_pads(found, best)):
             break
         own = Slab(best, *found[best][1:]).holds(values) & free
         slabs.append(Slab(best, values[best, own].min(), values[best, own].max()))
