@@ -95,3 +95,15 @@ def test_reprs_count_and_keep_names_as_text():
     assert ["tracks", "6", "3.0"] in [line.split() for line in repr(result).splitlines()]
     for html in (sim._repr_html_(), result._repr_html_()):
         assert "&lt;script&gt;" in html and "<script>" not in html
+
+
+def test_strips_are_lines_unless_they_are_seen_end_on():
+    planes = {"position": [0, 100, 200], "layer_ids": [0, 1, 2], "half_size": 50, "resolution": 0.1, "strips": {}}
+    hits = {"layer_id": [0, 1, 2], "coordinate": [1.0, 2.0, 3.0]}
+    result = tf.reconstruct(hits, {"field": {"uniform": 0}, "planes": [planes]}, vertices=False)
+    assert set(dots(result.plot(view="zx"))) == {(0, 1), (100, 2), (200, 3)}
+    along = result.plot(view="xy")
+    ends = [line[[0, -1]].tolist() for lines in along.collections for line in lines.get_segments() if len(line) == 9]
+    assert ends == [[[x, -50], [x, 50]] for x in (1, 2, 3)] and not dots(along)
+    (track,) = result._scene(None).lines  # its y is not measured
+    assert track.points[-1] == pytest.approx([3, np.nan, 200], abs=0.01, nan_ok=True)

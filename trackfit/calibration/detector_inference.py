@@ -96,7 +96,7 @@ def _rounded(value: Any, key: str = "") -> Any:
 def _summary(keys: dict[str, Any], n_hits: int, known: bool) -> str:
     groups = [group for kind in GROUP_KEYS for group in keys.get(kind, ())]
     shapes = ", ".join(f"{len(keys[kind])} {kind}" for kind in GROUP_KEYS if kind in keys)
-    resolutions = [value for group in groups for value in group["resolution"]]
+    resolutions = [value for group in groups for value in group["resolution"][: 1 if "strips" in group else 2]]
     errors = "the given errors" if known else f"resolutions of {min(resolutions):g} to {max(resolutions):g} mm"
     beam = "no beam"
     if "beam" in keys:

@@ -37,17 +37,22 @@ class Slab:
         return (values[self.coordinate] >= self.low) & (values[self.coordinate] <= self.high)
 
 
-def infer_layers(points: Floats, sigma: float | None, may_be_pads: bool = True) -> dict[str, list[dict[str, Any]]] | None:
-    """The cylinders, discs and planes of a detector file, with rough resolutions; None if the hits show no layers."""
+def infer_layers(
+    points: Floats, sigma: float | None, pitch: float | None = None
+) -> dict[str, list[dict[str, Any]]] | None:
+    """The cylinders, discs and planes of a detector file, with rough resolutions; None if the hits show no layers.
+
+    Points on strips come with their `pitch`, or 0. They may then form a grid without lying on the pads of a gas.
+    """
     values = np.vstack([points.T, np.hypot(points[:, 0], points[:, 1])])
-    slabs = _merged(_peaks(values, may_be_pads))
+    slabs = _merged(_peaks(values, may_be_pads=pitch is None))
     if not MIN_LAYERS <= len(slabs) <= MAX_LAYERS:
         return None
     members = np.array([slab.holds(values) for slab in slabs])
     if members.any(axis=0).mean() < EXPLAINED:
         return None
     unshared = members.sum(axis=0) == 1  # where a cylinder's radius meets a disc, the hits could be either's
-    around_z = any(slab.coordinate == RADIUS for slab in slabs) or _has_beam_hole(values)
+    around_z = any(slab.coordinate == RADIUS for slab in slabs) or _has_beam_hole(values, pitch or 0.0)
     groups: dict[str, list[dict[str, Any]]] = {}
     for slab, own in zip(slabs, members, strict=True):
         hits = values[:, own & unshared] if (own & unshared).any() else values[:, own]
@@ -132,10 +137,10 @@ def _is_one_layer(row: list[Slab], first: int, last: int) -> bool:
     )
 
 
-def _has_beam_hole(values: Floats) -> bool:
+def _has_beam_hole(values: Floats, pitch: float) -> bool:
     """Whether the hits surround the z axis and leave it free."""
     sectors = np.floor(np.arctan2(values[1], values[0]) * 4 / np.pi)
-    free = values[RADIUS].min() > 5.0 * np.median(values[RADIUS]) / np.sqrt(values.shape[1])
+    free = values[RADIUS].min() > max(5.0 * np.median(values[RADIUS]) / np.sqrt(values.shape[1]), pitch)
     return bool(free and len(np.unique(sectors)) >= 8)
 
 

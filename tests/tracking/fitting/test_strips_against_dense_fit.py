@@ -30,12 +30,18 @@ def fitted(case, seed):
         center, normal = np.array([x, 0, 0]), unit(np.r_[1, rng.uniform(-0.2, 0.2, 2)])
         u = unit(np.cross(normal, [0, np.cos(2.0 * place), np.sin(2.0 * place)]))
         is_pixel, v = place in with_pixels, np.cross(normal, u)
-        stations.append(Station(Plane(center, normal), lambda _, m=np.array([u, is_pixel * v]): m / RESOLUTION, thickness))
+        stations.append(
+            Station(Plane(center, normal), lambda _, m=np.array([u, is_pixel * v]): m / RESOLUTION, thickness)
+        )
         plane = {"position": 0, "center": center.tolist(), "normal": normal.tolist(), "axis_u": u.tolist()}
         groups.append(plane | {"half_size": 200, "thickness": thickness, "resolution": RESOLUTION, "layer_ids": place})
         spans.append((not is_pixel) * v)
     setup, spans = Setup(stations, np.array(field), SILICON, 0.2), np.array(spans)
-    truth = [*rng.normal(0, [0.1, 3]), *(rng.uniform(-0.05, 0.05, 2) + np.array([0, np.pi / 2])), (-1) ** seed / MOMENTUM]
+    truth = [
+        *rng.normal(0, [0.1, 3]),
+        *(rng.uniform(-0.05, 0.05, 2) + np.array([0, np.pi / 2])),
+        (-1) ** seed / MOMENTUM,
+    ]
     points = simulated_hits(setup, from_perigee, truth, rng)
     centers = points + rng.uniform(-100, 100, (10, 1)) * spans
     hits = dict(zip(("x", "y", "z", "dx", "dy", "dz"), np.hstack([centers, spans]).T, strict=True))

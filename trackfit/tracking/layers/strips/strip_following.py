@@ -123,7 +123,7 @@ def _branch_out(search: Search, branches: Records, children: Records, candidates
 
 @formula
 def _take_option(search: Search, row: Record, option: Record) -> None:
-    is_hole = option.hole_cost - row.hole_cost > 1.5 * TUNING.edge_hole_cost
+    is_hole = option.hole_cost - row.hole_cost > 1.5 * TUNING.edge_hole_cost and not row.stays
     row.gain, row.hole_cost = option.gain, option.hole_cost
     if option.measurement != HOLE:
         _append(search, row, option.measurement)
