@@ -44,8 +44,8 @@ def telescope(folder: Path) -> None:
         residuals = ak.flatten(reco.residuals.residual_x + reco.residuals.residual_y).to_numpy()
         widths = [width(residuals[np.isfinite(residuals) & (layers == layer)]) for layer in range(n_layers)]
         print(
-            f"  {label:15}{milliseconds(hits, detector):.3f} ms an event; a track in {np.mean(longest > 0):.2%}; of six "
-            f"hits or more in {np.sum(longest >= 6)} events, and {np.sum(longest[is_full] >= 6)} of the full ones; "
+            f"  {label:15}{milliseconds(hits, detector):.3f} ms an event; a track in {np.mean(longest > 0):.2%}; "
+            f"of six hits or more in {np.sum(longest >= 6)} events, and {np.sum(longest[is_full] >= 6)} of the full ones; "
             f"residual widths {min(widths):.3g} to {max(widths):.3g} mm"
         )
 

@@ -17,7 +17,9 @@ LAYERS = {
 
 @pytest.mark.parametrize("shape", LAYERS)
 def test_straight_tracks_meet_their_strips_on_both_sides_of_each_sensor(shape):
-    sim = tf.simulate({"field": {"uniform": 0}, shape: [LAYERS[shape]]}, 50, gun={"eta": (0.5, 1.2)})
+    sim = tf.simulate(
+        {"field": {"uniform": 0}, shape: [LAYERS[shape]]}, 50, gun={"eta": (0.5, 1.2), "position": (0, 0, 0)}
+    )
     assert ak.sort(sim.hits.layer_id).tolist() == [[0, 1, 2, 3]] * 50
     hits, particles = ak.flatten(sim.hits), ak.flatten(sim.particles[sim.labels])
     center, along, heading = (

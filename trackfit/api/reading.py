@@ -83,6 +83,6 @@ def iterate(
 def _as_array(chunk: Chunk, several_files: bool) -> ak.Array:
     hits = hits_to_awkward(chunk.load_with_origins(several_files))
     for source in (part.catalogue.source for part in chunk.parts):
-        if "z" not in source.found and "z" not in source.request.columns:
+        if source.lacks_z and "z" not in source.request.columns:
             hits.attrs[NO_Z] = source.name
     return hits

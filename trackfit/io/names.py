@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from trackfit.core.errors import TrackfitError, suggest
-from trackfit.io.quantities import AXES, EVENT_KEYS, NUMBERED, QUANTITIES
+from trackfit.io.quantities import ACROSS_STRIPS, AXES, EVENT_KEYS, NUMBERED, QUANTITIES
 
 Choices = Mapping[str, str | int | None]
 
@@ -60,7 +60,7 @@ def is_event_name(name: str) -> bool:
 
 def is_truth(found: Sequence[str]) -> bool:
     """Whether a set of positions is named as a simulation's true ones."""
-    return bool(_TRUTH.search(_stem(found)))
+    return bool(found and _TRUTH.search(_stem(found)))
 
 
 def describe_set(found: Sequence[str]) -> str:
@@ -72,7 +72,18 @@ def describe_set(found: Sequence[str]) -> str:
 def find_chosen(names: Sequence[str], choices: Choices, where: str) -> dict[str, str]:
     """The input's columns for the positions, and for all that the user chose. `where` names the input in errors."""
     chosen = {key: find_name(name, names, where) for key, name in choices.items() if name is not None}
-    return _find_positions(names, chosen, choices, where) | chosen
+    return (strip_column(names, choices) or _find_positions(names, chosen, choices, where)) | chosen
+
+
+def strip_column(names: Sequence[str], choices: Choices) -> dict[str, str]:
+    """For hits with no positions, the column that says which strip fired, if they have one."""
+    if any(choices.get(axis) is not None for axis in AXES) or position_sets(names):
+        return {}
+    for key in ACROSS_STRIPS:
+        for name in names:
+            if squeeze(name) == squeeze(str(choices.get(key, key))):
+                return {key: name}
+    return {}
 
 
 def find_others(

@@ -18,6 +18,7 @@ class Quantity(NamedTuple):
 
 
 AXES = ("x", "y", "z")
+ACROSS_STRIPS = ("coordinate", "channel")  # with a layer, either stands for a position
 TIMES = ("t", "sigma_t")
 EVENT_KEYS = ("event", "run")
 NUMBERED = "(id|number|num|no|nr|nb|index|idx)"

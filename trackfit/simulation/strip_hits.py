@@ -20,11 +20,19 @@ def strip_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
     is_noise = (hits["particle"][rows] < 0)[:, None]
     headings = np.where(is_noise, normals_at(layers, index, points), hits["direction"][rows])
     centers, directions, lengths = hits["position"].copy(), np.zeros((len(hits), 3)), np.zeros(len(hits))
-    middles, directions[rows] = _strips_at(layers, index, detector.readouts["angle"][index], points, headings)
+    lifts = _lifts(layers, index, points)
+    middles, directions[rows] = _strips_at(layers, index, detector.readouts["angle"][index], points - lifts, headings)
     low, high = spans_of_lines(layers, index, middles, directions[rows])
-    centers[rows], lengths[rows] = middles + 0.5 * (low + high)[:, None] * directions[rows], 0.5 * (high - low)
+    centers[rows], lengths[rows] = middles + lifts + 0.5 * (low + high)[:, None] * directions[rows], 0.5 * (high - low)
     columns = zip(("x", "y", "z", "dx", "dy", "dz"), np.vstack([centers.T, directions.T]).copy(), strict=True)
     return dict(columns) | {"half_length": lengths}
+
+
+def _lifts(layers: Records, index: Ints, points: Floats) -> Floats:
+    """From a layer's surface to the sensor that a point lies in, where its sensors are staggered."""
+    normals, is_cylinder = normals_at(layers, index, points), layers["kind"][index] == CYLINDER
+    heights = np.sum((points - layers["center"][index]) * normals, axis=1) - is_cylinder * layers["level"][index]
+    return (heights * (layers["depth"][index] > 0.0))[:, None] * normals
 
 
 def _strips_at(layers: Records, index: Ints, angles: Floats, points: Floats, headings: Floats) -> tuple[Floats, Floats]:

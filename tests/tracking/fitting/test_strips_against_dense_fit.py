@@ -30,9 +30,8 @@ def fitted(case, seed):
         center, normal = np.array([x, 0, 0]), unit(np.r_[1, rng.uniform(-0.2, 0.2, 2)])
         u = unit(np.cross(normal, [0, np.cos(2.0 * place), np.sin(2.0 * place)]))
         is_pixel, v = place in with_pixels, np.cross(normal, u)
-        stations.append(
-            Station(Plane(center, normal), lambda _, m=np.array([u, is_pixel * v]): m / RESOLUTION, thickness)
-        )
+        matrix = np.array([u, is_pixel * v]) / RESOLUTION
+        stations.append(Station(Plane(center, normal), lambda _, m=matrix: m, thickness))
         plane = {"position": 0, "center": center.tolist(), "normal": normal.tolist(), "axis_u": u.tolist()}
         groups.append(plane | {"half_size": 200, "thickness": thickness, "resolution": RESOLUTION, "layer_ids": place})
         spans.append((not is_pixel) * v)

@@ -24,7 +24,7 @@ from trackfit.io.names import (
     prefix_of,
     split_unit,
 )
-from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
+from trackfit.io.quantities import ACROSS_STRIPS, AXES, EVENT_KEYS, QUANTITIES
 from trackfit.io.request import Choices, Request
 
 _MEASURED = re.compile(r"(?i)(rec|reco|meas|measured)_|loc(al)?_?0")
@@ -87,12 +87,12 @@ def locator(store: Store, start: int, counts: Ints | None) -> Locate:
 def find_collection(store: Store, choices: Choices, request: Request, shared_keys: bool = False) -> Collection:
     """With `shared_keys`, kept columns lose the collection's prefix, so that pix_t and strip_t are both t."""
     recognised, scales = _recognise(tuple(store.shapes.items()), tuple(choices.items()), request.units, store.where)
-    position = next(recognised[axis] for axis in AXES if axis in recognised)
+    position = next(recognised[key] for key in (*AXES, *ACROSS_STRIPS) if key in recognised)
     sizes = store.sample(position).counts
     found = {
         key: name
         for key, name in recognised.items()
-        if key in AXES or key in choices or _belongs(key, name, store, sizes)
+        if key in AXES or name == position or key in choices or _belongs(key, name, store, sizes)
     }
     prefix = prefix_of([found[axis] for axis in AXES if axis in found]) if shared_keys else ""
     for pattern in request.keep:
@@ -104,7 +104,7 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
             if (is_time or name not in found.values()) and is_own and (is_named or _belongs("", name, store, sizes)):
                 key = (split_unit(name)[0] if name.endswith(("]", ")")) else name).removeprefix(prefix)
                 found[f"input_{key}" if key in RESERVED or key in found else key] = name
-    may_be_padded = store.shapes[position] is Shape.ARRAY and "n_hits" not in (*found, *choices)
+    may_be_padded = store.shapes[position] is Shape.ARRAY and "n_hits" not in (*found, *choices) and "x" in found
     return Collection(found, scales, position, may_be_padded)
 
 
@@ -122,8 +122,10 @@ def _recognise(shapes: tuple, chosen: tuple, units: str | None, where: str) -> t
             names = [name for name in names if not any(name in found for found in single)]
     found = find_chosen(names, choices, where)
     positions = [found[axis] for axis in AXES if axis in found]
-    shape = dict(shapes)[positions[0]]
-    keys = [key for key in QUANTITIES if key not in (*AXES, *choices) and (key != "n_hits" or shape is Shape.ARRAY)]
+    shape = dict(shapes)[next(found[key] for key in (*AXES, *ACROSS_STRIPS) if key in found)]
+    keys = [
+        key for key in QUANTITIES if key not in (*AXES, *choices, *found) and (key != "n_hits" or shape is Shape.ARRAY)
+    ]
     candidates = [name for name in names if shape is not Shape.VALUE or name not in lists]
     found = find_others(keys, candidates, found, where, rows=shape is Shape.VALUE)
     if is_open and is_truth(positions) and (measured := [name for name in names if _MEASURED.match(name)]):

@@ -55,6 +55,11 @@ class HitSource:
         return {key: [each.found.get(key) for each in self.collections] for key in self.collections[0].found}
 
     @property
+    def lacks_z(self) -> bool:
+        """Hits that name their strips have no positions at all, and lack nothing."""
+        return "z" not in self.found and ("x" in self.found or "y" in self.found)
+
+    @property
     def identity(self) -> tuple:
         """All that the hits of a file depend on."""
         assert isinstance(self.store, FileStore)

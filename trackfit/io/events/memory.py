@@ -97,7 +97,7 @@ def source_without_z(hits: Any) -> str | None:
     if isinstance(hits, ak.Array) and NO_Z in hits.attrs:
         return hits.attrs[NO_Z]
     arrays = named_arrays(hits)
-    return WHERE if arrays and "z" not in HitSource(ArrayStore(arrays, WHERE), AS_IT_IS).found else None
+    return WHERE if arrays and HitSource(ArrayStore(arrays, WHERE), AS_IT_IS).lacks_z else None
 
 
 def hits_to_awkward(table: Table) -> ak.Array:

@@ -19,7 +19,7 @@ from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.io.formats.containers import Column, Shape
 from trackfit.io.formats.spill import SpillFile, slicer
-from trackfit.io.names import find_name, position_sets
+from trackfit.io.names import find_name, position_sets, strip_column
 from trackfit.io.quantities import AXES
 from trackfit.io.request import Choices, Request
 
@@ -227,5 +227,6 @@ def position_column(columns: Mapping[str, Any], choices: Choices) -> str | None:
     names = list(columns)
     chosen = [name for axis in AXES if choices.get(axis) is not None for name in np.ravel(choices[axis])]
     with suppress(TrackfitError):
-        return next(iter([find_name(name, names, "") for name in chosen] or chain(*position_sets(names))), None)
+        unchosen = chain(*position_sets(names), strip_column(names, choices).values())
+        return next(iter([find_name(name, names, "") for name in chosen] or unchosen), None)
     return next((name for name in names if name.startswith(f"{chosen[0]}.")), None)

@@ -47,7 +47,7 @@ class Job:
     started: float
 
     def files_without_z(self) -> list[str]:
-        return [catalogue.source.name for catalogue in self.catalogues if "z" not in catalogue.source.found]
+        return [catalogue.source.name for catalogue in self.catalogues if catalogue.source.lacks_z]
 
     def first_hits(self) -> Table:
         """About 100,000 hits, whatever the step size, from which to infer settings for all."""

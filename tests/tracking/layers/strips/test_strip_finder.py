@@ -49,8 +49,8 @@ def test_tracks_depend_neither_on_the_order_of_hits_nor_on_other_events(name):
 
 @pytest.mark.parametrize("name", ["stereo barrel", "three views, no beam", "strips, then one plane of pixels"])
 def test_noise_makes_few_tracks(name):
-    sim = tf.simulate(DESCRIPTIONS[name] | {"source": {"gun": {"particle": "gamma"}}}, 100, noise=30)
-    assert ak.sum(ak.num(find(sim.hits, DESCRIPTIONS[name]).tracks)) <= 10
+    sim = tf.simulate(DESCRIPTIONS[name], 100, noise=30)
+    assert ak.sum(ak.num(find(sim.hits[sim.labels < 0], DESCRIPTIONS[name]).tracks)) <= 10
 
 
 def crossed_planes(angles, **keys):
@@ -136,6 +136,7 @@ def test_many_identical_strips_take_bounded_work():
 
 
 def test_pixels_alone_load_nothing_of_the_search_through_strips():
-    code = "import sys, trackfit as tf; tf.reconstruct(tf.simulate('telescope', 1).hits, 'telescope', vertices=False);"
+    code = "import sys, trackfit as tf;"
+    code += "tf.reconstruct([[30, 0, 0], [60, 1, 0], [90, 2, 0]], 'telescope', vertices=False);"
     code += "assert not [name for name in sys.modules if 'layers.strips' in name]"
     subprocess.run([sys.executable, "-c", code], check=True)
