@@ -19,7 +19,7 @@ from clock import seconds
 import trackfit as tf
 from trackfit.cli.main import main
 
-TOYS = {"barrel": 300, "telescope": 500, "spectrometer": 1000, "tpc": 100}  # events
+TOYS = {"barrel": 300, "telescope": 500, "spectrometer": 1000, "strips": 1000, "tpc": 100}  # events
 GENERIC_VOLUMES = (7, 8, 9, 12, 13, 14, 16, 17, 18)
 
 

@@ -45,7 +45,7 @@ def telescope(folder: Path) -> None:
         widths = [width(residuals[np.isfinite(residuals) & (layers == layer)]) for layer in range(n_layers)]
         print(
             f"  {label:15}{milliseconds(hits, detector):.3f} ms an event; a track in {np.mean(longest > 0):.2%}; "
-            f"of six hits or more in {np.sum(longest >= 6)} events, and {np.sum(longest[is_full] >= 6)} of the full ones; "
+            f"of six hits or more in {np.sum(longest >= 6)} events, and {np.sum(longest[is_full] >= 6)} full ones; "
             f"residual widths {min(widths):.3g} to {max(widths):.3g} mm"
         )
 

@@ -103,7 +103,8 @@ def test_strips_are_lines_unless_they_are_seen_end_on():
     result = tf.reconstruct(hits, {"field": {"uniform": 0}, "planes": [planes]}, vertices=False)
     assert set(dots(result.plot(view="zx"))) == {(0, 1), (100, 2), (200, 3)}
     along = result.plot(view="xy")
-    ends = [line[[0, -1]].tolist() for lines in along.collections for line in lines.get_segments() if len(line) == 9]
+    (strips,) = (lines for lines in along.collections if lines.get_alpha() == 0.45)
+    ends = [line[[0, -1]].tolist() for line in strips.get_segments()]
     assert ends == [[[x, -50], [x, 50]] for x in (1, 2, 3)] and not dots(along)
     (track,) = result._scene(None).lines  # its y is not measured
     assert track.points[-1] == pytest.approx([3, np.nan, 200], abs=0.01, nan_ok=True)

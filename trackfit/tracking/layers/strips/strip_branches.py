@@ -68,6 +68,7 @@ class Search(NamedTuple):
     geometry: Geometry
     close: Ints  # as in the plan
     cuts: Record
+    cost: float  # of a track in this pass and event
     hits: Views  # the free ones
     options: Options
     chosen: Ints  # a list of branches

@@ -4,6 +4,7 @@ A pass follows each hit that no convincing candidate has claimed, layer by layer
 particle went, so candidates share hits with such ghosts. The objective chooses among them, as it does among points.
 """
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from trackfit.tracking.layers.strips.strip_branches import (
 from trackfit.tracking.layers.strips.strip_filter import place_track
 from trackfit.tracking.layers.strips.strip_following import MIN_HITS, follow_strips
 from trackfit.tracking.layers.strips.strip_plan import STRIPS, StripPlan
-from trackfit.tracking.layers.strips.views import VIEWS, empty_views, fill_views
+from trackfit.tracking.layers.strips.views import VIEWS, empty_views, fill_views, hits_per_view
 
 
 class Room(NamedTuple):
@@ -53,7 +54,8 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
             n_free = fill_views(index, layers, hits[own], lines[own], hints[own], labels[own])
             if n_free < MIN_HITS:
                 break
-            search = Search(plan.geometry, plan.close, cuts, index, options, chosen, is_claimed[: len(hits[own])])
+            cost = max(cuts.cost, min(STRIPS.crowding_cost * log(hits_per_view(index)), STRIPS.max_crowding_cost))
+            search = Search(plan.geometry, plan.close, cuts, cost, index, options, chosen, is_claimed[: len(hits[own])])
             count = _find_candidates(search, plan.seeding, room)
             n_new = _select(search, room.candidates[:count], labels[own], n_tracks)
             for done in range(0, n_new, DOUBLE_LANES):

@@ -20,7 +20,7 @@ from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.strips.strip_branches import HOLE, MAX_STRIPS, NO_POINT, Option, Search, track_of
 from trackfit.tracking.layers.strips.strip_filter import compare_point
 from trackfit.tracking.layers.strips.strip_plan import STRIPS
-from trackfit.tracking.layers.strips.views import VIEWS, Views, are_parallel, first_beyond, middle_scale
+from trackfit.tracking.layers.strips.views import VIEWS, are_parallel, first_beyond, middle_scale
 from trackfit.tracking.lines import line_of
 from trackfit.tracking.timing.time_settings import TIMING
 
@@ -51,7 +51,7 @@ def add_options(search: Search, row: Record, parent: int, size: int, best: float
                     gain = _gain_of(track, layer, measurement) + _time_gain(last, measurement)
                     has_hit, gain = has_hit or gain > 0.0, gain + row.gain - row.hole_cost
                     size, best = _offer(search, size, best, floor, Option(gain, 0.0, parent, place))
-    hole = Option(row.gain, row.hole_cost + _hole_cost(index, row, layer, local), parent, HOLE)
+    hole = Option(row.gain, row.hole_cost + _hole_cost(search, row, layer, local), parent, HOLE)
     size, best = _offer(search, size, best, floor, hole)
     return size, best, has_hit
 
@@ -133,16 +133,17 @@ def _time_gain(one: Record, other: Record) -> float:
 
 
 @formula
-def _hole_cost(index: Views, row: Record, layer: Record, local: Local) -> float:
+def _hole_cost(search: Search, row: Record, layer: Record, local: Local) -> float:
     """Near a layer's edge a track may have passed it by. One that is unsure counts as inside in the layer's middle."""
     var_u, var_v, from_edge = row.covariance[0][0], row.covariance[1][1], margin(layer, local)
+    index, cost = search.hits, search.cuts.hole_scale * layer.hole_cost
     if row.stays:  # where strips cross, a lone hit lacks its other half
         is_lone = row.count == 1 or index.measurements[row.measurements[row.count - 2]].layer != row.layer
-        return 0.5 * layer.hole_cost * (is_lone and index.is_crossed[row.layer] > 0)
+        return 0.5 * cost * (is_lone and index.is_crossed[row.layer] > 0)
     if not layer.is_sensitive or from_edge < -2.0 * sqrt(var_u + var_v):
         return 0.0
     is_inside = from_edge > min(2.0 * sqrt(min(var_u, var_v)), 0.2 * (layer.high_v - layer.low_v))
-    return layer.hole_cost if is_inside else TUNING.edge_hole_cost
+    return cost if is_inside else TUNING.edge_hole_cost
 
 
 @formula

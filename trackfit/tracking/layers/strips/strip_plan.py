@@ -32,6 +32,8 @@ class StripTuning(NamedTuple):
     rare_probes: float = 0.1  # so small a share of a layer's probes does not count for its place along the tracks
     rivals: int = 2  # candidates that one seed offers to the objective
     free_coordinates: float = 3.0  # so many of a track's coordinates gain nothing, since they only determine it
+    crowding_cost: float = 4.0  # a track costs at least this times the logarithm of the free hits in a view,
+    max_crowding_cost: float = 6.0  # but at most this, since more hits also lower every gain
     placed_share: float = 0.05  # of a strip's half length; where a track is less sure than this, the fit places it
 
 
@@ -46,11 +48,12 @@ class StripPass(NamedTuple):
     outward: bool = False  # with no beam, whether they leave the detector's centre, or else run its forward way
     qop_scale: float = 0.35  # the width of q/p, in units of one over the lowest pT
     scattering: float = 1.0  # scales the scattering variance, since a track's momentum is measured late or never
+    hole_scale: float = 1.0  # scales what a hole costs
     max_branches: int = 64  # of one seed
     max_lag: float = 8.0  # a branch is given up this far behind its seed's best
     min_gain: float = -12.0  # and below this gain
     rise: float = 1.5  # of that floor with each hit beyond the fourth, up to 0
-    max_before: int = MAX_CROSSINGS  # layers that tracks from the beam cross before a seed's
+    max_before: int = MAX_CROSSINGS  # layers that tracks cross before a seed's
     min_after: float = 0.4  # and those that they cross from it on, as a share of all
     linear_turn: float = 0.0  # `make_strip_plan` fills it in
 
@@ -73,12 +76,15 @@ FROM_A_BEAM = (
 )
 # With no beam, it takes two more hits to determine a track, and so far more branches.
 FROM_ANYWHERE = (
-    # Tracks at ever wider angles, and then soft ones.
+    # Tracks with no hole at ever wider angles. With holes, a narrow pass would take one view of a wide track.
+    StripPass(cost=12.0, slope=0.02, cost_share=3.0, qop_scale=0.25, max_branches=256, hole_scale=5.0, max_before=0),
+    StripPass(cost=10.0, slope=0.15, cost_share=2.0, max_branches=1024, hole_scale=5.0, max_before=0),
+    StripPass(cost=8.0, slope=0.6, cost_share=1.0, max_branches=1024, hole_scale=5.0, max_before=0),
+    # Then those with holes, soft ones, and what a test beam leaves: tracks that have lost two hits or more.
     StripPass(cost=12.0, slope=0.02, cost_share=3.0, qop_scale=0.25, max_branches=256),
-    StripPass(cost=10.0, slope=0.15, cost_share=2.0, max_branches=1024),
     StripPass(cost=4.0, slope=0.6, cost_share=0.05, max_branches=1024),
     StripPass(cost=4.0, slope=0.6, scattering=30.0, max_branches=256),
-    StripPass(cost=1.5, slope=0.02, rise=0.0),  # what a test beam leaves: tracks that have lost two hits or more
+    StripPass(cost=1.5, slope=0.02, rise=0.0),
 )
 
 
@@ -127,7 +133,10 @@ def _seeding_layers(geometry: Geometry, sensitive: Ints, points: Floats) -> Reco
             if len(probes):
                 row["before"] = np.quantile(before, STRIPS.rare_probes, method="lower")
                 row["after"] = np.quantile(1.0 - before / lengths[probes], 1.0 - STRIPS.rare_probes)
-    return rows[np.argsort(earliest, kind="stable")]
+    rows = rows[np.argsort(earliest, kind="stable")]
+    if not (setup.has_beam or setup.surrounds):
+        rows["before"] = np.arange(len(rows))
+    return rows
 
 
 def _gain_of_a_whole_track(layers: Records) -> float:

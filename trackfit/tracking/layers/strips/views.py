@@ -189,3 +189,12 @@ def first_beyond(rows: Records, first: int, stop: int, across: float) -> int:
         middle = (first + stop) >> 1
         first, stop = (middle + 1, stop) if rows[middle].across <= across else (first, middle)
     return first
+
+
+@formula
+def hits_per_view(index: Views) -> float:
+    """The mean over the views that have any."""
+    n_views = 0
+    for view in range(len(index.views)):
+        n_views += index.starts[view + 1] > index.starts[view]
+    return index.starts[-1] / n_views
