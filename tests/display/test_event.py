@@ -108,3 +108,16 @@ def test_strips_are_lines_unless_they_are_seen_end_on():
     assert ends == [[[x, -50], [x, 50]] for x in (1, 2, 3)] and not dots(along)
     (track,) = result._scene(None).lines  # its y is not measured
     assert track.points[-1] == pytest.approx([3, np.nan, 200], abs=0.01, nan_ok=True)
+
+
+def test_drift_circles_are_drawn_where_their_tracks_touch_them():
+    sim = tf.simulate(tf.load_detector("chamber").changed(source={"gun": {"pt": 0.5, "eta": 0.8}}), 1, seed=1)
+    ax = tf.reconstruct(sim.hits, "chamber").plot(view="xy")
+    curves = [curve for collection in ax.collections for curve in collection.get_segments()]
+    circles = [curve for curve in curves if len(curve) == 25 and np.allclose(curve[0], curve[-1])]
+    radii = np.array([0.5 * np.ptp(circle[:, 0]) for circle in circles])
+    assert np.sort(radii) == pytest.approx(np.sort(sim.hits.drift_radius[0].to_numpy()))
+    particle, radius = sim.particles[0, 0], 0.5 / 0.299792458e-3
+    center = np.array([particle.vx, particle.vy]) + particle.q * radius / 0.5 * np.array([particle.py, -particle.px])
+    misses = [abs(np.linalg.norm(circle[:-1].mean(axis=0) - center) - radius) for circle in circles]
+    assert misses == pytest.approx(radii, abs=3.0)  # at the wires' centres they would be off by up to 35 mm

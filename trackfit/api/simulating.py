@@ -48,6 +48,12 @@ class Truth(Summarised):
         return self.tables["truth"].to_awkward()["particle_id"]
 
     @cached_property
+    def side(self) -> ak.Array:
+        """For each hit on a wire, 1 if that lies to its particle's left and -1 if to its right; otherwise 0."""
+        truth = self.tables["truth"].to_awkward()
+        return truth["side"] if "side" in truth.fields else 0 * truth["particle_id"]
+
+    @cached_property
     def particles(self) -> ak.Array:
         """Kinematics at the origin, the number of hits and the true perigee parameters; also .pt, .eta and .phi."""
         from vector.backends.awkward import behavior

@@ -12,6 +12,7 @@ from trackfit.calibration.layer_inference import infer_layers
 from trackfit.calibration.pull_calibration import calibrate
 from trackfit.calibration.sample import clustered
 from trackfit.calibration.strip_inference import has_strips, infer_strips
+from trackfit.calibration.wire_inference import has_wires, infer_wires, tried_on_tracks, wire_summary
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, build_detector
 from trackfit.detector.layers import GROUP_KEYS
@@ -31,6 +32,11 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
         return build_detector(keys | nothing)
     sample = _first_events(table, GEOMETRY_HITS)
+    if has_wires(sample):
+        wires = infer_wires(sample, sigma)
+        keys |= wires | _first_beam(wires) | {"particles": {"min_pt": 0.05}}
+        keys = _rounded(tried_on_tracks(_first_events(table, CALIBRATION_HITS), keys))
+        return build_detector(keys | {"description": wire_summary(keys, sample.offsets[-1])})
     if has_strips(sample):
         keys |= (strips := infer_strips(sample, sigma))
         keys = _calibrated_in_place(table, keys | _first_beam(strips))
@@ -74,8 +80,8 @@ def _first_beam(layers: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
     if "planes" in layers:
         return {}
     if "cylinders" in layers:
-        inner = min(layers["cylinders"], key=lambda layer: layer["radius"])
-        radius, length, center = inner["radius"], 0.15 * inner["half_length"], inner["center"]
+        inner = min(layers["cylinders"], key=lambda layer: np.min(layer["radius"]))
+        radius, length, center = float(np.min(inner["radius"])), 0.15 * inner["half_length"], inner["center"]
     else:
         positions = [layer["position"] for layer in layers["discs"]]
         radius, length, center = min(layer["radii"][0] for layer in layers["discs"]), 0.1 * np.ptp(positions), [0, 0, 0]

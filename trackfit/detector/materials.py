@@ -84,6 +84,12 @@ def scattering_variance(qop_squared: float, mass: float, radiation_lengths: floa
     return (HIGHLAND_GEV * correction) ** 2 * qop_squared * inverse_beta_squared * radiation_lengths
 
 
+def joint_scattering(radiation_lengths: float, n_slices: int) -> float:
+    """How much more a slice of a medium scatters than it would if it stood alone."""
+    whole, alone = (scattering_variance(1.0, 0.0, n * radiation_lengths + 1e-12) / n for n in (n_slices, 1))
+    return whole / alone if radiation_lengths else 1.0
+
+
 @formula
 def stopping_power(momentum: float, mass: float, matter: Record) -> float:
     """Mean ionisation loss of a unit charge in GeV/mm (Bethe), in a Material or a record with the IONISATION_FIELDS."""

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from trackfit.core.arrays import Floats, Records
-from trackfit.detector.section import Numbers, Positive, PositiveNumbers, Section
+from trackfit.detector.section import Numbers, Positive, PositiveNumbers, Range, Section
 
 UNSTATED, STRIPS, WIRES = range(3)  # an unstated layer measures whatever its hits say
 READOUT = np.dtype([("kind", "i8"), *((name, "f8") for name in ("angle", "pitch", "offset", "channels"))])
@@ -43,6 +43,7 @@ class Wires(Strips):
     drift_speed: Positive | None = None  # mm/ns
     drift_table: tuple[tuple[float, float], ...] | None = None  # rows of a time and its radius
     time_offset: float = 0.0  # the drift time of a track through the wire
+    time_window: Range | None = None  # hits with other drift times are noise
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
@@ -56,6 +57,12 @@ class Wires(Strips):
     @property
     def has_relation(self) -> bool:
         return bool(self.drift_speed or self.drift_table)
+
+    def time_at(self, radii: Floats) -> Floats:
+        """The reverse of `radius_at`."""
+        if self.drift_table:
+            return self.time_offset + np.interp(radii, *np.transpose(self.drift_table)[::-1])
+        return self.time_offset + radii / (self.drift_speed or np.nan)
 
     def radius_at(self, times: Floats) -> Floats:
         """The drift radius in mm. Beyond a table's ends it stays at their values."""

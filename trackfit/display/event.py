@@ -102,17 +102,23 @@ def _draw(scene: Scene, view: str, ax: Any, has_legend: bool = True) -> None:
 
 
 def _draw_strips(scene: Scene, letters: str, ax: Any, width: float) -> Bools:
-    """Draw strips and wires as lines. Returns the hits that are dots instead: points, and lines seen end-on."""
+    """Draw strips and wires as lines, or end-on as drift circles. Returns the hits that are left to be dots."""
     if scene.spans is None:
         return np.ones(len(scene.hits), bool)
     seen = np.linalg.norm(
         projected(scene.hits + scene.spans, letters) - projected(scene.hits - scene.spans, letters), axis=1
     )
     is_line = seen > END_ON * 2.0 * np.linalg.norm(scene.spans, axis=1)
-    colours = np.where(scene.labels == NOISE, NOISE_COLOUR, colours_of(scene.labels))[is_line]
+    colours = np.where(scene.labels == NOISE, NOISE_COLOUR, colours_of(scene.labels))
     segments = [projected(segment, letters) for segment in scene.segments(is_line, 9)]  # r bends a straight line
-    _add_lines(ax, segments, colors=colours, linewidths=width, alpha=0.45, zorder=2)
-    return ~is_line
+    _add_lines(ax, segments, colors=colours[is_line], linewidths=width, alpha=0.45, zorder=2)
+    if scene.radii is None or len(letters) == 3 or "r" in letters:
+        return ~is_line
+    is_circle = ~is_line & (scene.radii > 0.0)
+    turn = np.exp(1j * np.linspace(0.0, 2.0 * np.pi, 25)).view(float).reshape(-1, 2)
+    circles = projected(scene.hits[is_circle], letters)[:, None] + scene.radii[is_circle, None, None] * turn
+    _add_lines(ax, list(circles), colors=colours[is_circle], linewidths=1.2 * width, zorder=4)
+    return ~is_line & ~is_circle
 
 
 def _draw_detector(scene: Scene, view: str, letters: str, ax: Any) -> list[Floats]:

@@ -40,6 +40,7 @@ class Scene:
     vertices: dict[str, Floats] = field(default_factory=dict)  # by kind
     plane: str | None = None  # of flat hits, such as "xy": their only view
     spans: Floats | None = None  # from the centre of each hit's strip or wire to its end; zero for a point
+    radii: Floats | None = None  # of each hit's drift circle; zero for a strip or a point
 
     def segments(self, rows: Bools, points: int = 2) -> Floats:
         """The strips and wires among these hits: lines x points x 3."""
@@ -70,14 +71,14 @@ def bare_scene(hits: Table, detector: Detector | None, event: int | None) -> Sce
     """Hits that belong to nothing yet."""
     hits = one_event(hits, event)
     title = f"Event {hits.events[0]}: {counted(len(hits['x']), 'hit')}"
-    positions, spans = _vectors(hits, *"xyz"), None
+    positions, spans, radii = _vectors(hits, *"xyz"), None, hits.columns.get("drift_radius")
     if detector and has_lines(hits, detector) and (lines := locate_lines(hits, detector)[1]) is not None:
-        positions, spans = lines["center"], lines["direction"] * lines["half_length"][:, None]
+        positions, spans, radii = lines["center"], lines["direction"] * lines["half_length"][:, None], lines["radius"]
     elif all(name in hits for name in (*DIRECTION, "half_length")):
         directions = _vectors(hits, *DIRECTION)
         sizes = np.maximum(np.linalg.norm(directions, axis=1), ALMOST_ZERO)
         spans = np.nan_to_num(directions * (hits["half_length"] / sizes)[:, None])
-    return Scene(title, detector, positions, hits["hit_id"], np.full(len(positions), NOISE), spans=spans)
+    return Scene(title, detector, positions, hits["hit_id"], np.full(len(positions), NOISE), spans=spans, radii=radii)
 
 
 def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detector, event: int | None) -> Scene:
@@ -101,7 +102,26 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
     if "vertices" in tables:
         rows = one_event(tables["vertices"], event)
         vertices = {str(kind): _vectors(rows, *"xyz")[rows["kind"] == kind] for kind in np.unique(rows["kind"])}
-    return replace(scene, title=f"{scene.title}, {counted(len(lines), 'track')}", lines=lines, vertices=vertices)
+    title = f"{scene.title}, {counted(len(lines), 'track')}"
+    return with_wires_placed(replace(scene, title=title, lines=lines, vertices=vertices))
+
+
+def with_wires_placed(scene: Scene) -> Scene:
+    """Keep of each wire on a track only the piece that the track passes. A stereo wire's circle then touches it."""
+    if scene.spans is None or scene.radii is None:
+        return scene
+    hits, spans = scene.hits.copy(), scene.spans.copy()
+    for line in scene.lines:
+        points = line.points
+        rows = np.flatnonzero((scene.labels == line.label) & (scene.radii > 0.0) & spans.any(axis=1))
+        if len(rows) and len(points) and np.isfinite(points).all():
+            directions = spans[rows] / np.linalg.norm(spans[rows], axis=1, keepdims=True)
+            offsets = points - hits[rows, None]
+            along = np.einsum("ijk,ik->ij", offsets, directions)
+            nearest = np.argmin(np.sum(offsets**2, axis=2) - along**2, axis=1)
+            hits[rows] += along[np.arange(len(rows)), nearest, None] * directions
+            spans[rows] = np.nanmax(scene.radii) * directions
+    return replace(scene, hits=hits, spans=spans)
 
 
 def _fitted_paths(tracks: Table, detector: Detector) -> list[Floats]:
@@ -154,4 +174,4 @@ def true_scene(tables: dict[str, Table], detector: Detector, event: int | None) 
     vertices = {"primary": _vectors(primaries, *"xyz"), "v0": decays}
     title = f"{bare.title}, {counted(len(lines), 'true particle')}"
     vertices = {kind: positions for kind, positions in vertices.items() if len(positions)}
-    return replace(bare, title=title, labels=labels, lines=lines, vertices=vertices)
+    return with_wires_placed(replace(bare, title=title, labels=labels, lines=lines, vertices=vertices))

@@ -10,7 +10,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import NO_ID
-from trackfit.detector.readout import STRIPS
+from trackfit.detector.readout import STRIPS, WIRES
 from trackfit.detector.surfaces import surface_points, u_limits, v_limits
 from trackfit.simulation.clocks import collision_times, hit_times
 from trackfit.simulation.flight import fly
@@ -19,7 +19,8 @@ from trackfit.simulation.misalignment import as_misaligned
 from trackfit.simulation.particle_rows import NONE, Generated, with_decays
 from trackfit.simulation.response import HIT
 from trackfit.simulation.strip_hits import strip_columns
-from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS
+from trackfit.simulation.truth import FINDABLE_HITS, FINDABLE_TRACKS, FINDABLE_WIRES
+from trackfit.simulation.wire_hits import fire_wires, with_exact_wires, with_wires
 from trackfit.simulation.world import World
 
 
@@ -28,12 +29,18 @@ def simulate_events(
 ) -> dict[str, Table]:
     """The tables hits, truth, particles and vertices."""
     particles = with_decays(generated.particles)
-    signal = fly(detector.geometry, world, particles, detector.source.max_turns, simulated_gas(detector, particles))
+    signal = fly(
+        with_exact_wires(detector), world, particles, detector.source.max_turns, simulated_gas(detector, particles)
+    )
     signal = as_misaligned(signal, detector)
     noise, noise_events = _noise(detector, streams)
     hits = np.concatenate([signal, noise], dtype=HIT) if len(noise) else signal
 
     hit_events = np.concatenate([particles["event"][signal["particle"]], noise_events])
+    wires = None
+    if np.any(detector.readouts["kind"] == WIRES):
+        hits, hit_events, wires = fire_wires(detector, streams, hits, hit_events)
+        particles["n_hits"] = np.bincount(hits["particle"][hits["particle"] != NOISE], minlength=len(particles))
     vertex_times = {}
     if detector.geometry.layers.sigma_time.any():
         vertex_times["t"] = collision_times(detector, streams, generated.vertices)
@@ -53,9 +60,12 @@ def simulate_events(
         **vertex_times,
         "findable": (n_findable >= FINDABLE_TRACKS).astype(np.int64),
     }
+    columns, truth = _hit_columns(detector, hits), {"particle_id": particle_rows.id_of(hits["particle"])}
+    if wires is not None:
+        columns, truth["side"] = with_wires(columns, detector, hits["layer"], wires[order]), wires["side"][order]
     return {
-        "hits": Table(events, offsets, {"hit_id": hit_ids} | _hit_columns(detector, hits)),
-        "truth": Table(events, offsets, {"hit_id": hit_ids, "particle_id": particle_rows.id_of(hits["particle"])}),
+        "hits": Table(events, offsets, {"hit_id": hit_ids} | columns),
+        "truth": Table(events, offsets, {"hit_id": hit_ids} | truth),
         "particles": particle_rows.table(particle_columns),
         "vertices": vertex_rows.table(vertex_columns),
     }
@@ -135,7 +145,9 @@ def _hit_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
 
 def _particle_columns(detector: Detector, particles: Records, rows: _Rows, vertex_rows: _Rows) -> dict[str, np.ndarray]:
     n_layers = 0 if detector.gas else np.count_nonzero(detector.geometry.layers.is_sensitive)
-    is_findable = particles["n_hits"] >= min(FINDABLE_HITS, n_layers or FINDABLE_HITS)
+    n_wire_layers = np.count_nonzero(detector.readouts["kind"] == WIRES)
+    fewest = max(min(FINDABLE_HITS, n_layers or FINDABLE_HITS), min(FINDABLE_WIRES, 3 * n_wire_layers // 4))
+    is_findable = particles["n_hits"] >= fewest
     is_primary = particles["parent"] == NONE
     measured = PERIGEE if detector.geometry.field.grid.peak else PERIGEE[:-1]  # with no field, q/p cannot be judged
     return {

@@ -81,7 +81,7 @@ def cross_gas(gas: SimulatedGas, state: State, path: float, recorder: Recorder) 
             loss = energy_loss_at(volume, species, abs(there.qop))
             fluctuation = exp(SIGMA_LOG_CHARGE * next_normals(stream)[0] - 0.5 * SIGMA_LOG_CHARGE**2)
             charge = medium.gas_gain * loss * medium.spacing * fluctuation
-            record_hit(recorder, position, there.direction, NO_LAYER, charge)
+            record_hit(recorder, position, there, NO_LAYER, charge)
         along -= medium.spacing * log(1.0 - next_uniform(stream))
     move = advance(volume, species, state, 0.0, path)
     scatter_u, scatter_v = next_normals(stream)

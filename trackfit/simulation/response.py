@@ -19,6 +19,7 @@ HIT = np.dtype(
     [
         ("position", "f8", 3),
         ("direction", "f8", 3),
+        ("qop", "f8"),
         ("particle", "i8"),
         ("layer", "i8"),
         ("charge", "f8"),
@@ -38,12 +39,12 @@ class Recorder(NamedTuple):
 
 
 @formula
-def record_hit(recorder: Recorder, position: Vec, direction: Vec, layer: int, charge: float) -> None:
+def record_hit(recorder: Recorder, position: Vec, state: State, layer: int, charge: float) -> None:
     if recorder.n_hits[0] < len(recorder.hits):
         hit = recorder.hits[recorder.n_hits[0]]
         store(hit.position, position)
-        store(hit.direction, direction)
-        hit.particle, hit.layer, hit.charge, hit.time = recorder.particle, layer, charge, 0.0
+        store(hit.direction, state.direction)
+        hit.qop, hit.particle, hit.layer, hit.charge, hit.time = state.qop, recorder.particle, layer, charge, 0.0
     recorder.n_hits[0] += 1
 
 
@@ -73,7 +74,7 @@ def pass_layer(
         else:
             share, first, second = layer.second_share, second, inf
             if layer.is_sensitive and is_reached and margin(layer, to_local(layer, state.position)) >= 0.0:
-                _measure(layer, index, state.position, state.direction, recorder)
+                _measure(layer, index, state, recorder)
         if layer.thickness * share > 0.0:
             state, is_moving = pass_material(layer, share, state, particle, stream)
             if not is_moving:
@@ -84,7 +85,8 @@ def pass_layer(
 
 
 @formula
-def _measure(layer: Record, index: int, position: Vec, direction: Vec, recorder: Recorder) -> None:
+def _measure(layer: Record, index: int, state: State, recorder: Recorder) -> None:
+    position = state.position
     if next_uniform(recorder.stream) < layer.efficiency:
         axis_u, axis_v = local_axes(layer, position)
         if layer.tilt != 0.0:  # a tilted sensor carries some of its error out of the surface
@@ -92,4 +94,4 @@ def _measure(layer: Record, index: int, position: Vec, direction: Vec, recorder:
             position = shifted(position, cross(axis_u, axis_v), layer.tilt * layer.sigma_u * error)
         error_u, error_v = next_normals(recorder.stream)
         position = shifted(shifted(position, axis_u, layer.sigma_u * error_u), axis_v, layer.sigma_v * error_v)
-        record_hit(recorder, position, direction, index, 0.0)
+        record_hit(recorder, position, state, index, 0.0)

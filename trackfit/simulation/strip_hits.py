@@ -20,8 +20,9 @@ def strip_columns(detector: Detector, hits: Records) -> dict[str, np.ndarray]:
     is_noise = (hits["particle"][rows] < 0)[:, None]
     headings = np.where(is_noise, normals_at(layers, index, points), hits["direction"][rows])
     centers, directions, lengths = hits["position"].copy(), np.zeros((len(hits), 3)), np.zeros(len(hits))
-    lifts = _lifts(layers, index, points)
-    middles, directions[rows] = _strips_at(layers, index, detector.readouts["angle"][index], points - lifts, headings)
+    lifts, angles = _lifts(layers, index, points), detector.readouts["angle"][index]
+    coordinates = coordinates_at(layers, index, angles, points - lifts, headings)
+    middles, directions[rows] = lines_at(layers, index, angles, coordinates)
     low, high = spans_of_lines(layers, index, middles, directions[rows])
     centers[rows], lengths[rows] = middles + lifts + 0.5 * (low + high)[:, None] * directions[rows], 0.5 * (high - low)
     columns = zip(("x", "y", "z", "dx", "dy", "dz"), np.vstack([centers.T, directions.T]).copy(), strict=True)
@@ -35,8 +36,8 @@ def _lifts(layers: Records, index: Ints, points: Floats) -> Floats:
     return (heights * (layers["depth"][index] > 0.0))[:, None] * normals
 
 
-def _strips_at(layers: Records, index: Ints, angles: Floats, points: Floats, headings: Floats) -> tuple[Floats, Floats]:
-    """The strips that tracks through these points meet. A strip is straight, so it may leave a cylinder's surface."""
+def coordinates_at(layers: Records, index: Ints, angles: Floats, points: Floats, headings: Floats) -> Floats:
+    """Of the strips that tracks through these points meet. A strip is straight, so it may leave a cylinder."""
 
     def miss(coordinates: Floats) -> Floats:
         middles, directions = lines_at(layers, index, angles, coordinates)
@@ -50,4 +51,4 @@ def _strips_at(layers: Records, index: Ints, angles: Floats, points: Floats, hea
         here = miss(coordinates)
         slope = (miss(coordinates + SMALL_STEP) - here) / SMALL_STEP
         coordinates -= np.clip(here / np.where(slope == 0.0, np.inf, slope), -longest, longest)
-    return lines_at(layers, index, angles, coordinates)
+    return coordinates

@@ -18,6 +18,10 @@ from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER
 from trackfit.propagation.line_crossing import Line
 from trackfit.tracking.measurements import covariance_of
 
+# The fit starts from places with their errors widened 30-fold. Stereo wires would then pull a curved track along them,
+# beyond the filter's linear range, and z0 came out a fifth wider. So a wire's place states this share of its variances.
+WIRE_SHARE = 0.02
+
 LINE = np.dtype(
     [
         ("center", "f8", 3),
@@ -30,6 +34,7 @@ LINE = np.dtype(
         ("side", "f8"),  # the membership of "the wire lies left of that heading", less that of "right"
         ("unmeasured", "f8", 3),  # the direction that the hit's track does not measure, or zero
         ("is_wire", "i8"),
+        ("rank", "i8"),  # the hit's place along its track, from 1, if the finder knows it; otherwise 0
     ],
     align=True,
 )
@@ -45,6 +50,8 @@ def place_hit(
     hit: Record, line: Record, position: Vec, heading: Vec, var_across: float, var_along: float, wanted: bool = True
 ) -> None:
     """Note where a track passes a line, and how well that is known. A wire's `side` then refers to this heading."""
+    share = where(line.is_wire != 0, WIRE_SHARE, 1.0)
+    var_across, var_along = share * var_across, share * var_along
     errors = plus_outer(Covariance3(var_across, var_across, var_across, 0.0, 0.0, 0.0), load(line.direction), var_along)
     before = load(hit.position), load(line.heading), covariance_of(hit)
     position, heading, errors = where(wanted, (position, heading, errors), before)

@@ -32,6 +32,16 @@ def make_heap(heap: Ints, size: int, keys: Floats) -> None:
 
 
 @routine
+def push_heap(heap: Ints, size: int, index: int, keys: Floats) -> int:
+    """Add an index, and return the new size."""
+    place = size
+    while place > 0 and keys[heap[(place - 1) // 2]] < keys[index]:
+        heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
+    heap[place] = index
+    return size + 1
+
+
+@routine
 def pop_heap(heap: Ints, size: int, keys: Floats) -> int:
     """Move the top of the heap just past its end, and return the new size."""
     size -= 1

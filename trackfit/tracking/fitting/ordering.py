@@ -6,6 +6,7 @@ from typing import NamedTuple
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import broadcast, keep, largest, recall, where
+from trackfit.core.maths.sorting import sort_indices
 from trackfit.core.maths.vectors import Vec, dot, load, minus, norm
 from trackfit.propagation.beam import in_beam_sigmas
 
@@ -33,11 +34,26 @@ def order_hits(
         link = order[first + min(place, length - 1)]
         keep(room[place], where(place < length, OrderedHit(load(hits[links[link].hit].position), link), NO_HIT))
     head, tail, n_before = _chain(setup, room, length)
-    is_backward = _runs_backward(setup, head, tail)
+    is_backward = runs_backward(setup, head, tail)
     for size in range(longest):
         link, rank = recall(room[size], (0, 0))
         link, rank = where(size < length, (link, rank), recall(room[0], (0, 0)))
         order[first + where(is_backward, length - 1 - (rank + n_before), rank + n_before)] = link
+
+
+@routine
+def order_by_rank(lines: Records, links: Records, order: Ints, keys: Floats) -> None:
+    """Restore the finder's order of one track's links, if it gave one: the turns of a curling track may lie close.
+
+    A link that the finder did not make stays behind the one before it. `keys` has room for each of the links.
+    """
+    key = 0.0
+    for link in order:
+        is_own, rank = links[link].weight > 0.0, lines[links[link].hit].rank
+        if is_own and rank == 0:
+            return
+        keys[link] = key = rank if is_own else key + 1e-3
+    sort_indices(order, len(order), keys)
 
 
 @formula
@@ -81,7 +97,7 @@ def _squared_distance(a: Vec, b: Vec) -> float:
 
 
 @formula
-def _runs_backward(setup: Record, first: Vec, last: Vec) -> bool:
+def runs_backward(setup: Record, first: Vec, last: Vec) -> bool:
     is_backward = _progress(setup, last) < _progress(setup, first)
     if setup.surrounds and not setup.has_beam:  # a cosmic ray has both ends far out, and a collision's track only one
         one, other = norm(minus(first, load(setup.beam_center))), norm(minus(last, load(setup.beam_center)))

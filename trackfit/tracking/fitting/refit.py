@@ -17,7 +17,7 @@ from trackfit.tracking.fitting.bundle import Bundle, entry_at, n_coordinates, ne
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_fit import fit_bundle
 from trackfit.tracking.fitting.kalman_smoother import NODE, RESIDUAL_FIELDS, smooth
-from trackfit.tracking.fitting.ordering import order_hits
+from trackfit.tracking.fitting.ordering import order_by_rank, order_hits
 from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_worst
 from trackfit.tracking.fitting.placing import place_hits
 from trackfit.tracking.fitting.trials import Legs
@@ -164,25 +164,28 @@ def fit_events(
             geometry, own_hits, own_lines, own_links, order, own_rows, own_trials, legs, nodes, fitted, queue, changed
         )
         tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
-        _put_in_order(work, tracks, memberships)
+        _put_in_order(work, own_lines, tracks, memberships)
         if lines is not None:
             for done in range(0, n_tracks, DOUBLE_LANES):
                 own = next_tracks(queue, done, n_tracks)
                 bundle = Bundle(own_hits, own_lines, hit_numbers, memberships, starts[own], lengths[own])
                 place_hits(geometry, bundle, own_lines, own_rows[own])
-            _put_in_order(work, tracks, memberships)
+            _put_in_order(work, own_lines, tracks, memberships)
         # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit no track.
         _refine(work, tracks, memberships, len(own_hits), temperatures, n_rounds, -inf)
 
 
 @routine
-def _put_in_order(work: Workspace, tracks: Candidates, memberships: Floats) -> None:
+def _put_in_order(work: Workspace, lines: Records | None, tracks: Candidates, memberships: Floats) -> None:
     """Order each track's links along it, and make an entry of each."""
     starts = tracks.offsets
     for done in range(0, len(work.queue), DOUBLE_LANES):
         own = next_tracks(work.queue, done, len(work.queue))
         length = starts[own + 1] - starts[own]
         order_hits(work.geometry.setup, work.hits, work.links, work.order, starts[own], length, work.nodes)
+    if lines is not None:
+        for k in work.queue:
+            order_by_rank(lines, work.links, work.order[starts[k] : starts[k + 1]], work.fitted)
     for entry in range(starts[-1]):
         link = work.links[work.order[entry]]
         tracks.hits[entry], memberships[entry], work.fitted[entry] = link.hit, link.weight, inf

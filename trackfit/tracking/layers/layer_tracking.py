@@ -83,7 +83,11 @@ def track_located(
 
     Unless it `identifies` the tracks, all are fitted as the most common species.
     """
-    if labels is None and lines is not None:
+    if labels is None and lines is not None and lines["is_wire"].any():
+        from trackfit.tracking.layers.wires.wire_finder import find_with_wires
+
+        labels = find_with_wires(table, hits, lines, detector)
+    elif labels is None and lines is not None:
         from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
 
         labels = find_with_strips(hits, lines, table.offsets, detector)

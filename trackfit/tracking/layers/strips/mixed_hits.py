@@ -33,6 +33,8 @@ def find_with_strips(hits: Records, lines: Records, offsets: Ints, detector: Det
         with _PLANNING:
             plan = _plan_for_points(detector, tuple(has_points))
         find_tracks(plan, points, offsets, hints, False)
+    if not np.any(is_line & is_on_layer):
+        return hints
     with _PLANNING:
         strip_plan = _plan_for_strips(detector)
     find_on_strips(strip_plan, hits, lines, offsets, hints, labels)

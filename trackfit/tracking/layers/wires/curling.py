@@ -1,0 +1,67 @@
+"""What a curling track needs: which of its ends is the start, and which wires its further turns may have fired.
+
+A wire records only its shortest drift, so the turns of a flat helix hide each other's hits, and the search may lose the
+thread. The pieces that remain must not become particles of their own.
+"""
+
+from math import pi
+
+from trackfit.core.arrays import Floats, Record
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.vectors import dot, load, minus, norm, rejected, scaled, shifted, unit
+from trackfit.propagation.beam import path_to_beam
+from trackfit.propagation.propagator import PropagatedTrack, helix_ahead
+from trackfit.tracking.fitting.ordering import runs_backward
+from trackfit.tracking.layers.wires.next_stop import meets_beam
+from trackfit.tracking.layers.wires.wire_event import NONE, Event
+from trackfit.tracking.layers.wires.wire_tuning import WIRES
+
+MIN_TURN = 2.0  # rad, from which a track counts as curling
+# A track can come round again if its radius, and its advance in half a turn, are below these shares of the extent.
+MAX_RADIUS, MAX_ADVANCE = 0.4, 0.7
+
+
+@routine
+def mark_ring(event: Event, extent: float, track: PropagatedTrack, net_gains: Floats, k: int) -> None:
+    """If candidate k, which has this track, can come round again, note it at the hits near its circle."""
+    helix = helix_ahead(track)
+    radius, advance = helix.sine / abs(helix.rate), pi * abs(helix.cosine / helix.rate)
+    if not (radius < MAX_RADIUS * extent and advance < MAX_ADVANCE * extent):
+        return
+    center = shifted(helix.origin, helix.left, helix.sine / helix.rate)
+    for hit in range(len(event.hits)):
+        line, rival = event.lines[hit], event.curlers[hit]
+        offset = rejected(minus(load(line.center), center), helix.axis)
+        stereo_shift = abs(dot(scaled(load(line.direction), line.half_length), unit(offset)))
+        is_near = abs(norm(offset) - radius) < stereo_shift + WIRES.ring_width * event.pitches[event.hits[hit].layer]
+        if is_near and (rival == NONE or net_gains[rival] < net_gains[k]):
+            event.curlers[hit] = k
+
+
+@formula
+def starts_at_last(setup: Record, first: PropagatedTrack, last: PropagatedTrack, path: float, is_prompt: bool) -> bool:
+    """A particle moves away from the collision. One that curls may end anywhere across the field, so other signs count.
+
+    Those are, from the surest down: that only one end leads to the beam, that it slows, and its way along the field.
+    """
+    helix, center, one, other = helix_ahead(last), load(setup.beam_center), first.state, last.state
+    if abs(helix.rate * path) > MIN_TURN:
+        at_first, at_last = _leaves_beam(setup, first, -1.0), _leaves_beam(setup, last, 1.0)
+        if is_prompt and at_first != at_last:
+            return at_last
+        slowing, variance = abs(other.qop) - abs(one.qop), first.covariance.qop.qop + last.covariance.qop.qop
+        if slowing**2 > WIRES.slowing_chi2 * variance + (WIRES.min_slowing * other.qop) ** 2:
+            return slowing < 0.0
+        if setup.has_beam:
+            return abs(dot(minus(other.position, center), helix.axis)) < abs(
+                dot(minus(one.position, center), helix.axis)
+            )
+    if setup.has_beam and not is_prompt:
+        return norm(minus(other.position, center)) < norm(minus(one.position, center))
+    return runs_backward(setup, one.position, other.position)
+
+
+@formula
+def _leaves_beam(setup: Record, end: PropagatedTrack, sense: float) -> bool:
+    """Whether the beam lies beyond this end of a track: ahead of it for the sense 1, and behind it for -1."""
+    return meets_beam(setup, end) and sense * path_to_beam(setup, helix_ahead(end)) > 0.0

@@ -1,0 +1,124 @@
+"""Find the tracks that cross wires, and tell the final fit in which order, where and on which side they pass them."""
+
+import numpy as np
+
+from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.jit.kernel import formula, kernel, subkernel
+from trackfit.core.maths.sorting import sort_indices
+from trackfit.core.maths.vectors import load
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector import readout
+from trackfit.detector.description import Detector
+from trackfit.detector.geometry import Geometry
+from trackfit.engine.objective import Candidates
+from trackfit.propagation.navigation import NO_LAYER
+from trackfit.tracking.event_objective import layer_background
+from trackfit.tracking.layers.ambiguity_resolution import resolve_ambiguities
+from trackfit.tracking.layers.wires.search_tree import Workspace, empty_tree
+from trackfit.tracking.layers.wires.wire_candidates import MIN_HITS, Found, empty_found
+from trackfit.tracking.layers.wires.wire_event import CELLS, NONE, Event, make_event
+from trackfit.tracking.layers.wires.wire_rounds import find_candidates
+from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.lines import place_hit
+
+PLACE_SIGMAS = 2.0  # the error of a place across its line, in that line's resolution
+
+
+def find_with_wires(table: Table, hits: Records, lines: Records, detector: Detector) -> Ints:
+    """Each hit's track within its event. The pixels and strips that the wires' tracks leave are then searched alone."""
+    labels, layer_of = _find_on_wires(table, hits, lines, detector), hits["layer"].copy()
+    is_left = (labels == NOISE) & (lines["is_wire"] == 0) & (layer_of != NO_LAYER)
+    if not is_left.any():
+        return labels
+    from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
+
+    hits["layer"][~is_left] = NO_LAYER
+    others = find_with_strips(hits, lines, table.offsets, detector)
+    hits["layer"], counts = layer_of, np.zeros(len(table), np.int64)
+    np.maximum.at(counts, table.owners, labels + 1)
+    return np.where(others == NOISE, labels, others + counts[table.owners])
+
+
+def _find_on_wires(table: Table, hits: Records, lines: Records, detector: Detector) -> Ints:
+    """This also places the strips and wires of the tracks."""
+    layers, labels, owners = detector.geometry.layers, np.full(len(hits), NOISE), table.owners
+    rows = np.flatnonzero((hits["layer"] != NO_LAYER) & _is_in_time(table, hits, detector))
+    within_layer = hits["u"] + 1e-3 * hits["v"] + 1e-6 * lines["radius"]  # so that the order of the input cannot matter
+    order = rows[np.lexsort((within_layer[rows], (owners * len(layers) + hits["layer"])[rows]))]
+    offsets = np.searchsorted(owners[order], np.arange(len(table) + 1))
+    own_hits, own_lines, own_labels = np.take(hits, order), np.take(lines, order), labels[order]
+    own_hits["density"] = layer_background(layers, own_hits, offsets)
+    n_levels = len(np.unique(layers.level[layers.is_sensitive]))
+    _find(detector.geometry, _cells(detector), n_levels, own_hits, own_lines, offsets, own_labels)
+    own_hits["density"] = hits["density"][order]
+    for whole, part in ((hits, own_hits), (lines, own_lines), (labels, own_labels)):
+        np.put(whole, order, part)
+    return labels
+
+
+def _cells(detector: Detector) -> Records:
+    """Where no pitch is stated, cells are taken to be as wide as their layer is far from the next."""
+    layers, kinds, pitches = detector.geometry.layers, detector.readouts["kind"], detector.readouts["pitch"]
+    gaps = np.abs(layers.level[:, None] - layers.level[layers.is_sensitive])
+    nearest = np.min(gaps, axis=1, where=gaps > 0.0, initial=detector.geometry.setup.extent)
+    cells = np.empty(len(layers), CELLS)
+    cells["pitch"] = np.where(pitches > 0.0, pitches, nearest)
+    cells["has_wires"] = kinds == (readout.WIRES if readout.WIRES in kinds else readout.UNSTATED)
+    return cells
+
+
+def _is_in_time(table: Table, hits: Records, detector: Detector) -> Bools:
+    is_in_time, group_of = np.ones(len(hits), bool), np.append(detector.geometry.layers.group, -1)[hits["layer"]]
+    for place, group in enumerate(detector.layer_groups):
+        if group.wires and group.wires.time_window and "drift_time" in table:
+            early, late = group.wires.time_window
+            is_in_time &= (group_of != place) | ~((table["drift_time"] < early) | (table["drift_time"] > late))
+    return is_in_time
+
+
+@kernel
+def _find(
+    geometry: Geometry, cells: Records, n_levels: int, hits: Records, lines: Records, offsets: Ints, labels: Ints
+) -> None:
+    for number in range(len(offsets) - 1):
+        first, stop = offsets[number], offsets[number + 1]
+        event, found = make_event(hits[first:stop], lines[first:stop], cells), empty_found(stop - first)
+        count = find_candidates(Workspace(geometry, n_levels, event, empty_tree(stop - first)), found)
+        if count:
+            weights = resolve_ambiguities(found.table, count, 0.0, stop - first)
+            _make_tracks(event, found, count, weights, labels[first:stop])
+
+
+@subkernel
+def _make_tracks(event: Event, found: Found, count: int, weights: Floats, labels: Ints) -> None:
+    """Make a track of each candidate that has kept enough hits, unless it is a further turn of a better one."""
+    table, passages, net_gains, is_backward = found
+    entries, paths, n_tracks = np.empty(len(labels), np.int64), np.empty(len(weights), np.float64), 0
+    for k in range(count):
+        size = n_on_ring = 0
+        for entry in range(table.offsets[k], table.offsets[k + 1]):
+            if weights[entry] > 0.0:
+                curler = event.curlers[table.hits[entry]]
+                n_on_ring += curler != NONE and net_gains[curler] > net_gains[k] and _is_chosen(table, weights, curler)
+                entries[size], paths[entry], size = entry, passages[entry].path, size + 1
+        if size < MIN_HITS or n_on_ring > WIRES.ring_share * size:
+            continue
+        sort_indices(entries, size, paths)
+        for place in range(size):
+            hit, passage = table.hits[entries[place]], passages[entries[place]]
+            line = event.lines[hit]
+            labels[hit], line.rank = n_tracks, size - place if is_backward[k] else place + 1
+            if line.half_length > 0.0:
+                position, heading = load(passage.position), load(passage.heading)
+                place_hit(event.hits[hit], line, position, heading, PLACE_SIGMAS**2 * line.variance, passage.var_along)
+                line.side = passage.side * line.is_wire
+        n_tracks += 1
+
+
+@formula
+def _is_chosen(table: Candidates, weights: Floats, k: int) -> bool:
+    entry = table.offsets[k]
+    while entry < table.offsets[k + 1] and weights[entry] == 0.0:
+        entry += 1
+    return entry < table.offsets[k + 1]

@@ -1,0 +1,74 @@
+"""Search from each wire that no convincing track has yet, in rounds from the surest seeds to the least sure."""
+
+from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.maths.vectors import load
+from trackfit.detector.field import field_at
+from trackfit.propagation.material_effects import FORWARD
+from trackfit.tracking.layers.wires.best_first import search
+from trackfit.tracking.layers.wires.curling import mark_ring
+from trackfit.tracking.layers.wires.search_tree import Workspace
+from trackfit.tracking.layers.wires.wire_candidates import Found, enter_leg
+from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
+from trackfit.tracking.layers.wires.wire_seeds import plant_seed, turn_round
+from trackfit.tracking.layers.wires.wire_tuning import WIRES
+
+# Axial wires, which run along the field, show a track's circle whatever its height.
+AXIAL_FROM_BEAM, AXIAL, STEREO = range(3)
+
+
+@routine
+def find_candidates(work: Workspace, found: Found) -> int:
+    """Fill the table, and return the number of candidates."""
+    event, count, has_axial = work.event, 0, False
+    for hit in range(len(event.hits)):
+        has_axial |= _is_axial(work, hit)
+    is_bent_from_beam = work.geometry.setup.has_beam and work.geometry.field.grid.peak > 0.0
+    for kind in range(AXIAL_FROM_BEAM if is_bent_from_beam else AXIAL, STEREO + 1):
+        for hit in range(len(event.hits)):
+            if not event.lines[hit].is_wire or event.tries[hit] >= WIRES.max_tries:
+                continue
+            if has_axial and not _is_axial(work, hit):
+                is_due = kind == STEREO and event.curlers[hit] == NONE
+            else:
+                is_due = kind != STEREO
+            if is_due and plant_seed(work, hit, kind == AXIAL_FROM_BEAM):
+                count = _follow(work, found, count)
+    return count
+
+
+@formula
+def _is_axial(work: Workspace, hit: int) -> bool:
+    line = work.event.lines[hit]
+    return line.is_wire != 0 and are_parallel(load(line.direction), field_at(work.geometry.field, load(line.center)))
+
+
+@formula
+def _follow(work: Workspace, found: Found, count: int) -> int:
+    """Go out from the seed, then back over the whole track and beyond, and to and fro for as long as that adds hits.
+
+    Each leg is a candidate, since a later one may also go astray. Returns their new count.
+    """
+    event, table = work.event, found.table
+    sense, n_before, best = FORWARD, 0, NONE
+    for number in range(WIRES.max_legs):
+        leg = search(work, sense, number == 0)
+        if not leg.total > WIRES.min_leg_gain or count == len(table.costs):
+            break
+        n_hits = enter_leg(work, leg, found, count)
+        if number == 0:
+            for hit in table.hits[table.offsets[count] : table.offsets[count + 1]]:
+                event.tries[hit] += 1
+        if found.net_gains[count] > WIRES.convincing_gain:
+            best = count if best == NONE or found.net_gains[count] > found.net_gains[best] else best
+            mark_ring(event, work.geometry.setup.extent, leg.track, found.net_gains, count)
+        count += found.net_gains[count] > 0.0
+        # A leg that learnt its height only on the way, as from pixels after axial wires, has placed its hits badly.
+        began_blind = work.tree.stops[0].covariance[1, 1] > WIRES.blind_height**2 + 100.0 * leg.track.covariance.v.v
+        if number > 0 and n_hits < n_before + WIRES.further_leg_hits and not began_blind:
+            break
+        turn_round(work, leg)
+        sense, n_before = -sense, n_hits
+    if best != NONE:
+        for hit in table.hits[table.offsets[best] : table.offsets[best + 1]]:
+            event.tries[hit] = CLAIMED
+    return count
