@@ -6,7 +6,17 @@ from numpy.typing import ArrayLike
 from trackfit.core.arrays import Floats
 from trackfit.core.maths.vectors import Vec, across, cross, unit
 from trackfit.shapes.models.arc import ARC, BEND, CURVATURE
-from trackfit.shapes.models.frame import SHIFT_V, SHIFT_W, TURN_U, TURN_V, TURN_W, framed_model, from_frame, in_space
+from trackfit.shapes.models.frame import (
+    SHIFT_V,
+    SHIFT_W,
+    TURN_U,
+    TURN_V,
+    TURN_W,
+    as_vec,
+    framed_model,
+    from_frame,
+    in_space,
+)
 from trackfit.shapes.models.helical_start import circle_centres
 from trackfit.shapes.models.line import principal_axes
 from trackfit.shapes.models.model import FIRST, LAST, W
@@ -60,7 +70,7 @@ class Circle(Prototype):
 
 
 def _model_about(center: Floats, radius: float, outward: Floats, normal: Floats) -> Floats:
-    model = framed_model(in_space(center) + radius * outward, cross(Vec(*normal), Vec(*outward)), normal)
+    model = framed_model(in_space(center) + radius * outward, cross(as_vec(normal), as_vec(outward)), normal)
     model[CURVATURE] = 1.0 / radius
     return model
 
@@ -69,10 +79,10 @@ def start(points: Floats, weights: Floats) -> list[Floats]:
     """An algebraic circle, and the straight line: from the first alone a fit can be caught on the wrong side."""
     mean, axes = principal_axes(points, weights)
     along, sideways = in_space(axes[:2])
-    plane, normal = along + 1j * sideways, np.array(cross(Vec(*along), Vec(*sideways)))
-    places = in_space(points - mean) @ plane
+    plane, normal = along + 1j * sideways, np.array(cross(as_vec(along), as_vec(sideways)))
+    places = (points - mean) @ plane[: len(mean)]
     centre = circle_centres(places, weights / weights.sum())
-    radius = float(np.average(np.abs(places - centre), weights=weights))
+    radius = float(np.abs(places - centre) @ weights / weights.sum())
     outward = (np.exp(-1j * np.angle(-centre)) * plane).real
     curved = [_model_about(in_space(mean) + (centre.conj() * plane).real, radius, outward, normal)] if radius else []
     return [*curved, framed_model(mean, along, normal)]

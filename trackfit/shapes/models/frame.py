@@ -24,11 +24,16 @@ def in_space(values: ArrayLike) -> Floats:
     return values if values.shape[-1] == 3 else np.concatenate([values, np.zeros((*values.shape[:-1], 1))], axis=-1)
 
 
+def as_vec(values: ArrayLike) -> Vec:
+    """One vector of the plane or of space, in Python's own floats, with which Python is quickest."""
+    return Vec(*[*np.asarray(values, float).tolist(), 0.0][:3])
+
+
 def framed_model(origin: ArrayLike, u: ArrayLike, w: ArrayLike) -> Floats:
     """A model whose frame has w, and as nearly as possible u, along the given vectors."""
-    model, normal = np.zeros(WIDTH), unit(Vec(*in_space(w)))
-    along = unit(rejected(Vec(*in_space(u)), normal))
-    model[ORIGIN:SCALARS] = *in_space(origin), *along, *cross(normal, along), *normal
+    model, normal = np.zeros(WIDTH), unit(as_vec(w))
+    along = unit(rejected(as_vec(u), normal))
+    model[ORIGIN:SCALARS] = *as_vec(origin), *along, *cross(normal, along), *normal
     return model
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trackfit.core.arrays import Floats
-from trackfit.core.maths.vectors import Vec, across, cross, unit
+from trackfit.core.maths.vectors import across, cross, unit
 from trackfit.shapes.models.arc import ARC
-from trackfit.shapes.models.frame import SHIFT_V, SHIFT_W, TURN_V, TURN_W, framed_model, in_space
+from trackfit.shapes.models.frame import SHIFT_V, SHIFT_W, TURN_V, TURN_W, as_vec, framed_model
 from trackfit.shapes.models.model import FIRST, LAST, U
 from trackfit.shapes.models.prototype import Prototype, Shape, checked_vector
 
@@ -32,7 +32,7 @@ class Line(Prototype):
 
 
 def _model_along(point: Floats, direction: Floats) -> Floats:
-    u = unit(Vec(*in_space(direction)))
+    u = unit(as_vec(direction))
     return framed_model(point, u, cross(u, across(u)))
 
 

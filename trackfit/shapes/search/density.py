@@ -7,13 +7,14 @@ the number of noise points, everywhere.
 
 from collections.abc import Callable
 from functools import cache
-from math import exp, log, pi, sqrt
+from math import log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, routine, subkernel, variant
+from trackfit.core.maths.powers import fast_exp, fast_log
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
 from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
 from trackfit.shapes.shape_settings import SETTINGS
@@ -40,6 +41,7 @@ class Nearby(NamedTuple):
     squares: Floats  # their squared distances from it
     places: Floats  # t
     lengths: Floats
+    weights: Floats
     scales: Floats  # one over the relative density of the noise
     backgrounds: Floats  # the density of everything else
     ratios: Floats  # of the prototype's density to that
@@ -49,9 +51,8 @@ class Nearby(NamedTuple):
 
 @subkernel
 def make_nearby(room: int) -> Nearby:
-    rows = np.empty((7, room), np.float64)
-    bins = np.empty((2 * room + 1, 5), np.float64)
-    return Nearby(np.empty(room, np.int64), rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], bins)
+    a, bins = np.empty((8, room), np.float64), np.empty((2 * room + 1, 5), np.float64)
+    return Nearby(np.empty(room, np.int64), a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], bins)
 
 
 @formula
@@ -134,29 +135,29 @@ def em_step_routine(geometry: Geometry) -> Callable[..., float]:
     period, is_curve = geometry.period, geometry.is_curve
 
     @variant(routine, geometry.project)
-    def em_step(model: Floats, setup: ShapeSetup, weights: Floats, near: Nearby, count: int) -> float:
+    def em_step(model: Floats, setup: ShapeSetup, near: Nearby, count: int) -> float:
         """One step of expectation-maximisation for all but the geometry. Leaves the points' shares.
 
         Returns the log-likelihood that the prototype adds, or -inf if it has too few points to exist.
         """
         peak, sigma, rate = log_peak(model, setup), model[SIGMA], model[COUNT] / model[SPAN]
         for j in range(count):
-            near.ratios[j] = near.scales[j] * exp(peak - near.squares[j] * (0.5 / sigma**2)) / near.backgrounds[j]
-            near.shares[j] = weights[near.members[j]] * log(1.0 + near.ratios[j])
-        low, high = (
-            _best_stretch(near, count, SETTINGS.gap_cost_share * rate, period(model), model) if is_curve else (0.0, 0.0)
-        )
+            density = near.scales[j] * fast_exp(peak - near.squares[j] * (0.5 / sigma**2))
+            near.ratios[j] = density / near.backgrounds[j]
+            near.shares[j] = near.weights[j] * fast_log(1.0 + near.ratios[j])
+        low = high = 0.0
+        if is_curve:
+            low, high = _best_stretch(near, count, SETTINGS.gap_cost_share * rate, period(model), model)
         gained = held = scatter = heavy = 0.0
         for j in range(count):
-            inside = low <= near.lengths[j] <= high
-            gained += near.shares[j] if inside else 0.0
-            near.shares[j] = weights[near.members[j]] * near.ratios[j] / (1.0 + near.ratios[j]) if inside else 0.0
-            held += near.shares[j]
-            heavy += near.shares[j] * weights[near.members[j]]
-            scatter += near.shares[j] * near.squares[j]
+            inside = 1.0 if (low <= near.lengths[j]) & (near.lengths[j] <= high) else 0.0
+            share = inside * near.weights[j] * near.ratios[j] / (1.0 + near.ratios[j])
+            gained, held = gained + inside * near.shares[j], held + share
+            heavy, scatter = heavy + share * near.weights[j], scatter + share * near.squares[j]
+            near.shares[j] = share
         measurements = held * held / max(heavy, held, 1e-300)  # a heavy point is still only one
         spare = setup.free.across * measurements - len(setup.free.steps)
-        if spare < 0.5:
+        if not spare >= 0.5:
             return -np.inf
         scatter *= measurements / held
         if setup.sigma == 0.0:

@@ -10,6 +10,7 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.powers import fast_log
 from trackfit.shapes.models.model import COUNT, KIND, SIGMA
 from trackfit.shapes.search.density import parameter_cost
 from trackfit.shapes.shape_settings import SETTINGS
@@ -54,7 +55,7 @@ def posterior(hits: Ints, densities: Floats, totals: Floats, weights: Floats, no
     for entry in range(len(shares)):
         shares[entry] = densities[entry] / (noise + totals[hits[entry]])
     for i in range(len(weights)):
-        gain += weights[i] * log(1.0 + totals[i] / noise) if totals[i] > 0.0 else 0.0
+        gain += weights[i] * fast_log(1.0 + totals[i] / noise)
     return gain
 
 
@@ -96,7 +97,7 @@ def net_gains(
             gains[k] += weights[hits[entry]] * log(total / max(total - densities[entry], noise))
         if gains[k] <= count * log1p(count / noise):  # which is the most that the noise can win
             for i in range(len(weights)):
-                loss -= weights[i] * log(1.0 + count / (totals[i] + noise))
+                loss -= weights[i] * fast_log(1.0 + count / (totals[i] + noise))
             for entry in range(offsets[k], offsets[k + 1]):
                 total = totals[hits[entry]] + noise + count
                 loss += weights[hits[entry]] * log(total / max(total - densities[entry], noise))

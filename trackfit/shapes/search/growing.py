@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from math import exp, log, sqrt
+from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
+from trackfit.core.maths.powers import fast_exp, fast_log
 from trackfit.shapes.models.least_squares import StopRule, make_workspace
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
 from trackfit.shapes.models.shape_geometry import Geometry
@@ -34,16 +35,46 @@ class Competition(NamedTuple):
 
 
 @cache
-def gather_routine(geometry: Geometry) -> Callable[..., int]:
-    gap, project, length = geometry.gap, geometry.project, geometry.length
+def measure_routine(geometry: Geometry) -> Callable[..., None]:
+    project, length = geometry.project, geometry.length
 
     @variant(routine, project)
+    def measure(model: Floats, index: PointIndex, near: Nearby, count: int) -> None:
+        """Fill in where the first `count` members lie from a model, and their weights and scales."""
+        for j in range(count):
+            i = near.members[j]
+            near.squares[j], near.places[j] = project(model, index.columns, i)
+            near.lengths[j] = length(model, near.places[j])
+            near.weights[j], near.scales[j] = index.weights[i], index.scales[i]
+
+    return measure
+
+
+@cache
+def densities_routine(geometry: Geometry) -> Callable[..., None]:
+    length = geometry.length
+
+    @variant(routine, geometry.project)
+    def set_densities(model: Floats, setup: ShapeSetup, near: Nearby, count: int, densities: Floats) -> None:
+        peak, sigma = log_peak(model, setup), model[SIGMA]
+        low, high = length(model, model[FIRST]), length(model, model[LAST])
+        for j in range(count):
+            densities[j] = near.scales[j] * fast_exp(peak - falloff(near.squares[j], near.lengths[j], low, high, sigma))
+
+    return set_densities
+
+
+@cache
+def gather_routine(geometry: Geometry) -> Callable[..., int]:
+    gap, length, measure = geometry.gap, geometry.length, measure_routine(geometry)
+
+    @variant(routine, geometry.project)
     def gather(
         model: Floats, setup: ShapeSetup, index: PointIndex, noise: float, extension: float, near: Nearby
     ) -> int:
         """List the points that the prototype could explain if it were longer by `extension` spans at each end."""
         reach = model[SIGMA] * sqrt(2.0 * (max(log_peak(model, setup) - log(noise), 1.0) + SETTINGS.search_depth))
-        margin, count = extension * model[SPAN] + reach, 0
+        margin, close, count = extension * model[SPAN] + reach, 0, 0
         low, high = length(model, model[FIRST]) - margin, length(model, model[LAST]) + margin
         for group in range(len(index.group_radii)):
             if gap(model, index.group_centres, group) > (index.group_radii[group] + reach) ** 2:
@@ -51,28 +82,23 @@ def gather_routine(geometry: Geometry) -> Callable[..., int]:
             for block in range(group * GROUP, min((group + 1) * GROUP, len(index.radii))):
                 if gap(model, index.centres, block) > (index.radii[block] + reach) ** 2:
                     continue
-                close = count
                 for place in range(index.starts[block], index.stops[block]):
                     near.members[close] = index.order[place]
                     close += gap(model, index.columns, index.order[place]) < reach * reach
-                for place in range(count, close):
-                    square, t = project(model, index.columns, near.members[place])
-                    near.members[count], near.squares[count], near.places[count] = near.members[place], square, t
-                    near.lengths[count], near.scales[count] = length(model, t), index.scales[near.members[count]]
-                    count += square < reach * reach and low <= near.lengths[count] <= high
+        measure(model, index, near, close)
+        for j in range(close):
+            near.members[count], near.squares[count] = near.members[j], near.squares[j]
+            near.places[count], near.lengths[count] = near.places[j], near.lengths[j]
+            near.weights[count], near.scales[count] = near.weights[j], near.scales[j]
+            count += (near.squares[j] < reach * reach) & (low <= near.lengths[j]) & (near.lengths[j] <= high)
         return count
 
     return gather
 
 
-@formula
-def _density(model: Floats, peak: float, low: float, high: float, near: Nearby, j: int) -> float:
-    return near.scales[j] * exp(peak - falloff(near.squares[j], near.lengths[j], low, high, model[SIGMA]))
-
-
 @cache
 def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
-    gather, em_step = gather_routine(geometry), em_step_routine(geometry)
+    gather, em_step, set_densities = gather_routine(geometry), em_step_routine(geometry), densities_routine(geometry)
     refit, length, is_curve = geometry.refit, geometry.length, geometry.is_curve
 
     @variant(kernel, geometry.project)
@@ -81,6 +107,7 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
     ) -> Floats:
         """Grow the seeds in turn, in place. Returns the log-likelihood that each adds, or -inf for one given up."""
         gains, near, workspace = np.empty(len(seeds), np.float64), make_nearby(len(index.weights)), make_workspace()
+        densities = np.empty(len(index.weights), np.float64)
         for k in range(len(seeds)):
             model, gain, checked, count, cost, loosened = seeds[k], -np.inf, -np.inf, 0, 0.0, False
             widest = max(SETTINGS.max_widening * model[SIGMA], setup.pooled_sigma) if is_curve else np.inf
@@ -90,11 +117,13 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
                 for j in range(count):
                     near.backgrounds[j] = noise + competition.rivals[near.members[j]]
                 cost = parameter_cost(len(setup.free.steps), setup.size, model[SIGMA], model[COUNT])
-                peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
-                if iteration == 0 and not _is_new(model, peak, low, high, near, count, competition.taken, cost):
-                    break
+                if iteration == 0:
+                    set_densities(model, setup, near, count, densities)
+                    low, high = length(model, model[FIRST]), length(model, model[LAST])
+                    if not _is_new(densities, low, high, near, count, competition.taken, cost):
+                        break
                 model[COUNT] *= SETTINGS.gap_density_share if iteration == 0 or loosened else 1.0
-                before, gain = gain, em_step(model, setup, index.weights, near, count)
+                before, gain = gain, em_step(model, setup, near, count)
                 gain += _noise_gain(competition.unassigned, noise)
                 model[SIGMA] = min(model[SIGMA], widest)
                 if gain == -np.inf or (iteration >= 2 and gain < SETTINGS.min_seed_gain * cost):
@@ -107,10 +136,9 @@ def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
             is_blob = is_curve and setup.sigma == 0.0 and model[SPAN] < SETTINGS.min_aspect * model[SIGMA]
             gains[k] = -np.inf if is_blob else gain
             if gains[k] > cost:
-                peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
+                set_densities(model, setup, near, count, densities)
                 for j in range(count):
-                    i = near.members[j]
-                    competition.taken[i] = max(competition.taken[i], _density(model, peak, low, high, near, j))
+                    competition.taken[near.members[j]] = max(competition.taken[near.members[j]], densities[j])
         return gains
 
     return grow
@@ -123,22 +151,19 @@ def _noise_gain(unassigned: float, noise: float) -> float:
 
 
 @routine
-def _is_new(
-    model: Floats, peak: float, low: float, high: float, near: Nearby, count: int, taken: Floats, cost: float
-) -> bool:
+def _is_new(densities: Floats, low: float, high: float, near: Nearby, count: int, taken: Floats, cost: float) -> bool:
+    """Whether the seeds grown so far leave this one enough of its gain."""
     gain = untaken = 0.0
     for j in range(count):
-        if low <= near.lengths[j] <= high:
-            background = near.backgrounds[j]
-            point_gain = log(1.0 + _density(model, peak, low, high, near, j) / background)
-            gain += point_gain
-            untaken += max(point_gain - log(1.0 + taken[near.members[j]] / background), 0.0)
+        own = near.backgrounds[j] + (densities[j] if (low <= near.lengths[j]) & (near.lengths[j] <= high) else 0.0)
+        gain += fast_log(own / near.backgrounds[j])
+        untaken += max(fast_log(own / (near.backgrounds[j] + taken[np.uint64(near.members[j])])), 0.0)
     return untaken > min(SETTINGS.min_new_share * gain, cost)
 
 
 @cache
 def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats]]:
-    gather, length = gather_routine(geometry), geometry.length
+    gather, set_densities = gather_routine(geometry), densities_routine(geometry)
 
     @variant(kernel, geometry.project)
     def list_entries(models: Floats, setup: ShapeSetup, index: PointIndex, noise: float) -> tuple[Ints, Ints, Floats]:
@@ -148,11 +173,11 @@ def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats
         while True:
             hits, densities, size = np.empty(room, np.int64), np.empty(room, np.float64), 0
             for k in range(len(models)):
-                model = models[k]
-                counts[k] = gather(model, setup, index, noise, SETTINGS.refinement_reach, near)
-                peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
-                for j in range(min(counts[k], room - size)):
-                    hits[size + j], densities[size + j] = near.members[j], _density(model, peak, low, high, near, j)
+                counts[k] = gather(models[k], setup, index, noise, SETTINGS.refinement_reach, near)
+                if size + counts[k] <= room:
+                    set_densities(models[k], setup, near, counts[k], densities[size:])
+                    for j in range(counts[k]):
+                        hits[size + j] = near.members[j]
                 size += counts[k]
             if size <= room:
                 return counts, hits[:size], densities[:size]
@@ -163,9 +188,9 @@ def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats
 
 @cache
 def update_kernel(geometry: Geometry) -> Callable[..., None]:
-    em_step, project, length = em_step_routine(geometry), geometry.project, geometry.length
+    measure, em_step, set_densities = measure_routine(geometry), em_step_routine(geometry), densities_routine(geometry)
 
-    @variant(kernel, project)
+    @variant(kernel, geometry.project)
     def update(
         models: Floats,
         setup: ShapeSetup,
@@ -183,16 +208,14 @@ def update_kernel(geometry: Geometry) -> Callable[..., None]:
         for k in range(len(models)):
             model, start, count = models[k], offsets[k], offsets[k + 1] - offsets[k]
             for j in range(count):
-                i = hits[start + j]
-                near.squares[j], near.places[j] = project(model, index.columns, i)
-                near.members[j], near.lengths[j], near.scales[j] = i, length(model, near.places[j]), index.scales[i]
+                i = near.members[j] = hits[start + j]
                 totals[i] = max(totals[i] - densities[start + j], 0.0)
                 near.backgrounds[j] = noise + totals[i]
-            if not geometry_only and em_step(model, setup, index.weights, near, count) == -np.inf:
+            measure(model, index, near, count)
+            if not geometry_only and em_step(model, setup, near, count) == -np.inf:
                 model[COUNT] = max(0.5 * model[COUNT], 1e-3)  # its count falls until it is dropped
-            peak, low, high = log_peak(model, setup), length(model, model[FIRST]), length(model, model[LAST])
+            set_densities(model, setup, near, count, densities[start:])
             for j in range(count):
-                densities[start + j] = _density(model, peak, low, high, near, j)
                 totals[near.members[j]] += densities[start + j]
 
     return update

@@ -178,19 +178,24 @@ class Problem:
 
     def fitted_to(self, kind: int, members: Ints) -> Floats:
         """The best model of one kind for all of these points."""
+        members = np.ascontiguousarray(members)
         shape, weights = self.shapes[kind], self.weights[members] + 1e-300
         starts = shape.start(self.points[members], weights)
-        models, size = np.zeros((len(starts), self.width)), len(members)
+        models = np.zeros((len(starts), self.width))
         models[:, : len(starts[0])], models[:, KIND] = starts, kind
         if shape.geometry.is_curve:
-            runs = np.arange(len(starts) + 1) * size, np.tile(members, len(starts)), np.tile(weights, len(starts))
-            self.refit(models, *runs, FROM_ROUGH)
+            for k in range(len(models)):
+                self.refit(models[k : k + 1], np.array([0, len(members)]), members, weights, FROM_ROUGH)
         squares, places = distance_kernel(shape.geometry)(models, self.columns.take(members, axis=1))
+        if not shape.geometry.has_turns:
+            best = np.fmin(squares @ weights, np.inf).argmin()
+            self.set_extent(models[best], members, squares[best], places[best])
+            return models[best]
         for model, own_squares, own_places in zip(models, squares, places, strict=True):
             self.set_extent(model, members, own_squares, own_places)
         # A longer helix comes closer to any points, so the best is the one that leaves them the least room.
-        rooms = (squares @ weights) ** (0.5 * (self.dimensions - 1)) * models[:, SPAN] ** shape.geometry.has_turns
-        return models[np.nan_to_num(rooms, nan=np.inf).argmin() if len(models) > 1 else 0]
+        rooms = (squares @ weights) ** (0.5 * (self.dimensions - 1)) * models[:, SPAN]
+        return models[np.fmin(rooms, np.inf).argmin()]
 
     def scatter(self, model: Floats, members: Ints) -> float:
         """The rms distance of some points from a model, in each direction across it."""
