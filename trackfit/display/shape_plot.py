@@ -47,9 +47,8 @@ def plot_fit(fit: Any, ax: Any, axes: tuple[int, ...] | None, marks: dict[str, F
     for name, positions in marks.items():
         ax.plot(*shown(positions), linestyle="none", label=name, zorder=5, **MARKS[name])
 
-    names = [fit.coordinates[axis] if dimensions <= 3 else f"coordinate {axis}" for axis in axes] + ["label"] * (
-        len(axes) == 1
-    )
+    names = [fit.coordinates[axis] if dimensions <= 3 else f"coordinate {axis}" for axis in axes]
+    names += ["label"] * (len(axes) == 1)
     ax.set(**{f"{side}label": name for side, name in zip("xyz", names, strict=False)})
     if any(prototype.shape.geometry.is_curve for prototype in fit.prototypes):
         ax.set_aspect("equal", adjustable="datalim")

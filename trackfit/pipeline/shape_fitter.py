@@ -69,10 +69,8 @@ class ShapeFitter(Computation):
             found.append(Found(points.coordinates, level, fit.prototypes, *fit._meetings))
             labels["prototype_id"][rows] = fit.labels
             if "weight" in labels:
-                labels["weight"][rows], labels["sigma"][rows] = (
-                    fit.weights,
-                    np.nan if fit.errors is None else fit.errors,
-                )
+                labels["weight"][rows] = fit.weights
+                labels["sigma"][rows] = np.nan if fit.errors is None else fit.errors
         tables = shape_tables(hits.events, found, list(self.settings["shapes"]))
         events = {
             "n_hits": hits.counts,

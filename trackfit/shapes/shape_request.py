@@ -21,8 +21,15 @@ class ShapeRequest(NamedTuple):
     @property
     def slow_bounds(self) -> Bounds:
         """Those on parameters that the compiled fit does not know about."""
-        known = (*self.shape.limits, *ACCEPTANCE_BOUNDS)
-        return {name: pair for name, pair in self.bounds.items() if name not in known}
+        return {name: pair for name, pair in self.parameter_bounds.items() if name not in self.shape.limits}
+
+    @property
+    def acceptance_bounds(self) -> Bounds:
+        return {name: pair for name, pair in self.bounds.items() if name in ACCEPTANCE_BOUNDS}
+
+    @property
+    def parameter_bounds(self) -> Bounds:
+        return {name: pair for name, pair in self.bounds.items() if name not in ACCEPTANCE_BOUNDS}
 
 
 def requests_of(

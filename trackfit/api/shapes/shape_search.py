@@ -1,6 +1,7 @@
 """The arguments of `fit`, checked once, and their use on one set of points or on one event."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -16,7 +17,6 @@ from trackfit.core.errors import TrackfitError
 from trackfit.pipeline.event_points import EventPoints
 from trackfit.shapes.direct.optimisers import OPTIMISERS, Optimiser
 from trackfit.shapes.labelling import NearestShape
-from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.search.first_patches import SEEDINGS
 from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest, requests_of
@@ -56,9 +56,8 @@ class ShapeSearch:
         if start is not None and seeding is not None:
             raise TrackfitError("start takes the place of seeding. Give only one of them.")
         self.seeding, self.seed = as_choice("seeding", seeding or "kmeans", SEEDINGS), as_count("seed", seed, 0)
-        self.start = (
-            start.prototypes if isinstance(start, ShapeFit) else [start] if isinstance(start, Prototype) else start
-        )
+        start = start.prototypes if isinstance(start, ShapeFit) else start
+        self.start = [start] if isinstance(start, Prototype) else start
         is_plain = not (noise or bounds or self.sigma or start is not None) and optimizer == "default"
         asked = [(name, count < ANY_NUMBER) for name, count in self.counts.items() if count]
         self.only_centres = is_plain and self.seeding == "kmeans" and asked == [("point", True)]
@@ -90,9 +89,8 @@ class ShapeSearch:
     def fit(self, points: Floats, weights: Any) -> ShapeFit:
         if isinstance(self.start, EventShapes):
             raise TrackfitError("start is a fit of many events, and these are one set of points. Give start[place].")
-        return self._fit(
-            points, weights, requests_of(self.counts, self.bounds, points.shape[1]), self.sigma, self.start
-        )
+        requests = requests_of(self.counts, self.bounds, points.shape[1])
+        return self._fit(points, weights, requests, self.sigma, self.start)
 
     def fit_event(self, event: EventPoints) -> ShapeFit:
         """The hits' errors count unless sigma is given. Where they differ, they weigh the hits in the last fit."""
@@ -107,16 +105,7 @@ class ShapeSearch:
         if np.ptp(errors) > 0.0 and fit.prototypes:
             assert isinstance(fit.labeller, NearestShape)
             refit_with_weights(fit.labeller, points, fit.memberships * (fit.weights / errors**2)[:, None])
-            return ShapeFit(
-                points,
-                fit.weights,
-                fit.labels,
-                fit.objective,
-                fit.method,
-                fit.labeller,
-                lacking=fit.lacking,
-                errors=errors,
-            )
+            return replace(fit, errors=errors)
         return fit
 
     def _fit(
@@ -128,9 +117,7 @@ class ShapeSearch:
         start: Sequence[Prototype] | None,
     ) -> ShapeFit:
         weights = as_weights(weights, len(points))
-        if not self.noise and (
-            refusing := {name for each in requests for name in each.bounds} & set(ACCEPTANCE_BOUNDS)
-        ):
+        if not self.noise and (refusing := [name for each in requests for name in each.acceptance_bounds]):
             raise TrackfitError(f"Bounds on {min(refusing)} leave points to the noise, so they need noise=True.")
         _require_room(points, weights, requests, dense=not self.noise or self.optimizer != "default")
         if self.only_centres:

@@ -9,6 +9,8 @@ from trackfit.core.arrays import Floats, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.direct.pattern import ObjectiveForm, loss, pattern_kernel, score_kernel
+from trackfit.shapes.models.prototype import SAMPLES, Prototype
+from trackfit.shapes.models.uncertainty import DELTA
 from trackfit.shapes.search.problem import Problem, kinds_of
 
 # optimiser(objective, start, bounds) gives the best vector, or something that holds it as `.x`.
@@ -25,7 +27,7 @@ class VectorObjective:
     def __init__(self, problem: Problem, models: Floats, form: ObjectiveForm) -> None:
         self.problem, self.models, self.form = problem, models.copy(), form
         self.size = float(np.ptp(problem.points, axis=0).max()) or 1.0
-        self.patterns = [np.ascontiguousarray(self.size * problem.prototype(model).even_steps()) for model in models]
+        self.patterns = [np.ascontiguousarray(self.size * _even_steps(problem.prototype(model))) for model in models]
         self.cuts = offsets_of([len(pattern) for pattern in self.patterns])
         self.background = 0.0 if len(form.log_noise) else -np.inf  # the noise's own score
         self.seed = int(2**31 * next_uniforms(problem.stream, 1)[0])  # for a library's own generator
@@ -65,6 +67,16 @@ class VectorObjective:
                 scores[k] = self.moved(k, still)[1]
             if before - lowest <= 1e-10 * abs(lowest):
                 break
+
+
+def _even_steps(prototype: Prototype) -> Floats:
+    """Mixtures of the free steps, a row each, that move a prototype independently and by about one unit."""
+    places, steps = np.linspace(*prototype.extent, SAMPLES), prototype.step_sizes()
+    ahead, behind = ([prototype.moved(by * step).at(places) for step in steps] for by in (DELTA, -DELTA))
+    slopes, tangents = np.subtract(ahead, behind) / (2 * DELTA), prototype.tangent(places)
+    slopes -= tangents * np.sum(slopes * tangents, axis=-1, keepdims=True)
+    axes, singular_values, _ = np.linalg.svd(slopes.reshape(len(slopes), -1) / np.sqrt(SAMPLES), full_matrices=False)
+    return (axes / np.maximum(singular_values, 1e-4 * singular_values[0])).T @ steps
 
 
 def optimise(problem: Problem, models: Floats, form: ObjectiveForm, optimiser: str | Optimiser) -> Floats:

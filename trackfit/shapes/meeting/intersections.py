@@ -10,8 +10,9 @@ import numpy as np
 from trackfit.core.arrays import Floats, Records
 from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import long_kernel
-from trackfit.shapes.meeting.curve_pair import CLOSEST, KINDS, PARALLEL, UNRELATED, describe, minima, pair_of, relation
+from trackfit.shapes.meeting.curve_pair import CLOSEST, KINDS, PARALLEL, UNRELATED, describe, pair_of, relation
 from trackfit.shapes.meeting.fitted_curves import HELICAL, Curves, curves_of
+from trackfit.shapes.meeting.least_distances import minima
 from trackfit.shapes.models.model import FIRST, LAST
 from trackfit.shapes.models.prototype import Prototype
 

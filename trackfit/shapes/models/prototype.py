@@ -163,16 +163,6 @@ class Prototype:
         size = float(np.ptp(self.outline(), axis=0).max()) or self.sigma or 1.0
         return np.diag(size**powers)[list(self.shape.steps(self.dimensions) or ())]
 
-    def even_steps(self) -> Floats:
-        """Mixtures of the free steps, a row each, that move the prototype independently and by about one unit."""
-        places = np.linspace(*self.extent, SAMPLES)
-        ahead, behind = ([self.moved(by * step).at(places) for step in self.step_sizes()] for by in (DELTA, -DELTA))
-        slopes, tangents = np.subtract(ahead, behind) / (2 * DELTA), self.tangent(places)
-        slopes -= tangents * np.sum(slopes * tangents, axis=-1, keepdims=True)
-        design = slopes.reshape(len(slopes), -1) / np.sqrt(SAMPLES)
-        axes, singular_values, _ = np.linalg.svd(design, full_matrices=False)
-        return (axes / np.maximum(singular_values, 1e-4 * singular_values[0])).T @ self.step_sizes()
-
     def moved(self, step: Floats) -> Self:
         model = self.model.copy()
         self.shape.geometry.move(model, step)

@@ -9,7 +9,7 @@ from trackfit.clustering.patches import Patches, cut_patches
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.maths.random import stream_of
 from trackfit.shapes.background import LocalDensity, box_of
-from trackfit.shapes.models.bounds import ACCEPTANCE_BOUNDS, fit_within, slack
+from trackfit.shapes.models.bounds import fit_within, slack
 from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, blank_model
 from trackfit.shapes.models.prototype import Prototype, Shape, Support
@@ -108,7 +108,7 @@ class Problem:
         """Which models break a bound on their extent, their width or the number of their points."""
         refused = np.zeros(len(models), bool)
         for k, kind in enumerate(kinds_of(models).tolist()):
-            if bounds := {name: pair for name, pair in self.requests[kind].bounds.items() if name in ACCEPTANCE_BOUNDS}:
+            if bounds := self.requests[kind].acceptance_bounds:
                 prototype = self.prototype(models[k])
                 prototype.n_points = int(np.sum(labels == k))
                 refused[k] = (slack(prototype, bounds) < 0.0).any()
@@ -171,10 +171,7 @@ class Problem:
             if self.slow_bounds[kind] and not self.obeys_bounds(models[k]):
                 own = slice(offsets[k], offsets[k + 1])
                 support = Support(self.points[hits[own]], weights[own])
-                bounds = {
-                    name: pair for name, pair in self.requests[kind].bounds.items() if name not in ACCEPTANCE_BOUNDS
-                }
-                models[k] = fit_within(self.prototype(models[k]), support, bounds).model
+                models[k] = fit_within(self.prototype(models[k]), support, self.requests[kind].parameter_bounds).model
 
     def fitted_to(self, kind: int, members: Ints) -> Floats:
         """The best model of one kind for all of these points."""

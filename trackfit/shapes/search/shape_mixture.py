@@ -13,7 +13,7 @@ from trackfit.engine.selection import select
 from trackfit.shapes.models.least_squares import QUICK, StopRule
 from trackfit.shapes.models.model import COUNT, KIND
 from trackfit.shapes.search import entry_sums
-from trackfit.shapes.search.growing import entries_kernel, update_kernel
+from trackfit.shapes.search.nearby import entries_kernel, update_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
 
 POSTERIOR = 1.0  # the temperature at which memberships are probabilities
@@ -80,9 +80,17 @@ class Mixture:
 
     def refine(self, temperatures: tuple[float, ...], steps: int, tolerance: float, rule: StopRule = QUICK) -> None:
         self.stop_rule = rule
-        _refine(
-            self, self, self.memberships(temperatures[0]), self.problem.count, np.array(temperatures), steps, tolerance
-        )
+        shares = self.memberships(temperatures[0])
+        _refine(self, self, shares, self.problem.count, np.array(temperatures), steps, tolerance)
+
+    def pruned(self, steps: int, tolerance: float, rule: StopRule = QUICK) -> "Mixture":
+        """Refine the models, and drop any that then do not pay."""
+        self.refine((POSTERIOR,), steps, tolerance, rule)
+        needless = np.concatenate([np.flatnonzero(self.problem.is_blob(self.models)), self.needless()])
+        if len(needless) == 0:
+            return self
+        weakest = needless[: (len(needless) + 1) // 2]  # the others may pay once these are gone
+        return Mixture(self.problem, np.delete(self.models, weakest, axis=0), self.noise).pruned(steps, tolerance, rule)
 
     def update(self) -> None:
         """Bring the densities up to date with the geometry."""
@@ -121,10 +129,8 @@ def _share(mixture: Mixture, n_points: int, temperature: float, shares: Floats) 
     if temperature == POSTERIOR:  # the usual case needs no logarithm of each entry
         gain = entry_sums.posterior(hits, densities, mixture.totals, mixture.problem.weights, noise, shares)
     else:
-        candidates = Candidates(
-            mixture.offsets, hits, np.log(densities / noise + 1e-300), np.zeros(len(mixture.models))
-        )
-        gain = -assign(candidates, n_points, temperature, shares)
+        gains, costs = np.log(densities / noise + 1e-300), np.zeros(len(mixture.models))
+        gain = -assign(Candidates(mixture.offsets, hits, gains, costs), n_points, temperature, shares)
     return mixture.models[:, COUNT].sum() + mixture.noise_terms() - gain
 
 

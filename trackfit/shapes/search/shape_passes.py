@@ -10,7 +10,7 @@ from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
 from trackfit.shapes.search.moves import loosened, penalised_objective, polish
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.proposing import propose
-from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
+from trackfit.shapes.search.shape_mixture import Mixture
 from trackfit.shapes.shape_request import ANY_NUMBER
 from trackfit.shapes.shape_settings import SETTINGS
 
@@ -142,10 +142,4 @@ def choose(problem: Problem, models: Floats, noise: float, quotas: Ints) -> Mixt
     pool.estimate_noise(pool.highest(), 4)
     noise, pool.noise = pool.noise, max(pool.noise, SETTINGS.min_noise_share * problem.count)
     chosen = Mixture(problem, pool.selected(quotas), noise)
-    while True:
-        chosen.refine((POSTERIOR,), SETTINGS.refinement_steps, 0.25 * SETTINGS.min_pass_gain)
-        needless = np.concatenate([np.flatnonzero(problem.is_blob(chosen.models)), chosen.needless()])
-        if len(needless) == 0:
-            return chosen
-        weakest = needless[: (len(needless) + 1) // 2]  # the others may pay once these are gone
-        chosen = Mixture(problem, np.delete(chosen.models, weakest, axis=0), chosen.noise)
+    return chosen.pruned(SETTINGS.refinement_steps, 0.25 * SETTINGS.min_pass_gain)
