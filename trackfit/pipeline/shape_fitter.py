@@ -20,6 +20,7 @@ from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, meetings_of
 from trackfit.shapes.models.line import Line
 
 SMALLEST_MEMBERSHIP = 1e-9  # that is stored
+FITTED_AT_CENTRES = "strips or wires were fitted as points at their centres, and only reconstruct measures them rightly"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class ShapeFitter(Computation):
             points = event_points(event, self.weights)
             fit, problem = self._attempt(points)
             fits.append(fit)
-            problems.append(problem)
+            has_lines = "half_length" in event and np.any(event["half_length"] > 0.0)
+            problems.append("; ".join(filter(None, [problem, FITTED_AT_CENTRES if has_lines else ""])))
             if fit is None:
                 found.append(Found(points.coordinates, 0.0, [], *NO_MEETINGS))
                 continue

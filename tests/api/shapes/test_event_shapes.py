@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import awkward as ak
 import matplotlib.pyplot as plt
@@ -178,16 +179,22 @@ def test_weights_follow_their_hits():
         tf.kmeans(frame, 1, weights=[1, 2])
 
 
-@pytest.mark.parametrize("cluster", [tf.kmeans, tf.cmeans])
+@pytest.mark.parametrize("cluster", [partial(tf.kmeans, seed=2), partial(tf.cmeans, seed=2), tf.mountain])
 def test_centres_of_events(cluster):
     events = [*stars(2)[0], np.ones((2, 2))]
-    centres, alone = cluster(events, 3, seed=2), cluster(events[1], 3, seed=2)
+    centres, alone = cluster(events, 3), cluster(events[1], 3)
     assert centres[1].centers == pytest.approx(alone.centers)
     assert centres[1].memberships == pytest.approx(alone.memberships, abs=1e-8)
     assert centres.prototypes[1].sigma_center_x.tolist() == pytest.approx(
         [p.errors["center"][0] for p in alone.prototypes]
     )
     assert "3 clusters need" in centres.events.problem[2]
+
+
+def test_strips_are_not_taken_for_points_in_silence():
+    frame = as_frame(stars(2)[0]).assign(z=0.0, dx=0.0, dy=0.0, dz=1.0)
+    frame["half_length"] = np.where(frame.event == 11, 50.0, 0.0)
+    assert ["their centres" in text for text in tf.fit(frame, SHAPES).events.problem.tolist()] == [False, True]
 
 
 def test_options_reach_every_event():

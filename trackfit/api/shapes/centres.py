@@ -103,16 +103,20 @@ def cmeans(
 
 
 def mountain(
-    points: ArrayLike, k: int | None = None, *, radius: float | None = None, weights: ArrayLike | None = None
-) -> ShapeFit:
+    points: Any, k: int | None = None, *, radius: float | None = None, weights: Any = None, workers: int | None = None
+) -> Any:
     """Mountain (subtractive) clustering: the centres are the points with the most neighbours within about `radius`.
 
     It takes the k highest peaks, or else all that stand out. The radius defaults to a little under the cloud's rms
     radius, and less for large k. Beyond 3,000 points the peaks are sought in an even sample of that size.
+    Events are taken as by `kmeans`.
     """
+    radius = None if radius is None else as_above("radius", radius, 0.0)
+    if has_events(points):
+        return _in_events(points, partial(mountain, k=k, radius=radius), "mountain clustering", weights, workers)
     points, weights, count, _ = _checked(points, weights, 1 if k is None else k, None)
     count = 0 if k is None else count
-    radius = default_radius(points, weights, count) if radius is None else as_above("radius", radius, 0.0)
+    radius = default_radius(points, weights, count) if radius is None else radius
     counted = np.flatnonzero(weights)
     peaks = counted[mountain_peaks(points[counted], weights[counted], radius, count)]
     if len(peaks) < count:
@@ -130,8 +134,9 @@ def boundary(first: ArrayLike, second: ArrayLike) -> Boundary:
 
 
 def _in_events(hits: Any, cluster: partial[ShapeFit], method: str, weights: Any, workers: int | None) -> EventShapes:
-    m = cluster.keywords.get("m", 1.0)
-    settings = {"shapes": {"point": as_count("k", cluster.keywords["k"])}, "m": m, "seed": cluster.keywords["seed"]}
+    k, m = cluster.keywords["k"], cluster.keywords.get("m", 1.0)
+    count = None if k is None and cluster.func is mountain else as_count("k", k)
+    settings = {"shapes": {"point": count}, "m": m, "seed": cluster.keywords.get("seed", 0)}
     settings |= {"membership": "hard" if m == 1.0 else "fuzzy", "method": method, "only_centres": True}
 
     def fit_event(event: EventPoints) -> ShapeFit:

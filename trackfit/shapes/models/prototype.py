@@ -210,7 +210,7 @@ def checked_vector(name: str, value: ArrayLike, sizes: tuple[int, ...], is_direc
     vector = np.asarray(value, float)
     if vector.ndim != 1 or len(vector) not in sizes or not np.isfinite(vector).all():
         raise TrackfitError(f"{name} must be {' or '.join(map(str, sizes))} finite numbers, not {value!r}.")
-    if is_direction and not vector.any():
+    if is_direction and vector @ vector == 0.0:
         raise TrackfitError(f"{name} is a direction, so it cannot be zero.")
     return vector
 
