@@ -181,6 +181,7 @@ def tracks_in_gas(data: Path) -> None:
 
 def simulated_tracks() -> None:
     events = tf.simulate("tpc", 50, seed=1000)
+    tf.fit(events.hits[:2], ["helix"], workers=1)
     fit, spent = timed_ms(partial(tf.fit, events.hits, ["helix"], workers=1))
     whole = [scenes.found_whole(*map(ak.to_numpy, pair)) for pair in zip(fit.labels, events.labels, strict=True)]
     print(f"tpc: {np.concatenate(whole).mean():.1%} whole as helices in {spent / len(whole):.0f} ms")

@@ -111,9 +111,9 @@ def _starting_models(prototypes: Sequence[Prototype], problem: Problem) -> Float
 
 
 def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | None) -> Mixture:
-    mixture, is_dense = _found(problem, options.seeding) if start is None else (_mixture_from(problem, start), False)
-    # Among dense tracks, further steps would take long and only follow the flaws of their profiles.
-    if not is_dense or options.optimiser != "default" or any(problem.slow_bounds):
+    mixture, is_final = _found(problem, options.seeding) if start is None else (_mixture_from(problem, start), False)
+    # On real tracks, further steps would take long and only follow their flaws.
+    if not is_final or options.optimiser != "default" or any(problem.slow_bounds):
         mixture = _optimised(mixture, options, start)
     refused = problem.refused(mixture.models, mixture.labels())
     if refused.any():  # they have kept their points from pulling at the others, and now leave them to the noise
@@ -122,7 +122,7 @@ def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | Non
 
 
 def _found(problem: Problem, seeding: str) -> tuple[Mixture, bool]:
-    """The result of the search that suits the cloud, and whether that is made of dense tracks."""
+    """The result of the search that suits the cloud, and whether that was along tracks."""
     if (scales := scales_to_follow(problem)) is None:
         return find(problem, seeding), False
     from trackfit.shapes.tracks.along_tracks import find_along_tracks  # other fits need not load the follower

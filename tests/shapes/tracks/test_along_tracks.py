@@ -91,3 +91,11 @@ def test_the_tracks_of_a_time_projection_chamber_are_helices():
     labels = tf.fit(events.hits, ["helix"], workers=1).labels
     whole = [scenes.found_whole(labels[k].to_numpy(), events.labels[k].to_numpy()) for k in range(4)]
     assert np.concatenate(whole).mean() > 0.97
+
+
+def test_thick_tracks_lead_back_through_a_hole_to_one_vertex():
+    misses = []
+    for seed in range(10):
+        vertices = tf.fit(scenes.reaction(seed, hole=60.0)[0], SHAPES).vertices
+        misses.append(np.linalg.norm(vertices[0].position) if len(vertices) == 1 else np.inf)
+    assert np.mean(np.array(misses) < 10) >= 0.8

@@ -24,6 +24,7 @@ from trackfit.shapes.meeting.vertex_likelihood import (
     Place,
     fit_place,
     membership,
+    thicknesses,
     vertex_cost,
 )
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT
@@ -98,7 +99,9 @@ def _vertex_rows(curves: Curves, intersections: Records, points: Floats) -> Vert
     if (n_usable := np.count_nonzero(usable)) < 2:
         return NO_VERTICES
     stretch_offsets = offsets_of(curves.counts // POINTS_PER_STRETCH + 2)
-    context = Context(float(np.ptp(points, axis=0).max()), log(n_usable - 1), usable, stretch_offsets)
+    context = Context(
+        float(np.ptp(points, axis=0).max()), log(n_usable - 1), usable, thicknesses(curves), stretch_offsets
+    )
     candidates, positions = _propose(curves, context, intersections)
     count, n_stretches = len(positions), int(stretch_offsets[-1])
     chosen = select(candidates, n_stretches, np.zeros(count, np.int64), np.array([count]))

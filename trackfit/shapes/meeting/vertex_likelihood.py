@@ -10,7 +10,9 @@ Any two curves in a plane cross somewhere, so their gains across just pay for th
 from math import exp, inf, log, pi, sqrt
 from typing import NamedTuple
 
-from trackfit.core.arrays import Bools, Ints
+import numpy as np
+
+from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import Covariance3, along, determinant3, diagonal3, times, trace
 from trackfit.core.maths.point_fit import minimum, prior_sums, pull_axes, with_pull
@@ -26,7 +28,7 @@ from trackfit.shapes.meeting.fitted_curves import (
     point_at,
     tangent_at,
 )
-from trackfit.shapes.models.model import SIGMA
+from trackfit.shapes.models.model import SIGMA, SPAN
 
 # The prior odds that a curve ends at a vertex, stops short of it or runs on through it, against having none.
 ENDING_ODDS, STOPPING_SHORT_ODDS, PASSING_ODDS = 1.0, 0.25, 0.5
@@ -34,6 +36,9 @@ HOLE = 0.15  # of the scene's size: the mean length by which a curve stops short
 END_BLUR = 0.01  # of a curve's length: its end is uncertain by this, beyond its points' scatter
 MAX_ERROR = 0.1  # of the scene's size: pieces of one curve agree all along, and mark no place
 POINTS_PER_STRETCH = 3  # a stretch of a curve can belong to one vertex only
+# Thick clouds in space come from chambers with a hole around the beam, which hides their starts and cuts into their
+# sides. They add this to the odds and to the hole, and point back with this error in rad. Set on benchmarks/shapes.py.
+THICK_ODDS, THICK_HOLE, THICK_SLOPE_ERROR = 3.0, 0.35, 0.03
 MAX_STEPS, LAST_STEP = 12, 1e-3  # of a fit; the last one lowers chi2 by less than this
 
 
@@ -43,6 +48,7 @@ class Context(NamedTuple):
     size: float  # the longest side of the box around the curves' points
     member_cost: float  # the log of the number of curves among which a partner is chosen
     usable: Bools
+    thicknesses: Floats
     stretch_offsets: Ints  # where each curve's stretches begin, among those of all
 
 
@@ -73,6 +79,19 @@ class Membership(NamedTuple):
     stretch: int
 
 
+def thicknesses(curves: Curves) -> Floats:
+    """From 0 for points in single file, or in the plane, to 1 for a cloud in space whose points lie side by side."""
+    points_per_sigma = curves.counts * curves.models[:, SIGMA] / (curves.models[:, SPAN] + 1e-300)
+    return np.minimum(points_per_sigma, 1.0) ** 2 * (curves.dimensions == 3)
+
+
+@formula
+def _gap_at(curves: Curves, k: int, t: float) -> float:
+    """The length from the curve's nearer end, which is negative within the extent."""
+    (first, last), here = extent_of(curves, k), length_at(curves, k, t)
+    return max(length_at(curves, k, first) - here, here - length_at(curves, k, last))
+
+
 @routine
 def _passage(curves: Curves, context: Context, k: int, point: Vec, blur: Covariance3) -> Passage:
     """`blur` is the point's own covariance. A curve that its points stray from is trusted so much less."""
@@ -81,6 +100,7 @@ def _passage(curves: Curves, context: Context, k: int, point: Vec, blur: Covaria
     u = across(tangent)
     v, own = cross(tangent, u), covariance_across(curves, k, t, tangent)
     inflation, floor = 1.0 + curves.excesses[k], curves.wanders[k] + (ROUNDING * context.size) ** 2
+    floor += (THICK_SLOPE_ERROR * context.thicknesses[k] * max(_gap_at(curves, k, t), 0.0)) ** 2
     uu = inflation * along(own, u) + along(blur, u) + floor
     offset = minus(point, point_at(curves, k, t))
     if curves.dimensions == 2:
@@ -125,12 +145,14 @@ def membership(curves: Curves, context: Context, k: int, place: Place, is_fitted
     first, last = extent_of(curves, k)
     start = length_at(curves, k, first)
     here, length = length_at(curves, k, passage.t) - start, length_at(curves, k, last) - start
-    gap = max(-here, here - length)
+    gap = _gap_at(curves, k, passage.t)
     # An end lies about one spacing of the points before the vertex, and seldom past it by more than its errors.
     spacing = length / curves.counts[k]
     blur = END_BLUR * length + curves.models[k, SIGMA] + sqrt(along(place.covariance, passage.tangent))
     ending = ENDING_ODDS * exp(-gap / (spacing + blur) if gap > 0.0 else gap / blur) / (spacing + 2.0 * blur)
-    ending += STOPPING_SHORT_ODDS * exp(-gap / (HOLE * context.size)) / (HOLE * context.size) if gap > 0.0 else 0.0
+    hole = (HOLE + THICK_HOLE * context.thicknesses[k]) * context.size
+    odds = STOPPING_SHORT_ODDS + THICK_ODDS * context.thicknesses[k]
+    ending += odds * exp(-gap / hole) / hole if gap > 0.0 else 0.0
     passing = PASSING_ODDS / length if gap <= 0.0 else 0.0
     chance_hole = 2.0 * log(curves.counts[k]) * spacing + blur  # a ring with no wider one has no ends
     if 0.0 < period_of(curves, k) < length + chance_hole:

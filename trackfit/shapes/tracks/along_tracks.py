@@ -5,7 +5,7 @@ import numpy as np
 from trackfit.clustering.condensing import condense
 from trackfit.core.arrays import Floats
 from trackfit.shapes.models.frame import in_space
-from trackfit.shapes.models.least_squares import StopRule
+from trackfit.shapes.models.least_squares import CAREFUL, StopRule
 from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
 from trackfit.shapes.models.shape_geometry import distance_kernel
 from trackfit.shapes.search.problem import Problem
@@ -25,13 +25,15 @@ MIN_FILLING = 0.15  # of the mean weight in a stretch; one with less is a gap
 
 
 def find_along_tracks(problem: Problem, scales: Scales, seeding: str) -> tuple[Mixture, bool]:
-    """The shapes of a cloud that seems to be made of tracks, and whether they were found along dense ones."""
+    """The shapes of a cloud that seems to be made of tracks, and whether they were found along those."""
     followed = _over_all_points(problem, _followed(problem, scales))
     if problem.count - followed.noise < TRACK_SETTINGS.min_found_share * scales.share * problem.count:
         return find(problem, seeding), False
     followed = _refined(_with_the_rest(followed, scales, seeding), 1)
     if not _has_wrong_counts(followed):
-        return followed, scales.is_dense
+        if not scales.is_dense:
+            followed.refine((POSTERIOR,), TRACK_SETTINGS.refinement_steps, 0.05, CAREFUL)
+        return followed, True
     # Given counts keep tracks from falling into pieces, so the objective can judge between the two searches.
     background, objective = problem.background, followed.full_objective()
     if (searched := find(problem, seeding)).full_objective() < objective:

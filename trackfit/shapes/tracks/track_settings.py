@@ -18,7 +18,7 @@ class TrackSettings(NamedTuple):
     min_found_share: float = 0.5  # of those points must end up on shapes, or the general search takes over
     thick_spacing: float = 0.9  # widths; points that follow each other more closely lie side by side
     crowded_spacing: float = 2.0  # widths; in space, such clouds are followed too if helices or spirals are sought
-    min_clean_share: float = 0.7  # and so are sparser ones if this share of their points lies on tracks
+    min_clean_share: float = 0.65  # and so are sparser ones if this share of their points lies on tracks
     min_clean_points: int = 200  # and they have this many
     min_flat_points: int = 1500  # or this many in the plane
     dense_spacing: float = 4.0  # widths; up to here, every flaw in a track's profile would earn a shape of its own
