@@ -24,7 +24,6 @@ from dense_fit import (
 import trackfit as tf
 
 N_HITS, SPACING, MOMENTUM = 51, 10.0, 0.25
-LENGTH, STEP = (N_HITS - 1) * SPACING, 2.5 * SPACING
 ERRORS = np.array([0.2, 0.2, 0.4])
 START, DIRECTION = np.array([100.0, 50.0, 20.0]), unit(np.array([2.0, 1.0, 0.8]))
 
@@ -71,15 +70,12 @@ def test_state_covariance_chi2_and_residuals(case, seed):
 
     parameters = np.array([0, 0, 0, 0, track.qop if track.charge else qop])
     dense = DenseFit(setup, from_state(ak.to_numpy(track.position), ak.to_numpy(track.direction)), parameters, hits)
-    # A knot's kink stands for the gas half a step to either side, and the first knot has none.
-    unseen = STEP / 2 + (ak.to_numpy(track.position) - START) @ DIRECTION
-    kink = setup.matter.scattering_angle(1 / abs(parameters[4]), LENGTH) ** 2 * unseen / LENGTH
-    shift, covariance = dense.differences(
-        parameters, ak.to_numpy(track.state_covariance) + np.diag([0, 0, kink, kink, 0])
-    )
+    shift, covariance = dense.differences(parameters, ak.to_numpy(track.state_covariance))
     offsets = np.column_stack([ak.to_numpy(residuals[f"residual_{axis}"]) for axis in "xyz"])
-    # In gas, a residual is taken from the track as fitted to all its hits.
-    misses = np.einsum("hij,hj->hi", dense.matrices, offsets) - dense.pulls
+    unbiased, covariances = map(np.array, zip(*map(dense.without_hit, range(N_HITS)), strict=True))
+    misses = np.einsum("hij,hj->hi", dense.matrices, offsets) - unbiased
+    chi2 = np.einsum("hi,hij,hj->h", unbiased, np.linalg.inv(covariances), unbiased)
     assert covariance < tolerance
     assert max(shift, abs(misses).max()) < 2 * tolerance
+    assert np.sqrt(ak.to_numpy(residuals.chi2)) == pytest.approx(np.sqrt(chi2), abs=2 * tolerance)
     assert (track.ndf, track.chi2) == (dense.ndf, pytest.approx(dense.chi2, rel=0.3 * tolerance))

@@ -35,6 +35,8 @@ def test_layers_and_gas_are_fitted_together():
     pulls = {key: value for key, value in result.figures.items() if key.startswith("pull_")}
     assert result.efficiency > 0.99 and result.fakes + result.duplicates < 0.02
     assert pulls == pytest.approx(dict.fromkeys(pulls, 1.0), abs=0.15)
+    for part in (radius < 500, (radius > 800) & (radius < 2600)):  # a fit with the hit gives far less on the layers
+        assert ak.mean(reco.residuals.chi2[part & is_labelled]) == pytest.approx(2.0, abs=0.2)
     gas_only = tf.reconstruct(sim.hits[(radius > 800) & (radius < 2600)], detector).tracks
     assert np.median(ak.flatten(reco.tracks.sigma_d0)) < 0.15 * np.median(ak.flatten(gas_only.sigma_d0))
 

@@ -15,6 +15,7 @@ from trackfit.tracking.gas.cloud import Cloud, make_cloud
 from trackfit.tracking.gas.finding.gas_finder import find
 from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
+from trackfit.tracking.gas.fitting.unbiasing import unbias
 from trackfit.tracking.gas.links import LINK, links_of
 from trackfit.tracking.gas.track_rows import gas_columns, track_rows
 from trackfit.tracking.measurements import locate
@@ -99,6 +100,7 @@ def _from_gas(
     if len(layer_links):
         gains = np.append(gains, layer_gains(layer_links, background, None))
     events = {"objective": sum_objectives(links["hit"].copy(), gains, table.offsets, costs, offsets)}
+    unbias(volume, mixture.spirals, links)
     return Tracked(rows, offsets, links, gas_columns(volume, names, mixture.spirals, rows, misfits), events)
 
 

@@ -50,6 +50,7 @@ SPIRAL = np.dtype(
         ("is_fitted", "?"),
         ("last_move", "f8"),  # the chi2 by which the last iteration moved the first knot
         ("covariance", "f8", (N_PARAMETERS, N_PARAMETERS)),  # at the first knot, from the hits alone
+        ("first_kink", "f8"),  # the variance of the scattering in the first half step, which that leaves out
         ("shift", "f8", N_PARAMETERS),  # from the first knot to where the hits alone would put it
         ("source", "f8", 3),  # tracks are expected to run away from here
         ("has_source", "?"),  # if not, they are expected to run away from the beam

@@ -4,7 +4,7 @@ import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.jit.kernel import kernel
-from trackfit.core.maths.vectors import store
+from trackfit.core.maths.vectors import Vec, scaled, store
 from trackfit.following.knot_states import state_of_knot
 from trackfit.tracking.gas.fitting.entries import Entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
@@ -19,7 +19,9 @@ LINK = np.dtype(
         ("lever", "f8"),
         ("residual", "f8", 3),
         ("chi2", "f8"),
-        ("determinant", "f8"),  # of the errors of a hit on a layer
+        ("errors", "f8", 3),  # the hit's own covariance across the track
+        ("determinant", "f8"),  # of those, for a hit on a layer
+        ("fit_weight", "f8"),  # the factor of their inverse in the fit
     ],
     align=True,
 )
@@ -41,3 +43,5 @@ def _fill(spirals: Spirals, entries: Entries, links: Records) -> None:
             state = state_of_knot(spirals.knots[row.knot])
             link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.variance_scale
             store(link.residual, in_space(state, row.u, row.v))
+            store(link.errors, scaled(Vec(row.uu, row.uv, row.vv), 1.0 / track.variance_scale))
+            link.fit_weight = row.weight / track.variance_scale

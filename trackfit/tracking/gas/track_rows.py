@@ -23,6 +23,7 @@ from trackfit.propagation.state import (
     mixed,
     store_matrix5,
     transformed,
+    widened,
 )
 from trackfit.tracking.gas.knots import OF_STATE, RATE, Spirals, chord_after, knots_of
 from trackfit.tracking.result_tables import best_links
@@ -72,8 +73,9 @@ def _sum_links(points: Floats, links: Records, best: Ints, fuzzy: bool, rows: Re
 def _describe(volume: Volume, spirals: Spirals, rows: Records) -> None:
     for k, track in enumerate(spirals.tracks):
         row, knot = rows[k], spirals.knots[track.first]
-        state, own = state_of_knot(knot), load_matrix5(track.covariance)
-        constrained = load_matrix5(track.constrained_covariance)
+        kink = track.first_kink if track.has_vertex else _scattering_at_start(track, spirals.knots, load(row.first_hit))
+        state, own = state_of_knot(knot), widened(load_matrix5(track.covariance), kink, 0.0)
+        constrained = widened(load_matrix5(track.constrained_covariance), kink, 0.0)
         if track.has_vertex:
             state = state_of_knot(track.origin)
             own, constrained = _at_origin(track, own), _at_origin(track, constrained)
@@ -120,6 +122,15 @@ def _is_bent(volume: Volume, knots: Records) -> bool:
         if norm(cross(offset, local)) > volume.medium.width * norm(local):
             return True
     return False
+
+
+@formula
+def _scattering_at_start(track: Record, knots: Records, first_hit: Vec) -> float:
+    """The variance from the first hit to the middle of the first step, where the fit measures the direction."""
+    if track.first_kink == 0.0:
+        return 0.0
+    lead = dot(minus(load(knots[track.first].position), first_hit), load(knots[track.first].direction))
+    return track.first_kink * min(max(1.0 + 2.0 * lead / chord_after(knots, track.first), 0.0), 3.0)
 
 
 @formula

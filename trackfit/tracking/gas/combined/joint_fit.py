@@ -118,7 +118,9 @@ def _measure(geometry: Geometry, spirals: Spirals, hits: Records, links: Records
         knot, hit = spirals.knots[link.knot], hits[link.hit]
         state = state_of_knot(knot)
         residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
-        w = inverse(hit_errors(state, covariance_of(hit)))
+        errors = hit_errors(state, covariance_of(hit))
+        w, link.fit_weight = inverse(errors), link.weight
+        link.errors[0], link.errors[1], link.errors[2] = errors
         link.lever, link.chi2, link.determinant = residual.lever, chi2_of(residual, w), 1.0 / determinant(w)
         store(link.residual, in_space(state, residual.u, residual.v))
         if link.weight > 0.0:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.core.arrays import Floats, Record, Records
-from trackfit.core.jit.kernel import formula, kernel, routine
+from trackfit.core.jit.kernel import formula, kernel, routine, subkernel
 from trackfit.core.maths.cholesky import cholesky, invert_factored
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.field import field_at
@@ -61,27 +61,28 @@ class Workspace(NamedTuple):
     deviation: Floats
 
 
+@subkernel
+def make_workspace(tracks: Records) -> Workspace:
+    n, longest = N_PARAMETERS, 1
+    for track in tracks:
+        longest = max(longest, track.stop - track.first)
+    squares, vectors = np.empty((2, n, n), np.float64), np.empty((2, n), np.float64)
+    return Workspace(np.zeros(longest, SEGMENT), squares[0], vectors[0], squares[1], vectors[1])
+
+
 @kernel
 def fit_knots(volume: Volume, spirals: Spirals, iterations: int) -> None:
     """Move the knots of every track to their best places, and fill in the tracks' covariances and scores."""
-    longest = 1
-    for track in spirals.tracks:
-        longest = max(longest, track.stop - track.first)
-    n = N_PARAMETERS
-    square, other = np.empty((n, n), np.float64), np.empty((n, n), np.float64)
-    gradient, deviation = np.empty(n, np.float64), np.empty(n, np.float64)
-    work = Workspace(np.zeros(longest, SEGMENT), square, gradient, other, deviation)
+    work = make_workspace(spirals.tracks)
     for track in spirals.tracks:
         knots = spirals.knots[track.first : track.stop]
         for _ in range(iterations):
-            for k in range(len(knots) - 1):
-                _linearise(volume, track.species, knots[k], knots[k + 1], work.segments[k])
-            chi2, penalty = _filter_back(knots, work)
+            chi2, penalty = filter_back(volume, track, knots, work)
             track.is_fitted = _solve_start(volume, track, knots, work)
             if not track.is_fitted:
                 track.score = NO_FIT
                 break
-            for i in range(n):
+            for i in range(N_PARAMETERS):
                 chi2 -= work.gradient[i] * track.shift[i]
             track.score, track.kink_penalty = chi2 + penalty, penalty
             track.kink_chi2, share = _carry_forward(volume.medium, knots, work)
@@ -120,7 +121,7 @@ def _linearise(volume: Volume, species: int, knot: Record, following: Record, se
 
 
 @routine
-def _filter_back(knots: Records, work: Workspace) -> tuple[float, float]:
+def filter_back(volume: Volume, track: Record, knots: Records, work: Workspace) -> tuple[float, float]:
     """Sum all hits' information on the first knot. Returns the chi2 if it does not move, and the kink penalty."""
     information, gradient, n = work.information, work.gradient, N_PARAMETERS
     chi2 = penalty = 0.0
@@ -135,8 +136,11 @@ def _filter_back(knots: Records, work: Workspace) -> tuple[float, float]:
             for j in range(N_MEASURED):
                 information[i, j] += knots[k].information[i, j]
         if k > 0:
+            _linearise(volume, track.species, knots[k - 1], knots[k], work.segments[k - 1])
             chi2, penalty = _add_process_noise(work.segments[k - 1], work, chi2, penalty)
             chi2 = _carry_back(work.segments[k - 1], work, chi2)
+    # A kink stands for the gas half a step to either side of its knot. The hits cannot see the first knot's.
+    track.first_kink = 0.5 * work.segments[0].variance[SLOPE_U] if len(knots) > 1 else 0.0
     return chi2, penalty
 
 

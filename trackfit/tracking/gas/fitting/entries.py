@@ -32,7 +32,8 @@ from trackfit.tracking.gas.knots import Spirals, add_measurement, chord_after, c
 REACH = 0.6  # a knot takes hits from this share of the way to its neighbours
 MAX_DEPTH = 1.2  # widths by which a track may lie inside the hole and still be located by its fringe
 
-ENTRY = np.dtype([("knot", "i8"), *((name, "f8") for name in ("u", "v", "lever", "uu", "uv", "vv", "chi2"))])
+# A hit's residual from its knot, the variance and the chi2 of that, and the weight with which it was last fitted.
+ENTRY = np.dtype([("knot", "i8"), *((name, "f8") for name in ("u", "v", "lever", "uu", "uv", "vv", "chi2", "weight"))])
 Scratch = tuple[Ints, Ints, Floats]  # the hits near a knot; each hit's place in a track's list; and its chi2 there
 
 
@@ -144,6 +145,7 @@ def sum_hits_at_knots(volume: Volume, cloud: Cloud, spirals: Spirals, entries: E
             charge, squares = charge + weights[entry] * hit_charge, squares + weights[entry] * hit_charge**2
         track.count = 0.0
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
+            entries.rows[entry].weight = 0.0
             if weights[entry] > 1e-3:
                 knot = spirals.knots[entries.rows[entry].knot]
                 knot.count += weights[entry]
@@ -190,6 +192,7 @@ def _add_hit(medium: Record, settings: Settings, knot: Record, row: Record, weig
             w = Covariance2(w.uu - lost * normal_u**2, w.uv - lost * normal_u * normal_v, w.vv - lost * normal_v**2)
             width_chi2 -= excess * clip
         weight *= min(1.0, settings.core_chi2 / max(width_chi2, 1e-30))
+    row.weight = weight
     add_measurement(knot, Residual(gradient_u, gradient_v, row.lever), w, chi2, weight)
     return width_chi2
 
