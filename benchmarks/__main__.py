@@ -1,6 +1,6 @@
 """Every benchmark, or the named ones, each in a process of its own with the libraries held to one thread.
 
-python benchmarks DATA [tracking strips wires vertices gas shapes simulation files]
+python benchmarks DATA [tracking strips wires vertices full_simulation gas shapes simulation files]
 """
 
 import argparse
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-AREAS = ["tracking", "strips", "wires", "vertices", "gas", "shapes", "simulation", "files"]
+AREAS = ["tracking", "strips", "wires", "vertices", "full_simulation", "gas", "shapes", "simulation", "files"]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -7,7 +7,6 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import broadcast, where
 from trackfit.core.maths.covariance3 import added, along, from_sigmas, times
 from trackfit.core.maths.vectors import Vec, dot, load, minus, rejected
-from trackfit.vertexing.fitting.linearised_tracks import chi2_at
 from trackfit.vertexing.vertex_records import position_of
 
 DISPLACED_SHARE = 0.1  # of all tracks
@@ -35,18 +34,6 @@ def decay_density(vertex: Record, track: Record) -> tuple[float, float]:
     miss = rejected(minus(position_of(vertex), load(track.position)), load(track.direction))
     distance_squared = dot(miss, miss) + sqrt(track.determinant) + DECAY_CORE**2
     return DECAY_RATE * vertex.weight_sum / distance_squared, distance_squared
-
-
-@formula
-def soft_density(vertex: Record, track: Record) -> float:
-    """The density of a collision's own soft tracks, whose errors are too small where no momentum is measured.
-
-    A track scatters as 1 / pT, and the share of tracks below some pT falls as its square. That gives Student's t with
-    two degrees of freedom.
-    """
-    return vertex.weight_sum / (
-        2 * pi * sqrt(track.determinant) * (1.0 + 0.5 * chi2_at(track, position_of(vertex))) ** 2
-    )
 
 
 @formula

@@ -52,7 +52,7 @@ def find_all(rows: Records, given: Table, detector: Detector, sigma: float, name
     """
     field, offsets = detector.geometry.field, given.offsets
     beams, tracks, primaries = _beam_and_primaries(rows, given, field, detector.beam, sigma)
-    secondaries = find_secondaries(rows, tracks, offsets, field, beams, primaries)
+    secondaries = find_secondaries(tracks, offsets, detector.geometry, beams, primaries)
     final, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
     radiate = detector.beam is not None and not arms_of(detector)
     kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights, radiate)

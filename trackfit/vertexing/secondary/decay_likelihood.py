@@ -1,67 +1,45 @@
 """How much likelier it is that displaced tracks come from one decay than that they meet by chance.
 
 Decay lengths, and angles between a decay's flight and its products, spread evenly over several decades. So the density
-of decays falls with the cube of their flight, and that of their products with the square of their angle.
+of decays falls with the cube of their flight, or its square where that is short, and that of their products with the
+square of their angle.
 """
 
 from math import inf, log, pi, sqrt
-from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3
 from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, unit
 from trackfit.engine.objective import plane_gain
-from trackfit.vertexing.displaced_background import decay_density, soft_density, uniform_density
-from trackfit.vertexing.fitting.beam_spot import DESCRIBED, neighbours
+from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.secondary.decays import is_v0
+from trackfit.vertexing.secondary.layer_evidence import first_hit_gain
+from trackfit.vertexing.secondary.material_vertices import weigh_in_material
+from trackfit.vertexing.secondary.other_origins import Background
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import NO_VERTEX, position_of
 
-
-class Background(NamedTuple):
-    """What decides how easily tracks meet by chance."""
-
-    primaries: Records
-    beam: Record
-    n_tracks: int  # in the event
-    densities: Floats  # `background_density` for each track of the vertex
-
-
-@routine
-def background_density(track: Record, primaries: Records, beam: Record, n_tracks: int) -> float:
-    """Displaced tracks per unit area across this one."""
-    miss = sqrt(track.beam_chi2 * sqrt(track.determinant))
-    density = uniform_density(track, beam, n_tracks) / (1.0 + miss)
-    start, stop = neighbours(primaries.along_beam, track.along_beam, SETTINGS.n_parents)
-    for vertex in primaries[start:stop]:
-        density += SETTINGS.decay_density_share * decay_density(vertex, track)[0]
-        if track.charge == 0:
-            density += soft_density(vertex, track)
-    return density
+BARRED = 1e3  # the cost of a decay whose few tracks fly back toward its parent
 
 
 @formula
-def may_be_decay(vertex: Record, size: int, beam: Record) -> bool:
-    """A decay lies significantly away from its parent, and ahead of it."""
-    is_backward = vertex.pointing_angle > 0.5 * pi and size < SETTINGS.min_without_pointing
-    is_clear = vertex.flight_significance >= SETTINGS.min_flight_significance and not is_backward
-    return is_clear or (vertex.parent_id == NO_VERTEX and beam.source != DESCRIBED)
+def is_apart(vertex: Record, origins: Records, beam: Record) -> bool:
+    """A secondary vertex lies significantly away from its parent, or beyond a layer that its first tracks both miss."""
+    has_no_origin = vertex.parent_id == NO_VERTEX and beam.source != DESCRIBED
+    is_beyond_layer = max(origins[0].first_missed, origins[1].first_missed) < inf
+    return vertex.flight_significance >= SETTINGS.min_flight_significance or is_beyond_layer or has_no_origin
 
 
 @routine
-def weigh_decay(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
-    """Fill in the gains of a fitted vertex's tracks, and return its cost."""
-    has_parent, size = vertex.parent_id != NO_VERTEX, len(tracks)
-    is_neutral = size == 2 and is_v0(vertex, tracks[0].charge, tracks[1].charge)
-    if has_parent:
-        volume, pointing = vertex.flight**3, _weigh_from_parent(vertex, tracks, links, background, is_neutral, gains)
-    else:
-        volume = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
-        pointing = SETTINGS.v0_bonus if size == 2 and tracks[0].charge == -tracks[1].charge != 0 else 0.0
-    position_cost = log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
-    like_charges = SETTINGS.like_charges_cost if size == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
-    cost = SETTINGS.decay_cost + position_cost - pointing + like_charges
+def weigh_vertex(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
+    """Fill in the gains of a fitted vertex's tracks, and return its cost, as whatever it most likely is."""
+    size = len(tracks)
+    cost = _weigh_decay(vertex, tracks, links, background, gains)
+    if vertex.parent_id != NO_VERTEX:
+        cost = weigh_in_material(vertex, tracks, links, background, gains, cost)
+    for k in range(size):
+        gains[k] += first_hit_gain(vertex, tracks[k], background.origins[k])
 
     # One track alone must not pay for a vertex. Raising all gains and the cost alike leaves the net gain as it is.
     rise = 0.0
@@ -70,6 +48,23 @@ def weigh_decay(vertex: Record, tracks: Records, links: Records, background: Bac
     for k in range(size):
         gains[k] += rise
     return cost + size * rise
+
+
+@formula
+def _weigh_decay(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
+    size = len(tracks)
+    if vertex.parent_id != NO_VERTEX:
+        is_neutral = size == 2 and is_v0(vertex, tracks[0].charge, tracks[1].charge)
+        volume = vertex.flight**2 * (vertex.flight + SETTINGS.short_flight)
+        pointing = _weigh_from_parent(vertex, tracks, links, background, is_neutral, gains)
+    else:
+        volume = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
+        pointing = SETTINGS.v0_bonus if size == 2 and tracks[0].charge == -tracks[1].charge != 0 else 0.0
+    position_cost = log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
+    like_charges = SETTINGS.like_charges_cost if size == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
+    has_origin = vertex.parent_id != NO_VERTEX or background.beam.source == DESCRIBED
+    is_backward = has_origin and vertex.pointing_angle > 0.5 * pi and size < SETTINGS.min_without_pointing
+    return SETTINGS.decay_cost + position_cost - pointing + like_charges + (BARRED if is_backward else 0.0)
 
 
 @formula
@@ -102,7 +97,7 @@ def _weigh_from_parent(
     excess = 1.0 if is_neutral else _forward_excess(flight, background.beam)  # a V0's bonus has no direction
     for k in range(len(tracks)):
         angle_squared = excess * (2.0 - 2.0 * dot(flight, load(links[k].direction))) + SETTINGS.min_opening_angle**2
-        density = background.densities[k] * angle_squared
+        density = background.origins[k].density * angle_squared
         gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, density) - SETTINGS.track_cost
         mean_square += angle_squared / len(tracks)
     pointing = log(mean_square / (excess * vertex.pointing_angle**2 + SETTINGS.min_opening_angle**2))

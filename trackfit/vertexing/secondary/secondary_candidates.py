@@ -6,14 +6,15 @@ from typing import NamedTuple
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.point_fit import minimum, no_sums
-from trackfit.core.maths.vectors import load
-from trackfit.detector.field import Field
+from trackfit.core.maths.vectors import dot, load
+from trackfit.detector.geometry import Geometry
 from trackfit.engine.objective import Candidates
 from trackfit.vertexing.fitting.linearised_tracks import propagate_near, relinearise, with_track
 from trackfit.vertexing.fitting.momenta import refit_momentum, take_momentum
 from trackfit.vertexing.fitting.position_fit import COARSE, fit_position
-from trackfit.vertexing.secondary.decay_likelihood import Background, may_be_decay, weigh_decay
+from trackfit.vertexing.secondary.decay_likelihood import is_apart, weigh_vertex
 from trackfit.vertexing.secondary.decays import describe_flight, flies_ahead, measure_pointing
+from trackfit.vertexing.secondary.other_origins import Background
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.secondary.track_pairs import Pairing, list_approaches
 from trackfit.vertexing.vertex_records import FITTED, NO_VERTEX, SECONDARY, position_of, set_position
@@ -25,15 +26,15 @@ class Workspace(NamedTuple):
     """One event, and the arrays in which a candidate is built: the last five have an entry for each of its tracks."""
 
     tracks: Records
-    field: Field
+    geometry: Geometry
     beam: Record
     primaries: Records
     displaced: Ints  # indices into the tracks; a displaced track is named by its index in this list
-    backgrounds: Floats  # the `background_density` of each
+    all_origins: Records  # the ORIGIN of each
     pairing: Pairing
     members: Records  # copies of the tracks, linearised at the candidate
     indices: Ints
-    densities: Floats
+    origins: Records
     ones: Floats
     links: Records
 
@@ -41,8 +42,8 @@ class Workspace(NamedTuple):
 @routine
 def _add_member(work: Workspace, place: int, index: int, vertex: Record, path: float) -> None:
     work.members[place] = work.tracks[work.displaced[index]]
-    work.indices[place], work.densities[place] = index, work.backgrounds[index]
-    propagate_near(work.members[place], work.field, position_of(vertex), path)
+    work.indices[place], work.origins[place] = index, work.all_origins[index]
+    propagate_near(work.members[place], work.geometry.field, position_of(vertex), path)
 
 
 @formula
@@ -63,7 +64,7 @@ def _grow(work: Workspace, vertex: Record, own: Record, approaches: Records) -> 
         if not is_new:
             continue
         _add_member(work, size, approach.partner, vertex, approach.partner_path)
-        relinearise(work.members[size], work.field, point, 0.0)
+        relinearise(work.members[size], work.geometry.field, point, 0.0)
         trial = with_track(sums, work.members[size], point, 1.0)
         _, _, trial_chi2 = minimum(trial, point)
         if trial_chi2 < chi2 + SETTINGS.joining_chi2:
@@ -78,11 +79,18 @@ def _describe(work: Workspace, vertex: Record, members: Records, links: Records)
         take_momentum(links[place], members[place], vertex)
     describe_flight(vertex, links, work.primaries, work.beam)
     is_neutral = len(members) == 2 and members[0].charge == -members[1].charge != 0
-    if is_neutral and may_be_decay(vertex, 2, work.beam) and flies_ahead(vertex):
+    if is_neutral and is_apart(vertex, work.origins, work.beam) and flies_ahead(vertex):
         for place in range(2):
             refit_momentum(links[place], members[place], vertex, 1.0)
         describe_flight(vertex, links, work.primaries, work.beam)
         measure_pointing(vertex, links, work.primaries, work.beam)
+
+
+@formula
+def _is_one_particle(a: Record, b: Record) -> bool:
+    """Two tracks that leave a point back to back with opposite momenta are the halves of one that passes through it."""
+    is_reversed = a.charge == -b.charge and abs(a.qop + b.qop) <= SETTINGS.same_momentum * abs(a.qop - b.qop)
+    return is_reversed and dot(load(a.direction), load(b.direction)) < -SETTINGS.same_cosine
 
 
 @routine
@@ -95,16 +103,18 @@ def _try_candidate(
     """
     vertex, members, links, start = vertices[count], work.members[:size], work.links[:size], candidates.offsets[count]
     vertex.kind, gains = SECONDARY, candidates.gains[start : start + size]
-    fit_position(vertex, members, work.ones, work.field, work.beam, False, COARSE)
+    fit_position(vertex, members, work.ones, work.geometry.field, work.beam, False, COARSE)
     if vertex.status != FITTED or (size == 2 and vertex.chi2 > SETTINGS.pair_chi2):
         return count, -inf, 0.0
+    if size == 2 and _is_one_particle(members[0], members[1]):
+        return count, -inf, 0.0
     _describe(work, vertex, members, links)
-    background = Background(work.primaries, work.beam, len(work.tracks), work.densities)
-    cost = weigh_decay(vertex, members, links, background, gains)
+    background = Background(work.primaries, work.beam, work.geometry.layers, len(work.tracks), work.origins)
+    cost = weigh_vertex(vertex, members, links, background, gains)
     net_gain, best = -cost, 0.0
     for place in range(size):
         net_gain, best = net_gain + max(gains[place], 0.0), max(best, gains[place])
-    if not (net_gain > 0.0 and may_be_decay(vertex, size, work.beam)):
+    if not (net_gain > 0.0 and is_apart(vertex, work.origins, work.beam)):
         return count, net_gain, best
     for place in range(size):
         candidates.hits[start + place] = work.displaced[work.indices[place]]

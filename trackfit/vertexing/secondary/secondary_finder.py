@@ -4,25 +4,28 @@ It lists the displaced tracks, builds candidates from them, and lets the engine 
 most, with each track in one vertex at most.
 """
 
-from math import exp, inf
+from math import inf
 
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine, subkernel
-from trackfit.core.jit.lanes import DOUBLE_LANES, keep, lane_numbers
+from trackfit.core.jit.lanes import DOUBLE_LANES, keep, lane_numbers, where
 from trackfit.core.maths.sorting import sort_by_buckets
 from trackfit.core.maths.vectors import load
-from trackfit.detector.field import Field
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
-from trackfit.engine.objective import Candidates, plane_gain
+from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select_freely
+from trackfit.vertexing.fitting.closest_approach import path_to_hit
 from trackfit.vertexing.fitting.impacts import nearest_vertex
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at
-from trackfit.vertexing.secondary.decay_likelihood import background_density
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at, track_helix
+from trackfit.vertexing.secondary.layer_evidence import missed_layers
+from trackfit.vertexing.secondary.other_origins import ORIGIN, background_density
 from trackfit.vertexing.secondary.secondary_candidates import MAX_MEMBERS, Workspace, build_candidates
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
-from trackfit.vertexing.secondary.track_pairs import APPROACH, SEGMENT_ROWS, Pairing, segment_of
+from trackfit.vertexing.secondary.track_pairs import APPROACH, FIRM, LOOSE, SEGMENT_ROWS, Pairing, segment_of
 from trackfit.vertexing.vertex_records import LINK, NO_VERTEX, VERTEX, Found, add_vertex, allocate_found, position_of
 
 
@@ -67,37 +70,43 @@ def _is_soft(track: Record, primaries: Records) -> bool:
 
 
 @formula
-def _list_displaced(work: Workspace, rows: Records, prompt_density: Floats, keys: Floats) -> int:
-    """List the event's displaced tracks in their order along the beam, and return their number."""
-    tracks, count = work.tracks, 0
+def _list_displaced(work: Workspace, bonds: Ints, origins: Records, keys: Floats) -> int:
+    """List the event's displaced tracks in their order along the beam, and return their number.
+
+    A track that has missed a layer on its way from the beam may be displaced, however well it fits a primary vertex.
+    """
+    tracks, field, count = work.tracks, work.geometry.field, 0
+    for first in range(0, len(tracks), DOUBLE_LANES):
+        indices = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
+        track, origin = tracks[indices], origins[indices]
+        helix, local = track_helix(track, field), field_at(field, load(track.position))
+        path = where(track.is_usable, path_to_hit(helix, load(track.first_hit)), inf)
+        origin.first_missed, origin.second_missed = missed_layers(work.geometry, helix, local, path, track.origin_path)
     for index in range(len(tracks)):
         keys[index], work.displaced[count] = tracks[index].along_beam, index
-        count += tracks[index].is_usable and prompt_density[index] < inf and not _is_soft(tracks[index], work.primaries)
+        is_free = bonds[index] != FIRM or (origins[index].first_missed < inf and tracks[index].charge != 0)
+        count += tracks[index].is_usable and is_free and not _is_soft(tracks[index], work.primaries)
     sort_by_buckets(work.displaced[:count], keys)
     for first in range(0, count, DOUBLE_LANES):
         indices = work.displaced[min(first + lane_numbers(DOUBLE_LANES), count - 1)]
-        hit, is_prompt = load(rows[indices].first_hit), prompt_density[indices] > 0.0
-        segment = segment_of(tracks[indices], hit, work.field, work.beam, is_prompt)
+        segment = segment_of(tracks[indices], load(tracks[indices].first_hit), field, work.beam, bonds[indices])
         keep(work.pairing.segments[first // DOUBLE_LANES], segment)
     for place in range(count):
         index, work.pairing.groups[place] = work.displaced[place], NO_VERTEX
-        displaced_density = background_density(tracks[index], work.primaries, work.beam, len(tracks))
-        work.backgrounds[place] = prompt_density[index] + displaced_density
+        origin = origins[index]
+        origin.density = background_density(tracks[index], origin, work.primaries, work.beam, len(tracks))
+        work.all_origins[place] = origin
     return count
 
 
 @routine
-def _fill_prompt_density(
-    tracks: Records, primaries: Records, indices: Ints, allows_loose: bool, densities: Floats
-) -> None:
-    """Fill in the density of prompt tracks at each track that is loosely in a primary vertex; inf if firmly."""
+def _set_bonds(tracks: Records, primaries: Records, indices: Ints, allows_loose: bool, bonds: Ints) -> None:
+    """Note how firmly each track is in a primary vertex."""
     for vertex in primaries:
         for index in indices[vertex.first_link : vertex.first_link + vertex.n_links]:
             chi2 = chi2_at(tracks[index], position_of(vertex))
             is_loose = allows_loose and chi2 > SETTINGS.loose_chi2 and vertex.n_links > SETTINGS.large_vertex
-            densities[index] += (
-                vertex.weight_sum * exp(plane_gain(chi2, tracks[index].determinant, 1.0)) if is_loose else inf
-            )
+            bonds[index] = max(bonds[index], LOOSE if is_loose else FIRM)
 
 
 @routine
@@ -115,19 +124,17 @@ def _release(primaries: Found, secondaries: Found, n_events: int, is_taken: Bool
 
 
 @long_kernel
-def find_secondaries(
-    rows: Records, tracks: Records, offsets: Ints, field: Field, beams: Records, primaries: Found
-) -> Found:
+def find_secondaries(tracks: Records, offsets: Ints, geometry: Geometry, beams: Records, primaries: Found) -> Found:
     """Each event's secondary vertices. A track belongs to one at most, and then leaves `primaries`."""
-    n_rows, capacity = len(rows), MAX_MEMBERS
+    n_rows, capacity = len(tracks), MAX_MEMBERS
     found = allocate_found(len(beams), n_rows // 2, n_rows)
     segments = np.empty((n_rows // DOUBLE_LANES + 1, SEGMENT_ROWS, DOUBLE_LANES), np.float64)
     pairing = Pairing(segments, np.empty(n_rows + DOUBLE_LANES, np.int64), np.empty(SETTINGS.max_approaches, APPROACH))
     members, indices, links = (np.empty(capacity, LINEARISED), np.empty(capacity, np.int64), np.empty(capacity, LINK))
-    densities, ones = np.empty(capacity, np.float64), np.empty(capacity, np.float64)
+    member_origins, ones = np.empty(capacity, ORIGIN), np.empty(capacity, np.float64)
     keys, displaced = np.empty(n_rows, np.float64), np.empty(n_rows, np.int64)
-    backgrounds, prompt_density = np.empty(n_rows, np.float64), np.zeros(n_rows, np.float64)
-    arrays = displaced, backgrounds, pairing, members, indices, densities, ones, links
+    origins, listed_origins, bonds = np.empty(n_rows, ORIGIN), np.empty(n_rows, ORIGIN), np.zeros(n_rows, np.int64)
+    arrays = displaced, listed_origins, pairing, members, indices, member_origins, ones, links
     for place in range(capacity):
         ones[place] = 1.0
 
@@ -135,9 +142,9 @@ def find_secondaries(
         first, stop = offsets[event], offsets[event + 1]
         found.offsets[event + 1] = found.offsets[event]
         parents = primaries.vertices[primaries.offsets[event] : primaries.offsets[event + 1]]
-        _fill_prompt_density(tracks, parents, primaries.indices, stop - first <= SETTINGS.max_uncrowded, prompt_density)
-        work = Workspace(tracks[first:stop], field, beams[event], parents, *arrays)
-        n_displaced = _list_displaced(work, rows[first:stop], prompt_density[first:stop], keys)
+        _set_bonds(tracks, parents, primaries.indices, stop - first <= SETTINGS.max_uncrowded, bonds)
+        work = Workspace(tracks[first:stop], geometry, beams[event], parents, *arrays)
+        n_displaced = _list_displaced(work, bonds[first:stop], origins, keys)
         if n_displaced >= 2:
             candidates, weights, vertices = _select(work, n_displaced)
             _report(candidates, weights, vertices, found, event, first)

@@ -1,6 +1,6 @@
 """The tuned constants of the finders of secondary vertices, V0s and kinks. Lengths are in mm and angles in rad.
 
-The four prior costs are set so that about nine decays in ten are real in simulated proton collisions. The other cuts
+The prior odds are set so that about 19 vertices in 20 are real in proton collisions simulated with Geant4. The cuts
 trade lost decays against false ones, and the limits on work bound the time where most tracks meet by chance.
 """
 
@@ -12,11 +12,18 @@ class SecondarySettings(NamedTuple):
     loose_chi2: float = 4.0  # above which a decay may take a primary vertex's track, as a short-lived K0S needs
     max_uncrowded: int = 250  # tracks in an event, up to which such short decays can stand out from chance
     soft_chi2: float = 20.0  # to a primary vertex, below which a track of unknown momentum is taken to be soft
+    wide_share: float = 0.15  # of a collision's tracks, that are taken to scatter far more than their errors say
+    missed_share: float = 0.03  # of the tracks that cross a layer, that have no hit there
+    late_birth_share: float = 0.5  # of displaced tracks, that are born beyond a layer
 
     # Pairs
     pair_chi2: float = 11.0  # of one degree of freedom, above which two tracks do not meet
     before_perigee: float = 10.0  # how far a vertex may lie before a track's perigee
     after_first_hit: float = 2.0  # and how far after its first hit
+    max_overshoot: float = 40.0  # and how much further, within its errors, where tracks only touch
+    photon_dip: float = 0.02  # by which the cosines of a conversion's two tracks to the field may differ
+    same_momentum: float = 0.15  # difference over sum, below which tracks back to back are one particle's
+    same_cosine: float = 0.95  # of the angle by which those may differ from back to back
     crossing_slack: float = 20.0  # between where two tracks cross in projection and where they meet in space
     max_partners: int = 256  # the next displaced tracks along the beam with which each is paired
     max_approaches: int = 64  # that are kept for one track
@@ -33,16 +40,24 @@ class SecondarySettings(NamedTuple):
 
     # The likelihood of a decay; costs and the bonus are logs of prior odds
     decay_cost: float = 0.7
+    short_flight: float = 20.0  # below which decays grow rarer, as few particles live so briefly
     track_cost: float = 1.0  # for each daughter
     like_charges_cost: float = 1.5  # for a pair of the same charge
     v0_bonus: float = 3.5  # for a neutral pair that points back to its parent
-    decay_density_share: float = 0.15  # of `decay_density`, which is overstated to avoid false primary vertices
+    decay_density_share: float = 0.2  # of `decay_density`, which is overstated to avoid false primary vertices
     min_opening_angle: float = 0.05  # from the line of flight, within which the density of daughters stops rising
     forward_sine: float = 0.2  # of the angle to the beam within which particles are denser and decays narrower
     min_pointing_error: float = 1e-4  # keeps the gain from pointing finite
     min_without_pointing: int = 4  # so many tracks make a vertex whichever way they fly
     min_extent: float = 100.0  # over which vertices are taken to spread where there is no primary vertex
     min_kick: float = 0.1  # GeV across its flight that a vertex gives its tracks; a narrower bunch is likelier a beam
+
+    # Interactions in material
+    eta_range: float = 6.0  # over which particles spread evenly
+    nuclear_bonus: float = 1.2  # per radiation length; above the true rate, as the background is overstated far out
+    nuclear_angle: float = 0.5  # from the line of flight, within which the density of products stops rising
+    conversion_angle: float = 0.01  # between a photon and its electrons, with what they radiate
+    densest_material: float = 0.05  # radiation lengths per mm; a vertex that needs more is not looked up
 
     # Flight and V0s
     n_parents: int = 6  # primary vertices that are tried on each side along the beam

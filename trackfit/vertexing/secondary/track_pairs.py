@@ -18,7 +18,6 @@ from trackfit.core.jit.lanes import (
     lane_numbers,
     lane_of,
     lanes_at,
-    not_,
     recall,
     room_for,
     where,
@@ -39,6 +38,7 @@ from trackfit.vertexing.fitting.linearised_tracks import track_helix
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import NO_VERTEX
 
+FREE, LOOSE, FIRM = range(3)  # how a track is bound to a primary vertex
 APPROACH = np.dtype(
     [
         ("partner", "i8"),
@@ -62,11 +62,11 @@ class Segment(NamedTuple):
     reach: float  # its greatest distance from where the track is linearised
     low: float  # its extent along the beam
     high: float
-    is_prompt: bool  # it is loosely in a primary vertex; two such tracks make no pair
+    bond: int  # to a primary vertex; two tracks whose bonds add up to FIRM pair only as a photon's
 
 
 _HELIX = Helix(ZERO, ZERO, ZERO, ZERO, 0.0, 0.0, 0.0, 0.0, 0.0)
-SEGMENT = Segment(_HELIX, OffsetVariances(ZERO, ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
+SEGMENT = Segment(_HELIX, OffsetVariances(ZERO, ZERO), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, FREE)
 SEGMENT_ROWS = room_for(SEGMENT)
 
 
@@ -79,7 +79,7 @@ class Pairing(NamedTuple):
 
 
 @formula
-def segment_of(track: Record, hit: Vec, field: Field, beam: Record, is_prompt: bool) -> Segment:
+def segment_of(track: Record, hit: Vec, field: Field, beam: Record, bond: int) -> Segment:
     """A track starts before its first hit, and hardly before it passes the beam spot."""
     helix, axis, is_known = track_helix(track, field), load(beam.axis), beam.source != UNKNOWN
     position = shifted(load(track.position), load(track.direction), track.origin_path)
@@ -91,7 +91,7 @@ def segment_of(track: Record, hit: Vec, field: Field, beam: Record, is_prompt: b
     slack += 5.0 * track.sigma_along_beam
     low, high = min(dot(position, axis), dot(hit, axis)) - slack, max(dot(position, axis), dot(hit, axis)) + slack
     reach, low, high = where((latest < inf) & is_known, (reach, low, high), (FARTHEST, -inf, inf))
-    return Segment(helix, offset_variances(track), track.origin_path, earliest, latest, reach, low, high, is_prompt)
+    return Segment(helix, offset_variances(track), track.origin_path, earliest, latest, reach, low, high, bond)
 
 
 @routine
@@ -105,7 +105,8 @@ def list_approaches(pairing: Pairing, index: int, n_tracks: int) -> int:
         is_partner = (first + lanes > index) & (first + lanes < stop)
         is_partner &= (other.low <= own.high) & (other.high >= own.low)
         is_partner &= (lanes_at(pairing.groups, first) != group) | (group == NO_VERTEX)
-        is_partner &= not_(own.is_prompt & other.is_prompt)
+        is_neutral, dip = own.helix.rate * other.helix.rate < 0.0, abs(own.helix.cosine - other.helix.cosine)
+        is_partner &= (own.bond + other.bond < FIRM) | (is_neutral & (dip < SETTINGS.photon_dip))
         is_curved = (own.helix.rate != 0.0) | (other.helix.rate != 0.0)
         for side in (1.0, -1.0):
             path_a, path_b = broadcast((0.0, 0.0), own.low)
@@ -117,7 +118,9 @@ def list_approaches(pairing: Pairing, index: int, n_tracks: int) -> int:
                 continue
             approach = approach_near(own.helix, other.helix, path_a, path_b, own.errors, other.errors)
             meets &= (approach.chi2 < SETTINGS.pair_chi2) & (max(approach.path_a, approach.path_b) > own.earliest)
-            for lane in each(meets & (approach.path_a < own.latest) & (approach.path_b < other.latest)):
+            beyond_hit = max(max(approach.path_a - own.latest, approach.path_b - other.latest), 0.0)
+            meets &= beyond_hit**2 <= min(4.0 * approach.variance / approach.sine_squared, SETTINGS.max_overshoot**2)
+            for lane in each(meets):
                 if count == len(pairing.approaches):
                     return count
                 row, found = pairing.approaches[count], lane_of(approach, lane)
