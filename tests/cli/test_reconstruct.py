@@ -183,3 +183,9 @@ def test_collections_and_huge_event_numbers(folder, output):
     assert result.events.input_event.tolist() == [7, 2**64 - 1]
     assert result.residuals.collection[1, 49:51].tolist() == [0, 1]
     assert result.labels.tolist() == tf.reconstruct(hits, "barrel").labels.tolist()
+
+
+def test_a_time_that_is_kept_reaches_the_labels(folder, simulated):
+    simulated.assign(t=simulated.event * 25.0).to_csv("timed.csv", index=False)
+    assert main(["reconstruct", "timed.csv", "--detector", "barrel", "--keep", "t", "-o", "timed/", "--quiet"]) == 0
+    assert pd.read_csv("timed/labels.csv").t.tolist() == (simulated.event * 25.0).tolist()

@@ -1,6 +1,7 @@
 """The work on one chunk of a run, which a thread or a cluster's worker does: read, compute, encode."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from trackfit.core.table import Table
 from trackfit.io.events.chunks import Chunk
 from trackfit.io.events.hit_columns import without_kept
 from trackfit.io.events.hit_source import HitSource
+from trackfit.io.quantities import TIMES
 from trackfit.io.results.saving_tables import encode, schema_of
 from trackfit.pipeline.batch.checkpoints import Finished, code_digest
 from trackfit.pipeline.batch.cluster import ClusterError
@@ -43,7 +45,8 @@ class Task:
             report["refusal"] = f"{where}: {error}"
         tables["events"].columns.update(chunk.origins())
         labels = tables["labels"].columns
-        for key in [key for key in hits.columns if key not in own]:
+        times = [key for key in TIMES if any(fnmatchcase(key, pattern) for pattern in source.request.keep)]
+        for key in [key for key in hits.columns if key not in own or key in times]:  # a time is both used and kept
             labels[f"input_{key}" if key in labels else key] = hits[key]
         return Finished(report | {"schema": schema_of(tables)}, encode(self.output, tables))
 
