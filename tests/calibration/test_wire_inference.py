@@ -15,7 +15,7 @@ def test_layers_resolution_and_beam_are_inferred(name):
     true = described(name)
     sim = tf.simulate(true, 40, seed=2)
     found = tf.describe(sim.hits, field=true.field.uniform)
-    ours, theirs = found.geometry.layers, true.geometry.layers
+    ours, theirs = found.geometry.layers[found.geometry.layers.is_sensitive], true.geometry.layers
     assert ours.level == pytest.approx(theirs.level, abs=0.5)
     assert ours.sigma_u[-1] == pytest.approx(theirs.sigma_u[-1], rel=0.2)
     assert (found.beam is None) == (true.beam is None)

@@ -19,6 +19,8 @@ LAYER_GAP = 0.2  # pitches; wires whose levels differ by less lie in one layer
 MAX_TILT = 0.03  # the sine of a wire's angle to its layer
 MIN_SHARE = 0.1  # of the layers, which the typical hit's event must fire
 RESOLUTIONS_PER_PITCH = 80.0  # a first guess
+# Typical of drift chambers. The inner one also stands for the beam pipe.
+INNER_WALL, OUTER_WALL = ({"material": "carbon", "thickness": thickness} for thickness in (1.0, 4.0))
 ROUNDS, MIN_PULLS = 3, 100
 BEAM_MISS, MIN_PROMPT_SHARE = 10.0, 0.4  # a beam stays if this share of the tracks pass within so many mm of the axis
 QUARTILE = 0.6745  # the median size of a unit Gaussian
@@ -63,6 +65,10 @@ def infer_wires(table: Table, sigma: float | None) -> dict[str, list[dict[str, A
     for shape, alike in groupby(shapes, lambda pair: pair[1]):
         sensors = {"wires": {"pitch": pitch}, "resolution": sigma or pitch / RESOLUTIONS_PER_PITCH}
         groups.append({level_key: [level for level, _ in alike]} | shape | sensors | gas)
+    if stack.key == "cylinders":
+        inner, outer = shapes[0], shapes[-1]
+        groups += [{"radius": max(inner[0] - pitch, 0.9 * inner[0])} | inner[1] | INNER_WALL]
+        groups += [{"radius": outer[0] + pitch} | outer[1] | OUTER_WALL]
     layers = (infer_layers(points[~is_line], sigma) if np.any(~is_line) else None) or {}
     return layers | {stack.key: [*layers.get(stack.key, []), *groups]}
 
@@ -85,9 +91,10 @@ def tried_on_tracks(table: Table, keys: dict[str, Any]) -> dict[str, Any]:
 def wire_summary(keys: dict[str, Any], n_hits: int) -> str:
     kind, groups = next((kind, own) for kind in GROUP_KEYS if (own := [g for g in keys.get(kind, ()) if "wires" in g]))
     count = sum(len(group["radius" if kind == "cylinders" else "position"]) for group in groups)
+    matter = "a gas like air" + (" between walls of carbon" if kind == "cylinders" else "")
     beam = "a beam along z" if "beam" in keys else "no beam"
     cells = f"{groups[0]['wires']['pitch']:g} mm apart, with a resolution of {groups[0]['resolution']:g} mm"
-    return f"Inferred from {n_hits} hits: {count} {kind} of wires, {cells}; a gas like air, no walls; {beam}; pions"
+    return f"Inferred from {n_hits} hits: {count} {kind} of wires, {cells}; {matter}; {beam}; pions"
 
 
 def _best_stack(centers: Floats, directions: Floats, owners: Ints, pitch: float) -> Stack:

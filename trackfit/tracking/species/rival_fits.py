@@ -30,7 +30,8 @@ class Rivals(NamedTuple):
 
 def fit_rivals(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, material: Floats) -> Rivals:
     """Fit each hypothesis. `material` is in radiation lengths, and 0 for a track whose momentum is not measured."""
-    trials, hypotheses, log_priors = with_photons(trials, np.where(radiates(trials["mass"]), material, 0.0))
+    is_short = np.bincount(grouped.links["track"] + 1)[tracks + 1] <= SPECIES.max_photon_hits
+    trials, hypotheses, log_priors = with_photons(trials, np.where(radiates(trials["mass"]) & is_short, material, 0.0))
     fits = rerun(geometry, grouped, tracks[hypotheses], trials)
     rows, n_outliers = fits.rows, np.add.reduceat(fits.links["weight"] < 0.5, fits.offsets[:-1], dtype=float)
     with np.errstate(invalid="ignore"):

@@ -20,7 +20,6 @@ from trackfit.propagation.state import Vector5, inner, mixed, v_axis
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.wires.next_stop import next_stop
 from trackfit.tracking.layers.wires.search_tree import (
-    MAX_TOUCHES,
     Workspace,
     add_node,
     has_room,
@@ -77,7 +76,11 @@ def search(work: Workspace, sense: float, is_first: bool) -> Leg:
             if total > best.total:
                 best, lowest_priority = Leg(last, total, track), work.tree.priorities[last] - WIRES.max_drop
         following = next_stop(work, track, stop, turn, sense, doubt)
-        if following != NONE:
+        if following == NONE:
+            # A sure track has left the detector with no hole, so its rivals could differ only in its last few hits.
+            if best.total > WIRES.sure_gain and last == best.last and total > best.total - WIRES.masked_cost:
+                break
+        else:
             there = work.tree.stops[following]
             has_returned = (
                 there.layer == stop.near and there.path - stop.path > LONG_GAP * work.event.pitches[stop.near] > 0
@@ -113,7 +116,7 @@ def offer_choices(work: Workspace, number: int, last: int, total: float, is_firs
 def _with_companions(work: Workspace, track: PropagatedTrack, last: int) -> tuple[PropagatedTrack, int]:
     """Take the further hits at a node's stop, as where a track crosses two cells. Returns the new last node too."""
     number = work.tree.nodes[last].stop
-    for _ in range(MAX_TOUCHES if work.tree.stops[number].n_hits > 1 else 0):
+    for _ in range(work.tree.stops[number].n_hits - 1):
         best, (count, _) = 0, find_touches(work, track, work.tree.stops[number].near, last)
         for place in range(1, count):
             best = place if work.tree.touches[place].gain > work.tree.touches[best].gain else best

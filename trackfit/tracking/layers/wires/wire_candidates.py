@@ -8,6 +8,7 @@ from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine, subkernel
 from trackfit.core.maths.vectors import cross, load, shifted, store, unit
 from trackfit.engine.objective import Candidates
+from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.tracking.layers.wires.best_first import Leg
 from trackfit.tracking.layers.wires.curling import starts_at_last
 from trackfit.tracking.layers.wires.next_stop import meets_beam
@@ -45,6 +46,7 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
     """Write a leg in the table as candidate k, and return the number of its hits. Its net gain tells if it counts."""
     event, table, setup, first = work.event, found.table, work.geometry.setup, found.table.offsets[k]
     number, stop, gains, offered, is_new = leg.last, first, 0.0, 0.0, False
+    earliest = work.tree.nodes[number].stop  # at which the track was well known
     while number != NONE and stop < len(table.hits):
         node = work.tree.nodes[number]
         table.hits[stop], table.gains[stop] = node.hit, max(node.gain, 0.0) + WIRES.lost_hit_cost
@@ -54,16 +56,24 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
             offered + table.gains[stop],
             is_new or event.tries[node.hit] < CLAIMED,
         )
+        if not is_blind(work.tree.stops[node.stop], leg.track):
+            earliest = node.stop
         number, stop = node.before, stop + 1
     table.offsets[k + 1], found.net_gains[k] = stop, 0.0
     if number == NONE and is_new and _spans_enough(work, table.hits[first:stop]):
-        start, path = track_at(work.tree.stops[0]), found.passages[first].path - found.passages[stop - 1].path
+        start, path = track_at(work.tree.stops[earliest]), found.passages[first].path - found.passages[stop - 1].path
         is_prompt = setup.has_beam and (meets_beam(setup, leg.track) or meets_beam(setup, start))
         cost = min(WIRES.cost_per_layer * work.n_levels, WIRES.max_cost) * (WIRES.prompt_share if is_prompt else 1.0)
         found.net_gains[k] = leg.total - cost - max(gains, 0.0) * _share_of_parameters(work, table.hits[first:stop])
         found.is_backward[k] = starts_at_last(setup, start, leg.track, path, is_prompt)
     table.costs[k] = offered - found.net_gains[k]
     return stop - first
+
+
+@formula
+def is_blind(stop: Record, later: PropagatedTrack) -> bool:
+    """Whether a track learnt its place along the wires only after this stop."""
+    return stop.covariance[1, 1] > WIRES.blind_height**2 + 100.0 * later.covariance.v.v
 
 
 @formula

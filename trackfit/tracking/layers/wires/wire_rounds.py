@@ -7,7 +7,7 @@ from trackfit.propagation.material_effects import FORWARD
 from trackfit.tracking.layers.wires.best_first import search
 from trackfit.tracking.layers.wires.curling import mark_ring
 from trackfit.tracking.layers.wires.search_tree import Workspace
-from trackfit.tracking.layers.wires.wire_candidates import Found, enter_leg
+from trackfit.tracking.layers.wires.wire_candidates import Found, enter_leg, is_blind
 from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
 from trackfit.tracking.layers.wires.wire_seeds import plant_seed, turn_round
 from trackfit.tracking.layers.wires.wire_tuning import WIRES
@@ -63,7 +63,7 @@ def _follow(work: Workspace, found: Found, count: int) -> int:
             mark_ring(event, work.geometry.setup.extent, leg.track, found.net_gains, count)
         count += found.net_gains[count] > 0.0
         # A leg that learnt its height only on the way, as from pixels after axial wires, has placed its hits badly.
-        began_blind = work.tree.stops[0].covariance[1, 1] > WIRES.blind_height**2 + 100.0 * leg.track.covariance.v.v
+        began_blind = is_blind(work.tree.stops[0], leg.track)
         if number > 0 and n_hits < n_before + WIRES.further_leg_hits and not began_blind:
             break
         turn_round(work, leg)

@@ -22,6 +22,7 @@ class WireTuning(NamedTuple):
     bias: float = 1.2  # what a branch must gain at each stop to stay ahead; more makes the search broader
     max_lag: float = 6.0  # behind the best branch at the same depth
     max_drop: float = 15.0  # the search ends when all waiting branches are this far behind the best
+    sure_gain: float = 60.0  # or when a branch with this much leaves the detector
     min_total: float = -5.0  # a branch is given up below this
     spare_stops: float = 40.0  # the search may make so many stops, and one more for each unit that it has gained
     same_chi2: float = 12.0  # two branches whose states differ by less have the same future
