@@ -54,6 +54,9 @@ _HOMES = {
     "Calibration": "api.calibration",
     "describe": "api.describing",
     "fit_tracks": "api.reconstructing",
+    "extrapolate": "api.crossings.extrapolating",
+    "measure_layers": "api.crossings.layer_report",
+    "LayerReport": "api.crossings.layer_report",
     "simulate": "api.simulating",
 }
 __all__ = sorted(_HOMES)

@@ -1,6 +1,8 @@
 """What `reconstruct` returns, and `read_result` reads back."""
 
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any
 
@@ -9,13 +11,17 @@ import numpy as np
 
 from trackfit.api.event_tables import EventTables
 from trackfit.api.reading import iterate
+from trackfit.core.arrays import offsets_of
 from trackfit.core.errors import TrackfitError
-from trackfit.core.table import Table
+from trackfit.core.table import Table, Tables
+from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Detector, build_detector
 from trackfit.display import summaries
-from trackfit.io.events.memory import hits_to_awkward
+from trackfit.io.events.hit_columns import without_kept
+from trackfit.io.events.memory import as_hit_table, hits_to_awkward
 from trackfit.io.events.paths import Files, matching_paths
 from trackfit.io.results.joining_jobs import read_tables
+from trackfit.pipeline.settings import with_sigma
 
 
 class Reconstruction(EventTables):
@@ -52,6 +58,37 @@ class Reconstruction(EventTables):
         from trackfit.core.momentum_vectors import tracks_to_awkward  # the command never needs vector
 
         return tracks_to_awkward(self.tables["tracks"])
+
+    @cached_property
+    def crossings(self) -> ak.Array:
+        """Each track's crossing of each sensitive layer, hit or not. Once it has been looked at, it is also written."""
+        return self.crossing_table().to_awkward()
+
+    def crossing_table(self) -> Table:
+        from trackfit.pipeline.crossing_table import crossing_table
+
+        if "crossings" not in self.tables:
+            self.tables["crossings"] = self.map_with_hits(partial(crossing_table, detector=self.detector))
+        return self.tables["crossings"]
+
+    def with_hits(self, hits: Any) -> "Reconstruction":
+        """A stored result together with the hits from which it was made, for `crossings` and `extrapolate`."""
+        table, labels = as_hit_table(hits, ()), self.tables["labels"]
+        if not (np.array_equal(table.offsets, labels.offsets) and np.array_equal(table["hit_id"], labels["hit_id"])):
+            raise TrackfitError("This result was made from other hits. Give its own, with all events in their order.")
+        return Reconstruction(dict(self.tables), self.meta, replace(table, events=labels.events))
+
+    def map_with_hits(self, work: Callable[[Table, Tables], Table], workers: int | None = None) -> Table:
+        """Join what is made from the hits, as they were fitted, and the tables of each run of events."""
+        if self.hit_table is None:
+            raise TrackfitError("This needs the hits, which a stored result does not hold. Use result.with_hits(hits).")
+        pieces = split_events(with_sigma(without_kept(self.hit_table), self.meta["settings"].get("sigma")))
+        starts = offsets_of([len(piece) for piece in pieces])
+
+        def of_piece(k: int) -> Table:
+            return work(pieces[k], {name: self.tables[name].part(*starts[k : k + 2]) for name in ("labels", "tracks")})
+
+        return Table.concatenate(run_threaded(of_piece, range(len(pieces)), workers))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"hit_table": self.hit_table}

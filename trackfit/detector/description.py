@@ -87,6 +87,8 @@ class Detector(Section):
         for key, material in (materials | {"medium": self.medium}).items():
             if material is not None and material not in self.all_materials:
                 raise ValueError(f'{key}: "{material}" is not known. {suggest(material, self.all_materials)}')
+        if self.gas and any(group.under_test for group in self.layer_groups):
+            raise ValueError("under_test cannot be combined with [gas]; use extrapolate to match that layer's hits")
         if self.gas and self.medium:
             raise ValueError("medium cannot be combined with [gas], whose own material is gas.material")
         if self.gas and self.gas.target and not self.beam:
@@ -143,6 +145,21 @@ class Detector(Section):
         """The compiled form of the alignment, if there is any."""
         alignments = {self.numbered_layers[alignment.layer]: alignment for alignment in self.alignment}
         return motions_of(self.geometry.layers, alignments) if alignments else None
+
+    @cached_property
+    def reference(self) -> "Detector":
+        """As the search and the fit see it, once the hits are aligned: layers under test are only material."""
+        if not any(group.under_test for group in self.layer_groups):
+            return self
+        blind = ("resolution", "under_test", "strips", "wires", "time_resolution")
+        groups = {
+            key: [
+                {name: value for name, value in group.items() if not (group["under_test"] and name in blind)}
+                for group in self.as_dict[key]
+            ]
+            for key in GROUP_KEYS
+        }
+        return self.changed(groups, alignment=[])
 
     @cached_property
     def volume(self) -> Volume:

@@ -61,6 +61,8 @@ LAYER = np.dtype(
         ("reach", "f8"),  # how far from the surface a hit may lie and still belong to it
         ("stack_bore", "f8"),  # no layer of this one's stack comes closer to this one's axis
         ("is_sensitive", "?"),
+        ("under_test", "?"),
+        ("match_distance", "f8"),  # 0 if not given
         ("efficiency", "f8"),
         ("mip_charge", "f8"),  # 0 if not known
         ("sigma_time", "f8"),  # 0 if the layer measures no time
@@ -83,6 +85,8 @@ class LayerGroup(Section):
     tilt: Fraction = 0.0
     efficiency: Fraction = 0.99
     mip_charge: Positive | None = None  # the most probable charge of a minimum-ionising particle that comes head on
+    under_test: bool = False
+    match_distance: Positive | None = None
     material: Lowercase = "silicon"
     thickness: NotNegative = 0.0
     support: NotNegative = 0.0
@@ -111,6 +115,8 @@ class LayerGroup(Section):
     def _check(self) -> Self:
         if self.layer_ids and len(self.layer_ids) != len(self.levels):
             raise ValueError(f"layer_ids has {len(self.layer_ids)} entries for {len(self.levels)} layers")
+        if self.under_test and self.resolution is None:
+            raise ValueError("a layer under test needs a resolution, however rough")
         if self.overlap and not self.depth:
             raise ValueError("overlap needs a depth, since overlapping sensors cannot lie in one surface")
         if self.strips and self.wires:
@@ -141,7 +147,8 @@ class LayerGroup(Section):
         if self.readout:  # the one resolution holds across the strips, whatever their angle
             rows.sigma_v = rows.sigma_u
         rows.efficiency, rows.overlap, rows.depth = self.efficiency, self.overlap, self.depth
-        rows.mip_charge = self.mip_charge or 0.0
+        rows.mip_charge, rows.under_test = self.mip_charge or 0.0, self.under_test
+        rows.match_distance = self.match_distance or 0.0
         rows.thickness = self.thickness + self.support
         rows.support_height = self.support_height if self.support else np.nan
         rows.hole_cost = -np.log(max(1.0 - self.efficiency, MIN_INEFFICIENCY))

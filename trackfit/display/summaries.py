@@ -53,18 +53,34 @@ def problem_notes(events: Table) -> list[str]:
 
 def _first_tracks(tracks: Table) -> Rows:
     events = tracks.events[np.searchsorted(tracks.offsets, np.arange(min(tracks.offsets[-1], SHOWN_ROWS)), "right") - 1]
-    rows = [["event", "track", "charge", "pT [GeV]", "phi", "theta", "d0 [mm]", "z0 [mm]", "hits", "chi2/ndf"]]
+    first = {name: column[:SHOWN_ROWS] for name, column in tracks.columns.items()}
+    axis = _common_axis(first)
+    names = ["charge", "pT [GeV]", "phi", "theta", "d0 [mm]", "z0 [mm]"]
+    if axis is not None:
+        across = [k for k in range(3) if k != axis]
+        names = ["x [mm]", "y [mm]", "z [mm]", *(f"d{'xyz'[k]}/d{'xyz'[axis]}" for k in across)]
+    rows = [["event", "track", *names, "hits", "chi2/ndf"]]
     for row, event in enumerate(events):
-        track = {name: column[row] for name, column in tracks.columns.items()}
-        momentum = (
-            [f"{track['charge']:+d}", f"{np.hypot(track['px'], track['py']):.3f}"] if track["charge"] else ["", ""]
-        )
-        numbers = [f"{track[name]:.3f}" for name in ("phi", "theta", "d0", "z0")]
+        track = {name: column[row] for name, column in first.items()}
+        if axis is None:
+            momentum = [f"{track['charge']:+d}", f"{np.hypot(track['px'], track['py']):.3f}"]
+            numbers = [
+                *(momentum if track["charge"] else ["", ""]),
+                *(f"{track[name]:.3f}" for name in ("phi", "theta", "d0", "z0")),
+            ]
+        else:
+            slopes = track["direction"][across] / track["direction"][axis]
+            numbers = [*(f"{value:.3f}" for value in track["position"]), *(f"{slope:.5f}" for slope in slopes)]
         quality = [str(track["n_hits"]), f"{track['chi2']:.1f}/{track['ndf']:.0f}"]
-        rows.append([str(event), str(track["track_id"]), *momentum, *numbers, *quality])
+        rows.append([str(event), str(track["track_id"]), *numbers, *quality])
     if tracks.offsets[-1] > SHOWN_ROWS:
         rows.append(["..."] + [""] * (len(rows[0]) - 1))
     return rows
+
+
+def _common_axis(tracks: dict[str, np.ndarray]) -> int | None:
+    """The axis along which straight tracks run most nearly, against which their slopes are given; None if any bends."""
+    return None if tracks["charge"].any() else int(np.argmax(np.abs(np.nan_to_num(tracks["direction"])).min(axis=0)))
 
 
 def simulation(sim: Any) -> Sheet:

@@ -57,6 +57,10 @@ class Reconstructor(Computation):
                 table.columns["track_id"] = groups.ids_of(table["track_id"], table)
         if self.finds_vertices:
             tables |= vertex_tables(tracked.rows, tables["tracks"], self.detector)
+        if self.detector.reference is not self.detector:
+            from trackfit.pipeline.crossing_table import crossing_table
+
+            tables["crossings"] = crossing_table(hits, tables, self.detector, labels_hits=True)
         return tables
 
     def rehearsals(self, hits: Table) -> list[Rehearsal]:

@@ -165,6 +165,12 @@ def with_qop_times(row: Vector5, factor: float) -> Vector5:
 
 
 @formula
+def with_qop_row_times(m: Matrix5, factor: float) -> Matrix5:
+    """A Jacobian, followed by matter that makes every deviation of q/p grow by a factor."""
+    return Matrix5(m.u, m.v, m.slope_u, m.slope_v, mixed(factor, m.qop, 0.0, m.qop))
+
+
+@formula
 def qop_scaled(c: Matrix5, factor: float) -> Matrix5:
     """The covariance after every deviation of q/p has grown by a factor."""
     u, v = with_qop_times(c.u, factor), with_qop_times(c.v, factor)

@@ -17,6 +17,7 @@ from trackfit.detector.layers import CYLINDER, NO_ID
 from trackfit.propagation.navigation import NO_LAYER
 
 SMALLEST_SIGMA_T = 1e-3  # ns; exact times from a simulation get this error
+ON_PASSIVE = 0.2  # mm beyond its material, within which a hit lies on a layer
 
 HIT = np.dtype(
     [
@@ -103,12 +104,13 @@ def _id(ids: Ints, place: int) -> int:
 
 @formula
 def _find_layer(geometry: Geometry, position: Vec, volume_id: int, layer_id: int) -> tuple[int, Local]:
-    """The nearby layer that the hit's ids name, or else the nearest one within reach.
+    """The nearby layer that the hit's ids name, or else the nearest one within reach, unless it lies on a passive one.
 
     Each layer is tried on all lanes, since neighbouring hits mostly share their layers.
     """
     layers, longest = geometry.layers, geometry.setup.longest_reach
     found, nearest, best = broadcast((NO_LAYER, inf, Local(0.0, 0.0, 0.0, 0.0)), position.x)
+    on_passive, outside = broadcast((False, inf), position.x)  # the latter is the distance from the sensors
     for stack in range(len(geometry.stack_starts) - 1):
         first, stop = geometry.stack_starts[stack], geometry.stack_starts[stack + 1]
         level = _level(layers[first], position)
@@ -119,13 +121,19 @@ def _find_layer(geometry: Geometry, position: Vec, volume_id: int, layer_id: int
                 break
             is_named = (layer_id != NO_ID) & (layer_id == layer.layer_id) & (volume_id == layer.volume_id)
             is_near = abs(level - layer.level) <= where(is_named, longest, layer.reach)
-            if layer.is_sensitive and any_of(is_near):
+            if not layer.is_sensitive:  # it takes only the hits that lie in its material
+                is_near = abs(level - layer.level) <= layer.depth + 0.5 * layer.thickness + ON_PASSIVE
+            if any_of(is_near):
                 local = to_local(layer, position)
                 beyond_edge = max(-margin(layer, local), 0.0)
                 distance = where(is_named, -1.0, abs(local.height) + beyond_edge)
                 is_better = is_near & (beyond_edge <= longest) & (distance < nearest)
-                found, nearest, best = where(is_better, (index, distance, local), (found, nearest, best))
-    return found, best
+                if layer.is_sensitive:
+                    own = index, distance, local, distance - layer.depth - 0.5 * layer.thickness
+                    found, nearest, best, outside = where(is_better, own, (found, nearest, best, outside))
+                else:
+                    on_passive |= is_near & (beyond_edge == 0.0)
+    return where(on_passive & (outside > ON_PASSIVE), NO_LAYER, found), best
 
 
 @formula

@@ -1,11 +1,11 @@
 """The row that every track has, whichever finder or outside program it came from."""
 
-from math import copysign, nan, sqrt
+from math import copysign, cos, nan, sin, sqrt
 
 import numpy as np
 
-from trackfit.core.arrays import Record, Records
-from trackfit.core.jit.kernel import formula, routine
+from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.jit.lanes import where
 from trackfit.core.maths.vectors import Vec, load, scaled, store
 from trackfit.propagation.perigee import move_to_perigee, perigee_jacobian, perigee_parameters
@@ -15,6 +15,7 @@ SOUND, TOO_FEW_HITS, NOT_CONVERGED, POOR_FIT, BAD_COVARIANCE, DIVERGED = range(6
 REASONS = np.array(["", "too few hits", "not converged", "poor fit", "bad covariance", "diverged"])
 POOR_CHI2_PER_NDF = 25.0  # a slow proton, fitted as a pion, stays below this
 SMALLEST_QOP = 1e-6  # a straight track in a field is given 1 PeV, so that its momentum keeps its direction
+ALONG_Z = 0.2  # the sine of theta below which the perigee is no place of interest
 
 TRACK = np.dtype(
     [
@@ -76,3 +77,16 @@ def track_columns(rows: Records) -> dict[str, np.ndarray]:
     columns = {name: rows[name] for name in TRACK.names or ()}
     status = columns.pop("status")
     return columns | {"is_valid": status == SOUND, "reason": REASONS[status]}
+
+
+@kernel
+def with_inner_perigees(rows: Records) -> Ints:
+    """The sound tracks that pass their perigee between their first and last hits, and do not run along the z axis."""
+    found, count = np.empty(len(rows), np.int64), 0
+    for k, row in enumerate(rows):
+        x, y = row.direction[0], row.direction[1]
+        if row.status == SOUND and row.first_hit[0] * x + row.first_hit[1] * y < 0.0 and x * x + y * y > ALONG_Z**2:
+            x, y = cos(row.phi), sin(row.phi)
+            found[count] = k
+            count += row.first_hit[0] * x + row.first_hit[1] * y < 0.0 < row.last_hit[0] * x + row.last_hit[1] * y
+    return found[:count]

@@ -11,7 +11,7 @@ from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import scattering_variance
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import path_to_point
-from trackfit.propagation.material_effects import FORWARD, slant
+from trackfit.propagation.material_effects import FORWARD, medium_effect, slant
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import (
     NO_COVARIANCE,
@@ -87,6 +87,9 @@ def _follow(
             thickness = max(geometry.layers[track.layer].radiation_lengths, THINNEST)
             crossed = thickness * share * slant(geometry.layers[track.layer], state) + 1e-12
             scattering = scattering_variance(qop_squared, geometry.setup.mass, crossed) / thickness
+            if geometry.setup.medium_per_mm:  # it scatters with the next layer, and so is not taken for more of that
+                medium = medium_effect(geometry.setup, state, geometry.setup.mass, qop_squared, FORWARD, abs(step.path))
+                scattering += medium.var_scattering / thickness
             _note(nodes[count], number, NO_HIT if step.meets_layer else hit, track, path, jacobian, scattering)
             track, _ = cross_layer(geometry, track, geometry.setup.mass, qop_squared, FORWARD, share)
             count, n_passed, entry = count + 1, n_passed + step.meets_layer, entry + (not step.meets_layer)

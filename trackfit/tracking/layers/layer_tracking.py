@@ -30,7 +30,7 @@ from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.species.identification import identify
 from trackfit.tracking.timing.time_fit import TRACK_TIME, fit_times
-from trackfit.tracking.track_records import TRACK
+from trackfit.tracking.track_records import TRACK, with_inner_perigees
 
 ERRORS = ["covariance", "state_covariance", *(f"sigma_{name}" for name in PERIGEE)]
 FUZZY_SCHEDULE = np.array([1.5, 1.0])
@@ -66,7 +66,32 @@ def track_in_layers(
         labels, background = clusters.of_first_hits(labels), clusters.of_first_hits(background)
         return clusters.for_hits(track_in_layers(clusters.table, detector, fuzzy, labels, background))
     align(hits, lines, detector.geometry.layers, detector.motions)
+    if detector.reference is not detector:
+        return _without_tested(table, hits, lines, detector, fuzzy, labels)
     return track_located(table, hits, lines, detector, fuzzy, labels, background, identifies=True)
+
+
+def _without_tested(
+    table: Table, hits: Records, lines: Records | None, detector: Detector, fuzzy: bool, labels: Ints | None
+) -> Tracked:
+    """Track as if the layers under test had no hits."""
+    is_kept = ~np.append(detector.geometry.layers["under_test"], False)[hits["layer"]]
+    if labels is not None:  # a given group keeps its row, even if it has no other hits
+        groups = np.unique(table.owners * (labels.max(initial=0) + 2) + labels + 1, return_inverse=True)[1]
+        is_kept |= (labels != NOISE) & (np.bincount(groups, is_kept)[groups] == 0)
+    rows = np.flatnonzero(is_kept)
+    rest = Table(table.events, np.searchsorted(rows, table.offsets), {key: table[key][rows] for key in table.columns})
+    lines = lines[rows] if lines is not None and lines["half_length"][rows].any() else None
+    labels = None if labels is None else labels[rows]
+    tracked = track_located(rest, hits[rows], lines, detector.reference, fuzzy, labels, identifies=True)
+    tracked.links["hit"] = rows[tracked.links["hit"]]
+    columns = {
+        name: np.full(len(hits), np.nan if own.dtype.kind == "f" else 0, own.dtype)
+        for name, own in (tracked.hit_columns or {}).items()
+    }
+    for name, column in columns.items():
+        column[rows] = (tracked.hit_columns or {})[name]
+    return tracked._replace(hit_columns=columns)
 
 
 def track_located(
@@ -170,6 +195,10 @@ def fit_labels(
         rows[ERRORS][refitted] = covering
         # Tracks were last fitted in different rounds, so the weights of a hit that they share may exceed 1.
         links["weight"] /= np.maximum(np.bincount(links["hit"], links["weight"]), 1.0)[links["hit"]]
+    if identifies and len(inner := with_inner_perigees(rows)):
+        from trackfit.tracking.extrapolation.surface_crossings import smooth_perigees
+
+        smooth_perigees(detector.geometry, Grouped(hits, lines, links[links["weight"] > 0.5]), rows, trials, inner)
     if lines is None:
         return Tracked(rows, offsets, links, columns, {"n_outside": outside})
     own = links[(links["weight"] > 0.5) & (links["track"] != NOISE)]

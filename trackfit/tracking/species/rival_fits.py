@@ -61,6 +61,17 @@ def choose_fits(rivals: Rivals, log_weights: Floats, is_named: np.ndarray) -> tu
     return chosen, _covering(rows[chosen], rows[counts], weights[counts], places[counts])
 
 
+def fit_as(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records) -> tuple[Records, Records]:
+    """Fit each track as one species. Returns its row, and its trial, which for an electron has the chosen photon."""
+    rows = rerun(geometry, grouped, tracks, trials).rows
+    own = np.flatnonzero(radiates(trials["mass"]) & (rows["charge"] != 0))
+    if len(own):
+        rivals = fit_rivals(geometry, grouped, tracks[own], trials[own], trials["radiation_lengths"][own])
+        chosen, rows[own] = choose_fits(rivals, rivals.log_likelihoods, np.ones(len(rivals.tracks), bool))
+        trials[own] = rivals.trials[chosen]
+    return rows, trials
+
+
 def links_of(fits: Rerun, chosen: Ints) -> Ints:
     return spans(fits.offsets[chosen], np.diff(fits.offsets)[chosen])
 
@@ -71,7 +82,7 @@ def _covering(rows: Records, others: Records, weights: Floats, groups: Ints) -> 
     own = rows[places]
     apart = np.column_stack([np.nan_to_num(others[name] - own[name]) for name in PERIGEE])
     apart[:, 2] = (apart[:, 2] + np.pi) % (2 * np.pi) - np.pi
-    axes, their_axes = _axes_across(own["direction"]), _axes_across(others["direction"])
+    axes, their_axes = axes_across(own["direction"]), axes_across(others["direction"])
     offsets, slopes = (np.einsum("nij,nj->ni", axes, others[name] - own[name]) for name in ("position", "direction"))
     turn = np.tile(np.eye(5), (len(own), 1, 1))  # near the z axis, the frames of like tracks differ
     turn[:, :2, :2] = turn[:, 2:4, 2:4] = axes @ their_axes.mT
@@ -89,7 +100,7 @@ def _covering(rows: Records, others: Records, weights: Floats, groups: Ints) -> 
     return rows
 
 
-def _axes_across(directions: Floats) -> Floats:
+def axes_across(directions: Floats) -> Floats:
     """The standard frames: n x 2 x 3."""
     azimuths = np.arctan2(directions[:, 1], directions[:, 0])
     u = np.column_stack([-np.sin(azimuths), np.cos(azimuths), np.zeros(len(azimuths))])

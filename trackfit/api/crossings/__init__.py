@@ -1,0 +1,1 @@
+"""Tracks on surfaces and on layers."""

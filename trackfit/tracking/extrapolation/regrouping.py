@@ -1,0 +1,62 @@
+"""From a result's labels and its hits back to what the fit needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector
+from trackfit.detector.particles import radiates
+from trackfit.tracking.aligning import align
+from trackfit.tracking.fitting.refit import LINK
+from trackfit.tracking.fitting.rerun import Grouped
+from trackfit.tracking.fitting.trials import plain_trials
+from trackfit.tracking.line_columns import locate_lines
+from trackfit.tracking.sensor_clusters.merging import Clusters, find_clusters
+from trackfit.tracking.species.rival_fits import fit_as
+
+
+class Regrouped(NamedTuple):
+    table: Table  # of the hits, or of their clusters
+    clusters: Clusters | None
+    grouped: Grouped  # with one link for each hit; those on layers under test have no track
+    tracks: Ints  # the rows of the valid tracks that have hits
+    trials: Records  # of those
+
+
+def regroup(table: Table, track_ids: Ints, tracks: Table, detector: Detector) -> Regrouped:
+    """`track_ids` are the labels of the table's hits."""
+    owners = rows_of_labels(table, track_ids, tracks)
+    hits, lines = locate_lines(table, detector)
+    if clusters := find_clusters(table, hits, lines, detector, owners):
+        table, owners = clusters.table, owners[clusters.members[clusters.offsets[:-1]]]
+        hits, lines = locate_lines(table, detector)
+    align(hits, lines, detector.geometry.layers, detector.motions)
+    links = np.zeros(len(hits), LINK)
+    links["hit"], links["track"] = np.arange(len(hits)), np.where(is_under_test(hits, detector), NOISE, owners)
+    grouped, has_hits = Grouped(hits, lines, links), np.bincount(links["track"] + 1, minlength=tracks.offsets[-1] + 1)
+    own = np.flatnonzero(tracks["is_valid"] & (has_hits[1:] > 0))
+    trials = plain_trials(len(own), masses_of(tracks.columns, tracks.offsets[-1], detector)[own])
+    if len(electrons := np.flatnonzero(radiates(trials["mass"]))):
+        trials[electrons] = fit_as(detector.reference.geometry, grouped, own[electrons], trials[electrons])[1]
+    return Regrouped(table, clusters, grouped, own, trials)
+
+
+def rows_of_labels(table: Table, track_ids: Ints, tracks: Table) -> Ints:
+    """For each hit the row of its track, or NOISE. An event's tracks have rising ids."""
+    ids = np.unique(tracks["track_id"])
+    keys = tracks.owners * len(ids) + np.searchsorted(ids, tracks["track_id"])
+    rows = np.searchsorted(keys, table.owners * len(ids) + np.searchsorted(ids, track_ids))
+    return np.where(track_ids < 0, NOISE, rows)
+
+
+def is_under_test(hits: Records, detector: Detector) -> Bools:
+    return np.append(detector.geometry.layers["under_test"], False)[hits["layer"]]
+
+
+def masses_of(columns: dict[str, np.ndarray], count: int, detector: Detector) -> Floats:
+    """The tracks' own, or else that of the detector's most common species."""
+    masses = columns.get("mass", np.full(count, np.nan))
+    return np.where(masses > 0.0, masses, detector.particles.usual_mass)

@@ -1,0 +1,91 @@
+"""The crossings of many tracks with surfaces, and their errors in space."""
+
+import numpy as np
+
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.vectors import load
+from trackfit.detector.field import Field, field_at
+from trackfit.detector.geometry import Geometry
+from trackfit.propagation.state import QOP, SLOPE_U, SLOPE_V, U, V, load_matrix5, state_at
+from trackfit.tracking.extrapolation.surface_search import make_surfaces
+from trackfit.tracking.extrapolation.walking import CROSSING, walk_tracks
+from trackfit.tracking.fitting.rerun import Grouped, rerun
+from trackfit.tracking.fitting.trials import EARLIER_HITS, LEG, NO_LEGS, Legs
+from trackfit.tracking.species.rival_fits import axes_across
+from trackfit.tracking.track_records import SMALLEST_QOP, describe_track
+
+TRACKS_AT_ONCE = 1000  # whose legs are held in memory
+
+
+def cross_surfaces(
+    geometry: Geometry, rows: Records, trials: Records, surfaces: Records, max_turns: float, legs: Legs = NO_LEGS
+) -> Records:
+    """The CROSSING rows of TRACK rows; see `walk_tracks`."""
+    size = len(rows) * min(surfaces.shape[1], 16)
+    while True:
+        crossings = np.empty(size, CROSSING)
+        size = walk_tracks(geometry, rows, trials, legs, surfaces, max_turns, crossings)
+        if size <= len(crossings):
+            return crossings[:size]
+        size *= 2
+
+
+def cross_from_hits(
+    geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, surfaces: Records, max_turns: float
+) -> tuple[Records, Records]:
+    """Fit some tracks again with their legs. Returns their smoothed CROSSING rows, and the links of those fits."""
+    crossings, links = [np.zeros(0, CROSSING)], [grouped.links[:0]]
+    n_hits = np.bincount(grouped.links["track"] + 1, minlength=tracks.max(initial=0) + 2)[1:]
+    for first in range(0, len(tracks), TRACKS_AT_ONCE):
+        part = slice(first, first + TRACKS_AT_ONCE)
+        own, counts = trials[part].copy(), n_hits[tracks[part]]
+        own["max_legs"] = 2 * (counts + len(geometry.layers))
+        starts = offsets_of(own["max_legs"] + 1)
+        own["first_leg"], legs = starts[:-1], Legs(np.empty(starts[-1], LEG), np.empty(counts.sum(), EARLIER_HITS))
+        fits = rerun(geometry, grouped, tracks[part], own, legs)
+        found = cross_surfaces(
+            geometry, fits.rows, own, surfaces[part] if len(surfaces) > 1 else surfaces, max_turns, legs
+        )
+        found["track"] = tracks[part][found["track"]]
+        crossings.append(found)
+        links.append(fits.links)
+    return np.concatenate(crossings), np.concatenate(links)
+
+
+def covariance_on_surface(crossings: Records, normals: Floats) -> Floats:
+    """n x 6 x 6, over the position on the surface and the momentum; or the direction, where q/p is 0."""
+    directions, qop = crossings["direction"], crossings["qop"][:, None]
+    axes, jacobian = axes_across(directions), np.zeros((len(crossings), 6, 5))
+    # A track that lies to one side meets the surface after this much more path.
+    further = -np.einsum("nij,nj->ni", axes, normals) / np.sum(directions * normals, axis=1, keepdims=True)
+    momenta = np.where(qop == 0.0, 1.0, 1.0 / np.maximum(np.abs(qop), SMALLEST_QOP))
+    jacobian[:, :3, U : V + 1] = axes.mT + directions[:, :, None] * further[:, None, :]
+    jacobian[:, 3:, U : V + 1] = (momenta * crossings["bend"])[:, :, None] * further[:, None, :]
+    jacobian[:, 3:, SLOPE_U : SLOPE_V + 1] = momenta[:, :, None] * axes.mT
+    jacobian[:, 3:, QOP] = -np.sign(qop) * momenta**2 * directions
+    return jacobian @ crossings["covariance"] @ jacobian.mT
+
+
+def smooth_perigees(geometry: Geometry, grouped: Grouped, rows: Records, trials: Records, tracks: Ints) -> None:
+    """Give these tracks, whose perigees lie between their hits, the smoothed parameters there."""
+    phi = rows["phi"][tracks]
+    surfaces = make_surfaces(np.zeros(3), np.column_stack([np.cos(phi), np.sin(phi), np.zeros(len(phi))]))
+    crossings, _ = cross_from_hits(geometry, grouped, tracks, trials[tracks], surfaces[:, None].copy(), 0.0)
+    variances = np.diagonal(crossings["covariance"], axis1=1, axis2=2)
+    crossings = crossings[(variances[:, :QOP] > 0.0).all(axis=1) & (variances[:, QOP] >= 0.0)]
+    smoothed = rows[crossings["track"]]
+    _describe(geometry.field, crossings, smoothed)
+    if not geometry.setup.has_beam:  # such a track comes from its first hit
+        for name in ("position", "direction", "state_covariance"):
+            smoothed[name] = rows[name][crossings["track"]]
+    rows[crossings["track"]] = smoothed
+
+
+@kernel
+def _describe(field: Field, crossings: Records, rows: Records) -> None:
+    for k, crossing in enumerate(crossings):
+        state = state_at(load(crossing.position), load(crossing.direction), crossing.qop)
+        describe_track(
+            rows[k], state, load_matrix5(crossing.covariance), field_at(field, state.position), rows[k].charge != 0
+        )
