@@ -11,7 +11,7 @@ from trackfit.io.results.storage import Columns
 from trackfit.pipeline.event_points import AXES, columns_named
 from trackfit.shapes.meeting.curve_pair import KINDS, PARALLEL
 from trackfit.shapes.meeting.intersections import INTERSECTION
-from trackfit.shapes.meeting.vertex_candidates import MEMBER, VERTEX, VertexRows
+from trackfit.shapes.meeting.vertex_rows import MEMBER, VERTEX, VertexRows
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT, SIGMA, WIDTH
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.models.registry import shape_named

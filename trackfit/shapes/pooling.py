@@ -3,6 +3,7 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
+from trackfit.shapes.models.least_squares import CAREFUL
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.search.density import log_peak, span_of
@@ -31,7 +32,16 @@ def _information(mixture: Mixture) -> tuple[Ints, Floats]:
 
 
 def pool_estimates(mixture: Mixture) -> None:
-    """Draw the widths and densities of the curves together as far as they agree, and then place their ends."""
+    """Draw the widths and densities of the curves together as far as they agree, and then place their ends.
+
+    New ends move the curves, and so everything is estimated twice.
+    """
+    _estimate(mixture)
+    mixture.refine((POSTERIOR,), 3, 0.05, CAREFUL)
+    _estimate(mixture)
+
+
+def _estimate(mixture: Mixture) -> None:
     problem, models = mixture.problem, mixture.models
     curves, information = _information(mixture)
     if len(curves) > 2:

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints
-from trackfit.core.errors import TrackfitError
 from trackfit.engine.memberships import HARD
 from trackfit.shapes.direct.optimisers import Optimiser, optimise
 from trackfit.shapes.direct.paper import Partition, completed, with_random_restarts
 from trackfit.shapes.direct.pattern import ObjectiveForm
+from trackfit.shapes.given_counts import with_missing
+from trackfit.shapes.given_start import mixture_from, starting_models
 from trackfit.shapes.labelling import Labeller, LikeliestShape, NearestCentre, NearestShape
-from trackfit.shapes.models.least_squares import CAREFUL, EXACT
-from trackfit.shapes.models.model import COUNT, KIND, REDUNDANT, SIGMA, SPAN
+from trackfit.shapes.models.least_squares import EXACT
+from trackfit.shapes.models.model import REDUNDANT
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.pooling import is_faint, pool_estimates
 from trackfit.shapes.search.first_patches import seed_centres
-from trackfit.shapes.search.problem import Problem, kinds_of
-from trackfit.shapes.search.proposing import sample_seeds
+from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.search.stages import find
 from trackfit.shapes.search.uneven_noise import local_density
@@ -26,9 +26,7 @@ from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest
 from trackfit.shapes.shape_settings import SETTINGS
 from trackfit.shapes.tracks.scales import scales_to_follow
 
-MAX_ROUNDS = 50
-NEGLIGIBLE_COUNT = 1e-3
-SIGMAS_PER_MEDIAN = 1.5  # of a Gaussian's absolute values
+MAX_ROUNDS = 50  # of the last refinement
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class FitOptions:
 def solve(points: Floats, weights: Floats, options: FitOptions) -> tuple[Ints, float, Labeller, tuple[str, ...]]:
     """The labels, the objective, the rule that gave the labels, and the shapes that the counts ask for in vain."""
     problem = Problem(*_distinct(points, weights), options.requests, options.sigma, options.seed)
-    start = None if options.start is None else _starting_models(options.start, problem)
+    start = None if options.start is None else starting_models(options.start, problem)
     if options.noise:
         mixture = _solve_with_noise(problem, options, start)
         labeller: NearestShape = LikeliestShape(problem, mixture.models, options.fuzzy, noise=mixture.noise)
@@ -91,27 +89,8 @@ def _distinct(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return (distinct, summed) if len(distinct) < len(points) else (points, weights)
 
 
-def require_prototypes(prototypes: Sequence[Prototype]) -> None:
-    if len(prototypes) == 0 or not all(isinstance(prototype, Prototype) for prototype in prototypes):
-        raise TrackfitError("start must be an earlier fit, or prototypes such as [tf.Circle((0, 0), 1)].")
-
-
-def _starting_models(prototypes: Sequence[Prototype], problem: Problem) -> Floats:
-    require_prototypes(prototypes)
-    asked = [request.shape for request in problem.requests if request.quota]
-    for prototype in prototypes:
-        if prototype.shape not in asked or prototype.dimensions != problem.dimensions:
-            raise TrackfitError(f"start holds {prototype!r}, which is not a shape asked for in these dimensions.")
-    models = np.array([prototype.model for prototype in prototypes])
-    models[:, KIND] = [asked.index(prototype.shape) for prototype in prototypes]
-    models[:, [COUNT, SPAN, REDUNDANT]] = 1.0, 1.0, 0.0
-    if problem.surplus(models).max() > 0:
-        raise TrackfitError("start holds more prototypes of a shape than its count. Raise that, or leave some out.")
-    return problem.joined(models)
-
-
 def _solve_with_noise(problem: Problem, options: FitOptions, start: Floats | None) -> Mixture:
-    mixture, is_final = _found(problem, options.seeding) if start is None else (_mixture_from(problem, start), False)
+    mixture, is_final = _found(problem, options.seeding) if start is None else (mixture_from(problem, start), False)
     # On real tracks, further steps would take long and only follow their flaws.
     if not is_final or options.optimiser != "default" or any(problem.slow_bounds):
         mixture = _optimised(mixture, options, start)
@@ -133,29 +112,22 @@ def _found(problem: Problem, seeding: str) -> tuple[Mixture, bool]:
 def _optimised(mixture: Mixture, options: FitOptions, start: Floats | None) -> Mixture:
     """Extents, widths and the noise are settled first, by likelihood; the optimiser then has the geometry to itself."""
     problem = mixture.problem
-    mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
+    mixture.settle()
     if problem.counted_clusters and start is None and mixture.noise > (1.0 - SETTINGS.explained_share) * problem.count:
         # Clusters that are not round are found in pieces; k-means may do better with the same number.
-        from_centres = _mixture_from(problem, _seeded_centres(problem, options.seeding))
+        from_centres = mixture_from(problem, _seeded_centres(problem, options.seeding))
         mixture = min(mixture, from_centres, key=Mixture.full_objective)
-    mixture = _with_missing(mixture)
+    mixture = with_missing(mixture)
     mixture.geometry_only = True
-    faint = is_faint(mixture)
-    if faint:
-        pool_estimates(mixture)
-        mixture.refine((POSTERIOR,), 3, 0.05, CAREFUL)
+    if faint := is_faint(mixture):
         pool_estimates(mixture)
     if options.optimiser == "default":
         # A fit to its labelled points alone would draw a faint curve toward whatever noise it has caught.
         temperatures = SETTINGS.annealing if options.fuzzy else (POSTERIOR if faint else HARD,)
         mixture.refine(temperatures, MAX_ROUNDS, 1e-3 if faint else 1e-6, EXACT)
     elif len(mixture.models):
-        models = optimise(
-            problem,
-            mixture.models,
-            ObjectiveForm(np.log(mixture.noise / problem.index.scales), options.fuzzy, 1.0),
-            options.optimiser,
-        )
+        form = ObjectiveForm(np.log(mixture.noise / problem.index.scales), options.fuzzy, 1.0)
+        models = optimise(problem, mixture.models, form, options.optimiser)
         problem.enforce_bounds(models, mixture.offsets, mixture.hits, mixture.memberships(HARD))
         mixture = Mixture(problem, models, mixture.noise)
     return mixture
@@ -169,9 +141,8 @@ def _solve_without_noise(problem: Problem, options: FitOptions, start: Floats | 
         partition = partition if trusted else with_random_restarts(partition.refine(MAX_ROUNDS, 1e-6))
         partition.refine(10 * MAX_ROUNDS, 1e-13, EXACT)
     else:
-        models = optimise(
-            problem, partition.models, ObjectiveForm(np.empty(0), options.fuzzy, options.m), options.optimiser
-        )
+        form = ObjectiveForm(np.empty(0), options.fuzzy, options.m)
+        models = optimise(problem, partition.models, form, options.optimiser)
         problem.enforce_bounds(models, partition.offsets, partition.hits, partition.fit_weights().ravel())
         partition = Partition(problem, models, options.m)
     partition.finish()
@@ -200,63 +171,3 @@ def _seeds_without_noise(problem: Problem, seeding: str) -> tuple[Floats, bool]:
     grown = completed(problem, models, 1.0).models
     grown[~(grown[:, None] == models).all(axis=2).any(axis=1), REDUNDANT] = 1.0
     return grown, False
-
-
-def _mixture_from(problem: Problem, models: Floats) -> Mixture:
-    """Give the user's prototypes the extents, widths and counts that the points near them suggest."""
-    partition = Partition(problem, models, 1.0)
-    labels = partition.labels()
-    for k, model in enumerate(models):
-        own = np.flatnonzero(labels == k)
-        squares = partition.squares[k, own]
-        own = own[squares <= (2 * SIGMAS_PER_MEDIAN) ** 2 * np.median(squares)] if len(own) else own
-        problem.set_extent(model, own, partition.squares[k, own], partition.places[k, own])
-        if model[COUNT] > 1:  # a guess may be far off, so sigma starts wide and narrows even where it is given
-            model[SIGMA] = max(model[SIGMA], problem.scatter(model, np.flatnonzero(labels == k)))
-    mixture = Mixture(problem, models, 0.25 * problem.count)
-    given = list(problem.setups)
-    problem.setups[:] = [setup._replace(sigma=0.0) for setup in given]
-    for _ in range(3):  # each time the prototypes reach further points
-        mixture.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
-        problem.set_background(local_density(mixture))
-        mixture = Mixture(problem, mixture.models, mixture.noise)
-    problem.setups[:] = given
-    mixture.models[:, SIGMA] = problem.sigma or mixture.models[:, SIGMA]
-    mixture = Mixture(problem, mixture.models, mixture.noise)
-    mixture.models[mixture.needless(), REDUNDANT] = 1.0
-    return mixture
-
-
-def _with_missing(mixture: Mixture) -> Mixture:
-    """Add what the given counts ask for and the search found no need of, marked redundant unless it pays after all."""
-    problem = mixture.problem
-    for kind in problem.missing(mixture.models):
-        rest = np.flatnonzero(mixture.labels() < 0)
-        spare = problem.setups[kind].free.across * len(rest) - problem.n_steps[kind]
-        alone = len(mixture.models) == 0
-        if spare < 1 or (spare <= problem.n_steps[kind] and not alone):
-            alike = mixture.models[kinds_of(mixture.models) == kind]
-            model = alike[0].copy() if len(alike) else problem.fitted_to(kind, np.arange(problem.count))
-            if not alone:
-                model[COUNT], model[REDUNDANT] = NEGLIGIBLE_COUNT, 1.0
-            noise = SETTINGS.min_noise if alone else mixture.noise
-            mixture = Mixture(problem, problem.joined(mixture.models, model[None]), noise)
-            continue
-        guesses = [problem.fitted_to(kind, rest)]
-        if problem.shapes[kind].sample_size and spare > 2 * problem.n_steps[kind]:
-            guesses += list(sample_seeds(problem, kind, problem.cut(rest, depth=0), 4.0))
-        trials = [_with_added(mixture, guess) for guess in guesses]
-        mixture = min(trials, key=Mixture.full_objective)
-    return mixture
-
-
-def _with_added(mixture: Mixture, model: Floats) -> Mixture:
-    problem, model[REDUNDANT] = mixture.problem, 0.0
-    models = problem.joined(mixture.models, model[None])
-    newcomer = kinds_of(models).searchsorted(kinds_of(model[None])[0], side="right") - 1
-    trial = Mixture(problem, models, max(mixture.noise - model[COUNT], SETTINGS.min_noise))
-    trial.refine((POSTERIOR,), MAX_ROUNDS, 0.05, CAREFUL)
-    # The only prototype is not redundant, however little the points favour it, so long as it holds most of them.
-    needed = len(models) == 1 and trial.noise < 0.5 * problem.count
-    trial.models[newcomer, REDUNDANT] = trial.full_objective() > mixture.full_objective() and not needed
-    return trial

@@ -16,7 +16,8 @@ from trackfit.display.shape_summary import shape_fit
 from trackfit.display.sheet import Summarised
 from trackfit.shapes.labelling import Labeller
 from trackfit.shapes.meeting.intersections import Intersections, intersections
-from trackfit.shapes.meeting.vertex_candidates import Vertex, VertexRows, meetings_of
+from trackfit.shapes.meeting.vertex_candidates import meetings_of
+from trackfit.shapes.meeting.vertex_rows import Vertex, VertexRows
 from trackfit.shapes.models.prototype import Prototype, Support
 
 

@@ -16,11 +16,12 @@ from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.pipeline.event_points import EventPoints
 from trackfit.shapes.direct.optimisers import OPTIMISERS, Optimiser
+from trackfit.shapes.given_start import require_prototypes
 from trackfit.shapes.labelling import NearestShape
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.search.first_patches import SEEDINGS
 from trackfit.shapes.shape_request import ANY_NUMBER, ShapeRequest, requests_of
-from trackfit.shapes.solution import FitOptions, refit_with_weights, require_prototypes, solve
+from trackfit.shapes.solution import FitOptions, refit_with_weights, solve
 
 MAX_POINTS = 5_000_000
 MAX_PAIRS = 100_000_000  # of points and prototypes, where every distance is held at once

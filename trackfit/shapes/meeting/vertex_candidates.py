@@ -1,13 +1,11 @@
 """Vertex candidates: propose them from pairs of curves, gather their other members, select, and fit again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import inf, log
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of
+from trackfit.core.arrays import Floats, Ints, Records, offsets_of
 from trackfit.core.jit.kernel import long_kernel, routine, subkernel
 from trackfit.core.maths.covariance3 import store_covariance3
 from trackfit.core.maths.sorting import sort_indices
@@ -27,6 +25,7 @@ from trackfit.shapes.meeting.vertex_likelihood import (
     thicknesses,
     vertex_cost,
 )
+from trackfit.shapes.meeting.vertex_rows import MEMBER, NO_VERTICES, VERTEX, VertexRows
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT
 from trackfit.shapes.models.prototype import Prototype
 
@@ -34,53 +33,6 @@ MIN_SEED_GAIN = -8.0  # a pair that does not pay for its vertex is still tried, 
 SECOND_VERTEX_COST = 2.5  # few curves have two; without it, a far end that points at a curve often makes one
 ROUNDS = 4  # of gathering members
 
-VERTEX = np.dtype([("position", "f8", 3), ("covariance", "f8", (3, 3)), ("chi2", "f8"), ("ndf", "i8"), ("gain", "f8")])
-MEMBER = np.dtype([("vertex", "i8"), ("prototype", "i8"), ("chi2", "f8"), ("gap", "f8"), ("ends", "?")], align=True)
-
-
-@dataclass(frozen=True, eq=False)
-class Vertex:
-    """A place where the prototypes `members` start, end or meet. As an array, it is its `position`.
-
-    For each member, `ends` says whether it ends here or short of here, and does not run on. `gaps` holds the lengths
-    from their nearer ends to the vertex, negative within the extent. `gain` is by how much it lowers the objective.
-    """
-
-    position: Floats
-    covariance: Floats
-    chi2: float
-    ndf: int
-    gain: float
-    members: Ints
-    ends: Bools
-    gaps: Floats
-
-    @property
-    def errors(self) -> Floats:
-        return np.sqrt(np.diag(self.covariance))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        return np.array(self.position, dtype)
-
-    def __repr__(self) -> str:
-        where = ", ".join(f"{value:.6g} ± {error:.2g}" for value, error in zip(self.position, self.errors, strict=True))
-        return f"Vertex({', '.join(map(str, self.members))} at ({where}), chi2/ndf {self.chi2:.1f}/{self.ndf})"
-
-
-class VertexRows(NamedTuple):
-    vertices: Records  # VERTEX, by falling gain
-    members: Records  # MEMBER, by vertex
-
-    def as_list(self, dimensions: int) -> list[Vertex]:
-        found = []
-        for number, (position, covariance, chi2, ndf, gain) in enumerate(self.vertices.tolist()):
-            own = self.members[self.members["vertex"] == number]
-            measured = position[:dimensions], covariance[:dimensions, :dimensions], chi2, ndf, gain
-            found.append(Vertex(*measured, own["prototype"], own["ends"], own["gap"]))
-        return found
-
-
-NO_VERTICES = VertexRows(np.zeros(0, VERTEX), np.zeros(0, MEMBER))
 NO_MEETINGS = np.zeros(0, INTERSECTION), NO_VERTICES
 
 
@@ -99,9 +51,8 @@ def _vertex_rows(curves: Curves, intersections: Records, points: Floats) -> Vert
     if (n_usable := np.count_nonzero(usable)) < 2:
         return NO_VERTICES
     stretch_offsets = offsets_of(curves.counts // POINTS_PER_STRETCH + 2)
-    context = Context(
-        float(np.ptp(points, axis=0).max()), log(n_usable - 1), usable, thicknesses(curves), stretch_offsets
-    )
+    size = float(np.ptp(points, axis=0).max())
+    context = Context(size, log(n_usable - 1), usable, thicknesses(curves), stretch_offsets)
     candidates, positions = _propose(curves, context, intersections)
     count, n_stretches = len(positions), int(stretch_offsets[-1])
     chosen = select(candidates, n_stretches, np.zeros(count, np.int64), np.array([count]))

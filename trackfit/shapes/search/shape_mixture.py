@@ -10,7 +10,7 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
 from trackfit.engine.selection import select
-from trackfit.shapes.models.least_squares import QUICK, StopRule
+from trackfit.shapes.models.least_squares import CAREFUL, QUICK, StopRule
 from trackfit.shapes.models.model import COUNT, KIND
 from trackfit.shapes.search import entry_sums
 from trackfit.shapes.search.nearby import entries_kernel, update_kernel
@@ -82,6 +82,10 @@ class Mixture:
         self.stop_rule = rule
         shares = self.memberships(temperatures[0])
         _refine(self, self, shares, self.problem.count, np.array(temperatures), steps, tolerance)
+
+    def settle(self) -> None:
+        """Refine until the likelihood hardly rises."""
+        self.refine((POSTERIOR,), 50, 0.05, CAREFUL)
 
     def pruned(self, steps: int, tolerance: float, rule: StopRule = QUICK) -> "Mixture":
         """Refine the models, and drop any that then do not pay."""

@@ -29,7 +29,7 @@ def find_along_tracks(problem: Problem, scales: Scales, seeding: str) -> tuple[M
     followed = _over_all_points(problem, _followed(problem, scales))
     if problem.count - followed.noise < TRACK_SETTINGS.min_found_share * scales.share * problem.count:
         return find(problem, seeding), False
-    followed = _refined(_with_the_rest(followed, scales, seeding), 1)
+    followed = _with_the_rest(followed, scales, seeding).pruned(1, 1.0, ONE_STEP)
     if not _has_wrong_counts(followed):
         if not scales.is_dense:
             followed.refine((POSTERIOR,), TRACK_SETTINGS.refinement_steps, 0.05, CAREFUL)
@@ -77,18 +77,7 @@ def _followed(problem: Problem, scales: Scales) -> Floats:
 def _chosen(cloud: Problem, models: Floats) -> Mixture:
     noise = TRACK_SETTINGS.noise_share * cloud.weights.sum()
     selected = Mixture(cloud, models, noise).selected(cloud.quotas)
-    return _refined(Mixture(cloud, selected, noise), TRACK_SETTINGS.refinement_steps)
-
-
-def _refined(mixture: Mixture, steps: int) -> Mixture:
-    """Refine the models, and drop any that then do not pay."""
-    cloud = mixture.problem
-    while True:
-        mixture.refine((POSTERIOR,), steps, 1.0, ONE_STEP)
-        needless = np.concatenate([np.flatnonzero(cloud.is_blob(mixture.models)), mixture.needless()])
-        if len(needless) == 0:
-            return mixture
-        mixture = Mixture(cloud, np.delete(mixture.models, needless[: (len(needless) + 1) // 2], axis=0), mixture.noise)
+    return Mixture(cloud, selected, noise).pruned(TRACK_SETTINGS.refinement_steps, 1.0, ONE_STEP)
 
 
 def _chains_of(mixture: Mixture, step: float) -> list[Floats]:
