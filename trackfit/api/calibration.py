@@ -10,7 +10,6 @@ from trackfit.api.describing import describe
 from trackfit.api.reading import iterate
 from trackfit.calibration.calibrating import MAX_HITS, Calibrated, calibrate_detector
 from trackfit.calibration.constants import freedom_of
-from trackfit.calibration.sample import first_events
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector, DetectorLike
@@ -105,7 +104,7 @@ def first_hits(chunks: Iterable[Any]) -> Table:
         tables.append(without_kept(as_hit_table(chunk)))
         if sum(table.offsets[-1] for table in tables) >= MAX_HITS:
             break
-    return first_events(Table.concatenate(tables or [as_hit_table([])]), MAX_HITS)
+    return Table.concatenate(tables or [as_hit_table([])]).first_events(MAX_HITS)
 
 
 def _frame(columns: Any) -> Any:

@@ -22,6 +22,7 @@ from trackfit.io.events.memory import as_hit_table, source_without_z
 from trackfit.io.events.paths import Files
 from trackfit.io.request import INFER, Choices, Header, Request
 from trackfit.pipeline.batch.job import open_job
+from trackfit.pipeline.batch.run_quality import BLOCK_HITS, blocks_of, later_trouble
 from trackfit.pipeline.batch.summary import TrackSummary
 from trackfit.pipeline.checks import (
     missing_z,
@@ -29,6 +30,7 @@ from trackfit.pipeline.checks import (
     warn_if_few_on_tracks,
     warn_of_problems,
 )
+from trackfit.pipeline.description_check import LONG_RUN, check_first_events, check_result
 from trackfit.pipeline.given_labels import Groups, groups_of
 from trackfit.pipeline.reconstruction import Reconstructor
 from trackfit.pipeline.settings import FieldLike, require_field, with_field, with_sigma
@@ -47,6 +49,7 @@ def reconstruct(
     labels: Any = None,
     vertices: bool = True,
     calibrate: bool = False,
+    check: bool = True,
     keep: str | Sequence[str] = (),
     workers: int | None = None,
 ) -> Reconstruction:
@@ -60,12 +63,13 @@ def reconstruct(
     labels: each hit's track_id (-1 for noise), to skip the search and fit these groups.
     vertices: False for tracks alone, with no vertices, V0s, kinks or impact parameters, and none of their cost.
     calibrate: first fit the detector's alignment and response to these hits. The result's `detector` is the new one.
+    check: refuse a detector that the hits contradict beyond doubt. False takes it as it is.
     keep: other columns to carry into the result's `hits`, beside those that `read_hits` kept.
     workers: the number of threads; all cores by default. The result does not depend on it.
 
     An event that cannot be reconstructed keeps its place, with the reason in `events.problem`.
     """
-    return _run(hits, detector, field, sigma, membership, labels, workers, vertices, keep, calibrate)
+    return _run(hits, detector, field, sigma, membership, labels, workers, vertices, keep, calibrate, check=check)
 
 
 def fit_tracks(
@@ -102,6 +106,7 @@ def reconstruct_files(
     membership: str = "hard",
     vertices: bool = True,
     calibrate: bool = False,
+    check: bool = True,
     tree: str | None = None,
     columns: Choices | None = None,
     units: str | None = None,
@@ -144,7 +149,12 @@ def reconstruct_files(
             described = _calibrated(job.first_hits(), described, sigma)
         if any("t" in catalogue.source.found for catalogue in job.catalogues):
             described = with_time_resolution(with_sigma(job.first_hits(), sigma), described)
-        job.run(Reconstructor(described, detector is None, sigma, membership, vertices), summary, progress)
+        reconstructor = Reconstructor(described, detector is None, sigma, membership, vertices)
+        if check and not (calibrate or detector is None):
+            check_first_events(without_kept(job.first_hits()), reconstructor)
+        job.run(reconstructor, summary, progress)
+    if trouble := later_trouble(summary.blocks):
+        logging.getLogger("trackfit").warning(trouble)
     return summary
 
 
@@ -160,6 +170,7 @@ def _run(
     keep: str | Sequence[str] = (),
     calibrate: bool = False,
     species: str | Sequence[str] | None = None,
+    check: bool = False,
 ) -> Reconstruction:
     as_choice("membership", membership, MEMBERSHIPS)
     hits = read_hits(hits, keep=keep) if isinstance(hits, str | PathLike) and labels is None else hits
@@ -184,8 +195,16 @@ def _run(
         described = with_time_resolution(with_sigma(given, sigma), described, places)
 
     reconstructor = Reconstructor(described, detector is None, sigma, membership, vertices)
+    check &= not (calibrate or detector is None)
+    is_long = table.offsets[-1] > LONG_RUN
+    if check and is_long:
+        check_first_events(table, reconstructor)
     tables = reconstructor.run(table, workers)
     reconstructor.refuse_failed_run(given, tables)
+    if check and not is_long:
+        check_result(table, tables, reconstructor)
+    if table.offsets[-1] > 2 * BLOCK_HITS and (trouble := later_trouble(blocks_of(tables["events"]))):
+        logging.getLogger("trackfit").warning(trouble)
     warn_of_problems(tables["events"])
     if labels is None:
         warn_if_few_on_tracks(given.offsets[-1], tables["tracks"]["n_hits"].sum())

@@ -11,7 +11,7 @@ import numpy as np
 
 from trackfit.calibration.constants import Constants, Freedom
 from trackfit.calibration.constants_fit import Fitted, fit_constants
-from trackfit.calibration.sample import Found, find, first_events
+from trackfit.calibration.sample import Found, find
 from trackfit.core.arrays import Bools, Floats
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
@@ -37,18 +37,20 @@ def hits_wanted(table: Table, detector: Detector) -> int:
     )
 
 
-def anneal(table: Table, given: Detector, freedom: Freedom, advance: Callable[[int], object]) -> Annealed | None:
+def anneal(
+    table: Table, given: Detector, freedom: Freedom, advance: Callable[[int], object] = lambda done: None
+) -> Annealed | None:
     """None if the events hold too few tracks. `advance` is told of each round."""
     constants, guide, result = Constants.of(given), Constants.of(given), None
     size, wanted = min(FIRST_HITS * len(given.numbered_layers), MAX_FIRST_HITS), hits_wanted(table, given)
     untried = given.geometry.layers.is_sensitive.copy()
     while True:
-        sample = first_events(table, size)
+        sample = table.first_events(size)
         is_last = len(sample) == len(table) or (result is not None and size >= wanted)
         for _ in range(MAX_ROUNDS):
             guide = guide if _are_alike(constants, guide) else constants
-            found = find(sample, constants.detector, guide.detector, np.zeros(len(untried)))
-            suspects = given.geometry.layers.is_sensitive if result is None else _lost_layers(found) & untried
+            found = find(sample, constants.detector, guide.detector)
+            suspects = given.geometry.layers.is_sensitive if result is None else lost_layers(found) & untried
             found = best_blurred(found, guide.detector, suspects)
             untried &= ~suspects | (found.blur > 0.0) | (result is None)
             if len(found.chosen) < MIN_TRACKS:
@@ -56,7 +58,7 @@ def anneal(table: Table, given: Detector, freedom: Freedom, advance: Callable[[i
             result = Annealed(fit_constants(constants, found, freedom, is_last and "module_id" in table), found)
             constants = result.fitted.constants
             advance(1)
-            if _is_stable(result.fitted, found) and not (_lost_layers(found) & untried).any():
+            if _is_stable(result.fitted, found) and not (lost_layers(found) & untried).any():
                 break
         if is_last:
             return result
@@ -78,7 +80,7 @@ def best_blurred(sharp: Found, guide: Detector, suspects: Bools) -> Found:
     return best
 
 
-def _lost_layers(found: Found) -> Bools:
+def lost_layers(found: Found) -> Bools:
     counts = found.counts()
     shares = found.on_tracks / np.maximum(counts, 1)
     is_judged = counts >= MIN_LOST_HITS

@@ -10,6 +10,7 @@ from trackfit.calibration.annealing import MIN_TRACKS, Annealed, anneal
 from trackfit.calibration.constants import MOVES, Constants, Freedom
 from trackfit.calibration.constants_fit import Fitted
 from trackfit.calibration.coverage import DEAD, Efficiencies, efficiencies, hot_spots
+from trackfit.calibration.fitting.elimination import UNCONSTRAINED, diagonal_of, weighted
 from trackfit.calibration.sample import clustered
 from trackfit.calibration.weak_modes import name_weak_modes, wholly_weak
 from trackfit.core.arrays import Floats, Records, offsets_of
@@ -63,13 +64,8 @@ def calibrate_detector(
 
     (fitted, found), seen = annealed, efficiencies(annealed.found)
     constants, notes = _as_kept(annealed, seen, freedom)
-    readings, dead = found.equations.readings, seen.dead
-    dead["layer"], on_layers = numbers[dead["layer"]], readings["layer"] >= 0
-    residuals = {"layer": numbers[readings["layer"]], "axis": readings["axis"]}
-    residuals = {
-        name: part[on_layers]
-        for name, part in (residuals | dict(zip(("before", "after"), fitted.misses, strict=True))).items()
-    }
+    dead, residuals = seen.dead, _unbiased_residuals(annealed, numbers)
+    dead["layer"] = numbers[dead["layer"]]
     return Calibrated(
         constants.detector,
         _layer_columns(annealed, constants, seen, residuals),
@@ -109,6 +105,16 @@ def _as_kept(annealed: Annealed, seen: Efficiencies, freedom: Freedom) -> tuple[
     return replace(constants, variances=variances, efficiencies=efficiency, beam=beam), notes
 
 
+def _unbiased_residuals(annealed: Annealed, numbers: np.ndarray) -> Columns:
+    """Of the readings that the others of their track can predict."""
+    (fitted, found), (_, readings, batches) = annealed, annealed.found.equations
+    weights = found.weights(fitted.constants.variances)
+    diagonal = diagonal_of(weights)
+    rows = np.flatnonzero(diagonal > 10.0 / UNCONSTRAINED)
+    before, after = (weighted(batches, weights, values)[rows] / diagonal[rows] for values in fitted.residuals)
+    return {"layer": numbers[readings["layer"][rows]], "axis": readings["axis"][rows], "before": before, "after": after}
+
+
 def _layer_columns(annealed: Annealed, constants: Constants, seen: Efficiencies, residuals: Columns) -> Columns:
     """A weak move has no error, and a fixed constant has the error 0."""
     (fitted, found), numbered = annealed, constants.given.numbered_layers
@@ -142,7 +148,6 @@ def _layer_columns(annealed: Annealed, constants: Constants, seen: Efficiencies,
 
 def width_of(values: Floats) -> float:
     """Half the range that holds the middle 68%."""
-    values = values[np.isfinite(values)]
     return float(np.diff(np.percentile(values, [15.865, 84.135]))[0] / 2) if len(values) > 1 else np.nan
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from trackfit.calibration.constants import MOVES, Constants, Freedom, rounded
 from trackfit.calibration.fitting import elimination
 from trackfit.calibration.fitting.beam_fit import BeamFit, fit_beam
-from trackfit.calibration.fitting.elimination import UNCONSTRAINED, Sparse, Weights, block_diagonal, in_columns
+from trackfit.calibration.fitting.elimination import UNCONSTRAINED, Sparse, block_diagonal, in_columns
 from trackfit.calibration.fitting.layer_fit import UNGROUPED, Solution, solve_layers
 from trackfit.calibration.fitting.module_fit import solve_modules
 from trackfit.calibration.fitting.variance_fit import MATERIAL, next_variances, variance_equations
@@ -34,7 +34,7 @@ class Fitted(NamedTuple):
     beam: BeamFit | None
     module_errors: dict[int, dict[int, Floats]]  # by layer and id
     misfit: float  # chi2 per degree of freedom with the constants that found the tracks
-    misses: Floats  # for each reading: its unbiased residual with the given alignment, and with the fitted one
+    residuals: Floats  # of the readings: a row with the given alignment, and one with the fitted one
 
 
 def fit_constants(start: Constants, found: Found, freedom: Freedom, with_modules: bool) -> Fitted:
@@ -97,15 +97,9 @@ def fit_constants(start: Constants, found: Found, freedom: Freedom, with_modules
         drifts=offsets[given.moves.size + 6 :].reshape(-1, 2),
         modules=modules.rows() if modules else start.modules,
     )
-    misses = np.array([_unbiased(found, weights, values) for values in (as_given, residuals)])
-    return Fitted(constants, solution, errors, beam, modules.errors() if modules else {}, misfit, misses)
-
-
-def _unbiased(found: Found, weights: Weights, residuals: Floats) -> Floats:
-    """NaN for a reading that the others of its track cannot predict."""
-    diagonal = elimination.diagonal_of(weights)
-    weighted = elimination.weighted(found.equations.batches, weights, residuals)
-    return weighted / np.where(diagonal > 10.0 / UNCONSTRAINED, diagonal, np.nan)
+    return Fitted(
+        constants, solution, errors, beam, modules.errors() if modules else {}, misfit, np.array([as_given, residuals])
+    )
 
 
 def _is_read(found: Found) -> Bools:

@@ -6,9 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.calibration.fitting.elimination import Batch, batches_of
+from trackfit.calibration.fitting.elimination import (
+    UNCONSTRAINED,
+    Batch,
+    Weights,
+    batches_of,
+    chi2_quantile,
+    track_chi2s,
+    weights_of,
+)
 from trackfit.calibration.fitting.readings import dots, readings_of
 from trackfit.calibration.fitting.reference_paths import reference_paths
+from trackfit.calibration.fitting.variance_fit import MATERIAL
 from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
@@ -30,11 +39,6 @@ class Equations(NamedTuple):
     nodes: Records
     readings: Records
     batches: list[Batch]
-
-
-def first_events(table: Table, n_hits: int) -> Table:
-    """The fewest events from the start that have so many hits, or all."""
-    return table.part(0, min(int(np.searchsorted(table.offsets, n_hits)), len(table)))
 
 
 def clustered(table: Table, detector: Detector) -> Table:
@@ -104,9 +108,22 @@ class Found:
         readings = readings_of(self.detector, nodes, self.hits, self.lines, sides)
         return Equations(nodes, *batches_of(geometry.layers, nodes, readings))
 
+    def weights(self, variances: Floats) -> Weights:
+        """With these variances of the layers, and without the beam."""
+        _, readings, batches = self.equations
+        own = readings["share"] * variances[readings["layer"], readings["axis"]]
+        return weights_of(batches, np.where(readings["layer"] == NO_LAYER, UNCONSTRAINED, own), variances[:, MATERIAL])
 
-def find(table: Table, detector: Detector, guide: Detector, blur: Floats) -> Found:
+    def misfit(self, residuals: Floats, variances: Floats) -> float:
+        """The tracks' median chi2, over what it should be."""
+        weights = self.weights(variances)
+        chi2s = track_chi2s(self.equations.batches, weights, residuals)
+        return float(np.median(np.concatenate(chi2s) / chi2_quantile(np.concatenate(weights.ndfs), 0.0)))
+
+
+def find(table: Table, detector: Detector, guide: Detector, blur: Floats | None = None) -> Found:
     """`guide` lends the search its plan, which is slow to make and needs only the rough material and beam."""
+    blur = np.zeros(len(detector.geometry.layers)) if blur is None else blur
     hits, lines = locate_lines(table, detector)
     align(hits, lines, detector.geometry.layers, detector.motions)
     errors, widening = hits["errors"].copy(), np.append(blur, 0.0)[hits["layer"]] ** 2

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     physics.add_argument("--membership", choices=["hard", "fuzzy"], default="hard", help="default: hard")
     physics.add_argument("--no-vertices", dest="vertices", action="store_false", help="tracks alone")
     physics.add_argument("--calibrate", action="store_true", help="first fit the detector to the first events")
+    physics.add_argument("--no-check", dest="check", action="store_false", help="take the detector as it is")
     add_job_arguments(parser, add_input_arguments(parser))
 
 
@@ -109,7 +110,8 @@ def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.reconstructing import reconstruct_files
 
     physics = {
-        name: getattr(arguments, name) for name in ("detector", "field", "sigma", "membership", "vertices", "calibrate")
+        name: getattr(arguments, name)
+        for name in ("detector", "field", "sigma", "membership", "vertices", "calibrate", "check")
     }
     options = physics | job_options(arguments) | input_options(arguments)
     run_job(lambda: reconstruct_files(arguments.hits, **options), arguments.quiet)

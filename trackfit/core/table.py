@@ -53,6 +53,10 @@ class Table:
         columns = {name: column[offsets[0] : offsets[-1]] for name, column in self.columns.items()}
         return Table(self.events[start:stop], offsets - offsets[0], columns)
 
+    def first_events(self, n_rows: int) -> "Table":
+        """The fewest events from the start that have so many rows, or all."""
+        return self.part(0, min(int(np.searchsorted(self.offsets, n_rows)), len(self)))
+
     def to_awkward(self, record_name: str | None = None, behavior: Any = None) -> ak.Array:
         """A list of records for each event. Columns that are views of rows are copied, or awkward cannot save them."""
         contents = [

@@ -90,7 +90,7 @@ def plot_residuals(result: Calibrated) -> Any:
     """For each layer and coordinate, the unbiased residuals with the given alignment and with the fitted one."""
     import matplotlib.pyplot as plt
 
-    residuals = {name: values[np.isfinite(result.residuals["after"])] for name, values in result.residuals.items()}
+    residuals = result.residuals
     panels = sorted(set(zip(residuals["axis"].tolist(), residuals["layer"].tolist(), strict=True)))
     columns = min(len({layer for _, layer in panels}), PANELS_IN_A_ROW)
     rows = -(-len(panels) // columns)

@@ -21,6 +21,14 @@ class BeamFit(NamedTuple):
     variance_errors: Floats
 
 
+def across_beam(directions: Floats, sigmas: Floats) -> Floats:
+    """Two unit vectors across each track. The first lies across the beam's longest axis, and the second along it."""
+    longest = int(np.argmax(sigmas))
+    first = np.cross(np.eye(3)[longest], directions) + 1e-12 * np.eye(3)[longest - 1]
+    first /= np.linalg.norm(first, axis=1, keepdims=True)
+    return np.stack([first, np.cross(directions, first)], axis=1)
+
+
 def fit_beam(gradients: Floats, misses: Floats, var_tracks: Floats, given: Floats, is_free: bool) -> BeamFit:
     """Each track has two readings in a row. The beam's variances stay as `given` where the tracks tell nothing.
 

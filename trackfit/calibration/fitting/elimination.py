@@ -126,10 +126,16 @@ def track_chi2s(batches: list[Batch], weights: Weights, residuals: Floats) -> li
     return [products[batch.readings].sum(axis=1) for batch in batches]
 
 
+def chi2_quantile(ndf: Floats, sigmas: float) -> Floats:
+    """By Wilson and Hilferty's formula."""
+    ndf = np.maximum(ndf, 0.5)
+    return ndf * (1.0 - 2.0 / (9.0 * ndf) + sigmas * np.sqrt(2.0 / (9.0 * ndf))) ** 3
+
+
 def trust_in(chi2s: list[Floats], ndfs: list[Floats]) -> list[Floats]:
     """How much each track counts: 1, but less in the tail of chi2, where wrong hits and hard scatters lie."""
-    chi2, ndf = np.concatenate(chi2s), np.maximum(np.concatenate(ndfs), 0.5)
-    median, tail = (ndf * (1 - 2 / (9 * ndf) + z * np.sqrt(2 / (9 * ndf))) ** 3 for z in (0.0, TAIL_SIGMAS))
+    chi2 = np.concatenate(chi2s)
+    median, tail = (chi2_quantile(np.concatenate(ndfs), sigmas) for sigmas in (0.0, TAIL_SIGMAS))
     limit = tail * max(np.median(chi2 / median), 1.0)  # if all tracks fit badly, none is to blame
     return np.split((limit / np.maximum(chi2, limit)) ** 2, np.cumsum([len(part) for part in chi2s])[:-1])
 

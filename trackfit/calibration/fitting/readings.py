@@ -6,6 +6,7 @@ its derivatives both by the track's parameters and by any motion of the sensor.
 
 import numpy as np
 
+from trackfit.calibration.fitting.beam_fit import across_beam
 from trackfit.calibration.fitting.reference_paths import NO_HIT
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.detector.description import Detector
@@ -108,9 +109,5 @@ def _of_lines(nodes: Records, places: Ints, hits: Records, lines: Records, sides
 
 
 def _of_beam(geometry: Geometry, nodes: Records, places: Ints) -> list[Records]:
-    """The first reading lies across the beam's longest axis, and the second takes all of that length."""
-    direction, center = nodes["direction"][places], geometry.setup.beam_center
-    first = np.cross(np.eye(3)[np.argmax(geometry.setup.beam_sigma)], direction) + 1e-9 * nodes["u"][places]
-    first /= np.linalg.norm(first, axis=1, keepdims=True)
-    gradients = first, np.cross(direction, first)
-    return [_rows(nodes, places, axis, gradient, center, np.zeros(1)) for axis, gradient in enumerate(gradients)]
+    gradients = across_beam(nodes["direction"][places], geometry.setup.beam_sigma)
+    return [_rows(nodes, places, axis, gradients[:, axis], geometry.setup.beam_center, np.zeros(1)) for axis in (0, 1)]

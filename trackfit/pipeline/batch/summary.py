@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trackfit.display.summaries import counted
+from trackfit.pipeline.batch.run_quality import Block
 
 PROBLEMS_SHOWN = 3
 
@@ -51,8 +52,13 @@ class TrackSummary(RunSummary):
 
     hits_on_tracks: int = 0
     tracks: int = 0
+    blocks: list[Block] = field(default_factory=list)
     vertices: int = 0
     sought_vertices: bool = True
+
+    def add(self, report: dict[str, Any], resumed: bool) -> None:
+        super().add(report, resumed)
+        self.blocks += report["blocks"]
 
     def findings(self) -> str:
         found = counted(self.tracks, "track")

@@ -17,6 +17,7 @@ from trackfit.io.quantities import TIMES
 from trackfit.io.results.saving_tables import encode, schema_of
 from trackfit.pipeline.batch.checkpoints import Finished, code_digest
 from trackfit.pipeline.batch.cluster import ClusterError
+from trackfit.pipeline.batch.run_quality import blocks_of
 from trackfit.pipeline.batch.summary import PROBLEMS_SHOWN
 from trackfit.pipeline.computation import Computation
 
@@ -71,4 +72,4 @@ def _tally(tables: dict[str, Table], totals: dict[str, int]) -> dict[str, Any]:
     troubled = np.flatnonzero(events["problem"])
     counts = {"events": len(events), "hits": int(tables["labels"].offsets[-1]), "problems": len(troubled)}
     examples = [f"event {events.events[place]}: {events['problem'][place]}" for place in troubled[:PROBLEMS_SHOWN]]
-    return {"counts": counts | totals, "examples": examples}
+    return {"counts": counts | totals, "examples": examples, "blocks": blocks_of(events)}
