@@ -9,7 +9,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-AREAS = ["tracking", "strips", "wires", "vertices", "full_simulation", "gas", "shapes", "simulation", "files"]
+AREAS = [
+    "tracking",
+    "strips",
+    "wires",
+    "calibration",
+    "vertices",
+    "full_simulation",
+    "gas",
+    "shapes",
+    "simulation",
+    "files",
+]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 parser = argparse.ArgumentParser(description=__doc__)

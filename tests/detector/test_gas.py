@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trackfit as tf
-from trackfit.calibration.gas_inference import infer_gas
+from trackfit.calibration.inference.gas_inference import infer_gas
 from trackfit.detector import stopping
 from trackfit.detector.gas import FIRST_LISTED
 from trackfit.detector.materials import MATERIALS

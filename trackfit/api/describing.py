@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from trackfit.calibration.detector_inference import infer_detector, tracks_bend
 from trackfit.detector.description import Detector
 from trackfit.detector.writing import to_toml
 from trackfit.io.events.memory import as_hit_table
@@ -17,13 +16,20 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     field: Bz or (Bx, By, Bz) in T, or 0. It is required, since hits show curvatures and not the field.
     sigma: the resolution of every layer in mm, if it is known.
 
-    Layers are found if they are cylinders about z, or planes across x, y or z. `detector.to_toml()` gives the file.
+    Layers are found if they are cylinders about z or the field, or parallel planes.
+    `detector.to_toml()` gives the file.
     """
+    from trackfit.calibration.inference.detector_inference import (
+        infer_detector,
+    )  # scipy's sparse matrices take long to import
+
     return infer_detector(with_sigma(as_hit_table(hits), sigma), require_field(field), sigma)
 
 
 def describe_without_field(hits: Any, sigma: float | None) -> str:
     """The text of a detector file whose field is left for the user to fill in, so that it cannot be used unawares."""
+    from trackfit.calibration.inference.detector_inference import tracks_bend
+
     table = as_hit_table(hits)
     curved = describe(table, field=TRIAL_FIELD, sigma=sigma)
     bends = not curved.layer_groups or tracks_bend(table, curved)

@@ -56,9 +56,9 @@ def anneal(
             if len(found.chosen) < MIN_TRACKS:
                 break
             result = Annealed(fit_constants(constants, found, freedom, is_last and "module_id" in table), found)
-            constants = result.fitted.constants
+            constants, before = result.fitted.constants, constants
             advance(1)
-            if _is_stable(result.fitted, found) and not (lost_layers(found) & untried).any():
+            if _is_stable(result.fitted, found, before) and not (lost_layers(found) & untried).any():
                 break
         if is_last:
             return result
@@ -87,9 +87,10 @@ def lost_layers(found: Found) -> Bools:
     return is_judged & (shares < LOST_SHARE * np.percentile(shares[is_judged], 75) if is_judged.any() else False)
 
 
-def _is_stable(fitted: Fitted, found: Found) -> bool:
+def _is_stable(fitted: Fitted, found: Found, before: Constants) -> bool:
     """Whether another search would find much the same tracks."""
-    return not found.blur.any() and abs(fitted.misfit - 1.0) < STABLE
+    cannot_shrink = np.all(fitted.constants.variances >= (1.0 - STABLE) * before.variances)
+    return not found.blur.any() and (0.0 if cannot_shrink else 1.0 - STABLE) <= fitted.misfit < 1.0 + STABLE
 
 
 def _are_alike(one: Constants, other: Constants) -> bool:

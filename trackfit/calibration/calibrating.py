@@ -9,11 +9,11 @@ import numpy as np
 from trackfit.calibration.annealing import MIN_TRACKS, Annealed, anneal
 from trackfit.calibration.constants import MOVES, Constants, Freedom
 from trackfit.calibration.constants_fit import Fitted
-from trackfit.calibration.coverage import DEAD, Efficiencies, efficiencies, hot_spots
+from trackfit.calibration.coverage import DEAD, Efficiencies, efficiencies, without_hot_spots
 from trackfit.calibration.fitting.elimination import UNCONSTRAINED, diagonal_of, weighted
 from trackfit.calibration.sample import clustered
 from trackfit.calibration.weak_modes import name_weak_modes, wholly_weak
-from trackfit.core.arrays import Floats, Records, offsets_of
+from trackfit.core.arrays import Floats, Records
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
@@ -48,11 +48,8 @@ def calibrate_detector(
         raise TrackfitError(f'Calibration is for sensitive layers, and the detector "{given.name}" has gas or none.')
     numbers = np.full(len(given.geometry.layers), -1)
     numbers[list(given.numbered_layers.values())] = list(given.numbered_layers)
-    hot, is_hot = hot_spots(table, given)
+    table, hot = without_hot_spots(table, given)
     hot["layer"] = numbers[hot["layer"]]
-    if is_hot.any():
-        offsets = offsets_of(np.bincount(table.owners[~is_hot], minlength=len(table)))
-        table = Table(table.events, offsets, {name: column[~is_hot] for name, column in table.columns.items()})
     annealed = anneal(clustered(table, given), given, freedom, advance) if len(table) else None
     if annealed is None:
         finding = (
@@ -63,7 +60,7 @@ def calibrate_detector(
         return Calibrated(given, {}, {}, None, [], hot, np.zeros(0, DEAD), {}, len(table), 0, [f"{finding}."])
 
     (fitted, found), seen = annealed, efficiencies(annealed.found)
-    constants, notes = _as_kept(annealed, seen, freedom)
+    constants, notes = kept_constants(annealed, seen, freedom)
     dead, residuals = seen.dead, _unbiased_residuals(annealed, numbers)
     dead["layer"] = numbers[dead["layer"]]
     return Calibrated(
@@ -81,7 +78,7 @@ def calibrate_detector(
     )
 
 
-def _as_kept(annealed: Annealed, seen: Efficiencies, freedom: Freedom) -> tuple[Constants, list[str]]:
+def kept_constants(annealed: Annealed, seen: Efficiencies, freedom: Freedom) -> tuple[Constants, list[str]]:
     """The constants for the detector file, and what the user should know of them."""
     (fitted, found), notes = annealed, []
     constants, given = fitted.constants, Constants.of(fitted.constants.given)
@@ -89,12 +86,14 @@ def _as_kept(annealed: Annealed, seen: Efficiencies, freedom: Freedom) -> tuple[
     efficiency = np.where(is_measured, seen.hits / np.maximum(seen.crossings, 1), given.efficiencies)
 
     # The tracks of one event may share their vertex, so a few events say little of where the next will be.
-    chance = BEAM_SIGMAS * np.maximum(constants.beam[1], given.beam[1]) ** [[0.5], [1.0]] * [[1.0], [np.sqrt(2)]]
-    beam = np.where(
-        np.abs(constants.beam - given.beam) > chance / np.sqrt(len(found.table)), constants.beam, given.beam
-    )
+    doubt = BEAM_SIGMAS / np.sqrt(len(found.table) - 2.0) if len(found.table) > 2 else np.inf
+    shifts = (constants.beam[0] - given.beam[0]) / np.sqrt(constants.beam[1])
+    changes = np.log(constants.beam[1] / given.beam[1]) / np.sqrt(2.0)
+    beam = np.where(np.abs([shifts, changes]) > doubt, constants.beam, given.beam)
 
+    # Where scattering hides a resolution, it may be as coarse as its error.
     variances = constants.variances.copy()
+    variances[:, :2] = np.maximum(variances, np.minimum(fitted.variance_errors, given.variances))[:, :2]
     if any(name.startswith("sigma") for name in found.table.columns):
         variances[:, :2] = given.variances[:, :2]
         is_used = found.on_tracks > 0

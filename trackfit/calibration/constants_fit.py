@@ -4,25 +4,31 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from trackfit.calibration.constants import MOVES, Constants, Freedom, rounded
-from trackfit.calibration.fitting import elimination
+from trackfit.calibration.constants import MOVES, NO_MATERIAL, Constants, Freedom
+from trackfit.calibration.derivatives import Modules, design_of
 from trackfit.calibration.fitting.beam_fit import BeamFit, fit_beam
-from trackfit.calibration.fitting.elimination import UNCONSTRAINED, Sparse, block_diagonal, in_columns
+from trackfit.calibration.fitting.elimination import (
+    UNCONSTRAINED,
+    Weights,
+    diagonal_of,
+    track_chi2s,
+    trust_in,
+    trusted,
+    weighted,
+)
 from trackfit.calibration.fitting.layer_fit import UNGROUPED, Solution, solve_layers
-from trackfit.calibration.fitting.module_fit import solve_modules
-from trackfit.calibration.fitting.variance_fit import MATERIAL, next_variances, variance_equations
+from trackfit.calibration.fitting.variance_fit import next_variances, variance_equations
 from trackfit.calibration.sample import Found
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.detector.layers import NO_ID
 from trackfit.propagation.navigation import NO_LAYER
 
 MAX_ITERATIONS = 8
 SETTLED = 0.05  # the share by which a variance may still change, beyond its error
 # What is usual for a detector before its alignment. A mode that the tracks measure less well is weak.
 USUAL_SHIFT, USUAL_TURN, USUAL_BEAM_SHIFT, USUAL_DRIFT = 0.1, 1e-3, 10.0, (20.0, 0.1)
-FINEST = 1e-4  # mm; hits that were never smeared are given this resolution
+# What exact hits are given, since the search works in single precision.
+FINEST, THINNEST = 3e-6, 5e-4  # a resolution over the detector's extent, and radiation lengths in a field
 
 
 class Fitted(NamedTuple):
@@ -39,67 +45,95 @@ class Fitted(NamedTuple):
 
 def fit_constants(start: Constants, found: Found, freedom: Freedom, with_modules: bool) -> Fitted:
     """`start` are the constants with which the tracks were found."""
-    (_, readings, batches), given = found.equations, Constants.of(start.given)
-    design, (kinds, usual) = _design(start, found), _priors(start, freedom, found.blur)
-    modules = _Modules(start, given, found, freedom) if with_modules else None
-    offsets = np.concatenate([start.moves - given.moves, start.beam[0] - given.beam[0], [0] * 3, start.drifts], None)
-    at_beam, of_beam = np.flatnonzero(readings["layer"] == NO_LAYER), slice(start.moves.size, start.moves.size + 3)
-    as_given = readings["residual"] - design @ offsets - (modules.effect if modules else 0.0)
-    residuals, beam, var_beam = readings["residual"].copy(), None, start.beam[1]
-
-    variances = start.variances + np.outer(found.blur**2, [1, 1, 0])
-    is_free = np.column_stack([freedom.layers["resolution"] | (found.blur > 0)] * 2 + [freedom.layers["material"]])
-    is_free[:, :2] &= _is_read(found)
-    families, places = _families(given), 3 * np.maximum(readings["layer"], 0) + readings["axis"]
-    var_readings, shares = np.full(len(readings), UNCONSTRAINED), readings["share"].copy()
+    fit, misfits = _Fit(start, found, freedom, with_modules), []
     for iteration in range(MAX_ITERATIONS):
-        var_readings = np.where(shares > 0.0, shares * variances.ravel()[places], var_readings)
-        weights = elimination.weights_of(batches, var_readings, variances[:, MATERIAL])
-        chi2s = elimination.track_chi2s(batches, weights, residuals)
-        trust = elimination.trust_in(chi2s, weights.ndfs)
-        if not iteration:
-            misfit = float(
-                np.concatenate(trust) @ np.concatenate(chi2s) / (np.concatenate(trust) @ np.concatenate(weights.ndfs))
-            )
-        matrix = block_diagonal([w * t[:, None, None] for w, t in zip(weights.matrices, trust, strict=True)])
-
-        weighted = design.T.tocsr() @ matrix
-        rest = residuals - design @ offsets
-        solution = solve_layers((weighted @ design).toarray(), -(weighted @ rest), kinds, usual)
-        offsets = solution.values
-        residuals = rest + design @ offsets
-        if modules:
-            residuals = modules.fit(matrix, residuals)
-
-        trust = elimination.trust_in(elimination.track_chi2s(batches, weights, residuals), weights.ndfs)
-        equations = variance_equations(readings, batches, weights, trust, residuals, len(variances))
-        flat = variances.ravel(), *equations, given.variances.ravel(), families, is_free.ravel()
-        before, (variances, errors) = variances, (part.reshape(-1, 3) for part in next_variances(*flat))
-        variances[:, :2] = np.where(is_free[:, :2], np.maximum(variances[:, :2], FINEST**2), variances[:, :2])
-
-        if len(at_beam):
-            gradients, diagonal = readings["gradient"][at_beam], elimination.diagonal_of(weights)[at_beam]
-            misses = elimination.weighted(batches, weights, residuals)[at_beam] / diagonal
-            var_tracks = np.maximum(1.0 / diagonal - var_readings[at_beam], FINEST**2)
-            beam = fit_beam(gradients, misses, var_tracks, given.beam[1], freedom.beam)
-            var_beam = beam.variances
-            offsets[of_beam] += beam.shift
-            residuals[at_beam] += gradients @ beam.shift
-            var_readings[at_beam] = gradients**2 @ var_beam + UNCONSTRAINED * ~beam.is_member
-        if np.all(np.abs(variances - before) <= SETTLED * before + errors) and (iteration or not len(at_beam)):
+        weights, before = fit.weights(), fit.variances
+        misfits.append(fit.misfit(weights))
+        solution = fit.align(weights)
+        errors = fit.scale_variances(weights)
+        beam = fit.place_beam(weights) if len(fit.at_beam) else None
+        is_settled = np.all(np.abs(fit.variances - before) <= SETTLED * before + errors)
+        if is_settled and (iteration or beam is None):  # the beam takes part from the second iteration on
             break
+    module_errors, residuals = fit.modules.errors() if fit.modules else {}, np.array([fit.as_given, fit.residuals])
+    return Fitted(fit.constants(), solution, errors, beam, module_errors, misfits[0], residuals)
 
-    constants = replace(
-        start,
-        moves=given.moves + offsets[: given.moves.size].reshape(-1, 6),
-        variances=variances,
-        beam=np.array([given.beam[0] + offsets[of_beam], var_beam]),
-        drifts=offsets[given.moves.size + 6 :].reshape(-1, 2),
-        modules=modules.rows() if modules else start.modules,
-    )
-    return Fitted(
-        constants, solution, errors, beam, modules.errors() if modules else {}, misfit, np.array([as_given, residuals])
-    )
+
+class _Fit:
+    """The constants so far, and the residuals that they leave. `offsets` are laid out as the solution is."""
+
+    def __init__(self, start: Constants, found: Found, freedom: Freedom, with_modules: bool) -> None:
+        self.start, self.found, self.freedom, self.given = start, found, freedom, Constants.of(start.given)
+        given, (_, self.readings, self.batches) = self.given, found.equations
+        self.design = design_of(start, found)
+        self.modules = Modules(start, given, found, freedom) if with_modules else None
+        parts = start.moves - given.moves, start.beam[0] - given.beam[0], np.zeros(3), start.drifts
+        self.offsets, self.of_beam = np.concatenate(parts, None), slice(start.moves.size, start.moves.size + 3)
+        self.residuals = self.readings["residual"].copy()
+        self.as_given = self.residuals - self.design @ self.offsets - (self.modules.effect if self.modules else 0.0)
+
+        self.variances, self.var_beam = start.variances + np.outer(found.blur**2, [1, 1, 0]), start.beam[1]
+        self.at_beam = np.flatnonzero(self.readings["layer"] == NO_LAYER)
+        self.var_at_beam = np.full(len(self.at_beam), UNCONSTRAINED)
+        self.finest = (FINEST * start.given.geometry.setup.extent) ** 2
+
+    def weights(self) -> Weights:
+        return self.found.weights(self.variances, self.var_at_beam)
+
+    def trust(self, weights: Weights) -> list[Floats]:
+        return trust_in(track_chi2s(self.batches, weights, self.residuals), weights.ndfs)
+
+    def misfit(self, weights: Weights) -> float:
+        trust, chi2s = np.concatenate(self.trust(weights)), track_chi2s(self.batches, weights, self.residuals)
+        return float(trust @ np.concatenate(chi2s) / (trust @ np.concatenate(weights.ndfs)))
+
+    def align(self, weights: Weights) -> Solution:
+        matrix = trusted(weights, self.trust(weights))
+        projection, rest = self.design.T.tocsr() @ matrix, self.residuals - self.design @ self.offsets
+        priors = _priors(self.start, self.freedom, self.found.blur)
+        solution = solve_layers((projection @ self.design).toarray(), -(projection @ rest), *priors)
+        self.offsets, self.residuals = solution.values.copy(), rest + self.design @ solution.values
+        if self.modules:
+            self.residuals = self.modules.fit(matrix, self.residuals)
+        return solution
+
+    def scale_variances(self, weights: Weights) -> Floats:
+        """Returns their errors. While a layer is blurred, even a fixed resolution must be free."""
+        free, given = self.freedom.layers, self.given.variances
+        has_resolution = _is_read(self.found) & (free["resolution"] | (self.found.blur > 0.0))[:, None]
+        is_free = np.column_stack([has_resolution, free["material"]]).ravel()
+        trust = self.trust(weights)
+        equations = variance_equations(self.readings, self.batches, weights, trust, self.residuals, len(given))
+        values, errors = next_variances(
+            self.variances.ravel(), *equations, given.ravel(), _families(self.given), is_free
+        )
+        thinnest = THINNEST if self.start.given.geometry.field.grid.peak else NO_MATERIAL
+        self.variances = np.maximum(values.reshape(-1, 3), np.minimum(given, [self.finest, self.finest, thinnest]))
+        return errors.reshape(-1, 3)
+
+    def place_beam(self, weights: Weights) -> BeamFit:
+        gradients, diagonal = self.readings["gradient"][self.at_beam], diagonal_of(weights)[self.at_beam]
+        misses = weighted(self.batches, weights, self.residuals)[self.at_beam] / diagonal
+        var_tracks = np.maximum(1.0 / diagonal - self.var_at_beam, self.finest)
+        beam = fit_beam(gradients, misses, var_tracks, self.given.beam[1], self.freedom.beam)
+        self.offsets[self.of_beam] += beam.shift
+        self.residuals[self.at_beam] += gradients @ beam.shift
+        self.var_beam, self.var_at_beam = (
+            beam.variances,
+            gradients**2 @ beam.variances + UNCONSTRAINED * ~beam.is_member,
+        )
+        return beam
+
+    def constants(self) -> Constants:
+        size = self.given.moves.size
+        return replace(
+            self.start,
+            moves=self.given.moves + self.offsets[:size].reshape(-1, 6),
+            variances=self.variances,
+            beam=np.array([self.given.beam[0] + self.offsets[self.of_beam], self.var_beam]),
+            drifts=self.offsets[size + 6 :].reshape(-1, 2),
+            modules=self.modules.rows() if self.modules else self.start.modules,
+        )
 
 
 def _is_read(found: Found) -> Bools:
@@ -117,34 +151,6 @@ def _families(given: Constants) -> Ints:
     return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 
-def _by_motion(found: Found, centers: Floats) -> Floats:
-    """The derivatives of the readings by a shift, and by a turn about these centres."""
-    readings = found.equations.readings
-    gradient = readings["gradient"] - np.outer(readings["gradient"] @ found.common_direction, found.common_direction)
-    return np.hstack([gradient, np.cross(readings["point"] - centers, gradient)])
-
-
-def _design(start: Constants, found: Found) -> Sparse:
-    """The derivatives of the residuals by the entries of the solution."""
-    readings, layers = found.equations.readings, start.given.geometry.layers
-    index = np.where(readings["layer"] == NO_LAYER, len(layers), readings["layer"])
-    centers = np.vstack([layers.center + start.moves[:, :3], start.beam[0]])
-    by_drift, group_of = np.zeros((len(readings), 2)), np.append(layers.group, 0)[index]
-    for place, group in enumerate(start.given.layer_groups):
-        if group.wires and group.wires.has_relation and "drift_time" in found.table:
-            rows = np.flatnonzero((group_of == place) & (readings["side"] != 0.0))
-            times = found.table["drift_time"][readings["hit"][rows]] - start.drifts[place, 0]
-            radii, earlier = (np.maximum(group.wires.radius_at(times - step), 0.0) for step in (0.0, 1.0))
-            by_drift[rows] = np.nan_to_num(readings["side"][rows] * [radii - earlier, -radii]).T
-    parts = (
-        in_columns(_by_motion(found, centers[index]), index, len(centers)),
-        in_columns(by_drift, group_of, len(start.drifts)),
-    )
-    design = sparse.hstack(parts, "csr")
-    design.eliminate_zeros()
-    return design
-
-
 def _priors(start: Constants, freedom: Freedom, blur: Floats) -> tuple[Ints, Floats]:
     """The kind and the usual size of each entry. Moves along and about a layer's axis are kinds of their own."""
     layers = start.given.geometry.layers
@@ -155,55 +161,3 @@ def _priors(start: Constants, freedom: Freedom, blur: Floats) -> tuple[Ints, Flo
     has_drift &= [bool(group.wires and group.wires.has_relation) for group in start.given.layer_groups]
     others = np.append(np.repeat([USUAL_BEAM_SHIFT * freedom.beam, 0.0], 3), np.outer(has_drift, USUAL_DRIFT))
     return np.append(np.hstack([is_axial, 2 + is_axial]), np.full(len(others), UNGROUPED)), np.append(moves, others)
-
-
-class _Modules:
-    """The modules that have hits on the tracks, and by how much they are moved from their given places."""
-
-    def __init__(self, start: Constants, given: Constants, found: Found, freedom: Freedom) -> None:
-        readings, self.given = found.equations.readings, given.modules
-        ids = found.hits["module"][readings["hit"]]
-        is_free = np.append(freedom.layers["modules"], False)[readings["layer"]] & (ids != NO_ID)
-        known, ranks = np.unique(ids, return_inverse=True)
-        keys, self.module_of = np.unique((readings["layer"] + 1) * len(known) + ranks, return_inverse=True)
-        self.layers, self.ids = keys // len(known) - 1, known[keys % len(known)]
-
-        # A module turns about its given centre, or else about the middle of its hits.
-        counts, nominal = np.bincount(self.module_of), [found.table[axis][readings["hit"]] for axis in "xyz"]
-        self.table = np.zeros((len(keys), 9))
-        self.table[:, :3] = np.transpose([np.bincount(self.module_of, values) / counts for values in nominal]).round(2)
-        self.offsets = np.zeros((len(keys), 6))
-        for place, (layer, module) in enumerate(zip(self.layers.tolist(), self.ids.tolist(), strict=True)):
-            if row := start.modules.get(layer, {}).get(module):
-                self.table[place] = *row[1:4], *given.modules.get(layer, {}).get(module, [0.0] * 10)[4:]
-                self.offsets[place] = row[4:] - self.table[place, 3:]
-        centers = readings["point"] - np.transpose(nominal) + self.table[self.module_of, :3]
-        self.derivatives, self.sigmas = _by_motion(found, centers) * is_free[:, None], np.zeros_like(self.offsets)
-
-    @property
-    def effect(self) -> Floats:
-        return np.einsum("ni,ni->n", self.derivatives, self.offsets[self.module_of])
-
-    def fit(self, weights: Sparse, residuals: Floats) -> Floats:
-        """Returns the residuals with the new constants."""
-        rest = residuals - self.effect
-        self.offsets, self.sigmas = solve_modules(self.derivatives, self.module_of, self.layers + 1, weights, rest)
-        return rest + self.effect
-
-    def rows(self) -> dict:
-        rows: dict = {layer: dict(modules) for layer, modules in self.given.items()}
-        for place in np.flatnonzero(self.offsets.any(axis=1)):
-            center, moves, module = (
-                self.table[place, :3],
-                self.table[place, 3:] + self.offsets[place],
-                int(self.ids[place]),
-            )
-            row = module, *center.tolist(), *rounded(moves[:3], 4), *rounded(moves[3:], 6)
-            rows.setdefault(int(self.layers[place]), {})[module] = row
-        return rows
-
-    def errors(self) -> dict[int, dict[int, Floats]]:
-        errors: dict[int, dict[int, Floats]] = {}
-        for place in np.flatnonzero(self.offsets.any(axis=1)):
-            errors.setdefault(int(self.layers[place]), {})[int(self.ids[place])] = self.sigmas[place]
-        return errors

@@ -6,7 +6,7 @@ import numpy as np
 
 from trackfit.calibration.fitting.readings import dots
 from trackfit.calibration.sample import Found
-from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
 from trackfit.detector.surfaces import normals_at, u_limits, v_limits
@@ -94,8 +94,8 @@ def _dead_regions(layer: int, u: Floats, v: Floats, has_hit: Bools) -> list[tupl
     ]
 
 
-def hot_spots(table: Table, detector: Detector) -> tuple[Records, Bools]:
-    """The HOT pixels, strips or wires, busiest first, and whether each hit lies on one."""
+def without_hot_spots(table: Table, detector: Detector) -> tuple[Table, Records]:
+    """The other hits, and the HOT pixels, strips or wires, busiest first."""
     hits, _ = locate_lines(table, detector)
     spots, is_hot = [], np.zeros(len(hits), bool)
     for layer in np.flatnonzero(detector.geometry.layers.is_sensitive):
@@ -111,4 +111,7 @@ def hot_spots(table: Table, detector: Detector) -> tuple[Records, Bools]:
             busy = busy[counts[busy] > HOT_FACTOR * np.percentile(counts[near], 75, axis=1)]
             spots += [(layer, *points[place], counts[place]) for place in busy]
             is_hot[rows] = np.isin(which, busy)
-    return np.array(sorted(spots, key=lambda spot: -spot[-1]), HOT), is_hot
+    if spots:
+        offsets = offsets_of(np.bincount(table.owners[~is_hot], minlength=len(table)))
+        table = Table(table.events, offsets, {name: column[~is_hot] for name, column in table.columns.items()})
+    return table, np.array(sorted(spots, key=lambda spot: -spot[-1]), HOT)

@@ -13,6 +13,8 @@ import numpy as np
 from trackfit.calibration.annealing import Annealed, anneal, best_blurred, lost_layers
 from trackfit.calibration.constants import Constants, freedom_of
 from trackfit.calibration.fitting.beam_fit import fit_beam
+from trackfit.calibration.fitting.elimination import in_columns, track_chi2s, trust_in, trusted
+from trackfit.calibration.fitting.readings import dots
 from trackfit.calibration.fitting.variance_fit import MATERIAL
 from trackfit.calibration.sample import Found, clustered, find
 from trackfit.calibration.symptoms import HARMLESS, MIN_EVENTS, Symptoms, beam_misses
@@ -20,6 +22,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import PLANE
+from trackfit.propagation.navigation import NO_LAYER
 
 SAMPLE_HITS = 6000
 MIN_TRACKS = 50  # that a finding rests on
@@ -30,7 +33,9 @@ MISALIGNED_CHI2, TOO_FINE_CHI2 = 2.5, 4.0  # per degree of freedom, from that ca
 TOO_FINE = 2.5  # the factor by which a resolution must be too small
 WEAKER, STRONGER, TRIAL_FIELD = 0.1, 10.0, 2.0  # factors, and T
 MORE_HITS = 1.4  # a stronger field must put this many times the hits on tracks; it may else only shrink the errors
+SHAPE_DROP = 0.7  # of chi2 for each track; it nears 1 where a wrong shape of the field outweighs all else
 
+WRONG_SHAPE = "the tracks do not bend alike all along, as behind a dipole. Give a detector file with a field.map."
 CALIBRATE = "`trackfit calibrate HITS --detector FILE -o NEW.toml` mends this, as does calibrate=True or --calibrate."
 
 
@@ -115,21 +120,49 @@ def _wrong_layers(given: Found, symptoms: Symptoms) -> Iterator[Finding]:
         return
     annealed = anneal(given.table, detector, freedom_of(detector, ["modules"]))
     if annealed is not None and _is_far_better(annealed.found, given, PROMISING_DROP):
-        for text in filter(None, (_misalignment(annealed), _too_fine(annealed))):
+        if has_wrong_shape(annealed):
+            yield Finding(annealed.found.objective, WRONG_SHAPE)
+        elif text := _misalignment(annealed) or _too_fine(annealed):
             yield Finding(annealed.found.objective, f"{text}. {CALIBRATE}")
-            return
 
 
 def _is_promising(rival: Found, given: Found) -> bool:
     return len(rival.chosen) >= MIN_TRACKS and given.objective - rival.objective > -PROMISING_DROP * rival.objective
 
 
+def has_wrong_shape(annealed: Annealed) -> bool:
+    """Whether the residuals follow q/p, as they do where the true field ends between the layers.
+
+    Each layer is let move along the bending, in proportion to q/p. Calibration has taken that for scattering.
+    """
+    (fitted, found), (nodes, readings, batches) = annealed, annealed.found.equations
+    geometry, qops = found.detector.geometry, np.nan_to_num(found.tracked.rows["qop"][found.chosen])
+    if geometry.field.grid.is_map or not qops.any() or len(qops) < MIN_TRACKS:
+        return False
+    at = nodes[readings["node"]]
+    bends = dots(readings["gradient"], np.cross(at["direction"], geometry.field.grid.uniform)) * qops[at["track"]]
+    design = in_columns(bends[:, None], readings["layer"] - NO_LAYER, len(geometry.layers) + 1)
+    weights = found.weights(fitted.constants.variances)
+    trust = trust_in(track_chi2s(batches, weights, fitted.residuals[1]), weights.ndfs)
+    weighted = design.T @ trusted(weights, trust)
+    target = weighted @ fitted.residuals[1]
+    drop = target @ np.linalg.pinv((weighted @ design).toarray(), 1e-9, hermitian=True) @ target
+    return bool(drop > SHAPE_DROP * len(qops) + 3.0 * len(geometry.layers))
+
+
+def misalignment_factor(annealed: Annealed) -> float:
+    """By which the given alignment raises chi2 above that of the fitted one."""
+    fitted, found = annealed
+    variances = fitted.constants.variances
+    before, after = (found.misfit(residuals, variances) for residuals in fitted.residuals)
+    return before / max(after, 0.1)
+
+
 def _misalignment(annealed: Annealed) -> str | None:
     fitted, found = annealed
     given = Constants.of(fitted.constants.given)
-    variances = np.maximum(given.variances, fitted.constants.variances)
-    before, after = (found.misfit(residuals, variances) for residuals in fitted.residuals)
-    if before < MISALIGNED_CHI2 * max(after, 1.0):
+    variances = np.maximum(given.variances, fitted.constants.variances)  # wide errors may cover a misalignment
+    if min(misalignment_factor(annealed), found.misfit(fitted.residuals[0], variances)) < MISALIGNED_CHI2:
         return None
     readings, numbers = found.equations.readings, {place: n for n, place in given.given.numbered_layers.items()}
     on_layers = np.flatnonzero(readings["layer"] >= 0)

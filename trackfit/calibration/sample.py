@@ -108,11 +108,12 @@ class Found:
         readings = readings_of(self.detector, nodes, self.hits, self.lines, sides)
         return Equations(nodes, *batches_of(geometry.layers, nodes, readings))
 
-    def weights(self, variances: Floats) -> Weights:
-        """With these variances of the layers, and without the beam."""
+    def weights(self, variances: Floats, var_at_beam: Floats | float = UNCONSTRAINED) -> Weights:
+        """With these variances of the layers, and of the readings at the beam."""
         _, readings, batches = self.equations
         own = readings["share"] * variances[readings["layer"], readings["axis"]]
-        return weights_of(batches, np.where(readings["layer"] == NO_LAYER, UNCONSTRAINED, own), variances[:, MATERIAL])
+        own[readings["layer"] == NO_LAYER] = var_at_beam
+        return weights_of(batches, own, variances[:, MATERIAL])
 
     def misfit(self, residuals: Floats, variances: Floats) -> float:
         """The tracks' median chi2, over what it should be."""

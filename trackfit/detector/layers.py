@@ -170,7 +170,7 @@ class _RoundGroup(LayerGroup):
         """Orient the layers so that the azimuth 0 is the middle of their sector, and return that middle."""
         low, high = azimuths or (-np.inf, np.inf)
         middle = 0.5 * (low + high) if azimuths else 0.0
-        rows.axis, first, second = _frame(self.axis)
+        rows.axis, first, second = frame_of(self.axis)
         rows.axis_u = np.cos(middle) * first + np.sin(middle) * second
         rows.axis_v = np.cross(rows.axis, rows.axis_u)
         rows.low_u, rows.high_u = low - middle, high - middle
@@ -239,7 +239,7 @@ class Planes(LayerGroup):
         return self
 
     def place(self, rows: Records) -> None:
-        normal, first, _ = _frame(self.normal)
+        normal, first, _ = frame_of(self.normal)
         second = _unit(np.cross(normal, self.axis_u or first))
         rows.kind, rows.axis, rows.axis_u, rows.axis_v = PLANE, normal, np.cross(second, normal), second
         _stack_along_axis(rows, self.center, self.position)
@@ -251,7 +251,7 @@ def _unit(vector: Vector | Floats) -> Floats:
     return np.asarray(vector) / np.linalg.norm(vector)
 
 
-def _frame(direction: Vector) -> tuple[Floats, Floats, Floats]:
+def frame_of(direction: Vector) -> tuple[Floats, Floats, Floats]:
     """An axis and two directions across it: x and y for the z axis, y and z for the x axis."""
     axis = _unit(direction)
     first = np.array(across(Vec(*axis))) if axis[:2].any() else np.array([1.0, 0.0, 0.0])

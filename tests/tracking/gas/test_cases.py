@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from tracking.gas.clouds import KAPPA, chamber, helix, smeared, spiral
 
 import trackfit as tf
-from trackfit.calibration.gas_inference import infer_gas
+from trackfit.calibration.inference.gas_inference import infer_gas
 from trackfit.io.events.memory import as_hit_table
 
 

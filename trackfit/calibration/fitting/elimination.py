@@ -17,12 +17,12 @@ from trackfit.core.arrays import Floats, Ints, Records, offsets_of, spans
 from trackfit.detector.layers import CYLINDER
 from trackfit.detector.surfaces import normals_at
 from trackfit.propagation.material_effects import GRAZING
-from trackfit.propagation.navigation import NO_LAYER
 
 Sparse = Any
 # Offsets, slopes and q/p are taken to be known this well, which matters only where no hit measures them.
 TRACK_PRIOR = np.diag(np.array([1e3, 1e3, 1.0, 1.0, 1e2]) ** -2)
 UNCONSTRAINED = 1e5  # mm²: the variance of a reading that takes no part, and only gets its residual
+THIN_PAIR = 0.5 + np.array([1.0, -1.0]) / np.sqrt(12.0)  # where along a path two thin layers scatter as a medium does
 TAIL_SIGMAS = 3.0  # a track counts for less if its chi2 is this far out
 
 
@@ -34,6 +34,17 @@ class Batch(NamedTuple):
     by_kink: Floats  # tracks x readings x kinks
     kink_layers: Ints
     kink_shares: Floats  # their variances for each radiation length
+    medium: Floats  # the covariance of the readings from the scattering between the layers
+
+
+class Scatterers(NamedTuple):
+    """A kink has the same effect on all that follows as a certain change of the track's starting parameters."""
+
+    offsets: Ints  # by track
+    paths: Floats
+    effects: Floats  # scatterers x 2 x 5: those changes
+    layers: Ints
+    variances: Floats
 
 
 class Weights(NamedTuple):
@@ -53,52 +64,61 @@ def batches_of(layers: Records, nodes: Records, readings: Records) -> tuple[Reco
     v = np.cross(nodes["direction"][at], u)
     by_track = dots(gradient, u)[:, None] * jacobian[:, 0] + dots(gradient, v)[:, None] * jacobian[:, 1]
 
-    scatterers, kink_paths, effects = _scatterers(layers, nodes, at)
-    counts = np.bincount(nodes["track"][scatterers], minlength=len(sizes))
-    firsts, batches, done = offsets_of(counts), [], 0
+    first, last = np.full(len(sizes), len(nodes)), np.zeros(len(sizes), np.int64)
+    np.minimum.at(first, nodes["track"][at], at)
+    np.maximum.at(last, nodes["track"][at], at)
+    passed = spans(first + 1, last - first)  # the nodes after a track's first reading, up to its last
+    between = passed[~np.isin(passed, last)]
+    in_layers = _scatterers(nodes, between, _levers_to_supports(layers, nodes, between), nodes["scattering"])
+    passed = passed[nodes["medium"][passed] > 0.0]
+    levers = np.outer(nodes["path"][passed - 1] - nodes["path"][passed], THIN_PAIR).ravel()
+    in_medium = _scatterers(nodes, passed.repeat(2), levers, 0.5 * nodes["medium"])
+
+    batches, done = [], 0
     for size in np.unique(sizes):
         own = np.flatnonzero(sizes == size)
         rows, done = done + np.arange(len(own) * size).reshape(-1, size), done + len(own) * size
-        ranks = np.arange(counts[own].max())
-        is_real = ranks < counts[own, None]
-        kinks = np.where(is_real, firsts[own, None] + ranks, 0)
-        is_later = paths[rows][:, :, None] > kink_paths[kinks].repeat(2, axis=1)[:, None, :]
-        by_kink = is_later * (by_track[rows] @ effects[kinks].reshape(len(own), -1, 5).transpose(0, 2, 1))
-        kink_layers, shares = (nodes[name][scatterers[kinks]] for name in ("layer", "scattering"))
-        shares = (shares * is_real).repeat(2, axis=1)
-        batches.append(Batch(rows, by_track[rows], by_kink, kink_layers.repeat(2, axis=1), shares))
+        by_kink, _, variances = _kinks(in_medium, own, by_track[rows], paths[rows])
+        medium = by_kink * variances[:, None, :] @ by_kink.transpose(0, 2, 1)
+        batches.append(Batch(rows, by_track[rows], *_kinks(in_layers, own, by_track[rows], paths[rows]), medium))
     return readings, batches
 
 
-def _scatterers(layers: Records, nodes: Records, read: Ints) -> tuple[Ints, Floats, Floats]:
-    """The nodes between a track's first and last readings, the paths to their material, and what their two kinks do.
-
-    A kink has the same effect on all that follows as a certain change of the track's starting parameters.
-    """
-    tracks, first, last = nodes["track"], np.full(nodes["track"][-1] + 1, len(nodes)), np.zeros(len(nodes), np.int64)
-    np.minimum.at(first, tracks[read], read)
-    np.maximum.at(last, tracks[read], read)
-    places = spans(first + 1, np.maximum(last[: len(first)] - first - 1, 0))
-    places = places[nodes["layer"][places] != NO_LAYER]
+def _levers_to_supports(layers: Records, nodes: Records, places: Ints) -> Floats:
+    """The signed paths from nodes to where their layers' material lies."""
+    if not np.isfinite(layers.support_height).any():
+        return np.zeros(len(places))
     index, position = nodes["layer"][places], nodes["position"][places]
-    levers = np.zeros(len(places))
-    if np.isfinite(layers.support_height).any():
-        normals = normals_at(layers, index, position)
-        heights = (
-            dots(position - layers.center[index], normals) - np.where(layers.kind == CYLINDER, layers.level, 0.0)[index]
-        )
-        climb = dots(normals, nodes["direction"][places])
-        levers = np.nan_to_num(layers.support_height[index] - heights) * climb / np.maximum(climb**2, GRAZING**2)
+    normals, radii = normals_at(layers, index, position), np.where(layers.kind == CYLINDER, layers.level, 0.0)
+    heights = dots(position - layers.center[index], normals) - radii[index]
+    climb = dots(normals, nodes["direction"][places])
+    return np.nan_to_num(layers.support_height[index] - heights) * climb / np.maximum(climb**2, GRAZING**2)
+
+
+def _scatterers(nodes: Records, places: Ints, levers: Floats, variances: Floats) -> Scatterers:
+    """Thin material that lies so far along the track from these nodes."""
     kinks = np.eye(5)[:, 2:4] - levers[:, None, None] * np.eye(5)[:, :2]
-    return places, nodes["path"][places] + levers, np.linalg.solve(nodes["jacobian"][places], kinks).transpose(0, 2, 1)
+    effects = np.linalg.solve(nodes["jacobian"][places], kinks).transpose(0, 2, 1)
+    offsets = offsets_of(np.bincount(nodes["track"][places], minlength=nodes["track"][-1] + 1))
+    return Scatterers(offsets, nodes["path"][places] + levers, effects, nodes["layer"][places], variances[places])
+
+
+def _kinks(scatterers: Scatterers, tracks: Ints, by_track: Floats, paths: Floats) -> tuple[Floats, Ints, Floats]:
+    """The derivatives of some tracks' readings by their kinks, and each kink's layer and variance."""
+    counts = np.diff(scatterers.offsets)[tracks, None]
+    ranks = np.arange(2 * counts.max())
+    own = np.where(ranks < 2 * counts, scatterers.offsets[tracks, None] + ranks // 2, 0)
+    is_later = paths[:, :, None] > scatterers.paths[own][:, None, :]
+    by_kink = is_later * (by_track @ scatterers.effects[own, ranks % 2].transpose(0, 2, 1))
+    return by_kink, scatterers.layers[own], scatterers.variances[own] * (ranks < 2 * counts)
 
 
 def weights_of(batches: list[Batch], variances: Floats, radiation_lengths: Floats) -> Weights:
     """For these variances of the readings, and this material in each layer."""
     weights = Weights([], [])
-    for rows, by_track, by_kink, kink_layers, kink_shares in batches:
+    for rows, by_track, by_kink, kink_layers, kink_shares, medium in batches:
         scaled = by_kink * (kink_shares * radiation_lengths[kink_layers])[:, None, :]
-        covariance, diagonal = scaled @ by_kink.transpose(0, 2, 1), np.arange(rows.shape[1])
+        covariance, diagonal = medium + scaled @ by_kink.transpose(0, 2, 1), np.arange(rows.shape[1])
         covariance[:, diagonal, diagonal] += variances[rows]
         inverse: Any = np.linalg.inv(covariance)
         weighted = inverse @ by_track
@@ -138,6 +158,11 @@ def trust_in(chi2s: list[Floats], ndfs: list[Floats]) -> list[Floats]:
     median, tail = (chi2_quantile(np.concatenate(ndfs), sigmas) for sigmas in (0.0, TAIL_SIGMAS))
     limit = tail * max(np.median(chi2 / median), 1.0)  # if all tracks fit badly, none is to blame
     return np.split((limit / np.maximum(chi2, limit)) ** 2, np.cumsum([len(part) for part in chi2s])[:-1])
+
+
+def trusted(weights: Weights, trust: list[Floats]) -> Sparse:
+    """W for all readings, with each track counted by the trust in it."""
+    return block_diagonal([matrix * own[:, None, None] for matrix, own in zip(weights.matrices, trust, strict=True)])
 
 
 def block_diagonal(blocks: list[Floats]) -> Sparse:

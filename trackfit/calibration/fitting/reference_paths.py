@@ -11,12 +11,13 @@ from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import scattering_variance
 from trackfit.propagation.beam import scattering_qop_squared
 from trackfit.propagation.helix import path_to_point
-from trackfit.propagation.material_effects import FORWARD, medium_effect, slant
+from trackfit.propagation.material_effects import FORWARD, NO_EFFECT, medium_effect, slant
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import (
     NO_COVARIANCE,
     PropagatedTrack,
     cross_layer,
+    cross_medium,
     helix_ahead,
     start_track,
     step_to_next_layer,
@@ -38,6 +39,7 @@ NODE = np.dtype(
         ("direction", "f8", 3),
         ("u", "f8", 3),
         ("scattering", "f8"),  # the variance of the scattering angle, for each radiation length that the layer has
+        ("medium", "f8"),  # that variance in the medium, since the node before
         ("jacobian", "f8", (5, 5)),  # from the start
     ]
 )
@@ -61,11 +63,11 @@ def reference_paths(geometry: Geometry, rows: Records, hits: Records, members: I
 def _follow(
     geometry: Geometry, starts: Floats, var_qops: Floats, hits: Records, members: Ints, offsets: Ints, nodes: Records
 ) -> int:
-    count = 0
+    count, setup = 0, geometry.setup
     for number, start in enumerate(starts):
         track = start_track(geometry, state_at(load(start), load(start[3:]), start[6]), NO_COVARIANCE, NO_LAYER)
         jacobian, path, n_passed, entry = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), 0.0, 0, offsets[number]
-        _note(nodes[count], number, NO_HIT, track, path, jacobian, 0.0)
+        _note(nodes[count], number, NO_HIT, track, path, jacobian, (0.0, 0.0))
         count += 1
         while True:
             helix, is_beyond = helix_ahead(track), entry == offsets[number + 1]
@@ -79,17 +81,17 @@ def _follow(
             if is_beyond and not step.meets_layer:
                 break
             share = geometry.layers[target].second_share if not step.meets_layer and target == track.layer else 1.0
-            state, covariance, field, layer = step.track
+            qop_squared = scattering_qop_squared(setup, step.track.state.direction, track.state.qop, var_qops[number])
+            effect = NO_EFFECT
+            if setup.medium_per_mm > 0.0:
+                effect = medium_effect(setup, track.state, setup.mass, qop_squared, FORWARD, abs(step.path))
+            state, covariance, field, layer = cross_medium(step, effect)
             track = PropagatedTrack(state, covariance, field, layer if step.meets_layer else target)
             jacobian, path = chained(step.jacobian, jacobian), path + step.path
 
-            qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, var_qops[number])
             thickness = max(geometry.layers[track.layer].radiation_lengths, THINNEST)
             crossed = thickness * share * slant(geometry.layers[track.layer], state) + 1e-12
-            scattering = scattering_variance(qop_squared, geometry.setup.mass, crossed) / thickness
-            if geometry.setup.medium_per_mm:  # it scatters with the next layer, and so is not taken for more of that
-                medium = medium_effect(geometry.setup, state, geometry.setup.mass, qop_squared, FORWARD, abs(step.path))
-                scattering += medium.var_scattering / thickness
+            scattering = scattering_variance(qop_squared, setup.mass, crossed) / thickness, effect.var_scattering
             _note(nodes[count], number, NO_HIT if step.meets_layer else hit, track, path, jacobian, scattering)
             track, _ = cross_layer(geometry, track, geometry.setup.mass, qop_squared, FORWARD, share)
             count, n_passed, entry = count + 1, n_passed + step.meets_layer, entry + (not step.meets_layer)
@@ -98,9 +100,10 @@ def _follow(
 
 @formula
 def _note(
-    node: Record, number: int, hit: int, track: PropagatedTrack, path: float, jacobian: Matrix5, scattering: float
+    node: Record, number: int, hit: int, track: PropagatedTrack, path: float, jacobian: Matrix5, scattering: tuple
 ) -> None:
-    node.track, node.hit, node.layer, node.path, node.scattering = number, hit, track.layer, path, scattering
+    node.track, node.hit, node.layer, node.path = number, hit, track.layer, path
+    node.scattering, node.medium = scattering
     store(node.position, track.state.position)
     store(node.direction, track.state.direction)
     store(node.u, track.state.u)

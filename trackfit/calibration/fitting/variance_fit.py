@@ -10,6 +10,7 @@ from trackfit.calibration.fitting.elimination import Batch, Weights, block_diago
 from trackfit.core.arrays import Bools, Floats, Ints, Records
 
 MATERIAL = 2  # the column of the radiation lengths
+USUAL_MATERIAL = 0.02  # radiation lengths that any layer may turn out to have
 APART_SIGMAS = 4.5  # a layer gets a value of its own at this significance
 INFORMING_TRACKS = 1500  # so many stand for all in the information, which sets only the steps and the errors
 MAX_FALL = 30.0  # the factor by which a value may fall in one step
@@ -52,7 +53,8 @@ def next_variances(
     matrix = information[np.ix_(free, free)] * np.outer(unit, unit)
     target = (gradient + information @ (values - np.where(is_free, 0.0, given)))[free] * unit
     members = np.unique(families[free], return_inverse=True)[1]
-    prior = (unit / np.maximum(unit, given[free])) ** 2 / np.bincount(members)[members]
+    widths = np.maximum(np.maximum(unit, given[free]), USUAL_MATERIAL * (free % 3 == MATERIAL))
+    prior = (unit / widths) ** 2 / np.bincount(members)[members]
     matrix, target = matrix + np.diag(prior), target + prior * given[free] / unit
 
     while True:

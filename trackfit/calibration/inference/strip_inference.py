@@ -1,10 +1,8 @@
 """Infer the layers of hits on strips, which carry their own directions and lengths."""
 
-from typing import Any
-
 import numpy as np
 
-from trackfit.calibration.layer_inference import infer_layers
+from trackfit.calibration.inference.layer_inference import Groups, infer_layers
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
@@ -24,7 +22,7 @@ def has_strips(table: Table) -> bool:
     return "half_length" in table and bool(np.any(table["half_length"] > 0.0))
 
 
-def infer_strips(table: Table, sigma: float | None) -> dict[str, list[dict[str, Any]]]:
+def infer_strips(table: Table, field: Floats, sigma: float | None) -> Groups:
     """The layers of a detector file, with rough resolutions. A point somewhere on each strip shows their outlines."""
     if not all(name in table for name in DIRECTION):
         raise TrackfitError("Without a detector file, each strip needs its direction dx, dy, dz and its half_length.")
@@ -32,11 +30,10 @@ def infer_strips(table: Table, sigma: float | None) -> dict[str, list[dict[str, 
     directions, lengths = np.nan_to_num(directions), np.nan_to_num(table["half_length"])
     directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-12)
     along, pitch = lengths * (2.0 * (GOLDEN * np.arange(len(centers)) % 1.0) - 1.0), _pitch(centers[lengths > 0.0])
-    layers = infer_layers(centers + along[:, None] * directions, sigma, pitch)
+    layers = infer_layers(centers + along[:, None] * directions, field, sigma, pitch)
     if layers is None:
         raise TrackfitError(
-            "These strips do not lie on three or more cylinders about z, or planes across x, y or z. "
-            "Give a detector file."
+            "These strips do not lie on three or more cylinders or parallel planes. Give a detector file."
         )
     geometry = build_detector({"field": {"uniform": 0}} | layers).geometry
     index = locate(table, geometry)["layer"]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackfit.calibration.layer_inference import infer_layers
+from trackfit.calibration.inference.layer_inference import infer_layers
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
@@ -69,7 +69,7 @@ def infer_wires(table: Table, sigma: float | None) -> dict[str, list[dict[str, A
         inner, outer = shapes[0], shapes[-1]
         groups += [{"radius": max(inner[0] - pitch, 0.9 * inner[0])} | inner[1] | INNER_WALL]
         groups += [{"radius": outer[0] + pitch} | outer[1] | OUTER_WALL]
-    layers = (infer_layers(points[~is_line], sigma) if np.any(~is_line) else None) or {}
+    layers = (infer_layers(points[~is_line], np.zeros(3), sigma) if np.any(~is_line) else None) or {}
     return layers | {stack.key: [*layers.get(stack.key, []), *groups]}
 
 

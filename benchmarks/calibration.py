@@ -1,0 +1,46 @@
+"""Calibration of recorded detectors from their drawings, and of modules that were shifted at random.
+
+python benchmarks/calibration.py DATA [datura alpide-cosmics fei4 lemma fermilab-gem modules]
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pandas as pd
+from clock import seconds, timed
+
+import trackfit as tf
+
+DETECTORS = Path(__file__).parent / "detectors"
+FIXED = {"datura": [0, 5], "alpide-cosmics": [0, 6], "fei4": [0, 3], "lemma": [], "fermilab-gem": []}
+SHIFTS = ["shift_x", "shift_y", "shift_z"]
+
+
+def recorded(data: Path, name: str) -> None:
+    hits = tf.read_hits(data / "recorded" / name / "hits.csv.gz")
+    work = partial(tf.calibrate, hits, DETECTORS / f"{name}.toml", fixed=FIXED[name])
+    calibration, spent = work(), seconds(work, 1)
+    tracks = tf.reconstruct(hits, calibration.detector, vertices=False, check=False, workers=1).tracks
+    print(f"{calibration}\nIt took {spent:.2f} s. Tracks by their hits: {np.bincount(ak.flatten(tracks.n_hits))}\n")
+
+
+def modules(data: Path) -> None:
+    hits = pd.read_csv(data / "pp200" / "hits.csv.gz")
+    own = (hits.volume_id == 8) & (hits.layer_id == 2)
+    shifts = np.random.default_rng(0).normal(0, 0.05, (hits.module_id[own].max() + 1, 3))
+    hits.loc[own, ["x", "y", "z"]] += shifts[hits.module_id[own]]
+    calibration, spent = timed(partial(tf.calibrate, hits, "generic"))
+    moved = calibration.modules.query("layer == 0")
+    x, y, z = (moved[SHIFTS].to_numpy() + calibration.layers[SHIFTS].to_numpy()[0] + shifts[moved.module_id]).T
+    turned = (x + 1j * y) * np.exp(-1j * np.arctan2(moved.y, moved.x).to_numpy())
+    across, along, outward = (1e3 * np.sqrt(np.mean(values**2)) for values in (turned.imag, z, turned.real))
+    print(f"pp200, {len(moved)} modules shifted by 50 µm, in {spent:.0f} s: {across:.0f} µm remain across the beam,")
+    print(f"  {along:.0f} along it and {outward:.0f} outward; {len(calibration.modules) - len(moved)} others moved")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or [*FIXED, "modules"]:
+        modules(Path(sys.argv[1])) if name == "modules" else recorded(Path(sys.argv[1]), name)

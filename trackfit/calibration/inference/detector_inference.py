@@ -1,0 +1,190 @@
+"""Infer a detector from hits alone: calibrate the best of some rival descriptions, or take the hits to lie in gas."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackfit.calibration.annealing import Annealed, anneal, best_blurred
+from trackfit.calibration.calibrating import kept_constants
+from trackfit.calibration.constants import freedom_of, significant
+from trackfit.calibration.coverage import efficiencies, without_hot_spots
+from trackfit.calibration.diagnosis import WRONG_SHAPE, has_wrong_shape, misalignment_factor
+from trackfit.calibration.fitting.variance_fit import MATERIAL
+from trackfit.calibration.inference.beam_inference import beam_on_axis, come_from_axis, waist
+from trackfit.calibration.inference.gas_inference import infer_gas
+from trackfit.calibration.inference.layer_inference import Groups, infer_layers, lone_layers
+from trackfit.calibration.inference.strip_inference import has_strips, infer_strips
+from trackfit.calibration.inference.wire_inference import has_wires, infer_wires, tried_on_tracks, wire_summary
+from trackfit.calibration.sample import Found, clustered, find
+from trackfit.core.arrays import Floats
+from trackfit.core.errors import TrackfitError
+from trackfit.core.table import Table
+from trackfit.core.units import NOISE
+from trackfit.detector.description import Detector, build_detector
+from trackfit.detector.layers import GROUP_KEYS
+from trackfit.tracking.layers.layer_tracking import track_in_layers
+from trackfit.tracking.layers.track_finder import MIN_HITS
+
+# The first events with about so many hits show the layers, are calibrated on, and choose among rivals.
+GEOMETRY_HITS, CALIBRATION_HITS, TRIAL_HITS = 100_000, 20_000, 6000
+LONE_HITS, LONE_SHARE = 60, 0.8  # so few hits may lie on layers with no peaks, if this share of them is then on tracks
+CLEAR_GAIN = 0.05  # the share of the objective by which a beam or a later rival must lower it
+ALIGNED = 1.05  # an alignment that lowers chi2 by less than this factor is left out
+CLEAR_SIGMAS = 5.0  # so many standard deviations show a field, or material between two planes
+OBSTACLE = 3.0  # such material is this many times the usual
+
+
+def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detector:
+    """`sigma` is the resolution of every layer, if it is known."""
+    keys: dict[str, Any] = {"name": "inferred", "field": {"uniform": np.asarray(field, float).tolist()}}
+    vector = np.array(build_detector(keys).field.uniform)  # a wrong field is refused before the work
+    if table.counts.max(initial=0) < MIN_HITS:  # no event can hold a track, whatever the detector
+        nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
+        return build_detector(keys | nothing)
+    sample = table.first_events(GEOMETRY_HITS)
+    if has_wires(sample):
+        keys |= infer_wires(sample, sigma) | {"particles": {"min_pt": 0.05}}
+        keys |= {} if "planes" in keys else {"beam": beam_on_axis(build_detector(keys))}
+        keys = _rounded(tried_on_tracks(table.first_events(CALIBRATION_HITS), keys))
+        return build_detector(keys | {"description": wire_summary(keys, sample.offsets[-1])})
+    points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
+    rivals = [infer_strips(sample, vector, sigma)] if has_strips(sample) else _thin_and_thick(points, vector, sigma)
+    trial = table.first_events(TRIAL_HITS)
+    best = _best_rival(trial, keys, rivals)
+    if best is None and has_strips(sample):
+        raise TrackfitError("No track could cross enough of the layers of these strips. Give a detector file.")
+    if best is None and len(points) <= LONE_HITS:
+        best = _best_rival(trial, keys, list(lone_layers(points, vector, sigma)))
+        best = best if best and np.mean(best.tracked.links["track"] != NOISE) >= LONE_SHARE else None
+    if best is None:
+        gas = _rounded(infer_gas(sample, sigma, keys["field"]["uniform"]))
+        figures = ", ".join(f"{key} {value}" for key, value in gas.items() if key in ("resolution", "spacing"))
+        summary = f"Inferred from {sample.offsets[-1]} hits: no layers, but gas with {figures} mm; unknown particles"
+        return build_detector(keys | {"gas": gas, "description": summary})
+    has_errors = any(name.startswith("sigma") for name in table.columns)
+    detector = _calibrated(table.first_events(CALIBRATION_HITS), best, has_errors)
+    summary = f"Inferred from {sample.offsets[-1]} hits: {_summary(detector, has_errors)}"
+    return build_detector(_keys_of(detector) | {"description": summary})
+
+
+def tracks_bend(table: Table, detector: Detector) -> bool:
+    """Whether the typical track's curvature stands clear of its error.
+
+    Counting the hits on tracks would not tell, since straight tracks with coarse enough errors also take them all.
+    """
+    rows = track_in_layers(table.first_events(CALIBRATION_HITS), detector, False).rows
+    return bool(2 * np.sum(np.abs(rows["qop"]) > CLEAR_SIGMAS * rows["sigma_qop"]) > len(rows))
+
+
+def _thin_and_thick(points: Floats, field: Floats, sigma: float | None) -> list[Groups]:
+    """A thick peak may be a wall, or two thin layers close together. Only their tracks can tell."""
+    thin, thick = (infer_layers(points, field, sigma, may_be_thick=wanted) for wanted in (False, True))
+    return [layers for layers in ([thin] if thin == thick else [thin, thick]) if layers]
+
+
+def _best_rival(table: Table, keys: dict[str, Any], rivals: list[Groups]) -> Found | None:
+    """The search with the lowest objective, among these layers with a beam and without. Ties go to the first."""
+    searches = []
+    for layers in rivals:
+        with suppress(TrackfitError):  # no track could cross three of these layers
+            detector = build_detector(keys | _rounded(layers))
+            without = _search(table, detector)
+            searches.append(without)
+            if not detector.planes:
+                beamed = _search(table, build_detector(_keys_of(detector) | {"beam": _rounded(beam_on_axis(detector))}))
+                if come_from_axis(without) or beamed.objective < (1.0 + CLEAR_GAIN) * without.objective:
+                    searches[-1] = beamed
+    lowest = min((found.objective for found in searches), default=0.0)
+    return next((found for found in searches if found.objective <= lowest + CLEAR_GAIN * abs(lowest)), None)
+
+
+def _search(table: Table, detector: Detector) -> Found:
+    sharp = find(clustered(table, detector), detector, detector)
+    return best_blurred(sharp, detector, detector.geometry.layers.is_sensitive)
+
+
+def _calibrated(table: Table, first: Found, has_errors: bool) -> Detector:
+    """With too few tracks for a calibration, the errors are those with which they were best found."""
+    guess = first.detector
+    table = clustered(without_hot_spots(table, guess)[0], guess)
+    annealed = _with_obstacles(table, guess) if guess.planes else _anneal(table, guess)
+    if annealed is None:
+        blur = first.blur.max() * (not has_errors)
+        return guess.changed(
+            {
+                f"{kind}[{place}].resolution": [significant(value) for value in np.hypot(group.resolution, blur)]
+                for kind in GROUP_KEYS
+                for place, group in enumerate(getattr(guess, kind))
+            }
+        )
+    if has_wrong_shape(annealed):
+        raise TrackfitError(f"No detector with this uniform field explains the hits: {WRONG_SHAPE}")
+    keys = _keys_of(_fitted(annealed))
+    if guess.planes and (beam := waist(annealed.found)):
+        keys["beam"] = _rounded(beam)
+    return build_detector(keys)
+
+
+def _anneal(table: Table, guess: Detector) -> Annealed | None:
+    return anneal(table, guess, freedom_of(guess, ["modules"]))
+
+
+def _with_obstacles(table: Table, guess: Detector) -> Annealed | None:
+    """Calibrate planes, with material half way between two where the tracks clearly kink, as at a device under test.
+
+    Kinks at the planes on both sides could stand in for it only with resolutions that are far too fine.
+    """
+    keys, levels = _keys_of(guess), np.unique(guess.geometry.layers.level)
+    outline = {key: keys["planes"][0][key] for key in ("normal", "axis_u", "center")}
+    outline["half_size"] = significant(2.0 * guess.geometry.setup.extent)
+    gaps = [outline | {"position": level} for level in (0.5 * (levels[1:-2] + levels[2:-1])).tolist()]
+    planes = keys["planes"]
+    while (annealed := _anneal(table, build_detector(keys | {"planes": planes + gaps}))) and gaps:
+        constants, errors = annealed.fitted.constants, annealed.fitted.variance_errors[:, MATERIAL]
+        material = constants.variances[:, MATERIAL]
+        is_clear = (material > CLEAR_SIGMAS * errors) & (material > OBSTACLE * np.median(material))
+        places = [constants.given.places_in_group(len(planes) + k)[0] for k in range(len(gaps))]
+        planes, gaps = planes + [gap for gap, place in zip(gaps, places, strict=True) if is_clear[place]], []
+    return annealed
+
+
+def _fitted(annealed: Annealed) -> Detector:
+    freedom = freedom_of(annealed.fitted.constants.given, [])
+    detector = kept_constants(annealed, efficiencies(annealed.found), freedom)[0].detector
+    if misalignment_factor(annealed) > ALIGNED:
+        return detector
+    return build_detector({key: value for key, value in _keys_of(detector).items() if key != "alignment"})
+
+
+def _keys_of(detector: Detector) -> dict[str, Any]:
+    return detector.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def _rounded(value: Any, key: str = "") -> Any:
+    """Estimates to a few digits, and positions to seven."""
+    if isinstance(value, dict):
+        return {name: _rounded(entry, name) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(entry, key) for entry in value]
+    if isinstance(value, float):
+        is_estimate = key in ("resolution", "thickness", "sigma", "spacing")
+        return significant(value, 3 if is_estimate else 7) if abs(value) > 1e-12 else 0.0
+    return value
+
+
+def _summary(detector: Detector, has_errors: bool) -> str:
+    def spread(values: Any) -> str:
+        return " to ".join(dict.fromkeys(f"{value:g}" for value in (np.min(values), np.max(values))))
+
+    groups = detector.layer_groups
+    resolutions = [value for group in groups for value in (group.resolution or ())[: 1 if group.strips else 2]]
+    parts = [", ".join(f"{len(getattr(detector, kind))} {kind}" for kind in GROUP_KEYS if getattr(detector, kind))]
+    parts += ["the given errors" if has_errors else f"resolutions of {spread(resolutions)} mm"]
+    parts += [f"{spread([group.thickness for group in groups])} mm of silicon a layer"]
+    if detector.alignment:
+        parts += [f"shifts of up to {max(np.linalg.norm(entry.shift) for entry in detector.alignment):.2g} mm"]
+    beam = "a beam at ({:.3g}, {:.3g}, {:.3g}) with sigmas ({:g}, {:g}, {:g}) mm"
+    parts += [beam.format(*detector.beam.center, *detector.beam.sigma) if detector.beam else "no beam"]
+    return "; ".join([*parts, "pions" if detector.geometry.field.grid.peak else "pions of 1 GeV"])
