@@ -2,7 +2,7 @@
 
 import awkward as ak
 import numpy as np
-from vertexing.toys import BEAM, follow, momenta, smeared
+from vertexing.toys import BEAM, follow, momenta, smeared, with_collision
 
 import trackfit as tf
 
@@ -62,3 +62,10 @@ def test_the_halves_of_one_particle_make_no_vertex():
         return np.cross(parent, [0, 0, 1])[:, None] * [[1], [-1]] + [[0, 0, 0.1], [0, 0, -0.1]]
 
     assert share_found(with_a_collision(np.random.default_rng(3), PIPE, halves, [1, -1], FIRST)) < 0.02
+
+
+def test_many_tracks_that_fly_back_toward_the_collision_make_a_vertex_outside_material_too():
+    rng = np.random.default_rng(4)
+    backward = rng.normal([1, 0, -1], 0.3, (50, 5, 3))
+    vertices = tf.find_vertices(with_collision(rng, [10.0, 0, 60], backward, 1), field=2.0, beam=BEAM)
+    assert np.mean(ak.any((vertices.kind == "secondary") & (vertices.n_tracks >= 4), axis=1)) > 0.9

@@ -20,8 +20,6 @@ from trackfit.vertexing.secondary.other_origins import Background
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import NO_VERTEX, position_of
 
-BARRED = 1e3  # the cost of a decay whose few tracks fly back toward its parent
-
 
 @formula
 def is_apart(vertex: Record, origins: Records, beam: Record) -> bool:
@@ -32,12 +30,20 @@ def is_apart(vertex: Record, origins: Records, beam: Record) -> bool:
 
 
 @routine
-def weigh_vertex(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
-    """Fill in the gains of a fitted vertex's tracks, and return its cost, as whatever it most likely is."""
-    size = len(tracks)
-    cost = _weigh_decay(vertex, tracks, links, background, gains)
-    if vertex.parent_id != NO_VERTEX:
-        cost = weigh_in_material(vertex, tracks, links, background, gains, cost)
+def weigh_vertex(
+    vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats
+) -> tuple[float, bool]:
+    """Fill in the gains of a fitted vertex's tracks, as whatever it most likely is. Returns its cost, and if it may be.
+
+    A decay may not have a few tracks that fly back toward its parent, but it may still grow into one of more.
+    """
+    size, has_parent = len(tracks), vertex.parent_id != NO_VERTEX
+    cost, is_backward = _weigh_decay(vertex, tracks, links, background, gains), vertex.pointing_angle > 0.5 * pi
+    may_be = not (is_backward and size < SETTINGS.min_without_pointing)
+    may_be |= not has_parent and background.beam.source != DESCRIBED
+    if has_parent:
+        in_material = weigh_in_material(vertex, tracks, links, background, gains, cost if may_be else inf)
+        cost, may_be = (in_material, True) if in_material < inf else (cost, False)
     for k in range(size):
         gains[k] += first_hit_gain(vertex, tracks[k], background.origins[k])
 
@@ -47,7 +53,7 @@ def weigh_vertex(vertex: Record, tracks: Records, links: Records, background: Ba
         rise = max(rise, (gain - cost + 0.1) / (size - 1))
     for k in range(size):
         gains[k] += rise
-    return cost + size * rise
+    return cost + size * rise, may_be
 
 
 @formula
@@ -62,9 +68,7 @@ def _weigh_decay(vertex: Record, tracks: Records, links: Records, background: Ba
         pointing = SETTINGS.v0_bonus if size == 2 and tracks[0].charge == -tracks[1].charge != 0 else 0.0
     position_cost = log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
     like_charges = SETTINGS.like_charges_cost if size == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
-    has_origin = vertex.parent_id != NO_VERTEX or background.beam.source == DESCRIBED
-    is_backward = has_origin and vertex.pointing_angle > 0.5 * pi and size < SETTINGS.min_without_pointing
-    return SETTINGS.decay_cost + position_cost - pointing + like_charges + (BARRED if is_backward else 0.0)
+    return SETTINGS.decay_cost + position_cost - pointing + like_charges
 
 
 @formula

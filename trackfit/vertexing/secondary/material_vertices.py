@@ -38,7 +38,7 @@ def weigh_in_material(
     if net_gain + log(SETTINGS.densest_material) < max(as_decay, SETTINGS.min_pair_gain):
         return cost
     material = log(material_at(background.layers, vertex) + 1e-30)
-    if net_gain + material <= as_decay:
+    if net_gain + material <= max(as_decay, SETTINGS.min_pair_gain):
         return cost
     for k in range(len(tracks)):
         gains[k] = _gain_in_place(tracks[k], links[k], background.origins[k])

@@ -110,11 +110,11 @@ def _try_candidate(
         return count, -inf, 0.0
     _describe(work, vertex, members, links)
     background = Background(work.primaries, work.beam, work.geometry.layers, len(work.tracks), work.origins)
-    cost = weigh_vertex(vertex, members, links, background, gains)
+    cost, may_be = weigh_vertex(vertex, members, links, background, gains)
     net_gain, best = -cost, 0.0
     for place in range(size):
         net_gain, best = net_gain + max(gains[place], 0.0), max(best, gains[place])
-    if not (net_gain > 0.0 and is_apart(vertex, work.origins, work.beam)):
+    if not (net_gain > 0.0 and may_be and is_apart(vertex, work.origins, work.beam)):
         return count, net_gain, best
     for place in range(size):
         candidates.hits[start + place] = work.displaced[work.indices[place]]

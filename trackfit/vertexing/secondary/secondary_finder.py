@@ -10,7 +10,7 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine, subkernel
-from trackfit.core.jit.lanes import DOUBLE_LANES, keep, lane_numbers, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, keep, lane_numbers
 from trackfit.core.maths.sorting import sort_by_buckets
 from trackfit.core.maths.vectors import load
 from trackfit.detector.field import field_at
@@ -75,17 +75,20 @@ def _list_displaced(work: Workspace, bonds: Ints, origins: Records, keys: Floats
 
     A track that has missed a layer on its way from the beam may be displaced, however well it fits a primary vertex.
     """
-    tracks, field, count = work.tracks, work.geometry.field, 0
-    for first in range(0, len(tracks), DOUBLE_LANES):
-        indices = min(first + lane_numbers(DOUBLE_LANES), len(tracks) - 1)
-        track, origin = tracks[indices], origins[indices]
-        helix, local = track_helix(track, field), field_at(field, load(track.position))
-        path = where(track.is_usable, path_to_hit(helix, load(track.first_hit)), inf)
-        origin.first_missed, origin.second_missed = missed_layers(work.geometry, helix, local, path, track.origin_path)
+    tracks, field, n_open, count = work.tracks, work.geometry.field, 0, 0
     for index in range(len(tracks)):
+        track, work.displaced[n_open] = tracks[index], index
+        is_open = bonds[index] != FIRM or (track.charge != 0 and len(tracks) <= SETTINGS.max_for_photons)
+        n_open += track.is_usable and is_open and not _is_soft(track, work.primaries)
+    for first in range(0, n_open, DOUBLE_LANES):
+        indices = work.displaced[min(first + lane_numbers(DOUBLE_LANES), n_open - 1)]
+        vector, origin = tracks[indices], origins[indices]
+        helix, local = track_helix(vector, field), field_at(field, load(vector.position))
+        path = path_to_hit(helix, load(vector.first_hit))
+        origin.first_missed, origin.second_missed = missed_layers(work.geometry, helix, local, path, vector.origin_path)
+    for index in work.displaced[:n_open]:
         keys[index], work.displaced[count] = tracks[index].along_beam, index
-        is_free = bonds[index] != FIRM or (origins[index].first_missed < inf and tracks[index].charge != 0)
-        count += tracks[index].is_usable and is_free and not _is_soft(tracks[index], work.primaries)
+        count += bonds[index] != FIRM or origins[index].first_missed < inf
     sort_by_buckets(work.displaced[:count], keys)
     for first in range(0, count, DOUBLE_LANES):
         indices = work.displaced[min(first + lane_numbers(DOUBLE_LANES), count - 1)]
@@ -93,9 +96,9 @@ def _list_displaced(work: Workspace, bonds: Ints, origins: Records, keys: Floats
         keep(work.pairing.segments[first // DOUBLE_LANES], segment)
     for place in range(count):
         index, work.pairing.groups[place] = work.displaced[place], NO_VERTEX
-        origin = origins[index]
-        origin.density = background_density(tracks[index], origin, work.primaries, work.beam, len(tracks))
-        work.all_origins[place] = origin
+        own = origins[index]
+        own.density = background_density(tracks[index], own, work.primaries, work.beam, len(tracks))
+        work.all_origins[place] = own
     return count
 
 

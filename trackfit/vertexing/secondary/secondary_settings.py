@@ -11,8 +11,9 @@ class SecondarySettings(NamedTuple):
     # Which tracks count as displaced
     loose_chi2: float = 4.0  # above which a decay may take a primary vertex's track, as a short-lived K0S needs
     max_uncrowded: int = 250  # tracks in an event, up to which such short decays can stand out from chance
+    max_for_photons: int = 1000  # and up to which a conversion may take tracks that fit a primary vertex well
     soft_chi2: float = 20.0  # to a primary vertex, below which a track of unknown momentum is taken to be soft
-    wide_share: float = 0.15  # of a collision's tracks, that are taken to scatter far more than their errors say
+    wide_share: float = 0.25  # of a collision's tracks, that are taken to scatter far more than their errors say
     missed_share: float = 0.03  # of the tracks that cross a layer, that have no hit there
     late_birth_share: float = 0.5  # of displaced tracks, that are born beyond a layer
 
@@ -40,7 +41,7 @@ class SecondarySettings(NamedTuple):
 
     # The likelihood of a decay; costs and the bonus are logs of prior odds
     decay_cost: float = 0.7
-    short_flight: float = 20.0  # below which decays grow rarer, as few particles live so briefly
+    short_flight: float = 30.0  # below which decays grow rarer, as few particles live so briefly
     track_cost: float = 1.0  # for each daughter
     like_charges_cost: float = 1.5  # for a pair of the same charge
     v0_bonus: float = 3.5  # for a neutral pair that points back to its parent
