@@ -66,7 +66,7 @@ class Options(NamedTuple):
 
 class Search(NamedTuple):
     geometry: Geometry
-    close: Ints  # as in the plan
+    neighbours: Records  # as in the plan
     cuts: Record
     cost: float  # of a track in this pass and event
     hits: Views  # the free ones

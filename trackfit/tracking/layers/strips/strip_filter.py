@@ -67,7 +67,8 @@ def advance(search: Search, row: Record) -> None:
     track = _scattered(search, track_of(row), FORWARD, where(stays, 0.0, row.share))
     state, covariance, helix = track.state, track.covariance, helix_ahead(track)
     climb = dot(normal_at(geometry.layers[track.layer], state.position), state.direction)
-    close = where(stays, track.layer, search.close[2 * track.layer + (climb > 0.0)])
+    neighbours = search.neighbours[track.layer]
+    close = where(stays, track.layer, where(climb > 0.0, neighbours.close[1], neighbours.close[0]))
     to_close = where(stays, 0.0, -to_local(geometry.layers[max(close, 0)], state.position).height / climb)
     is_close = (close != NO_LAYER) & (abs(to_close) < geometry.setup.extent)
 
@@ -94,7 +95,7 @@ def take_hit(search: Search, row: Record) -> bool:
     covariance = added(after.covariance, diagonal(var_offset, var_offset, var_slope, var_slope, 0.0))
     store_track(row, PropagatedTrack(after.state, covariance, after.field, after.layer))
     rise = dot(step, normal_at(search.geometry.layers[row.layer], after.state.position))
-    return _turns_far(search, before, after) | (abs(rise) > 0.5 * STRIPS.close_layers + 0.1 * norm(step))
+    return _turns_far(search, before, after) | (abs(rise) > 0.5 * search.neighbours[row.layer].gap)
 
 
 @routine

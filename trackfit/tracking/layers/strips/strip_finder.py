@@ -55,7 +55,7 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
             if n_free < MIN_HITS:
                 break
             cost = max(cuts.cost, min(STRIPS.crowding_cost * log(hits_per_view(index)), STRIPS.max_crowding_cost))
-            search = Search(plan.geometry, plan.close, cuts, cost, index, options, chosen, is_claimed[: len(hits[own])])
+            search = Search(plan.geometry, plan.neighbours, cuts, cost, index, options, chosen, is_claimed[: len(hits[own])])
             count = _find_candidates(search, plan.seeding, room)
             n_new = _select(search, room.candidates[:count], labels[own], n_tracks)
             for done in range(0, n_new, DOUBLE_LANES):

@@ -90,11 +90,18 @@ FROM_ANYWHERE = (
 
 SEEDING_LAYER = np.dtype([("layer", "i8"), ("before", "i8"), ("after", "f8")])  # as a pass cuts on them
 
+NEIGHBOURS = np.dtype(
+    [
+        ("close", "i8", 2),  # the close layer below and the close layer above, or NO_LAYER
+        ("gap", "f8"),  # to the nearest that is not close
+    ]
+)
+
 
 class StripPlan(NamedTuple):
     passes: Records  # with the fields of StripPass, and `beam_miss` in mm
     seeding: Records  # the sensitive layers, in the order in which their hits seed tracks
-    close: Ints  # for each layer, the close one below it and the close one above it, or NO_LAYER
+    neighbours: Records  # of each layer
     geometry: Geometry
 
 
@@ -115,7 +122,7 @@ def make_strip_plan(geometry: Geometry) -> StripPlan:
     grid["longest_step"] *= STRIPS.longer_steps
     grid["tolerance"] *= STRIPS.coarser_field
     searched = geometry._replace(field=geometry.field._replace(grid=grid))
-    return StripPlan(rows, _seeding_layers(geometry, sensitive, points), _close_layers(geometry), searched)
+    return StripPlan(rows, _seeding_layers(geometry, sensitive, points), _neighbours(geometry), searched)
 
 
 def _seeding_layers(geometry: Geometry, sensitive: Ints, points: Floats) -> Records:
@@ -147,9 +154,12 @@ def _gain_of_a_whole_track(layers: Records) -> float:
     return float(np.mean(np.log(widths / (10.0 * layers.sigma_u)))) * max(len(layers) - 4, 1)
 
 
-def _close_layers(geometry: Geometry) -> Ints:
-    is_close = np.diff(geometry.layers.level) < STRIPS.close_layers
+def _neighbours(geometry: Geometry) -> Records:
+    levels, rows = geometry.layers.level, np.zeros(len(geometry.layers), NEIGHBOURS)
+    is_close = np.diff(levels) < STRIPS.close_layers
     is_close[geometry.stack_starts[1:-1] - 1] = False
-    close, below = np.full((len(geometry.layers), 2), NO_LAYER), np.flatnonzero(is_close)
-    close[below + 1, 0], close[below, 1] = below, below + 1
-    return close.ravel()
+    rows["close"], below = NO_LAYER, np.flatnonzero(is_close)
+    rows["close"][below + 1, 0], rows["close"][below, 1] = below, below + 1
+    gaps = np.abs(levels[:, None] - levels)
+    rows["gap"] = np.min(gaps, axis=1, where=gaps >= STRIPS.close_layers, initial=geometry.setup.extent)
+    return rows
