@@ -140,3 +140,14 @@ def test_pixels_alone_load_nothing_of_the_search_through_strips():
     code += "tf.reconstruct([[30, 0, 0], [60, 1, 0], [90, 2, 0]], 'telescope', vertices=False);"
     code += "assert not [name for name in sys.modules if 'layers.strips' in name]"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_thirty_particles_at_once_through_the_toy():
+    sim = tf.simulate("strips", 20, seed=4, collisions={"multiplicity": 30})
+    result = tf.evaluate(find(sim.hits, "strips"), sim)
+    assert result.efficiency > 0.96 and result.fakes < 0.04
+
+
+def test_the_daughters_of_decays_are_found():
+    sim = tf.simulate(DESCRIPTIONS["stereo barrel"], 50, seed=4, collisions={"k0s": 2, "lambdas": 1})
+    assert tf.evaluate(find(sim.hits, sim.detector), sim)["efficiency_secondary"] > 0.85

@@ -69,6 +69,7 @@ class Search(NamedTuple):
     neighbours: Records  # as in the plan
     cuts: Record
     cost: float  # of a track in this pass and event
+    min_gain: float  # likewise
     hits: Views  # the free ones
     options: Options
     chosen: Ints  # a list of branches

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine, subkernel
 from trackfit.core.jit.lanes import DOUBLE_LANES
 from trackfit.core.units import NOISE
@@ -54,8 +54,9 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
             n_free = fill_views(index, layers, hits[own], lines[own], hints[own], labels[own])
             if n_free < MIN_HITS:
                 break
-            cost = max(cuts.cost, min(STRIPS.crowding_cost * log(hits_per_view(index)), STRIPS.max_crowding_cost))
-            search = Search(plan.geometry, plan.neighbours, cuts, cost, index, options, chosen, is_claimed[: len(hits[own])])
+            cost, min_gain = _cuts_at(cuts, hits_per_view(index))
+            claims = is_claimed[: len(hits[own])]
+            search = Search(plan.geometry, plan.neighbours, cuts, cost, min_gain, index, options, chosen, claims)
             count = _find_candidates(search, plan.seeding, room)
             n_new = _select(search, room.candidates[:count], labels[own], n_tracks)
             for done in range(0, n_new, DOUBLE_LANES):
@@ -63,6 +64,14 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
                 place_track(search, track, hits[own], lines[own], labels[own])
             n_tracks += n_new
         _keep_hinted(hints[own], labels[own], n_tracks, seeds)
+
+
+@formula
+def _cuts_at(cuts: Record, occupancy: float) -> tuple[float, float]:
+    """A pass's cost and its lowest gain, with so many free hits in a view."""
+    cost = max(cuts.cost, min(STRIPS.crowding_cost * log(occupancy), STRIPS.max_crowding_cost))
+    excess = max(log(occupancy / STRIPS.busy_view), 0.0)
+    return cost + STRIPS.busy_cost * excess, cuts.min_gain - STRIPS.busy_floor * excess
 
 
 @routine

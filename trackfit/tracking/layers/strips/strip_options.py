@@ -32,7 +32,7 @@ def add_options(search: Search, row: Record, parent: int, size: int, best: float
     """Add a branch's options to its seed's. Returns their number, the best gain, and whether a hit is worth taking."""
     track, layer, index = track_of(row), search.geometry.layers[row.layer], search.hits
     local, scale, has_hit = to_local(layer, track.state.position), middle_scale(layer), False
-    floor = min(search.cuts.min_gain + search.cuts.rise * max(row.count - 3, 0), 0.0)
+    floor = min(search.min_gain + search.cuts.rise * max(row.count - 3, 0), 0.0)
     max_apart = inf if layer.kind == PLANE else scale * (FAR_SIDE if layer.kind == CYLINDER else pi)
     last = index.measurements[row.measurements[row.count - 1]]
     for number in range(VIEWS * row.layer, VIEWS * (row.layer + 1)):

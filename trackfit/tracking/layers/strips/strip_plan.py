@@ -22,18 +22,22 @@ class StripTuning(NamedTuple):
     parallel: float = 0.005  # rad, within which two strips in one place measure the same coordinate
     # A step that turns a track by more is beyond the filter's linear range, so the filter starts again from there.
     linear_turn: float = 0.03
-    linear_turn_in_planes: float = 0.3  # if they also have a field map: the range is wider, and a new start is dear
+    linear_turn_in_planes: float = 0.7  # if they also have a field map: the range is wider, and a new start is dear
     nonlinearity: float = 0.3  # of the square of a smaller turn, which the filter adds to the error of the slopes
     young_hits: int = 12  # a track with more is determined, and its large steps are scatters
     max_restarts: int = 2  # for one hit
     close_layers: float = 8.0  # mm; a step along a strip can carry a track past a layer as near as this
     longer_steps: float = 4.0  # than the fit's, where a field map is smooth
-    coarser_field: float = 8.0  # and so many times its tolerance, since the search needs far less precision
+    coarser_field: float = 30.0  # and so many times its tolerance, since the search needs far less precision
     rare_probes: float = 0.1  # so small a share of a layer's probes does not count for its place along the tracks
     rivals: int = 2  # candidates that one seed offers to the objective
     free_coordinates: float = 3.0  # so many of a track's coordinates gain nothing, since they only determine it
     crowding_cost: float = 4.0  # a track costs at least this times the logarithm of the free hits in a view,
     max_crowding_cost: float = 6.0  # but at most this, since more hits also lower every gain
+    # With more hits in a view, true branches start lower and ghosts reach higher. By the logarithm of the excess:
+    busy_view: float = 10.0
+    busy_floor: float = 2.0  # `min_gain` falls this much
+    busy_cost: float = 4.0  # and the cost rises this much
     placed_share: float = 0.05  # of a strip's half length; where a track is less sure than this, the fit places it
 
 
@@ -72,8 +76,10 @@ FROM_A_BEAM = (
         max_before=0,
     ),
     StripPass(cost=6.0, beam_miss=0.004, scattering=15.0, max_lag=5.0, min_gain=-5.5, max_before=2),
-    StripPass(cost=6.0, slope=0.1, qop_scale=0.5, scattering=4.0, max_lag=4.0, min_gain=-5.0, min_after=0.6),
+    StripPass(cost=6.0, slope=0.05, scattering=4.0, max_branches=32, max_lag=4.0, min_gain=-4.5, min_after=0.6),
 )
+# Before a dipole, decays point nearly forward, and this pass would double the time for few more tracks.
+AT_WIDE_ANGLES = StripPass(cost=7.0, slope=0.3, qop_scale=0.5, scattering=4.0, max_lag=6.0, min_gain=-9.0)
 # With no beam, it takes two more hits to determine a track, and so far more branches.
 FROM_ANYWHERE = (
     # Tracks with no hole at ever wider angles. With holes, a narrow pass would take one view of a wide track.
@@ -109,11 +115,13 @@ def make_strip_plan(geometry: Geometry) -> StripPlan:
     layers, setup = geometry.layers, geometry.setup
     sensitive = np.flatnonzero(layers.is_sensitive)
     points = points_on_layers(layers[sensitive], np.random.default_rng(0))
+    is_spectrometer = geometry.field.grid.is_map and np.all(layers.kind[sensitive] == PLANE)
     passes = list(FROM_A_BEAM if setup.has_beam else FROM_ANYWHERE)
+    if setup.has_beam and not is_spectrometer:
+        passes.append(AT_WIDE_ANGLES)
     if setup.surrounds and not setup.has_beam:
         passes = [cuts._replace(outward=outward) for cuts in passes for outward in (False, True)]
     rows = np.rec.array(passes, np.dtype(list(StripPass.__annotations__.items()), align=True))
-    is_spectrometer = geometry.field.grid.is_map and np.all(layers.kind[sensitive] == PLANE)
     rows.linear_turn = STRIPS.linear_turn_in_planes if is_spectrometer else STRIPS.linear_turn
     rows.beam_miss *= distance_from_beam(setup, points)
     rows.cost = np.minimum(rows.cost, rows.cost_share * max(_gain_of_a_whole_track(layers[sensitive]), 4.0))
