@@ -64,12 +64,19 @@ class Options(NamedTuple):
     heap: Ints  # the worst on top
 
 
+class Demands(NamedTuple):
+    """Those of a pass's cuts that follow the number of free hits."""
+
+    cost: float
+    min_gain: float
+    hole_scale: float
+
+
 class Search(NamedTuple):
     geometry: Geometry
     neighbours: Records  # as in the plan
     cuts: Record
-    cost: float  # of a track in this pass and event
-    min_gain: float  # likewise
+    demands: Demands
     hits: Views  # the free ones
     options: Options
     chosen: Ints  # a list of branches

@@ -19,6 +19,7 @@ from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.strips.strip_branches import (
     MAX_BRANCHES,
     STRIP_BRANCH,
+    Demands,
     Search,
     empty_options,
     next_places,
@@ -54,9 +55,8 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
             n_free = fill_views(index, layers, hits[own], lines[own], hints[own], labels[own])
             if n_free < MIN_HITS:
                 break
-            cost, min_gain = _cuts_at(cuts, hits_per_view(index))
-            claims = is_claimed[: len(hits[own])]
-            search = Search(plan.geometry, plan.neighbours, cuts, cost, min_gain, index, options, chosen, claims)
+            demands, claims = _demands(cuts, hits_per_view(index)), is_claimed[: len(hits[own])]
+            search = Search(plan.geometry, plan.neighbours, cuts, demands, index, options, chosen, claims)
             count = _find_candidates(search, plan.seeding, room)
             n_new = _select(search, room.candidates[:count], labels[own], n_tracks)
             for done in range(0, n_new, DOUBLE_LANES):
@@ -67,11 +67,12 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
 
 
 @formula
-def _cuts_at(cuts: Record, occupancy: float) -> tuple[float, float]:
-    """A pass's cost and its lowest gain, with so many free hits in a view."""
+def _demands(cuts: Record, occupancy: float) -> Demands:
+    """With so many free hits in a view."""
     cost = max(cuts.cost, min(STRIPS.crowding_cost * log(occupancy), STRIPS.max_crowding_cost))
     excess = max(log(occupancy / STRIPS.busy_view), 0.0)
-    return cost + STRIPS.busy_cost * excess, cuts.min_gain - STRIPS.busy_floor * excess
+    min_gain, hole_scale = cuts.min_gain - STRIPS.busy_floor * excess, cuts.hole_scale + STRIPS.busy_holes * excess
+    return Demands(cost + STRIPS.busy_cost * excess, min_gain, hole_scale)
 
 
 @routine

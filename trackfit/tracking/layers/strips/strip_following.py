@@ -108,7 +108,7 @@ def _branch_out(search: Search, branches: Records, children: Records, candidates
         if goes_on:
             n_options, best, has_hit = add_options(search, row, parent, n_options, best)
         if not has_hit:  # it may have ended here
-            end_cost = search.cuts.hole_scale * TUNING.end_cost
+            end_cost = search.demands.hole_scale * TUNING.end_cost
             _finish(search, row, end_cost if goes_on else min(row.hole_cost, end_cost), candidates)
         if parent + 1 < len(branches) and branches[parent + 1].seed == row.seed:
             continue
@@ -137,7 +137,7 @@ def _take_option(search: Search, row: Record, option: Record) -> None:
 @formula
 def _finish(search: Search, row: Record, end_cost: float, candidates: Records) -> None:
     """Make a branch one of its seed's candidates, in the place of itself with more holes, or else of the worst."""
-    net_gain, first = row.gain - end_cost - search.cost, STRIPS.rivals * row.seed
+    net_gain, first = row.gain - end_cost - search.demands.cost, STRIPS.rivals * row.seed
     if net_gain <= 0.0 or not _is_confirmed(search, row):
         return
     slot = first

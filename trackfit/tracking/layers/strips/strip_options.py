@@ -32,7 +32,7 @@ def add_options(search: Search, row: Record, parent: int, size: int, best: float
     """Add a branch's options to its seed's. Returns their number, the best gain, and whether a hit is worth taking."""
     track, layer, index = track_of(row), search.geometry.layers[row.layer], search.hits
     local, scale, has_hit = to_local(layer, track.state.position), middle_scale(layer), False
-    floor = min(search.min_gain + search.cuts.rise * max(row.count - 3, 0), 0.0)
+    floor = min(search.demands.min_gain + search.cuts.rise * max(row.count - 3, 0), 0.0)
     max_apart = inf if layer.kind == PLANE else scale * (FAR_SIDE if layer.kind == CYLINDER else pi)
     last = index.measurements[row.measurements[row.count - 1]]
     for number in range(VIEWS * row.layer, VIEWS * (row.layer + 1)):
@@ -136,7 +136,7 @@ def _time_gain(one: Record, other: Record) -> float:
 def _hole_cost(search: Search, row: Record, layer: Record, local: Local) -> float:
     """Near a layer's edge a track may have passed it by. One that is unsure counts as inside in the layer's middle."""
     var_u, var_v, from_edge = row.covariance[0][0], row.covariance[1][1], margin(layer, local)
-    index, cost = search.hits, search.cuts.hole_scale * layer.hole_cost
+    index, cost = search.hits, search.demands.hole_scale * layer.hole_cost
     if row.stays:  # where strips cross, a lone hit lacks its other half
         is_lone = row.count == 1 or index.measurements[row.measurements[row.count - 2]].layer != row.layer
         return 0.5 * cost * (is_lone and index.is_crossed[row.layer] > 0)

@@ -37,7 +37,11 @@ class StripTuning(NamedTuple):
     # With more hits in a view, true branches start lower and ghosts reach higher. By the logarithm of the excess:
     busy_view: float = 10.0
     busy_floor: float = 2.0  # `min_gain` falls this much
-    busy_cost: float = 4.0  # and the cost rises this much
+    busy_cost: float = 2.0  # the cost rises this much
+    busy_holes: float = 1.0  # and `hole_scale` this much, or holes would look better than a track's first hits
+    # The passes' `scattering` allows for tracks this many times softer than is typical, and shrinks if there are none.
+    momentum_range: float = 10.0
+    min_scattering_share: float = 0.3  # but slow kaons and protons need some of it
     placed_share: float = 0.05  # of a strip's half length; where a track is less sure than this, the fit places it
 
 
@@ -123,6 +127,9 @@ def make_strip_plan(geometry: Geometry) -> StripPlan:
         passes = [cuts._replace(outward=outward) for cuts in passes for outward in (False, True)]
     rows = np.rec.array(passes, np.dtype(list(StripPass.__annotations__.items()), align=True))
     rows.linear_turn = STRIPS.linear_turn_in_planes if is_spectrometer else STRIPS.linear_turn
+    if setup.has_beam and geometry.field.grid.peak > 0.0:
+        softness = (setup.typical_momentum / (STRIPS.momentum_range * setup.min_pt)) ** 2
+        rows.scattering *= np.clip(softness, STRIPS.min_scattering_share, 1.0)
     rows.beam_miss *= distance_from_beam(setup, points)
     rows.cost = np.minimum(rows.cost, rows.cost_share * max(_gain_of_a_whole_track(layers[sensitive]), 4.0))
 
