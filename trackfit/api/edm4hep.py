@@ -25,7 +25,7 @@ def to_edm4hep(tracks: ak.Array, field: float) -> ak.Array:
     field: Bz in T at the perigee.
 
     D0 and Z0 are in mm and omega in 1/mm. `covMatrix.values` is the lower triangle, row by row, over D0, phi, omega,
-    Z0, tanLambda and time. The time and its errors are 0, and so is a covariance that is not known.
+    Z0, tanLambda and time. A time or a covariance that is not known is 0.
 
     `referencePoint` is the tracks' own: the origin for fitted ones, and the given point for those of `make_tracks`.
     """
@@ -38,11 +38,14 @@ def to_edm4hep(tracks: ak.Array, field: float) -> ak.Array:
     columns = {name: _flat(members[name], nested) for name in members if name in TRACK_COLUMNS}
     perigee, covariance, reference = as_perigee(columns, field)
     parameters, triangles = to_track_state(perigee, covariance, field)
-    zeros = np.zeros(len(perigee))
+    time = np.zeros(len(perigee))
+    if "time" in members and "sigma_time" in members:
+        time, sigma = (np.nan_to_num(_flat(members[name], nested)) for name in ("time", "sigma_time"))
+        triangles[:, -1] = sigma**2
     states = ak.Array(
-        {"location": np.full(len(zeros), AT_INTERACTION_POINT)}
+        {"location": np.full(len(time), AT_INTERACTION_POINT)}
         | dict(zip(TRACK_STATE, parameters.T, strict=True))
-        | {"time": zeros, "referencePoint": ak.zip(dict(zip(AXES, reference.T, strict=True)))}
+        | {"time": time, "referencePoint": ak.zip(dict(zip(AXES, reference.T, strict=True)))}
         | {"covMatrix": ak.Array({"values": triangles})}
     )
     return ak.unflatten(states, ak.num(members["qop"])) if nested else states
@@ -78,6 +81,9 @@ def from_edm4hep(states: ak.Array, field: float) -> ak.Array:
     tracks["position"], tracks["reference"] = tracks.position + reference, reference
     if triangles.any():
         tracks["covariance"] = covariance
+    if "time" in columns and triangles.shape[1] == TRIANGLE_SIZES[1] and (is_timed := triangles[:, -1] > 0.0).any():
+        tracks["time"] = np.where(is_timed, _flat(columns["time"], nested), np.nan)
+        tracks["sigma_time"] = np.sqrt(np.where(is_timed, triangles[:, -1], np.nan))
     if nested:
         tracks = ak.unflatten(tracks, ak.num(columns["D0"]))
         tracks["track_id"] = ak.local_index(tracks, axis=1)

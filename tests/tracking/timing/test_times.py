@@ -80,6 +80,14 @@ def test_hits_that_line_up_at_random_times_make_no_track():
     assert ak.sum(tf.reconstruct(hits.drop(columns="t"), BARREL).events.n_tracks) == 120
 
 
+def test_times_go_to_edm4hep_and_back():
+    tracks = tf.reconstruct(collisions(8, 2), BARREL).tracks
+    again = tf.from_edm4hep(tf.to_edm4hep(tracks, field=2.0), field=2.0)
+    for name in ("time", "sigma_time"):
+        np.testing.assert_allclose(flat(again[name]), flat(tracks[name]), rtol=1e-12)
+    assert ak.all(tf.find_vertices(again, BARREL).sigma_time < 0.01)
+
+
 def test_times_in_the_unit_that_their_name_gives():
     hits = collisions(5, 2)
     in_ps = hits.drop(columns=["t", "sigma_t"]).assign(**{"time [ps]": 1e3 * hits.t, "sigma_t": 1e3 * hits.sigma_t})

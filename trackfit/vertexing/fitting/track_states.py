@@ -13,7 +13,7 @@ from trackfit.propagation.perigee import state_jacobian
 from trackfit.vertexing.fitting.track_conversion import across
 
 TRACK_STATE = ("D0", "phi", "omega", "Z0", "tanLambda")
-STATE_SIZE = 6  # the covariance has a last row for the time, which trackfit does not fit
+STATE_SIZE = 6  # the covariance has a last row for the time, which is fitted apart from the rest
 
 _D0, _Z0, _PHI, _THETA, _QOP = range(len(PERIGEE))
 _STATE_D0, _STATE_PHI, _OMEGA, _STATE_Z0, _TAN_LAMBDA = range(len(TRACK_STATE))
