@@ -53,6 +53,7 @@ def as_tracks(tracks: Any) -> Given:
         columns |= {
             key: native(_column(source[key]) if key in names else np.full(len(rows), np.nan)) for key in TIME_COLUMNS
         }
+        columns |= {"mass": native(_column(source["mass"]))} if "mass" in names else {}
     return Given(Table(np.arange(len(offsets) - 1), native(offsets, np.int64), columns), is_single, source)
 
 
