@@ -29,7 +29,7 @@ BEHIND, AHEAD = 0.65, 0.5  # the shares of a step that a node covers; they overl
 
 
 class Workspace(NamedTuple):
-    """One event's hits, numbered from 0, and which of them the current track has claimed."""
+    """One cloud's hits, numbered from 0, and which of them the current track has claimed."""
 
     grid: Grid
     points: Floats

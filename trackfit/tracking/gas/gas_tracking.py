@@ -16,8 +16,9 @@ from trackfit.tracking.gas.finding.gas_finder import find
 from trackfit.tracking.gas.fitting.entries import score_entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
 from trackfit.tracking.gas.fitting.unbiasing import unbias
+from trackfit.tracking.gas.gas_columns import gas_columns
 from trackfit.tracking.gas.links import LINK, links_of
-from trackfit.tracking.gas.track_rows import gas_columns, track_rows
+from trackfit.tracking.gas.track_rows import track_rows
 from trackfit.tracking.measurements import locate
 from trackfit.tracking.result_tables import LINK_FIELDS, Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters

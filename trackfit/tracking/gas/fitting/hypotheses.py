@@ -12,7 +12,7 @@ from trackfit.detector.stopping import RIGIDITIES
 from trackfit.propagation.gas_motion import FITTED_POWER, energy_loss_at
 from trackfit.propagation.state import QOP
 from trackfit.tracking.gas.fitting.broken_lines import NO_FIT, fit_knots
-from trackfit.tracking.gas.fitting.entries import visible_share
+from trackfit.tracking.gas.fitting.knot_sums import visible_share
 from trackfit.tracking.gas.gas_settings import Settings
 from trackfit.tracking.gas.knots import Spirals, best_in, concatenated, copied, length_at
 

@@ -10,7 +10,8 @@ from trackfit.engine.refinement import refiner
 from trackfit.engine.selection import select_freely
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
-from trackfit.tracking.gas.fitting.entries import ENTRY, Entries, find_entries, score_entries, sum_hits_at_knots
+from trackfit.tracking.gas.fitting.entries import ENTRY, Entries, find_entries, score_entries
+from trackfit.tracking.gas.fitting.knot_sums import sum_hits_at_knots
 from trackfit.tracking.gas.fitting.trimming import trim
 from trackfit.tracking.gas.knots import Spirals, best_in
 

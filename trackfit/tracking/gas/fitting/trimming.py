@@ -3,7 +3,7 @@
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import dot, load, minus
 from trackfit.detector.gas import Volume
-from trackfit.tracking.gas.fitting.entries import visible_share
+from trackfit.tracking.gas.fitting.knot_sums import visible_share
 from trackfit.tracking.gas.knots import Spirals
 
 
