@@ -1,7 +1,6 @@
 """HDF5, .npy and .npz files hold what arrays in memory may."""
 
 import awkward as ak
-import h5py
 import numpy as np
 import pytest
 
@@ -28,7 +27,7 @@ def save(path, datasets):
     if path.suffix == ".npz":
         np.savez(path, **datasets)
     else:
-        with h5py.File(path, "w") as file:
+        with pytest.importorskip("h5py").File(path, "w") as file:
             file.update(datasets)
     return path
 
@@ -55,6 +54,7 @@ def test_npy(tmp_path):
 
 
 def test_lists_of_any_length_in_hdf5(tmp_path):
+    h5py = pytest.importorskip("h5py")
     with h5py.File(tmp_path / "a.hdf5", "w") as file:
         for axis, values in COLUMNS.items():
             lists = file.create_dataset(f"hit_{axis}", (3,), h5py.vlen_dtype(float))

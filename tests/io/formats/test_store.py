@@ -4,7 +4,6 @@ import pickle
 import re
 
 import awkward as ak
-import h5py
 import numpy as np
 import pytest
 import uproot
@@ -168,7 +167,7 @@ def test_a_tree_with_no_entries(tmp_path):
 def test_only_a_damaged_file_is_called_so(tmp_path, name):
     path, columns = tmp_path / name, {key: np.asarray(values) for key, values in ROWS.items()}
     if name == "a.h5":
-        with h5py.File(path, "w") as file:
+        with pytest.importorskip("h5py").File(path, "w") as file:
             file.update(columns)
     else:
         {
