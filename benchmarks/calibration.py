@@ -19,8 +19,10 @@ FIXED = {"datura": [0, 5], "alpide-cosmics": [0, 6], "fei4": [0, 3], "lemma": []
 SHIFTS = ["shift_x", "shift_y", "shift_z"]
 
 
-def recorded(data: Path, name: str) -> None:
+def recorded(data: Path, name: str, n_hits: int | None = None) -> None:
+    """`n_hits` keeps only the events that have so many."""
     hits = tf.read_hits(data / "recorded" / name / "hits.csv.gz")
+    hits = hits[ak.num(hits.x) == n_hits] if n_hits else hits
     work = partial(tf.calibrate, hits, DETECTORS / f"{name}.toml", fixed=FIXED[name])
     calibration, spent = work(), seconds(work, 1)
     tracks = tf.reconstruct(hits, calibration.detector, vertices=False, check=False, workers=1).tracks
@@ -44,3 +46,5 @@ def modules(data: Path) -> None:
 if __name__ == "__main__":
     for name in sys.argv[2:] or [*FIXED, "modules"]:
         modules(Path(sys.argv[1])) if name == "modules" else recorded(Path(sys.argv[1]), name)
+        if name == "lemma":
+            recorded(Path(sys.argv[1]), name, n_hits=8)

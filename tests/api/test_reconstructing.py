@@ -263,7 +263,7 @@ def test_hopeless_set_ups_say_so(caplog):
     detector["cylinders"][0]["radius"] = [30, 70]
     with pytest.raises(tf.TrackfitError, match="three sensitive layers"):
         tf.reconstruct(on_cylinders()[:2], detector)
-    tf.reconstruct(tf.simulate("barrel", 3).hits, "barrel", field=0)
+    tf.reconstruct(tf.simulate("barrel", 3).hits, "barrel", field=0, check=False)
     assert "check the field" in caplog.text
 
 

@@ -157,6 +157,32 @@ def test_a_calibrated_file_can_be_calibrated_again():
     assert second.layers.shift_x.to_numpy() == pytest.approx(first.layers.shift_x.to_numpy(), abs=5e-4)
 
 
+def test_tubes_get_their_drift_speed_time_offset_and_shift():
+    rng, n = np.random.default_rng(0), 1200
+    z, stagger = np.array([0.0, 13, 26, 39, 400, 413, 426, 439]), np.tile([0.0, 21], 4)
+    slope, shifts = rng.normal(0, 0.2, (n, 1)), np.where(z == 26, 0.3, 0.0)
+    x = rng.uniform(-100, 100, (n, 1)) + slope * z - shifts
+    wires = np.round((x - stagger) / 42) * 42 + stagger
+    times = 12.0 + (np.abs(x - wires) / np.hypot(1, slope) + rng.normal(0, 0.2, x.shape)) / 0.052
+    columns = {"event": np.arange(n).repeat(8), "x": wires.ravel(), "y": 0.0, "z": np.tile(z, n)}
+    hits = pd.DataFrame(columns | {"drift_time": times.ravel()})
+    tubes = {"position": z.tolist(), "half_size": 500, "resolution": 0.4, "wires": {"pitch": 42, "drift_speed": 0.05}}
+    found = tf.calibrate(hits, STACK | {"planes": [tubes]}, fixed=[0, 7]).detector
+    assert (found.planes[3].wires.drift_speed, found.planes[3].wires.time_offset) == pytest.approx(
+        (0.052, 12), rel=0.03
+    )
+    assert found.planes[3].resolution[0] == pytest.approx(0.2, rel=0.08)
+    assert found.alignment[1].shift[0] == pytest.approx(0.3, abs=0.03)
+
+
+def test_air_is_not_taken_for_the_layers():
+    beam = {"particle": "pi+", "momentum": 0.5, "direction": [0, 0, 1], "divergence": 0.01, "spread": [3, 3, 0]}
+    keys = {"medium": "air", "particles": {"typical_momentum": 0.5}, "planes[0].position": (10 * PLANES).tolist()}
+    detector = tf.load_detector(STACK).changed(keys | {"planes[0].half_size": 200})
+    hits = tf.simulate(detector, 1500, gun=beam | {"position": [0, 0, -10]}).hits
+    assert tf.calibrate(hits, detector).layers.radiation_lengths[2] == pytest.approx(0.1 / 93.7, rel=0.15)
+
+
 def test_noise_is_refused():
     noise = straight_hits(5).assign(x=np.random.default_rng(0).uniform(-20, 20, 30))
     with pytest.raises(tf.TrackfitError, match="Fewer than 8 tracks"):

@@ -20,6 +20,7 @@ FIRST_HITS, MAX_FIRST_HITS = 300, 20_000  # for each layer, and in all
 WANTED_HITS, MAX_WANTED_HITS = 2500, 150_000  # on tracks; they give resolutions to 2%, and shifts to 3% of those
 MIN_TRACKS = 8
 BLUR_STEP, WIDEST_BLUR = 3.0, 10.0  # a factor, and mm
+MIN_GAIN = 0.03  # the share of the objective that a blur must gain; wider errors always pick up a little noise
 MAX_ROUNDS = 8  # on one sample
 LOST_SHARE, MIN_LOST_HITS = 0.5, 30  # a layer is lost if the share of its hits on tracks is this much of the usual one
 STABLE = 0.2  # by which chi2 per degree of freedom may differ from 1 with the constants that found the tracks
@@ -72,7 +73,7 @@ def best_blurred(sharp: Found, guide: Detector, suspects: Bools) -> Found:
     blur = BLUR_STEP * np.minimum(layers.sigma_u, layers.sigma_v)[suspects].min(initial=np.inf)
     while blur < max(WIDEST_BLUR * np.sqrt(BLUR_STEP), 10.0 * layers.sigma_u.max()):
         found = find(sharp.table, sharp.detector, guide, blur * suspects)
-        if found.objective < best.objective:
+        if found.objective < best.objective - (best is sharp) * MIN_GAIN * abs(sharp.objective):
             best = found
         elif best.on_tracks[suspects].sum() > LOST_SHARE * best.counts()[suspects].sum():
             break

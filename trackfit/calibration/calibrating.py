@@ -91,9 +91,8 @@ def kept_constants(annealed: Annealed, seen: Efficiencies, freedom: Freedom) -> 
     changes = np.log(constants.beam[1] / given.beam[1]) / np.sqrt(2.0)
     beam = np.where(np.abs([shifts, changes]) > doubt, constants.beam, given.beam)
 
-    # Where scattering hides a resolution, it may be as coarse as its error.
-    variances = constants.variances.copy()
-    variances[:, :2] = np.maximum(variances, np.minimum(fitted.variance_errors, given.variances))[:, :2]
+    # Where scattering hides a resolution, or the reverse, the hidden one may be as large as its error.
+    variances = np.maximum(constants.variances, np.minimum(fitted.variance_errors, given.variances))
     if any(name.startswith("sigma") for name in found.table.columns):
         variances[:, :2] = given.variances[:, :2]
         is_used = found.on_tracks > 0

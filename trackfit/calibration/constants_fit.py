@@ -9,18 +9,22 @@ from trackfit.calibration.constants import MOVES, NO_MATERIAL, Constants, Freedo
 from trackfit.calibration.derivatives import Modules, design_of
 from trackfit.calibration.fitting.beam_fit import BeamFit, fit_beam
 from trackfit.calibration.fitting.elimination import (
+    TAIL_SIGMAS,
     UNCONSTRAINED,
+    WIRE_TAIL_SIGMAS,
     Weights,
     diagonal_of,
     track_chi2s,
     trust_in,
     trusted,
+    trusted_share,
     weighted,
 )
 from trackfit.calibration.fitting.layer_fit import UNGROUPED, Solution, solve_layers
 from trackfit.calibration.fitting.variance_fit import next_variances, variance_equations
 from trackfit.calibration.sample import Found
 from trackfit.core.arrays import Bools, Floats, Ints
+from trackfit.detector.readout import WIRES
 from trackfit.propagation.navigation import NO_LAYER
 
 MAX_ITERATIONS = 8
@@ -75,17 +79,19 @@ class _Fit:
         self.variances, self.var_beam = start.variances + np.outer(found.blur**2, [1, 1, 0]), start.beam[1]
         self.at_beam = np.flatnonzero(self.readings["layer"] == NO_LAYER)
         self.var_at_beam = np.full(len(self.at_beam), UNCONSTRAINED)
+        self.tail = WIRE_TAIL_SIGMAS if self.readings["side"].any() else TAIL_SIGMAS
         self.finest = (FINEST * start.given.geometry.setup.extent) ** 2
 
     def weights(self) -> Weights:
         return self.found.weights(self.variances, self.var_at_beam)
 
     def trust(self, weights: Weights) -> list[Floats]:
-        return trust_in(track_chi2s(self.batches, weights, self.residuals), weights.ndfs)
+        return trust_in(track_chi2s(self.batches, weights, self.residuals), weights.ndfs, self.tail)
 
     def misfit(self, weights: Weights) -> float:
         trust, chi2s = np.concatenate(self.trust(weights)), track_chi2s(self.batches, weights, self.residuals)
-        return float(trust @ np.concatenate(chi2s) / (trust @ np.concatenate(weights.ndfs)))
+        ndf = np.concatenate(weights.ndfs)
+        return float(trust @ np.concatenate(chi2s) / (trust @ (ndf * trusted_share(ndf, self.tail))))
 
     def align(self, weights: Weights) -> Solution:
         matrix = trusted(weights, self.trust(weights))
@@ -102,10 +108,14 @@ class _Fit:
         free, given = self.freedom.layers, self.given.variances
         has_resolution = _is_read(self.found) & (free["resolution"] | (self.found.blur > 0.0))[:, None]
         is_free = np.column_stack([has_resolution, free["material"]]).ravel()
-        trust = self.trust(weights)
-        equations = variance_equations(self.readings, self.batches, weights, trust, self.residuals, len(given))
+        # Where a wire's side is in doubt, the nearer one is taken, which would make some layers look far too good.
+        may_part = np.repeat(self.start.given.readouts["kind"] != WIRES, 3)
+        trust, residuals = self.trust(weights), self.residuals.copy()
+        for batch, ndf in zip(self.batches, weights.ndfs, strict=True):
+            residuals[batch.readings] /= np.sqrt(trusted_share(ndf, self.tail))[:, None]
+        equations = variance_equations(self.readings, self.batches, weights, trust, residuals, len(given))
         values, errors = next_variances(
-            self.variances.ravel(), *equations, given.ravel(), _families(self.given), is_free
+            self.variances.ravel(), *equations, given.ravel(), _families(self.given), is_free, may_part
         )
         thinnest = THINNEST if self.start.given.geometry.field.grid.peak else NO_MATERIAL
         self.variances = np.maximum(values.reshape(-1, 3), np.minimum(given, [self.finest, self.finest, thinnest]))
@@ -157,7 +167,7 @@ def _priors(start: Constants, freedom: Freedom, blur: Floats) -> tuple[Ints, Flo
     is_axial = np.arange(3) == np.argmax(np.abs(layers.axis), axis=1)[:, None]
     coarseness = np.maximum(np.hypot(np.minimum(layers.sigma_u, layers.sigma_v), blur) / USUAL_SHIFT, 1.0)[:, None]
     moves = np.repeat([USUAL_SHIFT, USUAL_TURN], 3) * coarseness * np.transpose([freedom.layers[m] for m in MOVES])
-    has_drift = np.bincount(layers.group, ~freedom.layers["drift"]) == 0
+    has_drift = np.bincount(layers.group, ~freedom.layers["drift"] | (blur > 0.0)) == 0
     has_drift &= [bool(group.wires and group.wires.has_relation) for group in start.given.layer_groups]
     others = np.append(np.repeat([USUAL_BEAM_SHIFT * freedom.beam, 0.0], 3), np.outer(has_drift, USUAL_DRIFT))
     return np.append(np.hstack([is_axial, 2 + is_axial]), np.full(len(others), UNGROUPED)), np.append(moves, others)

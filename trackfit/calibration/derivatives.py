@@ -30,7 +30,9 @@ def design_of(start: Constants, found: Found) -> Sparse:
             rows = np.flatnonzero((group_of == place) & (readings["side"] != 0.0))
             times = found.table["drift_time"][readings["hit"][rows]] - start.drifts[place, 0]
             radii, earlier = (np.maximum(group.wires.radius_at(times - step), 0.0) for step in (0.0, 1.0))
-            by_drift[rows] = np.nan_to_num(readings["side"][rows] * [radii - earlier, -radii]).T
+            # The track's distance stands for the radius, whose own error would pull the speed down.
+            sides = readings["side"][rows]
+            by_drift[rows] = np.nan_to_num(sides * [radii - earlier, -radii - sides * readings["residual"][rows]]).T
     parts = (
         in_columns(_by_motion(found, centers[index]), index, len(centers)),
         in_columns(by_drift, group_of, len(start.drifts)),

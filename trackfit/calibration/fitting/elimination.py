@@ -23,7 +23,8 @@ Sparse = Any
 TRACK_PRIOR = np.diag(np.array([1e3, 1e3, 1.0, 1.0, 1e2]) ** -2)
 UNCONSTRAINED = 1e5  # mm²: the variance of a reading that takes no part, and only gets its residual
 THIN_PAIR = 0.5 + np.array([1.0, -1.0]) / np.sqrt(12.0)  # where along a path two thin layers scatter as a medium does
-TAIL_SIGMAS = 3.0  # a track counts for less if its chi2 is this far out
+# A track counts for less if its chi2 is this far out. Delta rays and wrong sides give wires far heavier tails.
+TAIL_SIGMAS, WIRE_TAIL_SIGMAS = 3.0, 0.0
 
 
 class Batch(NamedTuple):
@@ -146,18 +147,26 @@ def track_chi2s(batches: list[Batch], weights: Weights, residuals: Floats) -> li
     return [products[batch.readings].sum(axis=1) for batch in batches]
 
 
-def chi2_quantile(ndf: Floats, sigmas: float) -> Floats:
+def chi2_quantile(ndf: Floats, sigmas: Floats | float) -> Floats:
     """By Wilson and Hilferty's formula."""
     ndf = np.maximum(ndf, 0.5)
     return ndf * (1.0 - 2.0 / (9.0 * ndf) + sigmas * np.sqrt(2.0 / (9.0 * ndf))) ** 3
 
 
-def trust_in(chi2s: list[Floats], ndfs: list[Floats]) -> list[Floats]:
+def trust_in(chi2s: list[Floats], ndfs: list[Floats], tail_sigmas: float = TAIL_SIGMAS) -> list[Floats]:
     """How much each track counts: 1, but less in the tail of chi2, where wrong hits and hard scatters lie."""
     chi2 = np.concatenate(chi2s)
-    median, tail = (chi2_quantile(np.concatenate(ndfs), sigmas) for sigmas in (0.0, TAIL_SIGMAS))
+    median, tail = (chi2_quantile(np.concatenate(ndfs), sigmas) for sigmas in (0.0, tail_sigmas))
     limit = tail * max(np.median(chi2 / median), 1.0)  # if all tracks fit badly, none is to blame
     return np.split((limit / np.maximum(chi2, limit)) ** 2, np.cumsum([len(part) for part in chi2s])[:-1])
+
+
+def trusted_share(ndf: Floats, tail_sigmas: float) -> Floats:
+    """The mean of chi2 / ndf that is left of Gaussian errors once the tail counts for less."""
+    sigmas = np.linspace(-3.5, 3.5, 15)[:, None]
+    chi2, limit = np.maximum(chi2_quantile(ndf, sigmas), 0.0), chi2_quantile(ndf, tail_sigmas)
+    weights = np.exp(-0.5 * sigmas**2) * (limit / np.maximum(chi2, limit)) ** 2
+    return np.sum(weights * chi2, axis=0) / np.sum(weights, axis=0) / np.maximum(ndf, 0.5)
 
 
 def trusted(weights: Weights, trust: list[Floats]) -> Sparse:

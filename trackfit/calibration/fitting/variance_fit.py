@@ -42,7 +42,13 @@ def variance_equations(
 
 
 def next_variances(
-    values: Floats, gradient: Floats, information: Floats, given: Floats, families: Ints, is_free: Bools
+    values: Floats,
+    gradient: Floats,
+    information: Floats,
+    given: Floats,
+    families: Ints,
+    is_free: Bools,
+    may_part: Bools,
 ) -> tuple[Floats, Floats]:
     """The values after a step, and their errors. Those that the tracks do not show stay near the given ones."""
     free = np.flatnonzero(is_free)
@@ -68,7 +74,7 @@ def next_variances(
         unexplained = np.diag(matrix) - np.sum(tied[:, is_open] @ inverse * tied[:, is_open], axis=1)
         sigmas = (target - tied @ shared) / np.sqrt(np.maximum(unexplained, 1e-9))
         is_low = ties @ is_floored > 0.0
-        sigmas = np.where(is_low, sigmas, np.abs(sigmas)) * (np.bincount(members)[members] > 1)
+        sigmas = np.where(is_low, sigmas, np.abs(sigmas)) * (np.bincount(members)[members] > 1) * may_part[free]
         if sigmas.max() < APART_SIGMAS:
             break
         members[np.argmax(sigmas)] = members.max() + 1
