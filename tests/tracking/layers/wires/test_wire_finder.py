@@ -83,6 +83,12 @@ def test_a_curling_track_is_one_track_that_runs_the_right_way():
     assert right_sides(sim, reco) > 0.95
 
 
+def test_the_turns_of_a_flat_helix_are_not_many_particles():
+    sim, reco, _ = run(CHAMBER, 30, gun={"particle": "pi-", "pt": [0.07, 0.09], "eta": [0.02, 0.05]}, max_turns=8)
+    assert ak.mean(sim.particles.nhits) > 100
+    assert 1.0 <= ak.mean(ak.num(reco.tracks)) < 1.6
+
+
 def test_tracks_that_begin_inside_the_chamber():
     gun = {"pt": [0.3, 1], "eta": [-0.5, 0.5], "phi": [-0.5, 0.5], "position": [330, 60, 250]}
     _, _, figures = run(CHAMBER, 60, gun=gun, noise=20)

@@ -99,7 +99,7 @@ def offer_choices(work: Workspace, number: int, last: int, total: float, is_firs
         stop.n_hits += place == 0 or work.tree.touches[place].hit != work.tree.touches[place - 1].hit
     hole = work.tree.touches[count]
     hole.hit, hole.gain = NONE, -min(layer.hole_cost, WIRES.masked_cost if is_masked else inf)
-    if stop.layer == NO_LAYER:
+    if stop.layer == NO_LAYER or (is_masked and total > WIRES.sure_gain):
         hole.gain = 0.0
     elif margin(layer, to_local(layer, track.state.position)) < work.event.pitches[stop.near]:
         hole.gain = -TUNING.edge_hole_cost

@@ -6,14 +6,16 @@ thread. The pieces that remain must not become particles of their own.
 
 from math import pi
 
-from trackfit.core.arrays import Floats, Record
+import numpy as np
+
+from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.vectors import dot, load, minus, norm, rejected, scaled, shifted, unit
+from trackfit.core.maths.vectors import dot, load, minus, norm, rejected, scaled, shifted, store, unit
 from trackfit.propagation.beam import path_to_beam
 from trackfit.propagation.propagator import PropagatedTrack, helix_ahead
 from trackfit.tracking.fitting.ordering import runs_backward
 from trackfit.tracking.layers.wires.next_stop import meets_beam
-from trackfit.tracking.layers.wires.wire_event import NONE, Event
+from trackfit.tracking.layers.wires.wire_event import Event
 from trackfit.tracking.layers.wires.wire_tuning import WIRES
 
 MIN_TURN = 2.0  # rad, from which a track counts as curling
@@ -21,21 +23,34 @@ MIN_TURN = 2.0  # rad, from which a track counts as curling
 MAX_RADIUS, MAX_ADVANCE = 0.4, 0.7
 
 
-@routine
-def mark_ring(event: Event, extent: float, track: PropagatedTrack, net_gains: Floats, k: int) -> None:
-    """If candidate k, which has this track, can come round again, note it at the hits near its circle."""
+# The circle of a candidate across the field. Its radius is 0 if it cannot come round again.
+RING = np.dtype([("center", "f8", 3), ("axis", "f8", 3), ("radius", "f8"), ("is_prompt", "?")], align=True)
+
+
+@formula
+def note_ring(ring: Record, extent: float, track: PropagatedTrack, is_prompt: bool) -> None:
     helix = helix_ahead(track)
     radius, advance = helix.sine / abs(helix.rate), pi * abs(helix.cosine / helix.rate)
-    if not (radius < MAX_RADIUS * extent and advance < MAX_ADVANCE * extent):
-        return
-    center = shifted(helix.origin, helix.left, helix.sine / helix.rate)
-    for hit in range(len(event.hits)):
-        line, rival = event.lines[hit], event.curlers[hit]
-        offset = rejected(minus(load(line.center), center), helix.axis)
-        stereo_shift = abs(dot(scaled(load(line.direction), line.half_length), unit(offset)))
-        is_near = abs(norm(offset) - radius) < stereo_shift + WIRES.ring_width * event.pitches[event.hits[hit].layer]
-        if is_near and (rival == NONE or net_gains[rival] < net_gains[k]):
-            event.curlers[hit] = k
+    ring.radius = radius if radius < MAX_RADIUS * extent and advance < MAX_ADVANCE * extent else 0.0
+    ring.is_prompt = is_prompt
+    store(ring.center, shifted(helix.origin, helix.left, helix.sine / helix.rate))
+    store(ring.axis, helix.axis)
+
+
+@formula
+def is_further_turn(ring: Record, better: Record) -> bool:
+    """Walls shift a circle and shrink it. A track that leaves the beam is a particle's first turn, and stays."""
+    apart = norm(rejected(minus(load(ring.center), load(better.center)), load(ring.axis)))
+    is_alike = max(apart, abs(ring.radius - better.radius)) < WIRES.ring_shift * max(ring.radius, better.radius)
+    return is_alike and not ring.is_prompt
+
+
+@routine
+def lies_on_ring(event: Event, hit: int, ring: Record) -> bool:
+    line = event.lines[hit]
+    offset = rejected(minus(load(line.center), load(ring.center)), load(ring.axis))
+    stereo_shift = abs(dot(scaled(load(line.direction), line.half_length), unit(offset)))
+    return abs(norm(offset) - ring.radius) < stereo_shift + WIRES.ring_width * event.pitches[event.hits[hit].layer]
 
 
 @formula

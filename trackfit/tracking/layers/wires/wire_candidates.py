@@ -10,7 +10,7 @@ from trackfit.core.maths.vectors import cross, load, shifted, store, unit
 from trackfit.engine.objective import Candidates
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.tracking.layers.wires.best_first import Leg
-from trackfit.tracking.layers.wires.curling import starts_at_last
+from trackfit.tracking.layers.wires.curling import RING, note_ring, starts_at_last
 from trackfit.tracking.layers.wires.next_stop import meets_beam
 from trackfit.tracking.layers.wires.search_tree import Workspace, track_at
 from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
@@ -31,6 +31,7 @@ class Found(NamedTuple):
     passages: Records  # one for each of its entries
     net_gains: Floats  # by which each candidate, with all its hits, beats its cost
     is_backward: Bools  # whether the particle ran against the path of its passages
+    rings: Records
 
 
 @subkernel
@@ -38,7 +39,8 @@ def empty_found(n_hits: int) -> Found:
     size, n_entries = 2 * n_hits, ENTRIES_PER_HIT * n_hits
     starts, costs = np.zeros(size + 1, np.int64), np.empty(size, np.float64)
     table = Candidates(starts, np.empty(n_entries, np.int64), np.empty(n_entries, np.float64), costs)
-    return Found(table, np.empty(n_entries, PASSAGE), np.empty(size, np.float64), np.empty(size, np.bool_))
+    net_gains, is_backward = np.empty(size, np.float64), np.empty(size, np.bool_)
+    return Found(table, np.empty(n_entries, PASSAGE), net_gains, is_backward, np.empty(size, RING))
 
 
 @routine
@@ -65,6 +67,7 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
         is_prompt = setup.has_beam and (meets_beam(setup, leg.track) or meets_beam(setup, start))
         cost = min(WIRES.cost_per_layer * work.n_levels, WIRES.max_cost) * (WIRES.prompt_share if is_prompt else 1.0)
         found.net_gains[k] = leg.total - cost - max(gains, 0.0) * _share_of_parameters(work, table.hits[first:stop])
+        note_ring(found.rings[k], setup.extent, leg.track, is_prompt)
         found.is_backward[k] = starts_at_last(setup, start, leg.track, path, is_prompt)
     table.costs[k] = offered - found.net_gains[k]
     return stop - first

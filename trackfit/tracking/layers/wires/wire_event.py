@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine, subkernel
 from trackfit.core.jit.lanes import DOUBLE_LANES, room_for
 from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, load, minus, rejected
@@ -37,7 +37,7 @@ class Event(NamedTuple):
     starts: Ints  # the first hit of each layer
     pitches: Floats  # of each layer's wires; 0 for other layers
     tries: Ints  # how many first legs have had each hit, or CLAIMED
-    curlers: Ints  # for each hit, the best curling candidate near whose circle it lies, or NONE
+    is_on_ring: Bools  # whether each hit lies near the circle of a curling candidate
 
 
 @subkernel
@@ -45,7 +45,7 @@ def make_event(hits: Records, lines: Records, cells: Records) -> Event:
     """The hits come sorted, with the density per mm² that they would have if they were spread evenly."""
     size, starts, pitches = len(hits), np.zeros(len(cells) + 1, np.int64), np.empty(len(cells), np.float64)
     outlines = np.empty((_OUTLINE_ROWS, size + DOUBLE_LANES), np.float64)
-    event = Event(hits, lines, outlines, starts, pitches, np.zeros(size, np.int64), np.empty(size, np.int64))
+    event = Event(hits, lines, outlines, starts, pitches, np.zeros(size, np.int64), np.zeros(size, np.bool_))
     for hit in hits:
         starts[hit.layer + 1] += 1
     for layer in range(len(cells)):
@@ -60,7 +60,6 @@ def make_event(hits: Records, lines: Records, cells: Records) -> Event:
 @routine
 def _prepare(event: Event, number: int) -> None:
     hit, line, outlines = event.hits[number], event.lines[number], event.outlines
-    event.curlers[number] = NONE
     for axis in range(3):
         outlines[axis, number], outlines[3 + axis, number] = line.center[axis], line.direction[axis]
         outlines[6 + axis, number] = line.normal[axis]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
-from trackfit.core.jit.kernel import formula, kernel, subkernel
+from trackfit.core.jit.kernel import kernel, routine, subkernel
 from trackfit.core.maths.sorting import sort_indices
 from trackfit.core.maths.vectors import load
 from trackfit.core.table import Table
@@ -11,13 +11,13 @@ from trackfit.core.units import NOISE
 from trackfit.detector import readout
 from trackfit.detector.description import Detector
 from trackfit.detector.geometry import Geometry
-from trackfit.engine.objective import Candidates
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.event_objective import layer_background
 from trackfit.tracking.layers.ambiguity_resolution import resolve_ambiguities
+from trackfit.tracking.layers.wires.curling import is_further_turn, lies_on_ring
 from trackfit.tracking.layers.wires.search_tree import Workspace, empty_tree
 from trackfit.tracking.layers.wires.wire_candidates import MIN_HITS, Found, empty_found
-from trackfit.tracking.layers.wires.wire_event import CELLS, NONE, Event, make_event
+from trackfit.tracking.layers.wires.wire_event import CELLS, Event, make_event
 from trackfit.tracking.layers.wires.wire_rounds import find_candidates
 from trackfit.tracking.layers.wires.wire_tuning import WIRES
 from trackfit.tracking.lines import place_hit
@@ -92,17 +92,17 @@ def _find(
 
 @subkernel
 def _make_tracks(event: Event, found: Found, count: int, weights: Floats, labels: Ints) -> None:
-    """Make a track of each candidate that has kept enough hits, unless it is a further turn of a better one."""
-    table, passages, net_gains, is_backward = found
+    """Make a track of each candidate that has kept enough hits, the best first, unless it is another's further turn."""
+    table, passages, net_gains, is_backward, _ = found
     entries, paths, n_tracks = np.empty(len(labels), np.int64), np.empty(len(weights), np.float64), 0
-    for k in range(count):
-        size = n_on_ring = 0
+    ranking, made = np.arange(count), np.empty(count, np.int64)
+    sort_indices(ranking, count, net_gains)
+    for k in ranking[::-1]:
+        size = 0
         for entry in range(table.offsets[k], table.offsets[k + 1]):
             if weights[entry] > 0.0:
-                curler = event.curlers[table.hits[entry]]
-                n_on_ring += curler != NONE and net_gains[curler] > net_gains[k] and _is_chosen(table, weights, curler)
                 entries[size], paths[entry], size = entry, passages[entry].path, size + 1
-        if size < MIN_HITS or n_on_ring > WIRES.ring_share * size:
+        if size < MIN_HITS or _continues_a_track(event, found, k, entries[:size], made[:n_tracks]):
             continue
         sort_indices(entries, size, paths)
         for place in range(size):
@@ -113,12 +113,18 @@ def _make_tracks(event: Event, found: Found, count: int, weights: Floats, labels
                 position, heading = load(passage.position), load(passage.heading)
                 place_hit(event.hits[hit], line, position, heading, PLACE_SIGMAS**2 * line.variance, passage.var_along)
                 line.side = passage.side * line.is_wire
-        n_tracks += 1
+        made[n_tracks], n_tracks = k, n_tracks + 1
 
 
-@formula
-def _is_chosen(table: Candidates, weights: Floats, k: int) -> bool:
-    entry = table.offsets[k]
-    while entry < table.offsets[k + 1] and weights[entry] == 0.0:
-        entry += 1
-    return entry < table.offsets[k + 1]
+@routine
+def _continues_a_track(event: Event, found: Found, k: int, entries: Ints, made: Ints) -> bool:
+    """Whether candidate k has the circle of one that was made a track, or these entries of it lie on that circle."""
+    for better in made:
+        ring, n_on_ring = found.rings[better], 0
+        if ring.radius == 0.0:
+            continue
+        for entry in entries:
+            n_on_ring += lies_on_ring(event, found.table.hits[entry], ring)
+        if n_on_ring > WIRES.ring_share * len(entries) or is_further_turn(found.rings[k], ring):
+            return True
+    return False

@@ -5,7 +5,7 @@ from trackfit.core.maths.vectors import load
 from trackfit.detector.field import field_at
 from trackfit.propagation.material_effects import FORWARD
 from trackfit.tracking.layers.wires.best_first import search
-from trackfit.tracking.layers.wires.curling import mark_ring
+from trackfit.tracking.layers.wires.curling import lies_on_ring
 from trackfit.tracking.layers.wires.search_tree import Workspace
 from trackfit.tracking.layers.wires.wire_candidates import Found, enter_leg, is_blind
 from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
@@ -28,7 +28,7 @@ def find_candidates(work: Workspace, found: Found) -> int:
             if not event.lines[hit].is_wire or event.tries[hit] >= WIRES.max_tries:
                 continue
             if has_axial and not _is_axial(work, hit):
-                is_due = kind == STEREO and event.curlers[hit] == NONE
+                is_due = kind == STEREO and not event.is_on_ring[hit]
             else:
                 is_due = kind != STEREO
             if is_due and plant_seed(work, hit, kind == AXIAL_FROM_BEAM):
@@ -60,7 +60,8 @@ def _follow(work: Workspace, found: Found, count: int) -> int:
                 event.tries[hit] += 1
         if found.net_gains[count] > WIRES.convincing_gain:
             best = count if best == NONE or found.net_gains[count] > found.net_gains[best] else best
-            mark_ring(event, work.geometry.setup.extent, leg.track, found.net_gains, count)
+            for hit in range(len(event.hits) if found.rings[count].radius else 0):
+                event.is_on_ring[hit] |= lies_on_ring(event, hit, found.rings[count])
         count += found.net_gains[count] > 0.0
         # A leg that learnt its height only on the way, as from pixels after axial wires, has placed its hits badly.
         began_blind = is_blind(work.tree.stops[0], leg.track)

@@ -1,7 +1,7 @@
 """The tuned constants of the finder for wires. Gains and costs are those of the objective; a good hit gains about 4.
 
-Each was varied alone on a drift chamber in Geant4, and checked on simulated straws, tubes and other chambers. Within a
-factor of two most of them move the efficiency and the fakes by less than half a percent.
+About half of them were varied one at a time on a drift chamber in Geant4, where a factor of two mostly moved the
+efficiency and the fakes by half a percent or less. The rest are round guesses. The one set serves every detector.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class WireTuning(NamedTuple):
     max_chi2: float = 25.0
     density_reach: float = 8.0  # pitches to either side, within which the background is counted
     companion_gain: float = 1.0  # a further hit at a stop is taken, with no rival, if it gains this much
-    masked_cost: float = 1.0  # of a hole in a cell whose wire shows a shorter drift
+    masked_cost: float = 1.0  # of a hole in a cell whose wire shows a shorter drift; a sure track pays none
     return_cost: float = 5.0  # for a track that has left the wires and comes back
     trusted_gain: float = 30.0  # until a first leg has this much, the hits of other tracks cost it `masked_cost`
 
@@ -62,6 +62,7 @@ class WireTuning(NamedTuple):
     # Curling tracks
     ring_width: float = 1.5  # pitches from the circle, within which further turns are expected
     ring_share: float = 0.9  # a lesser candidate with this share of its hits there is a further turn
+    ring_shift: float = 0.4  # so is one whose own circle differs by less than this share of the radius
     slowing_chi2: float = 4.0  # the change of q/p tells the sense of a track if it is so significant
     min_slowing: float = 0.02  # and also this large, relative to q/p
 
