@@ -7,7 +7,7 @@ import trackfit as tf
 
 @pytest.mark.parametrize(
     ("name", "events"),
-    [("barrel", 100), ("telescope", 200), ("spectrometer", 400), ("strips", 400), ("chamber", 100), ("tpc", 80)],
+    [("barrel", 100), ("telescope", 200), ("spectrometer", 400), ("strips", 400), ("tpc", 80)],
 )
 def test_particles_are_found_with_unit_pulls(name, events):
     sim = tf.simulate(name, events, seed=11)

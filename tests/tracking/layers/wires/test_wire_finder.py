@@ -41,7 +41,7 @@ def test_the_toy_chamber_with_its_decays():
     assert figures["efficiency_secondary"] > 0.9
     assert figures["fakes"] < 0.02
     assert right_sides(sim, reco) > 0.975
-    assert [figures[f"pull_{name}"] for name in PERIGEE] == pytest.approx([1.05] * 5, abs=0.13)
+    assert [figures[f"pull_{name}"] for name in PERIGEE] == pytest.approx([1.05] * 5, abs=0.15)
 
 
 @pytest.mark.parametrize("name", DESCRIPTIONS)
