@@ -79,10 +79,12 @@ DESCRIPTIONS = {
         "planes": [strips([0] * 6, position=[0, 100, 200, 300, 400, 500], half_size=100)],
         "source": gun(4, 0.03, (20, 20, 0)),
     },
-    "cosmic rays in a barrel": {
+    "cosmic rays in a barrel": {  # with no material, since the true perigee leaves out the scattering before it
         "field": {"uniform": 1.0},
         "particles": {"mass": 0.1057, "typical_momentum": 4, "min_pt": 1},
-        "cylinders": [strips([0, 0.1] * 3, radius=twice([200, 300, 400]), half_length=500, resolution=0.05)],
+        "cylinders": [
+            strips([0, 0.1] * 3, radius=twice([200, 300, 400]), half_length=500, resolution=0.05, thickness=0)
+        ],
         "source": gun(1, 0.1, (60, 0, 100), (0, -1, 0), (0, 450, 0)),
     },
 }
