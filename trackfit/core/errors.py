@@ -12,6 +12,10 @@ class TooFewPointsError(TrackfitError):
     """For one set of points this is a refusal. Among many events, it only leaves one of them empty."""
 
 
+class DetectorError(TrackfitError):
+    """No event can be reconstructed with this detector, so there is no point in trying the others."""
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest valid choice, or else all of them."""
     choices = list(choices)

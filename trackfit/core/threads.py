@@ -1,13 +1,19 @@
 """Threads over independent pieces of work. Kernels are serial and release the GIL, so results never depend on this."""
 
+import signal
+import sys
+from _thread import interrupt_main
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import pairwise
+from threading import Timer, current_thread, local, main_thread
 from typing import Any, TypeVar
 
 import numpy as np
 
+from trackfit.core.arrays import Bools
 from trackfit.core.cores import available_cores
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
@@ -16,6 +22,9 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 ROWS_PER_PIECE = 16_000  # enough work to hide Python's share of a call, and little enough to balance the threads
+REMINDER_SECONDS = 0.5
+
+_OWN = local()
 
 
 def count_workers(workers: int | None) -> int:
@@ -32,20 +41,66 @@ def run_threaded(work: Callable[[Piece], Result], pieces: Sequence[Piece], worke
     return list(stream_threaded(work, pieces, workers))
 
 
-def stream_threaded(work: Callable[[Piece], Result], pieces: Sequence[Piece], workers: int | None) -> Iterator[Result]:
+def stream_threaded(
+    work: Callable[[Piece], Result], pieces: Sequence[Piece], workers: int | None, is_slow: bool = False
+) -> Iterator[Result]:
     """The same results, each as soon as it is ready."""
-    return map_threaded(work, pieces, min(count_workers(workers), len(pieces)), ahead=len(pieces))
+    return map_threaded(work, pieces, min(count_workers(workers), len(pieces)), len(pieces), is_slow)
 
 
 def map_threaded(
-    work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int = 1
+    work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int = 1, is_slow: bool = False
 ) -> Generator[Result, None, None]:
-    """Like `map`, in bounded memory: beside a piece for each thread, only `ahead` more are begun."""
-    if threads <= 1:
+    """Like `map`, in bounded memory: beside a piece for each thread, only `ahead` more are begun.
+
+    A kernel does not see Ctrl-C. So work that `is_slow` is kept off the main thread, which then tells it to stop.
+    """
+    if threads <= 1 and not (is_slow and current_thread() is main_thread()):
         yield from map(work, pieces)
         return
-    with ThreadPoolExecutor(threads) as pool:
+    stop = stop_flag()
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_OWN, "stop", stop))
+    try:
         yield from in_order((pool.submit(work, piece) for piece in pieces), lambda: threads + ahead)
+    except KeyboardInterrupt:
+        stop[0] = True
+        raise
+    finally:
+        pool.shutdown(wait=not stop[0])
+
+
+def stop_flag() -> Bools:
+    """For a kernel to watch. Its one element is set once this thread's result is no longer wanted."""
+    return getattr(_OWN, "stop", np.zeros(1, np.bool_))
+
+
+def raise_if_stopped() -> None:
+    if stop_flag()[0]:
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def heeding_ctrl_c() -> Iterator[None]:
+    """Repeat a KeyboardInterrupt until it arrives. The compiler's callbacks swallow it, or make it another error."""
+    if current_thread() is not main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    reminders: list[Timer] = []
+
+    def interrupt(*_: Any) -> None:
+        reminders.append(Timer(REMINDER_SECONDS, interrupt_main))
+        reminders[-1].start()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        for reminder in reminders:
+            reminder.cancel()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if reminders and not isinstance(sys.exception(), KeyboardInterrupt):
+            raise KeyboardInterrupt
 
 
 def in_order(futures: Iterable[Any], depth: Callable[[], int]) -> Generator[Any, None, None]:

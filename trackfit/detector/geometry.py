@@ -24,8 +24,12 @@ SETUP = np.dtype(
         ("has_beam", "?"),
         ("beam_center", "f8", 3),
         ("beam_sigma", "f8", 3),  # without a beam, the size of the whole detector
-        ("forward", "f8", 3),  # without a beam, the way that tracks are taken to run
-        ("surrounds", "?"),  # without a beam, whether a track with one end near the centre starts there
+        ("forward", "f8", 3),  # the way that tracks are taken to run if they come from outside
+        ("surrounds", "?"),  # whether cylinders enclose a centre, and a track with one end near it starts there
+        ("middle", "f8", 3),  # of the layers; the next three describe the cylinder around the sensitive ones, if so
+        ("axis", "f8", 3),
+        ("radius", "f8"),
+        ("half_length", "f8"),
         ("extent", "f8"),  # no layer reaches further than this from the beam's centre
         ("longest_reach", "f8"),
         ("mass", "f8"),
@@ -85,6 +89,11 @@ def build_geometry(
     given = particles.pop("direction")
     setup.forward = given or (flat.axis[0] if is_telescope else DOWNWARD)
     setup.surrounds = len(flat) < len(layers) and not given
+    setup.middle = layers.center.mean(axis=0) if len(layers) else 0.0
+    if setup.surrounds:
+        _enclose(
+            setup, layers[layers.is_sensitive | ~layers.is_sensitive.any()], layers.axis[layers.kind == CYLINDER][0]
+        )
     setup.longest_reach = np.max(layers.depth, initial=0.0) + LONGEST_REACH
     setup.beam_sigma = np.maximum(beam["sigma"], SMALLEST_BEAM_SIGMA) if beam else setup.extent
     for name, value in particles.items():
@@ -109,12 +118,25 @@ def _find_target(layers: Records, setup: Record) -> tuple[int, float]:
     return found
 
 
+def _enclose(setup: Record, layers: Records, axis: Floats) -> None:
+    is_cylinder = layers.kind == CYLINDER
+    setup.axis = axis
+    offsets = layers.center - setup.middle
+    setup.radius = np.max(
+        np.linalg.norm(np.cross(offsets, axis), axis=1) + np.where(is_cylinder, layers.level, layers.high_v)
+    )
+    setup.half_length = np.max(np.abs(offsets @ axis) + is_cylinder * layers.high_v, initial=1.0)
+
+
 def _sorted_stack(rows: Records) -> Records:
     """Sort by level. A layer takes hits up to a quarter of the way to its neighbour, in case its position is rough."""
     rows = rows[np.argsort(rows["level"], kind="stable")]
     gaps = np.abs(rows["level"][:, None] - rows["level"][rows["is_sensitive"]])
     nearest = np.min(gaps, axis=1, where=gaps > 0, initial=np.inf)
-    rows["reach"] = rows["depth"] + np.minimum(0.25 * nearest, LONGEST_REACH)
+    # It also stops short of a layer that only scatters, unless that is as close as its own support.
+    to_passive = np.abs(rows["level"][:, None] - rows["level"][~rows["is_sensitive"]]) - rows["depth"][:, None]
+    to_passive = np.min(to_passive, axis=1, where=to_passive > 0.25 * LONGEST_REACH, initial=np.inf)
+    rows["reach"] = rows["depth"] + np.minimum(np.minimum(0.25 * nearest, 0.75 * to_passive), LONGEST_REACH)
     sideways = np.linalg.norm(np.cross(rows["center"] - rows["center"][0], rows["axis"]), axis=1)
     rows["stack_radius"] = np.max(sideways + _radii(rows)) + sideways
     holes = np.where(rows["kind"] == DISC, rows["low_v"], 0.0)

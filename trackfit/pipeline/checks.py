@@ -14,6 +14,8 @@ from trackfit.tracking.measurements import locate
 
 MAX_HITS_IN_AN_EVENT = 5_000_000
 SUSPICIOUS = 0.2  # the share of hits outside the detector above which something may be wrong
+CROWDED = "lie too densely to be searched in full, so tracks may be missing"
+CROWDED_SHARE = 0.002  # fewer such hits are the noise beside the beam, which every large event has
 MANY_HITS, FEW_ON_TRACKS = 200, 0.1
 SAMPLE = 5000  # hits on which other units are tried
 
@@ -44,20 +46,21 @@ def warn_if_few_on_tracks(n_hits: int, on_tracks: int) -> None:
         logging.getLogger("trackfit").warning(message, on_tracks, n_hits)
 
 
-def problems_of(counts: Ints, outside: Ints) -> np.ndarray:
+def problems_of(counts: Ints, outside: Ints, crowded: Ints | int = 0) -> np.ndarray:
     """For each event, what is wrong with it or an empty text."""
-    suspicious = outside > SUSPICIOUS * counts
-    if not suspicious.any():
-        return np.zeros(len(counts), "U1")
-    texts = [f"{lost} of {count} hits lie outside the detector" for lost, count in zip(outside, counts, strict=True)]
-    return np.where(suspicious, texts, "")
+    problems = np.zeros(len(counts), "U1")
+    for some, share, what in ((crowded, CROWDED_SHARE, CROWDED), (outside, SUSPICIOUS, "lie outside the detector")):
+        if (applies := some > share * counts).any():
+            texts = [f"{part} of {count} hits {what}" for part, count in np.broadcast(some, counts)]
+            problems = np.where(applies, texts, problems)
+    return problems
 
 
 def refuse_failed_run(hits: Table, tables: dict[str, Table], detector: Detector) -> None:
     """Refuse a run that failed as a whole."""
     events = tables["events"]
-    troubled = np.flatnonzero(events["problem"])
-    if not len(troubled):
+    troubled = [place for place in np.flatnonzero(events["problem"]) if CROWDED not in events["problem"][place]]
+    if not troubled:
         return
     total, outside = hits.offsets[-1], events["n_outside"].sum()
     if outside > SUSPICIOUS * total:

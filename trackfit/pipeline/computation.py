@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from trackfit.core.collecting import collect
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import DetectorError, TrackfitError
 from trackfit.core.rehearsals import Rehearsal, compiling_on_all_cores
 from trackfit.core.table import Table, Tables, concatenate_tables
-from trackfit.core.threads import split_events, stream_threaded
+from trackfit.core.threads import heeding_ctrl_c, split_events, stream_threaded
 from trackfit.pipeline.checks import refuse_oversized
+
+HITS_OF_A_SLOW_EVENT = 5000  # a smaller one cannot keep Ctrl-C waiting for long
 
 
 class Computation(ABC):
@@ -49,8 +51,9 @@ class Computation(ABC):
     def run(self, hits: Table, workers: int | None) -> Tables:
         """The tables of any number of events, even if all of them failed."""
         pieces = split_events(hits)
-        with compiling_on_all_cores(partial(self.rehearsals, hits), workers):
-            results = stream_threaded(self._compute_or_report, pieces, workers)
+        is_slow = hits.counts.max(initial=0) > HITS_OF_A_SLOW_EVENT
+        with heeding_ctrl_c(), compiling_on_all_cores(partial(self.rehearsals, hits), workers):
+            results = stream_threaded(self._compute_or_report, pieces, workers, is_slow)
             return collect(results, [piece.offsets[-1] + len(piece) for piece in pieces])
 
     def _compute_or_report(self, hits: Table) -> Tables:
@@ -58,6 +61,8 @@ class Computation(ABC):
         try:
             refuse_oversized(hits, any_event=True)
             return self.compute(hits)
+        except DetectorError:
+            raise
         except (TrackfitError, ArithmeticError, MemoryError) as error:
             if len(hits) > 1:
                 return concatenate_tables([self._compute_or_report(hits.part(k, k + 1)) for k in range(len(hits))])

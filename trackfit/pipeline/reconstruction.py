@@ -11,6 +11,7 @@ from trackfit.core.arrays import Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.rehearsals import Rehearsal
 from trackfit.core.table import Table, Tables
+from trackfit.core.threads import raise_if_stopped
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.pipeline.checks import problems_of, refuse_failed_run
@@ -50,11 +51,14 @@ class Reconstructor(Computation):
         tracked = self._track(hits, groups.places if groups else None)
         tables = result_tables(hits, tracked, self.membership == "fuzzy")
         events = tables["events"]
-        events.columns["problem"] = problems_of(events["n_hits"], events["n_outside"])
+        events.columns["problem"] = problems_of(
+            events["n_hits"], events["n_outside"], events.columns.pop("n_crowded", 0)
+        )
         if groups:
             tracked.rows["track_id"] = groups.ids
             for table in (tables[name] for name in ("labels", "memberships") if name in tables):
                 table.columns["track_id"] = groups.ids_of(table["track_id"], table)
+        raise_if_stopped()
         if self.finds_vertices:
             tables |= vertex_tables(tracked.rows, tables["tracks"], self.detector)
         if self.detector.reference is not self.detector:

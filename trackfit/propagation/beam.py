@@ -3,14 +3,15 @@
 from math import inf
 
 from trackfit.core.arrays import Record
-from trackfit.core.jit.kernel import formula
+from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.propagation.helix import Helix, helix_of, moved, start_direction
-from trackfit.propagation.state import State
+from trackfit.propagation.helix import Helix, helix_jacobian, helix_of, moved, start_direction
+from trackfit.propagation.state import Matrix5, State, applied, inner, v_axis
 
+TAILS = 9.0  # widens the variance of a track at the beam, for slow particles, hard scatters and a wrong first hit
 MIN_SINE = 0.05
 
 
@@ -50,6 +51,19 @@ def path_to_beam(setup: Record, helix: Helix) -> float:
         if not any_of(is_rough):
             break
     return min(max(path, -2.0 * setup.extent), 2.0 * setup.extent)
+
+
+@routine
+def approach_to_beam(
+    setup: Record, miss: float, helix: Helix, state: State, covariance: Matrix5
+) -> tuple[float, float]:
+    """The path to the beam on a track's helix, and its chi2 with the beam if it may also miss that by so many mm."""
+    path = path_to_beam(setup, helix)
+    there, jacobian, variances = moved(helix, path), helix_jacobian(helix, state, path), beam_variances(setup, miss)
+    offset, v = minus(load(setup.beam_center), there.position), v_axis(there)
+    var_u = variance_along(variances, there.u) + TAILS * inner(jacobian.u, applied(covariance, jacobian.u))
+    var_v = variance_along(variances, v) + TAILS * inner(jacobian.v, applied(covariance, jacobian.v))
+    return path, dot(offset, there.u) ** 2 / var_u + dot(offset, v) ** 2 / var_v
 
 
 @formula

@@ -1,6 +1,6 @@
 """Motion in a uniform field of any direction. A straight line is the helix that does not turn."""
 
-from math import inf, sqrt
+from math import inf, pi, sqrt
 from typing import NamedTuple
 
 from trackfit.core.jit.kernel import formula
@@ -110,6 +110,14 @@ def path_in_projection(helix: Helix, point: Vec) -> float:
 def path_to_point(helix: Helix, point: Vec) -> float:
     """Roughly the path to the closest approach to a point; exact for a point on the helix within half a turn."""
     return helix.sine**2 * path_in_projection(helix, point) + helix.cosine * dot(minus(point, helix.origin), helix.axis)
+
+
+@formula
+def path_on_to_point(helix: Helix, point: Vec) -> float:
+    """`path_to_point`, for a point that lies up to three quarters of a turn ahead, and at most a quarter behind."""
+    arc, rate = path_in_projection(helix, point), abs(helix.rate) + ALMOST_ZERO
+    arc += where(arc * rate < -0.5 * pi, 2.0 * pi / rate, 0.0)
+    return helix.sine**2 * arc + helix.cosine * dot(minus(point, helix.origin), helix.axis)
 
 
 @formula

@@ -14,6 +14,7 @@ from trackfit.propagation.state import State
 
 NO_LAYER = -1
 SHORTEST_PATH = 1e-6
+MIN_RETURNING_TURN = 1.0  # a track whose circle is wider than a cylinder does not come back to it within half a turn
 
 
 class TransverseCircle(NamedTuple):
@@ -64,19 +65,26 @@ def _next_cylinder(
     circle = transverse_circle(layers[first], state, bend)
     stride = where(circle.outward >= 0.0, 1, -1)
     index = _first_ahead(layers, first, stop, current, sqrt(circle.radius_squared), stride)
-    found, searching = broadcast(NO_LAYER, limit), (index < stop) & (limit > 0.0)
+    found, n_turns = broadcast((NO_LAYER, 0), limit)
+    searching, stays_in = limit > 0.0, abs(circle.rate) * layers[stop - 1].level > MIN_RETURNING_TURN * helix.sine
+    searching &= (index < stop) | stays_in
     while any_of(searching):
         layer = layers[min(max(index, first), stop - 1)]
-        path = where(index >= first, path_to_cylinder(circle, layer.level, 1.0 * stride), inf)
-        # After its closest approach, a track meets the same cylinders on the way out.
-        turns, searching = searching & (path == inf) & (stride < 0), searching & (index != target) & (path <= limit)
+        exists = (index >= first) & (index < stop)
+        path = where(exists, path_to_cylinder(circle, layer.level, 1.0 * stride), inf)
+        # A sensor that stands off its cylinder can be met by a track that stays on one side of that.
+        is_behind = exists & (path == inf) & (stride * (layer.level**2 - circle.radius_squared) < 0.0)
+        # Beyond its least or its greatest radius, a track meets the same cylinders again.
+        turns = searching & (path == inf) & not_(is_behind) & (n_turns < 2)
+        goes_on = turns | (searching & is_behind)
+        searching &= (index != target) & (path <= limit)
         if any_of(searching):
             position = moved(helix, where(searching, path, 0.0)).position
             meets = searching & (path > SHORTEST_PATH) & _is_inside(layer, position, slack)
             found, limit, searching = where(meets, (index, path, False), (found, limit, searching))
-        stride = where(turns, 1, stride)
+        stride, n_turns = where(turns, -stride, stride), n_turns + turns
         index += stride
-        searching = (searching | turns) & (index < stop)
+        searching = (searching | goes_on) & ((index < stop) | stays_in)
     return found, limit
 
 

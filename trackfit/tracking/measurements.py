@@ -19,6 +19,8 @@ from trackfit.propagation.navigation import NO_LAYER
 SMALLEST_SIGMA_T = 1e-3  # ns; exact times from a simulation get this error
 ON_PASSIVE = 0.2  # mm beyond its material, within which a hit lies on a layer
 
+FARTHEST = 1e15  # mm
+
 HIT = np.dtype(
     [
         ("position", "f8", 3),
@@ -27,6 +29,7 @@ HIT = np.dtype(
         ("v", "f8"),
         ("height", "f8"),
         ("density", "f8"),  # of the background around the hit, per mm² of its layer; 0 if not known
+        ("rank", "f8"),  # on a looper that the search has followed, it rises from 1 along the track; otherwise 0
         ("layer", "i8"),
         ("module", "i8"),
         ("time", "f8"),
@@ -89,12 +92,21 @@ def _locate(geometry: Geometry, columns: Columns, hits: Records) -> None:
     for done in range(0, len(hits), DOUBLE_LANES):
         place = min(lane_numbers(DOUBLE_LANES) + done, len(hits) - 1)
         position = Vec(columns.x[place], columns.y[place], columns.z[place])
-        index, local = _find_layer(geometry, position, _id(columns.volume_id, place), _id(columns.layer_id, place))
+        index, local = _find_layer(
+            geometry, _within_reach(position), _id(columns.volume_id, place), _id(columns.layer_id, place)
+        )
         hit, errors = hits[place], _errors(geometry.layers, columns, place, index, position)
         store(hit.position, position)
         hit.errors[0], hit.errors[1], hit.errors[2], hit.errors[3], hit.errors[4], hit.errors[5] = errors
-        hit.u, hit.v, hit.height, hit.density = local.u, local.v, local.height, 0.0
+        hit.u, hit.v, hit.height, hit.density, hit.rank = local.u, local.v, local.height, 0.0, 0.0
         hit.layer, hit.module, hit.time, hit.var_time = index, _id(columns.module_id, place), 0.0, 0.0
+
+
+@formula
+def _within_reach(position: Vec) -> Vec:
+    """A stand-in, on no layer either, for a position whose square would overflow."""
+    is_far = max(abs(position.x), abs(position.y), abs(position.z)) > FARTHEST
+    return where(is_far, Vec(FARTHEST, 0.7 * FARTHEST, 0.3 * FARTHEST), position)
 
 
 @formula

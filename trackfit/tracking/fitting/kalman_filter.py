@@ -6,10 +6,10 @@ from typing import NamedTuple
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, keep, largest, not_, where
-from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, dot, load
+from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, dot, load, minus
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import path_to_axis, path_to_beam
-from trackfit.propagation.helix import Helix, curvature, path_to_point
+from trackfit.propagation.helix import Helix, curvature, path_on_to_point, path_to_point
 from trackfit.propagation.kalman import (
     ZERO5,
     Covariance2,
@@ -90,6 +90,7 @@ def filter_inward(
             goal = broadcast((NO_LAYER, load(trial.origin), NO_ENTRY), last)
         target, position, entry = goal
         enters = (place == last) | (target != estimate.track.layer)
+        enters |= _are_apart(geometry, hit, estimate.track.state.position)
         destination = Destination(
             target, position, entry, (place < last) & (enters | (target == NO_LAYER)), place < last
         )
@@ -97,7 +98,7 @@ def filter_inward(
         if to_origin:
             break
         following = hit_at(bundle, entry_at(bundle, max(place - 1, 0)))
-        leaves = (place == 0) | (hit.layer != following.layer)
+        leaves = (place == 0) | (hit.layer != following.layer) | _are_apart(geometry, hit, following.position)
         estimate, lever, support_ahead = enter_sensor(geometry, trial, estimate, hit, support_ahead | enters, enters)
         estimate, chi2, log_determinant = _update(estimate, hit, bundle.lines, jacobian, nodes[place])
         if any_of(support_ahead & leaves):
@@ -113,6 +114,13 @@ def filter_inward(
 
 
 @formula
+def _are_apart(geometry: Geometry, hit: Hit, position: Vec) -> bool:
+    """Whether a position on the hit's layer lies on another crossing of it, as after a looper has turned back."""
+    offset = minus(hit.position, position)
+    return (dot(offset, offset) > geometry.setup.longest_reach**2) & (hit.layer != NO_LAYER)
+
+
+@formula
 def _propagate(
     geometry: Geometry, trial: Record, estimate: Estimate, destination: Destination, to_origin: bool, legs: Records
 ) -> tuple[Estimate, Matrix5, int]:
@@ -121,7 +129,9 @@ def _propagate(
     setup, left = geometry.setup, estimate.track.layer
     for steps in range(2 * len(geometry.layers) + 2):
         helix = helix_ahead(estimate.track)
-        path = _path_to_origin(setup, helix, destination) if to_origin else path_to_point(helix, destination.position)
+        path = (
+            _path_to_origin(setup, helix, destination) if to_origin else path_on_to_point(helix, destination.position)
+        )
         path = where(moves, path, 0.0)
         # A target that lies just beyond the origin is partly crossed.
         limit = where(destination.may_cross_layers & (path > 0.0), path + to_origin * setup.target_depth, 0.0)

@@ -183,8 +183,9 @@ def _put_in_order(work: Workspace, lines: Records | None, tracks: Candidates, me
         own = next_tracks(work.queue, done, len(work.queue))
         length = starts[own + 1] - starts[own]
         order_hits(work.geometry.setup, work.hits, work.links, work.order, starts[own], length, work.nodes)
-    if lines is not None:
-        for k in work.queue:
+    for k in work.queue:
+        order_by_rank(work.hits, work.links, work.order[starts[k] : starts[k + 1]], work.fitted)
+        if lines is not None:
             order_by_rank(lines, work.links, work.order[starts[k] : starts[k + 1]], work.fitted)
     for entry in range(starts[-1]):
         link = work.links[work.order[entry]]

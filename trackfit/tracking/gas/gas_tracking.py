@@ -201,7 +201,9 @@ def _merged(gas: Tracked, layers: Tracked) -> Tracked:
         ]
         for name in names
     }
-    event_columns = gas.event_columns | {
-        "objective": gas.event_columns["objective"] + layers.event_columns["objective"]
-    }
+    event_columns = (
+        layers.event_columns
+        | gas.event_columns
+        | {"objective": gas.event_columns["objective"] + layers.event_columns["objective"]}
+    )
     return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, event_columns)

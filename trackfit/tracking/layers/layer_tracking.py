@@ -7,7 +7,7 @@ from threading import Lock
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records, native, offsets_of
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import DetectorError, TrackfitError
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE, PERIGEE
@@ -22,6 +22,7 @@ from trackfit.tracking.fitting.trials import NO_LEGS, plain_trials
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.arms.stub_pairs import pair_stubs
 from trackfit.tracking.layers.arms.stubs import arms_of
+from trackfit.tracking.layers.given_loopers import rank_given_loopers
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.line_columns import locate_lines
@@ -42,12 +43,12 @@ _PLANNING = Lock()
 @lru_cache(maxsize=16)
 def plan_for(detector: Detector) -> Plan:
     if not detector.geometry.layers.is_sensitive.any():
-        raise TrackfitError(
+        raise DetectorError(
             f'The detector "{detector.name}" has no sensitive layer and no gas. Give its layers a resolution.'
         )
     plan = make_plan(detector.geometry)
     if not plan.passes[0].stop_triple and not detector.gas:
-        raise TrackfitError(
+        raise DetectorError(
             f'No track from the beam crosses three sensitive layers of the detector "{detector.name}", and finding one '
             "takes three. Check the layers and the beam; fit_tracks fits hits that are already grouped."
         )
@@ -108,6 +109,7 @@ def track_located(
 
     Unless it `identifies` the tracks, all are fitted as the most common species.
     """
+    crowded, is_given = np.zeros(len(table), np.int64), labels is not None
     if labels is None and lines is not None and lines["is_wire"].any():
         from trackfit.tracking.layers.wires.wire_finder import find_with_wires
 
@@ -117,16 +119,20 @@ def track_located(
 
         labels = find_with_strips(hits, lines, table.offsets, detector)
     elif labels is None:
-        labels = find_labels(hits, table.offsets, detector, fuzzy)
+        labels = find_labels(hits, table.offsets, detector, fuzzy, crowded)
         if lines is None and (arms := arms_of(detector)):
             pair_stubs(arms, hits, table.offsets, labels)
     else:
         _require_fittable(table, hits, labels)
     fit = partial(fit_labels, table, hits, detector=detector, fuzzy=fuzzy, lines=lines, identifies=identifies)
-    tracked = _with_times(hits, labels, detector, fit) if has_times(table, detector.geometry) else fit(labels)
+    fit_all = partial(_with_times, hits, detector=detector, fit=fit) if has_times(table, detector.geometry) else fit
+    tracked = fit_all(labels)
+    if is_given and lines is None and rank_given_loopers(detector.geometry, hits, tracked):
+        tracked = fit_all(labels)
     if background is None:
         background = layer_background(detector.geometry.layers, hits, table.offsets)
     tracked.event_columns["objective"] = _objectives(tracked, lines, background, table.offsets)
+    tracked.event_columns["n_crowded"] = crowded
     return tracked
 
 
@@ -155,13 +161,15 @@ def _objectives(tracked: Tracked, lines: Records | None, background: Floats, off
     return sum_objectives(native(tracked.links["hit"], np.int64), gains, offsets, costs, tracked.offsets)
 
 
-def find_labels(hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False) -> Ints:
-    labels = np.empty(len(hits), np.int64)
-    if len(hits):  # only fuzzy fits weigh hits against the density of the noise
-        with _PLANNING:  # or each thread would make the plan
-            plan = plan_for(detector)
-        find_tracks(plan, hits, offsets, labels, fuzzy)
-    return labels
+def find_labels(
+    hits: Records, offsets: Ints, detector: Detector, fuzzy: bool = False, crowded: Ints | None = None
+) -> Ints:
+    """`find_tracks` with the detector's plan."""
+    if not len(hits):
+        return np.empty(0, np.int64)
+    with _PLANNING:  # or each thread would make the plan
+        plan = plan_for(detector)
+    return find_tracks(plan, hits, offsets, fuzzy, crowded)  # only fuzzy fits weigh hits against the noise's density
 
 
 def fit_labels(

@@ -20,6 +20,7 @@ def in_single_precision(geometry: Geometry) -> Geometry:
     layers.center -= origin
     layers.level -= np.where(layers.kind == CYLINDER, 0.0, layers.axis @ origin)
     setup["origin"], setup["beam_center"], grid["low"] = origin, setup["beam_center"] - origin, grid["low"] - origin
+    setup["middle"] = setup["middle"] - origin
     field = Field(grid, _as_float32(geometry.field.points))
     return Geometry(_as_float32(layers), geometry.stack_starts, field, setup)
 

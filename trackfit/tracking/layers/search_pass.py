@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.arrays import Bools, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, each, lanes_at
-from trackfit.engine.objective import Candidates
-from trackfit.tracking.layers.ambiguity_resolution import enter_candidate
+from trackfit.propagation.material_effects import FORWARD
+from trackfit.tracking.layers.ambiguity_resolution import Contest, enter_candidate, is_curler, is_looper
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.following.seed_following import follow_seeds
@@ -17,15 +17,26 @@ from trackfit.tracking.layers.seeding.triplets import make_seeds
 
 MIN_BATCH, MAX_BATCH, HITS_PER_SEED = 96, 512, 16
 BATCH_OVERSHOOT = SINGLE_LANES * TUNING.seeds_per_point  # the seeds of one vector of middle points
-COUNTS = np.dtype([("candidates", "i8"), ("convincing", "i8"), ("marginal", "i8")])
+COUNTS = np.dtype(
+    [
+        ("candidates", "i8"),  # in the table
+        ("convincing", "i8"),
+        ("marginal", "i8"),  # convincing, from a marginal seed
+        ("chances", "i8"),  # pairs of a middle point and a triple that were tried
+        ("curlers", "i8"),  # the event's convincing candidates so far that could have come back
+        ("loopers", "i8"),  # and those that did
+        ("longest", "i8"),  # the most hits of any candidate so far
+    ]
+)
 
 
 class PassBuffers(NamedTuple):
-    table: Candidates  # for ambiguity resolution
-    counts: Record  # of the candidates in it, of the convincing ones, and of those among them with a marginal seed
+    contest: Contest
+    counts: Record
     seeding: SeedBuffers
     waiting: Records  # seeds
     batch: Records  # the seeds that are being followed
+    stop: Bools  # another thread sets its one element to end the search
 
 
 @formula
@@ -37,13 +48,16 @@ def batch_size(n_hits: int) -> int:
 @routine
 def find_candidates(work: Workspace, buffers: PassBuffers, cuts: Record, triples: Records, first: int) -> int:
     """Go through the triples from `first` on, until the pass ends or the table is half full. Returns the next one."""
-    table, counts, seeding = buffers.table, buffers.counts, buffers.seeding
-    counts.candidates = counts.convincing = counts.marginal = 0
+    table, counts, seeding = buffers.contest.table, buffers.counts, buffers.seeding
+    counts.candidates = counts.convincing = counts.marginal = counts.chances = 0
     n_waiting, index = 0, first
     while index < cuts.stop_triple and 2 * table.offsets[counts.candidates] <= len(table.hits):
         group = triples[index : index + triples[index].group_size]
         n_middle = queue_middle_points(work.grid, seeding, group) if work.grid.layer_bins[group[0].inner].count else 0
+        counts.chances += n_middle * len(group)
         for place in range(0, n_middle, SINGLE_LANES):
+            if buffers.stop[0]:
+                break
             if make_seeds(work, seeding, cuts, group, place, n_middle):
                 n_waiting = _collect_seeds(seeding, buffers.waiting, n_waiting)
             while n_waiting >= batch_size(len(work.hits)):
@@ -79,31 +93,50 @@ def _follow_batch(work: Workspace, buffers: PassBuffers, cuts: Record, triples: 
             kept += 1
     for seed in buffers.batch[:size]:
         claims[seed.inner] = claims[seed.middle] = claims[seed.outer] = FREE
-    follow_seeds(work, cuts, triples, buffers.batch[:size])
-    for slot in range(size):
-        _accept(buffers, cuts, work.candidates[slot], buffers.batch[slot])
+    counts, follows_round = buffers.counts, tracks_return(buffers.counts)
+    follow_seeds(work, cuts, triples, buffers.batch[:size], FORWARD, follows_round)
+    for seed in buffers.batch[: size * follows_round]:
+        if seed.track_gain > cuts.cost + TUNING.convincing_gain:
+            counts.curlers += is_curler(seed)
+            counts.loopers += seed.turn > TUNING.returning_turn
+    has_erred = follows_round and not tracks_return(counts)
+    for slot, seed in enumerate(buffers.batch[:size]):
+        if has_erred and is_looper(seed):  # so follow it again
+            buffers.waiting[kept] = seed
+            kept += 1
+        else:
+            _accept(work, buffers, cuts, work.candidates[slot], seed)
     return kept
 
 
 @formula
-def _accept(buffers: PassBuffers, cuts: Record, candidate: Record, seed: Record) -> None:
+def _accept(work: Workspace, buffers: PassBuffers, cuts: Record, candidate: Record, seed: Record) -> None:
     """Enter a candidate if it pays its cost, at least half of it without overlaps. A convincing one claims its hits."""
-    counts, claims = buffers.counts, buffers.seeding.claims
+    counts, claims, entries = buffers.counts, buffers.seeding.claims, work.entries
+    points = entries.points[candidate.first : candidate.first + candidate.count]
+    counts.longest = max(counts.longest, candidate.count)
     net_gain = candidate.gain + candidate.overlap_gain - cuts.cost
-    if not (candidate.gain > 0.5 * cuts.cost and net_gain > 0.0) or _is_duplicate(claims, candidate):
+    if not (candidate.gain > 0.5 * cuts.cost and net_gain > 0.0) or _is_duplicate(claims, points):
         return
     is_convincing = net_gain > TUNING.convincing_gain
     counts.marginal += is_convincing and seed.gain < cuts.min_seed_gain + TUNING.marginal_seed_gain
-    if enter_candidate(buffers.table, counts.candidates, candidate, net_gain):
+    if enter_candidate(buffers.contest, counts.candidates, entries, candidate, seed, cuts.cost, FORWARD):
         for entry in range(candidate.count if is_convincing else 0):
-            claims[candidate.points[entry]] = CLAIMED + counts.candidates
+            claims[points[entry]] = CLAIMED + counts.candidates
         counts.candidates, counts.convincing = counts.candidates + 1, counts.convincing + is_convincing
+    else:
+        buffers.seeding.is_crowded[work.grid.points[seed.middle].hit] = True
 
 
 @formula
-def _is_duplicate(claims: Ints, candidate: Record) -> bool:
+def tracks_return(counts: Record) -> bool:
+    return counts.curlers < TUNING.few_curlers or counts.loopers >= TUNING.min_returning_share * counts.curlers
+
+
+@formula
+def _is_duplicate(claims: Ints, points: Ints) -> bool:
     """Whether all its hits lie on one convincing candidate, as happens when a batch has two seeds of one track."""
-    for entry in range(candidate.count):
-        if claims[candidate.points[entry]] != claims[candidate.points[0]]:
+    for point in points:
+        if claims[point] != claims[points[0]]:
             return False
-    return claims[candidate.points[0]] >= CLAIMED
+    return claims[points[0]] >= CLAIMED

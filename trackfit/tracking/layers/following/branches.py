@@ -22,6 +22,7 @@ class Score(NamedTuple):
     hole_cost: float  # since the last hit; it counts in full only once a later hit shows that the track went on
     n_holes: int  # since the last hit
     turn: float  # rad since the last hit
+    turn_at_hit: float  # rad from the seed's inner hit to the last hit; negative on the way inward
 
 
 class Limits(NamedTuple):
@@ -38,7 +39,7 @@ class Branch(NamedTuple):
 
 
 _NO_TRACK = PropagatedTrack(State(ZERO, ZERO, ZERO, 0.0), NO_COVARIANCE, ZERO, 0)
-BLANK = Branch(0, _NO_TRACK, Scattering(0.0, 0.0), Score(0.0, 0.0, 0, 0.0), Limits(0.0, 0.0))  # the shape of an item
+BLANK = Branch(0, _NO_TRACK, Scattering(0.0, 0.0), Score(0.0, 0.0, 0, 0.0, 0.0), Limits(0.0, 0.0))  # an item's shape
 _QUEUE_ROWS = room_for(BLANK)
 
 

@@ -8,6 +8,7 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, lane_numbers, lane_of, largest, where
 from trackfit.core.maths.vectors import Vec, dot, load, minus
 from trackfit.detector.geometry import Local, margin, mm_per_u
+from trackfit.detector.layers import CYLINDER
 from trackfit.engine.objective import plane_gain
 from trackfit.propagation.beam import beam_variances, variance_along
 from trackfit.propagation.helix import helix_jacobian, moved
@@ -26,6 +27,7 @@ class Choice(NamedTuple):
     gain: float  # -inf if no hit is near
     hole_cost: float
     is_inside: bool  # whether the track crosses the layer
+    grazes: bool  # whether it turns back so close to a cylinder that it may miss the sensors
 
 
 @formula
@@ -38,19 +40,20 @@ def select_hit(
     work: Workspace, branch: Branch, jacobian: Matrix5, bend: Vec, beam_miss: float, wanted: bool
 ) -> tuple[Branch, Choice]:
     """The branch and its best hit. If only a wider search finds one, the branch comes back with those wider errors."""
-    point, gain, hole_cost, is_inside = _nearest_hit(work, branch, bend, wanted)
-    if beam_miss < inf and any_of(gain > -inf):
+    point, gain, hole_cost, is_inside, grazes = _nearest_hit(work, branch, bend, wanted)
+    heads_for_beam = (gain > -inf) & (branch.limits.max_path < inf)
+    if beam_miss < inf and any_of(heads_for_beam):
         # Near the beam hits are dense, and the beam helps to choose among them. It stays out of the filter.
-        rival = _nearest_hit(work, _constrained_to_beam(work.geometry.setup, branch, beam_miss), bend, gain > -inf)
+        rival = _nearest_hit(work, _constrained_to_beam(work.geometry.setup, branch, beam_miss), bend, heads_for_beam)
         point, gain = where(rival.gain > gain - TUNING.beam_preference, (rival.point, rival.gain), (point, gain))
     is_hole = wanted & (gain < TUNING.hit_margin - hole_cost) & (hole_cost > TUNING.edge_hole_cost)
-    retries = is_hole & (branch.score.gain > TUNING.retry_min_gain)
+    retries = is_hole & (branch.score.gain > TUNING.retry_min_gain) & (branch.score.n_holes <= TUNING.max_holes)
     if any_of(retries):
         wider = _after_hard_scatter(branch, jacobian)
         rival = _nearest_hit(work, wider, bend, retries)
         net = rival.gain - TUNING.retry_cost
         point, gain, branch = where(beats_hole(net, hole_cost), (rival.point, net, wider), (point, gain, branch))
-    return branch, Choice(point, gain, hole_cost, is_inside)
+    return branch, Choice(point, gain, hole_cost, is_inside, grazes)
 
 
 @formula
@@ -68,7 +71,8 @@ def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Ch
         chi2, of_time = chi2_of(residual, inverse(errors)), broadcast(0.0, lowest)
         for lane in each(exists & (chi2 < max_chi2) & are_timed(work.hits)):
             candidate = work.candidates[lane_of(branch.slot, lane)]
-            own = time_gain(work.hits, grid.points, candidate.points[: candidate.count], lane_of(point, lane))
+            points = work.entries.points[candidate.first : candidate.first + candidate.count]
+            own = time_gain(work.hits, grid.points, points, lane_of(point, lane))
             of_time = where(lane_numbers(SINGLE_LANES) == lane, own, of_time)
         rival = point, chi2 - 2.0 * of_time, determinant(errors), chi2, of_time
         best, lowest, det, best_chi2, in_time = where(
@@ -76,10 +80,12 @@ def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Ch
         )
     gain = where(lowest < max_chi2, plane_gain(best_chi2, det, grid.points[best].density / cosine) + in_time, -inf)
     for lane in each(gain > -inf):
-        if not can_take(work.candidates[lane_of(branch.slot, lane)], lane_of(best, lane)):
+        if not can_take(work.entries, work.candidates[lane_of(branch.slot, lane)], lane_of(best, lane)):
             gain = where(lane_numbers(SINGLE_LANES) == lane, -inf, gain)
-    hole_cost = where(from_edge > 0.5 * window.half_v, layer.hole_cost, TUNING.edge_hole_cost)
-    return Choice(best, gain, hole_cost, from_edge > 0.0)
+    hole_cost = where(from_edge > 0.5 * window.half_v, bins.hole_cost, TUNING.edge_hole_cost)
+    sine_squared = 1.0 - dot(state.direction, load(layer.axis)) ** 2
+    grazes = (layer.kind == CYLINDER) & (cosine**2 < TUNING.grazing**2 * sine_squared)
+    return Choice(best, gain, hole_cost, from_edge > 0.0, grazes)
 
 
 @routine

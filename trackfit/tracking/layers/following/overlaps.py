@@ -18,7 +18,7 @@ from trackfit.tracking.timing.time_gain import are_timed, time_gain
 
 @routine
 def add_overlaps(
-    work: Workspace, slot: int, own: int, track: State, field: Vec, var_slope: float, wanted: bool
+    work: Workspace, slot: int, own: int, turn: float, track: State, field: Vec, var_slope: float, wanted: bool
 ) -> None:
     """Add such hits to the candidates of tracks whose states lie close to their points `own`."""
     grid, point, first_added = work.grid, work.grid.points[own], work.candidates[slot].count
@@ -41,7 +41,7 @@ def add_overlaps(
         chi2 = chi2_of(residual, inverse(errors))
         gain = plane_gain(chi2, determinant(errors), other.density / share)
         for lane in each(exists & (rival != own) & (chi2 < TUNING.window_sigmas**2) & (gain > 0.0)):
-            _offer(work, *lane_of((slot, first_added, own, rival, gain), lane))
+            _offer(work, *lane_of((slot, first_added, own, rival, gain, turn), lane))
 
 
 @formula
@@ -52,21 +52,23 @@ def _errors_ahead(at_hit: Covariance2, var_slope: float, lever: float) -> Covari
 
 
 @formula
-def _offer(work: Workspace, slot: int, first_added: int, own: int, point: int, gain: float) -> None:
+def _offer(work: Workspace, slot: int, first_added: int, own: int, point: int, gain: float, turn: float) -> None:
     """A track has at most one hit in a sensor, so a better one replaces one that was added before."""
-    candidate = work.candidates[slot]
+    candidate, entries = work.candidates[slot], work.entries
     if are_timed(work.hits):
-        gain += time_gain(work.hits, work.grid.points, candidate.points[: candidate.count], point)
-    if gain <= 0.0 or _share_a_sensor(work, own, point) or not can_take(candidate, point):
+        gain += time_gain(
+            work.hits, work.grid.points, entries.points[candidate.first : candidate.first + candidate.count], point
+        )
+    if gain <= 0.0 or _share_a_sensor(work, own, point) or not can_take(entries, candidate, point):
         return
-    for place in range(first_added, candidate.count):
-        if _share_a_sensor(work, candidate.points[place], point):
-            if gain > candidate.gains[place]:
-                candidate.overlap_gain += gain - candidate.gains[place]
-                candidate.points[place], candidate.gains[place] = point, gain
+    for entry in range(candidate.first + first_added, candidate.first + candidate.count):
+        if _share_a_sensor(work, entries.points[entry], point):
+            if gain > entries.gains[entry]:
+                candidate.overlap_gain += gain - entries.gains[entry]
+                entries.points[entry], entries.gains[entry] = point, gain
             return
     candidate.overlap_gain += gain
-    append(candidate, point, gain)
+    append(entries, candidate, point, gain, turn)
 
 
 @formula

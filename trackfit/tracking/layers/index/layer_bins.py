@@ -42,6 +42,7 @@ LAYER_BINS = np.dtype(
         ("high_u", "f4"),
         ("high_v", "f4"),
         ("first_point", "i4"),
+        ("hole_cost", "f4"),  # in this event
     ]
 )
 SPACE_POINT = np.dtype(
@@ -92,15 +93,15 @@ def empty_grid(n_hits: int, n_layers: int) -> Grid:
 
 
 @routine
-def fill_grid(grid: Grid, geometry: Geometry, hits: Records) -> int:
-    """Enter the hits that lie on layers, and return their number."""
+def fill_grid(grid: Grid, geometry: Geometry, hits: Records, labels: Ints) -> int:
+    """Enter the hits that lie on layers and have no track, and return their number."""
     for bins in grid.layer_bins:
         bins.count, bins.depth = 0, 0.0
         bins.low_u = bins.low_v = inf
         bins.high_u = bins.high_v = -inf
     count, origin = 0, load(geometry.setup.origin)
     for index in range(len(hits)):
-        if hits[index].layer != NO_LAYER:
+        if hits[index].layer != NO_LAYER and labels[index] == NOISE:
             _enter(grid.layer_bins[hits[index].layer], grid.unsorted[count], hits[index], index, origin)
             grid.keys[count] = hits[index].u + 1e-3 * hits[index].v + 1e-6 * hits[index].height
             count += 1

@@ -1,12 +1,12 @@
 """Probe tracks, which are shot through a detector to show the order in which tracks cross its layers."""
 
-from math import inf
+from math import pi
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import long_kernel
-from trackfit.core.maths.vectors import Vec, dot, load, minus, shifted, store, unit
+from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, dot, load, minus, shifted, store, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry, to_local
 from trackfit.detector.surfaces import surface_points, u_limits
@@ -35,12 +35,15 @@ def distance_from_beam(setup: Record, points: Floats) -> float:
     return float(np.percentile(np.linalg.norm(offsets, axis=1), 0.5))
 
 
-def shoot_probes(geometry: Geometry, targets: Floats, beam_miss: float, rng: np.random.Generator) -> Records:
-    """The sensitive layers that tracks cross on their way from around the beam toward the targets."""
+def shoot_probes(
+    geometry: Geometry, targets: Floats, beam_miss: float, rng: np.random.Generator, source: Floats | None = None
+) -> Records:
+    """The sensitive layers that tracks cross on their way from around the beam, or another source, to the targets."""
     setup = geometry.setup
-    origins = setup.beam_center + rng.normal(size=targets.shape) * np.hypot(1.5 * setup.beam_sigma, beam_miss)
+    source = setup.beam_center if source is None else source
+    origins = source + rng.normal(size=targets.shape) * np.hypot(1.5 * setup.beam_sigma, beam_miss)
     directions = targets - origins
-    field = np.array(field_at(geometry.field, load(setup.beam_center)))
+    field = np.array(field_at(geometry.field, load(source)))
     along = directions @ field / (np.linalg.norm(directions, axis=1) * (np.linalg.norm(field) or 1.0))
     qops = rng.uniform(-1.0, 1.0, N_PROBES) ** 3 * np.sqrt(1.0 - along**2) / setup.min_pt
     crossings = np.zeros((N_PROBES, MAX_CROSSINGS), CROSSING)
@@ -57,7 +60,8 @@ def _shoot(geometry: Geometry, origins: Floats, targets: Floats, qops: Floats, c
         track, count = start_track(geometry, state, NO_COVARIANCE, NO_LAYER), 0
         path, integral, field_squared = 0.0, Vec(0.0, 0.0, 0.0), 0.0
         for _ in range(2 * MAX_CROSSINGS):
-            start, step = track.state.position, step_to_next_layer(geometry, track, helix_ahead(track), inf, 0.0)
+            start, helix = track.state.position, helix_ahead(track)
+            step = step_to_next_layer(geometry, track, helix, pi / (abs(helix.rate) + ALMOST_ZERO) - path, 0.0)
             if not step.meets_layer or count == MAX_CROSSINGS:
                 break
             track, path, chord = step.track, path + step.path, minus(step.track.state.position, start)

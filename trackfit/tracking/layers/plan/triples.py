@@ -29,6 +29,7 @@ TRIPLE = np.dtype(
 )
 
 STRIDES = (1, 1), (1, 2), (2, 1)  # how many layers lead from a seed's first hit to its second, and on to its third
+GAP_STRIDES = (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (1, 5), (1, 6)
 # The order of preference among seeds by the layers before their middle hit. The innermost layer is the densest.
 PREFERENCE = np.array([99, 2, 0, 1, *range(3, 99)])
 
@@ -61,9 +62,17 @@ def seeds_of(crossings: Records, n_layers: int, before: int, after: int) -> Prob
     return ProbeSeeds(before + after - 2, keys, triple, first + before, choice, v[middle], mean_field)
 
 
-def choose_triples(seeds: list[ProbeSeeds], n_triples: int, either_way: bool, skipping: Ints, n_layers: int) -> Records:
-    """The triples of one pass, in the order in which to try them. Each probe is served by its `n_triples` best."""
+def choose_triples(
+    seeds: list[ProbeSeeds], n_triples: int, either_way: bool, recrosses: bool, skipping: Ints, n_layers: int
+) -> Records:
+    """The triples of one pass, in the order in which to try them. Each probe is served by its `n_triples` best.
+
+    Unless the pass's tracks may cross a layer twice in a row, such triples would only join tracks across the beam.
+    """
     triples = np.concatenate([_triples_of(kind, n_triples, n_layers, skipping) for kind in seeds])
+    is_recrossing = (triples["inner"] == triples["middle"]) | (triples["middle"] == triples["outer"])
+    triples["skips_layers"] |= is_recrossing
+    triples = triples[recrosses | ~is_recrossing]
     return _grouped(_merged(triples, either_way))
 
 

@@ -8,9 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, subkernel
-from trackfit.core.jit.lanes import SINGLE_LANES, broadcast, fetch, lane_numbers, lanes_at, largest, push, where
+from trackfit.core.jit.lanes import (
+    SINGLE_LANES,
+    broadcast,
+    each,
+    fetch,
+    lane_numbers,
+    lane_of,
+    lanes_at,
+    largest,
+    push,
+    where,
+)
 from trackfit.core.maths.angles import wrapped
 from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, rejected, shifted, unit
 from trackfit.detector.geometry import Local, local_axes, to_local
@@ -27,6 +38,9 @@ SEED = np.dtype(
     [
         *((name, "i4") for name in ("inner", "middle", "outer", "triple")),
         *((name, "f4") for name in ("gain", "var_scatter", "qop")),
+        ("track_gain", "f4"),  # these three are of the candidate that grew from it
+        ("turn", "f4"),  # from its first hit to its last
+        ("ends_early", "i4"),
     ]
 )
 
@@ -37,6 +51,7 @@ class SeedBuffers(NamedTuple):
     doublets: Floats  # a queue, with the Indices of each
     best: Records  # the best seeds of each middle point in a vector, in order
     counts: Ints  # and their number
+    is_crowded: Bools  # for each hit, whether it had too many doublets to seed a track from the beam
 
 
 class Indices(NamedTuple):
@@ -58,6 +73,7 @@ def empty_seed_buffers(n_hits: int) -> SeedBuffers:
         np.empty((len(BLANK_INDICES), SINGLE_LANES * (min(DOUBLET_CAPACITY, n_hits) + 3)), np.float32),
         np.empty((SINGLE_LANES, TUNING.seeds_per_point + 1), SEED),
         np.zeros(SINGLE_LANES, np.int32),
+        np.empty(n_hits, np.bool_),
     )
 
 
@@ -91,6 +107,8 @@ def queue_doublets(
     window, v = _inner_window(work.geometry.layers[layer], bins, grid.points[middle], prior), grid.points[middle].v
     found = gather(grid, bins, window, lanes < size - first, cuts.max_doublets)
     wanted = found.size <= cuts.max_doublets
+    for lane in each((found.size > cuts.max_doublets) & cuts.reports_crowds):
+        seeding.is_crowded[grid.points[lane_of(middle, lane)].hit] = True
     for nth in range(largest(where(wanted, found.size, 0))):
         inner, exists = found_at(grid, found, nth)
         is_doublet = wanted & exists & (seeding.claims[inner] == FREE) & (inner != middle)

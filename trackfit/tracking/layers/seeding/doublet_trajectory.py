@@ -12,12 +12,13 @@ from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.geometry import normal_at
 from trackfit.detector.layers import CYLINDER
 from trackfit.propagation.beam import beam_variances, typical_qop_squared, variance_along
-from trackfit.propagation.helix import Helix, moved_with, start_direction
-from trackfit.propagation.kalman import Covariance2
+from trackfit.propagation.helix import Helix, helix_of, moved_with, start_direction
+from trackfit.propagation.kalman import Covariance2, hit_errors
 from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import path_to_plane
-from trackfit.propagation.state import State
+from trackfit.propagation.state import State, state_at
 from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.measurements import covariance_of
 from trackfit.tracking.three_points import SHARPEST, bending_axis, chord_of, helix_at_end
 
 MAX_TURN = 1.5  # rad to the outer layer, up to which the series for the helix hold
@@ -37,6 +38,7 @@ class Prior(NamedTuple):
     mass: float
     var_inner: float  # the scattering variance of the inner layer, at 1 GeV and normal incidence
     var_middle: float
+    from_anywhere: bool
 
 
 class Prediction(NamedTuple):
@@ -74,7 +76,7 @@ class Trajectory(NamedTuple):
 @formula
 def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
     return Prior(
-        load(setup.beam_center),
+        load(setup.middle) if cuts.ignores_beam else load(setup.beam_center),
         beam_variances(setup, cuts.beam_miss),
         bending_axis(load(triple.field), Vec(1.0, 0.0, 0.0)),
         GEV_PER_TESLA_MM * norm(load(triple.field)),
@@ -85,6 +87,7 @@ def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
         setup.mass,
         cuts.scattering * triple.var_inner * TUNING.inner_material,
         cuts.scattering * triple.var_middle,
+        cuts.from_anywhere,
     )
 
 
@@ -92,12 +95,22 @@ def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
 def trajectory_of(prior: Prior, first: Record, second: Record, layer: Record) -> Trajectory:
     """Of two points, the second of which lies on the layer."""
     a, b = load(first.position), load(second.position)
-    at_a, at_b = Covariance2(first.var_left, 0.0, first.var_up), Covariance2(second.var_left, 0.0, second.var_up)
+    at_a, at_b = errors_from_beam(first), errors_from_beam(second)
     per_length = 1.0 / norm(minus(b, a))
     heading = scaled(minus(b, a), per_length)
+    if prior.from_anywhere:
+        left = helix_of(state_at(b, heading, per_length), scaled(prior.axis, prior.strength + prior.strength_rms)).left
+        along = State(b, heading, left, per_length)
+        at_a, at_b = hit_errors(along, covariance_of(first)), hit_errors(along, covariance_of(second))
     slant = 1.0 / max(abs(dot(normal_at(layer, b), heading)), GRAZING)
     doublet = Doublet(a, b, at_a, at_b, heading, per_length, slant)
     return _bent(prior, doublet) if prior.strength + prior.strength_rms > 0.0 else _straight(prior, doublet)
+
+
+@formula
+def errors_from_beam(point: Record) -> Covariance2:
+    """A point's errors as a track from the beam sees them, which are worked out only once."""
+    return broadcast(Covariance2(point.var_left, 0.0, point.var_up), point.var_left)
 
 
 @formula

@@ -6,14 +6,22 @@ from trackfit.core.jit.lanes import SINGLE_LANES, any_of, broadcast, each, fetch
 from trackfit.core.maths.vectors import dot, load, minus
 from trackfit.engine.objective import plane_gain
 from trackfit.propagation.beam import approaches_beam
-from trackfit.propagation.kalman import determinant
+from trackfit.propagation.kalman import Covariance2, determinant, hit_errors
 from trackfit.propagation.state import v_axis
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.index.layer_bins import density_at
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
 from trackfit.tracking.layers.seeding.doublet_search import BLANK_INDICES, Indices, SeedBuffers, queue_doublets, serves
-from trackfit.tracking.layers.seeding.doublet_trajectory import Prediction, Trajectory, predict, prior_of, trajectory_of
+from trackfit.tracking.layers.seeding.doublet_trajectory import (
+    Prediction,
+    Trajectory,
+    errors_from_beam,
+    predict,
+    prior_of,
+    trajectory_of,
+)
+from trackfit.tracking.measurements import covariance_of
 from trackfit.tracking.timing.time_gain import are_timed, triplet_time_gain
 
 FEW_POINTS = 24  # up to this many hits on a layer, trying each of them is quicker than making a window
@@ -44,9 +52,9 @@ def _add_third_hits(
     bins, there = grid.layer_bins[triple.outer], predict(track, layer)
     wanted &= there.reaches
     if bins.count <= FEW_POINTS:
-        is_near = broadcast(False, wanted)
+        is_near, widest = broadcast(False, wanted), max(bins.var_u, bins.var_v)
         for point in grid.points[bins.first_point : bins.first_point + bins.count]:
-            is_near |= _third_hit_chi2(there, point)[0] < TUNING.max_third_chi2
+            is_near |= _third_hit_chi2(there, point, Covariance2(widest, 0.0, widest))[0] < TUNING.max_third_chi2
         wanted &= is_near
     if not any_of(wanted):
         return False
@@ -57,12 +65,16 @@ def _add_third_hits(
         density = density_at(grid, bins, layer, window.u, window.v) * background_scale
         wanted &= plane_gain(0.0, determinant(there.errors), density) + beam_gain > cuts.min_seed_gain
     found = gather(grid, bins, window, wanted, TUNING.max_in_window)
+    for lane in each((found.size > TUNING.max_in_window) & cuts.reports_crowds):
+        seeding.is_crowded[grid.points[lane_of(item.middle, lane)].hit] = True
     for nth in range(largest(found.size)):
         index, exists = found_at(grid, found, nth)
-        chi2, det = _third_hit_chi2(there, grid.points[index])
+        point = grid.points[index]
+        at_hit = hit_errors(there.state, covariance_of(point)) if cuts.from_anywhere else errors_from_beam(point)
+        chi2, det = _third_hit_chi2(there, point, at_hit)
         fits = exists & (chi2 < TUNING.max_third_chi2) & (index != item.inner) & (index != item.middle)
         if any_of(fits):
-            gain = plane_gain(chi2, det, grid.points[index].density * background_scale) + beam_gain
+            gain = plane_gain(chi2, det, point.density * background_scale) + beam_gain
             is_incoming = approaches_beam(work.geometry.setup, track.doublet.second, track.doublet.heading)
             inner, outer = where((triple.either_way > 0) & is_incoming, (index, item.inner), (item.inner, index))
             for lane in each(fits & (gain > cuts.min_seed_gain) & are_timed(work.hits)):
@@ -77,10 +89,10 @@ def _add_third_hits(
 
 
 @formula
-def _third_hit_chi2(there: Prediction, point: Record) -> tuple[float, float]:
+def _third_hit_chi2(there: Prediction, point: Record, at_hit: Covariance2) -> tuple[float, float]:
     """The chi2 of a third hit, and the determinant of its errors."""
     offset = minus(load(point.position), there.state.position)
-    var_u, var_v = there.errors.uu + point.var_left, there.errors.vv + point.var_up
+    var_u, var_v = there.errors.uu + at_hit.uu, there.errors.vv + at_hit.vv
     det = var_u * var_v
     return (dot(offset, there.state.u) ** 2 * var_v + dot(offset, v_axis(there.state)) ** 2 * var_u) / det, det
 

@@ -32,7 +32,7 @@ def find_with_strips(hits: Records, lines: Records, offsets: Ints, detector: Det
         points["layer"][is_line] = NO_LAYER
         with _PLANNING:
             plan = _plan_for_points(detector, tuple(has_points))
-        find_tracks(plan, points, offsets, hints, False)
+        hints = find_tracks(plan, points, offsets)
     if not np.any(is_line & is_on_layer):
         return hints
     with _PLANNING:

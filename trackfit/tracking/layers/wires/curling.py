@@ -73,7 +73,7 @@ def starts_at_last(setup: Record, first: PropagatedTrack, last: PropagatedTrack,
             )
     if setup.has_beam and not is_prompt:
         return norm(minus(other.position, center)) < norm(minus(one.position, center))
-    return runs_backward(setup, one.position, other.position)
+    return runs_backward(setup, one.position, other.position, one.position)
 
 
 @formula
