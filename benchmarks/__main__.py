@@ -1,6 +1,6 @@
 """Every benchmark, or the named ones, each in a process of its own with the libraries held to one thread.
 
-python benchmarks DATA [tracking strips wires vertices full_simulation gas shapes simulation files]
+python benchmarks DATA [tracking strips wires vertices full_simulation species gas shapes simulation files]
 """
 
 import argparse

@@ -16,7 +16,7 @@ def reco():
 
 
 def test_reconstruct_gives_what_the_finders_give(reco):
-    found = tf.find_vertices(reco.tracks, "barrel")
+    found = tf.find_vertices(reco, "barrel")
     assert ak.array_equal(found[reco.vertices.fields], reco.vertices, check_regular=False)
     assert ak.flatten(found.tracks.track_id, axis=2).tolist() == reco.vertex_tracks.track_id.tolist()
     assert tf.find_v0s(reco, "barrel").tolist() == reco.v0s.tolist() and ak.sum(ak.num(reco.v0s)) > 10
@@ -100,3 +100,20 @@ def test_links_reach_the_output_files(reco, tmp_path):
 def test_bad_arguments_are_explained(reco, call, message):
     with pytest.raises(tf.TrackfitError, match=message):
         call(reco.tracks[0])
+
+
+def test_v0s_are_fitted_from_their_vertices_and_as_their_species():
+    """Tracks alone carry the scattering and the energy loss of the layers that their parent crossed."""
+    sim = tf.simulate(
+        "barrel", 500, gun={"particle": "Lambda", "pt": [0.6, 1.5]}, collisions={"multiplicity": 8}, seed=2
+    )
+    reco = tf.reconstruct(sim.hits, "barrel")
+    refitted, plain = (
+        ak.flatten(v0s[(v0s.species == "lambda") & (np.hypot(v0s.x, v0s.y) > 40)])
+        for v0s in (reco.v0s, tf.find_v0s(reco.tracks, "barrel"))
+    )
+    assert len(refitted) > 60
+    assert np.median(refitted.sigma_mass) < 0.95 * np.median(plain.sigma_mass)
+    pulls = (refitted.mass - 1.115683) / refitted.sigma_mass
+    assert abs(np.median(pulls)) < 0.3
+    assert np.diff(np.percentile(pulls, [15.9, 84.1]))[0] / 2 == pytest.approx(1, abs=0.25)

@@ -121,3 +121,12 @@ def test_drift_circles_are_drawn_where_their_tracks_touch_them():
     center = np.array([particle.vx, particle.vy]) + particle.q * radius / 0.5 * np.array([particle.py, -particle.px])
     misses = [abs(np.linalg.norm(circle[:-1].mean(axis=0) - center) - radius) for circle in circles]
     assert misses == pytest.approx(radii, abs=3.0)  # at the wires' centres they would be off by up to 35 mm
+
+
+def test_a_slowing_track_is_drawn_through_its_hits():
+    sim = tf.simulate("barrel", events=1, gun={"particle": "proton", "pt": 0.27, "eta": 0.3}, noise=0, seed=0)
+    scene = tf.reconstruct(sim.hits, "barrel", vertices=False)._scene(None)
+    (line,), hits = scene.lines, scene.hits[scene.labels == 0]
+    assert len(hits) >= 6
+    assert np.linalg.norm(line.points[:, None] - hits, axis=2).min(axis=0).max() < 0.6
+    assert np.hypot(*line.points[0, :2]) < 3

@@ -22,6 +22,9 @@ from trackfit.io.events.memory import as_hit_table, hits_to_awkward
 from trackfit.io.events.paths import Files, matching_paths
 from trackfit.io.results.joining_jobs import read_tables
 from trackfit.pipeline.settings import with_sigma
+from trackfit.tracking.extrapolation.regrouping import masses_of, regroup
+from trackfit.tracking.result_tables import Refit
+from trackfit.tracking.species.rival_fits import refit_from
 
 
 class Reconstruction(EventTables):
@@ -80,15 +83,27 @@ class Reconstruction(EventTables):
 
     def map_with_hits(self, work: Callable[[Table, Tables], Table], workers: int | None = None) -> Table:
         """Join what is made from the hits, as they were fitted, and the tables of each run of events."""
-        if self.hit_table is None:
-            raise TrackfitError("This needs the hits, which a stored result does not hold. Use result.with_hits(hits).")
-        pieces = split_events(with_sigma(without_kept(self.hit_table), self.meta["settings"].get("sigma")))
+        pieces = split_events(self._fitted_hits())
         starts = offsets_of([len(piece) for piece in pieces])
 
         def of_piece(k: int) -> Table:
             return work(pieces[k], {name: self.tables[name].part(*starts[k : k + 2]) for name in ("labels", "tracks")})
 
         return Table.concatenate(run_threaded(of_piece, range(len(pieces)), workers))
+
+    def refit(self) -> Refit | None:
+        """For vertexing, if the hits are at hand and lie in layers."""
+        if self.hit_table is None or self.detector.gas:
+            return None
+        tracks = self.tables["tracks"]
+        grouped = regroup(self._fitted_hits(), self.tables["labels"]["track_id"], tracks, self.detector).grouped
+        masses = masses_of(tracks.columns, tracks.offsets[-1], self.detector)
+        return partial(refit_from, self.detector.reference.geometry, grouped, masses)
+
+    def _fitted_hits(self) -> Table:
+        if self.hit_table is None:
+            raise TrackfitError("This needs the hits, which a stored result does not hold. Use result.with_hits(hits).")
+        return with_sigma(without_kept(self.hit_table), self.meta["settings"].get("sigma"))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"hit_table": self.hit_table}

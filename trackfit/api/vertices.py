@@ -15,6 +15,7 @@ import awkward as ak
 import numpy as np
 
 from trackfit.api.given_tracks import Given, as_tracks
+from trackfit.api.result import Reconstruction
 from trackfit.api.vertex_fit import VertexFit
 from trackfit.core.arrays import Records, native
 from trackfit.core.errors import TrackfitError
@@ -166,7 +167,8 @@ def _find(
         raise TrackfitError('The search always uses the beam. Leave beam out, or give {"center": ..., "sigma": ...}.')
     given = as_tracks(tracks)
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
-    return given, find_tables(given.table, described, assumed, workers, names)
+    refit = tracks.refit() if isinstance(tracks, Reconstruction) else None
+    return given, find_tables(given.table, described, assumed, workers, names, refit)
 
 
 def _nested_like(given: Given, events: ak.Array) -> ak.Array:

@@ -56,8 +56,8 @@ def names_for(name: str) -> list[str]:
 
 
 @formula
-def radiates(mass: float) -> bool:
-    """Whether a mass is the electron's, however roughly it was given."""
+def radiates(mass: Any) -> Any:
+    """Whether a mass, or each of many, is the electron's, however roughly it was given."""
     return mass < 2.0 * ELECTRON_MASS
 
 

@@ -12,7 +12,8 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.display.summaries import counted
-from trackfit.display.track_lines import trace, trace_spirals
+from trackfit.display.track_lines import trace, trace_spirals, trace_through_layers
+from trackfit.io.events.hit_columns import without_kept
 from trackfit.tracking.line_columns import DIRECTION, has_lines, locate_lines
 
 # Bright, distinct and none grey. Ids take them in turn.
@@ -94,9 +95,10 @@ def fitted_scene(hits: Table | None, tables: dict[str, Table], detector: Detecto
         scene = replace(scene, labels=_labels_of(scene.hit_ids, labels))
 
     paths = _fitted_paths(tracks, detector)
-    if detector.gas:
-        spirals = trace_spirals(tracks, detector)
-        paths = [spirals.get(row, path) for row, path in enumerate(paths)]
+    closer = trace_spirals(tracks, detector) if detector.gas else {}
+    if hits is not None and not detector.gas and len(detector.geometry.layers) > 1:
+        closer = trace_through_layers(without_kept(one_event(hits, event)), scene.labels, tracks, detector)
+    paths = [closer.get(row, path) for row, path in enumerate(paths)]
     lines = [Line(tracks["track_id"][row], path, _track_caption(tracks, row)) for row, path in enumerate(paths)]
     vertices = {}
     if "vertices" in tables:

@@ -1,4 +1,4 @@
-"""Tracks as lines to draw. They follow from the fitted parameters, and so show no scattering."""
+"""Tracks as lines to draw. Without their hits they follow from the fitted parameters, and show no scattering."""
 
 from math import inf, pi
 
@@ -15,6 +15,9 @@ from trackfit.detector.gas import FIRST_LISTED, FITTED, Volume
 from trackfit.propagation.gas_motion import FITTED_POWER, advance
 from trackfit.propagation.state import state_at
 from trackfit.propagation.transport import transport
+from trackfit.tracking.extrapolation.regrouping import regroup
+from trackfit.tracking.extrapolation.surface_crossings import cross_from_hits
+from trackfit.tracking.extrapolation.surface_search import layer_surfaces
 
 TURN_PER_POINT, MIN_POINTS, MAX_TURNS = 0.08, 24, 40
 POINTS_PER_GAS_STEP, MAX_POINTS_IN_GAS = 3, 5000
@@ -32,6 +35,34 @@ def trace(field: Field, starts: Floats, directions: Floats, qops: Floats, ends: 
     counts = np.where(is_sound, np.ceil(lengths / np.where(is_sound, steps, 1.0)) + 2, 0).astype(np.int64)
     points = _sample(field, None, starts, directions, qops, lengths, offsets_of(counts))
     return np.split(points, np.cumsum(counts))[:-1]
+
+
+def trace_through_layers(hits: Table, labels: Ints, tracks: Table, detector: Detector) -> dict[int, Floats]:
+    """Points on each valid track, by its row, through its smoothed crossings of all layers."""
+    geometry, own = detector.reference.geometry, regroup(hits, labels, tracks, detector)
+    surfaces = layer_surfaces(geometry.layers, np.arange(len(geometry.layers)))[None]
+    knots = cross_from_hits(geometry, own.grouped, own.tracks, own.trials, surfaces, 0.0)[0]
+    knots = knots[np.isfinite(tracks["position"][knots["track"]]).all(axis=1)]
+    if not len(knots):
+        return {}
+    knots = knots[np.lexsort((knots["path"], knots["track"]))]
+    rows, firsts = np.unique(knots["track"], return_index=True)
+    # A track's first knot is also followed back to its start, and its last one on to its last hit.
+    knots = np.insert(knots, firsts, knots[firsts])
+    firsts += np.arange(len(firsts))
+    lasts, lengths = np.append(firsts[1:], len(knots)) - 1, np.diff(knots["path"], append=0.0)
+    lengths[lasts] = np.linalg.norm(tracks["last_hit"][rows] - knots["position"][lasts], axis=1)
+    lengths[firsts] = -knots["path"][firsts]
+    turns = GEV_PER_TESLA_MM * geometry.field.grid.peak * np.abs(knots["qop"] * lengths)
+    offsets = offsets_of(np.ceil(turns / TURN_PER_POINT).astype(np.int64) + 2)
+    starts, directions, qops = (native(knots[name]) for name in ("position", "direction", "qop"))
+    points = _sample(geometry.field, None, starts, directions, qops, lengths, offsets)
+    return {
+        row: np.concatenate(
+            [points[offsets[first] : offsets[first + 1]][::-1], points[offsets[first + 1] : offsets[last + 1]]]
+        )
+        for row, first, last in zip(rows.tolist(), firsts, lasts, strict=True)
+    }
 
 
 def trace_spirals(tracks: Table, detector: Detector) -> dict[int, Floats]:

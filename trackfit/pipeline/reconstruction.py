@@ -60,7 +60,7 @@ class Reconstructor(Computation):
                 table.columns["track_id"] = groups.ids_of(table["track_id"], table)
         raise_if_stopped()
         if self.finds_vertices:
-            tables |= vertex_tables(tracked.rows, tables["tracks"], self.detector)
+            tables |= vertex_tables(tracked.rows, tables["tracks"], self.detector, tracked.refit)
         if self.detector.reference is not self.detector:
             from trackfit.pipeline.crossing_table import crossing_table
 

@@ -4,6 +4,7 @@ A new column goes in one place. For all tracks it is a field of TRACK. For the t
 an item of `Tracked.more_columns` or `Tracked.event_columns`. For hits it is part of the table of labels, below.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,10 @@ NO_LINK = -1
 LINK_FIELDS = ["hit", "track", "weight", "residual", "chi2"]
 
 
+# Gives the TRACK rows of some tracks, fitted with these masses (NaN for their own) and from these origins.
+Refit = Callable[[Ints, Floats, Floats], Records]
+
+
 class Tracked(NamedTuple):
     """What a tracker returns for a run of events."""
 
@@ -30,6 +35,7 @@ class Tracked(NamedTuple):
     more_columns: dict[str, np.ndarray]  # of the tracks
     event_columns: dict[str, np.ndarray]  # at least `objective` and `n_outside`
     hit_columns: dict[str, np.ndarray] | None = None  # further ones for the table of labels
+    refit: Refit | None = None
 
 
 def result_tables(hits: Table, tracked: Tracked, fuzzy: bool) -> dict[str, Table]:

@@ -8,6 +8,7 @@ from trackfit.core.table import Table
 from trackfit.core.threads import run_threaded, split_events
 from trackfit.detector.description import Beam, Detector
 from trackfit.detector.field import Field
+from trackfit.tracking.result_tables import Refit
 from trackfit.vertexing.fitting.adaptive_fit import fit_each, masses_of
 from trackfit.vertexing.fitting.beam_spot import beam_spot_of
 from trackfit.vertexing.fitting.impacts import linearise_all, measure_impacts
@@ -15,11 +16,15 @@ from trackfit.vertexing.vertex_finding import find_all, table_of
 from trackfit.vertexing.vertex_records import NO_VERTEX
 
 
-def find_tables(tracks: Table, detector: Detector, sigma: float, workers: int | None, names: list[str]) -> list[Table]:
-    """The named results of `find_all`."""
+def find_tables(
+    tracks: Table, detector: Detector, sigma: float, workers: int | None, names: list[str], refit: Refit | None = None
+) -> list[Table]:
+    """The named results of `find_all`. The events are numbered by their places."""
 
     def find(part: Table) -> list[Table]:
-        return list(find_all(part["rows"], part, detector, sigma, names).values())
+        first = tracks.offsets[part.events[0]] if len(part) else 0
+        own = (lambda index, masses, origins: refit(first + index, masses, origins)) if refit else None
+        return list(find_all(part["rows"], part, detector, sigma, names, own).values())
 
     return [Table.concatenate(parts) for parts in zip(*run_threaded(find, split_events(tracks), workers), strict=True)]
 

@@ -9,12 +9,14 @@ from trackfit.core.table import Table
 from trackfit.detector.description import Beam, Detector
 from trackfit.detector.field import Field
 from trackfit.tracking.layers.arms.stubs import arms_of
+from trackfit.tracking.result_tables import Refit
 from trackfit.vertexing.beam.beam_estimate import estimate_beams
 from trackfit.vertexing.final_fit import assemble
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, INFERRED, beam_spot_of, linearise_at_beam
 from trackfit.vertexing.fitting.impacts import measure_impacts
 from trackfit.vertexing.fitting.linearised_tracks import ASSUMED_SIGMA
 from trackfit.vertexing.primary.primary_finder import find_primaries
+from trackfit.vertexing.refitting import at_their_vertices
 from trackfit.vertexing.secondary.kinks import find_kinks
 from trackfit.vertexing.secondary.secondary_finder import find_secondaries
 from trackfit.vertexing.vertex_records import Found, public_columns
@@ -45,15 +47,27 @@ def _beam_and_primaries(
     return beams, tracks, primaries
 
 
-def find_all(rows: Records, given: Table, detector: Detector, sigma: float, names: Sequence[str]) -> dict[str, Table]:
+def find_all(
+    rows: Records, given: Table, detector: Detector, sigma: float, names: Sequence[str], refit: Refit | None = None
+) -> dict[str, Table]:
     """The named tables, from TRACK rows. "pairs" are V0s whether they point back or not.
 
-    `given` groups the rows by event, and has their TIME_COLUMNS if they have times.
+    `given` groups the rows by event, and has their TIME_COLUMNS if they have times. With a `refit`, the tracks of
+    displaced vertices are fitted again from there, and so are those of primary ones if no beam led the fit there.
     """
     field, offsets = detector.geometry.field, given.offsets
     beams, tracks, primaries = _beam_and_primaries(rows, given, field, detector.beam, sigma)
     secondaries = find_secondaries(tracks, offsets, detector.geometry, beams, primaries)
-    final, parents, weights = assemble(rows, tracks, offsets, field, beams, primaries, secondaries)
+    members, stops_short = (
+        tracks,
+        not (detector.beam or detector.geometry.setup.surrounds) and primaries.offsets[-1] > 0,
+    )
+    if refit and (secondaries.offsets[-1] or stops_short):
+        wanted = primaries if stops_short else primaries._replace(offsets=np.zeros_like(primaries.offsets))
+        members = at_their_vertices(
+            tracks, assemble(rows, tracks, offsets, field, beams, wanted, secondaries)[0], refit, field
+        )
+    final, parents, weights = assemble(rows, members, offsets, field, beams, primaries, secondaries)
     radiate = detector.beam is not None and not arms_of(detector)
     kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights, radiate)
     pairs = final.decays[: final.decay_offsets[-1]]
@@ -79,8 +93,10 @@ def table_of(events: Ints, offsets: Ints, rows: Records) -> Table:
     return Table(events, offsets, public_columns(rows[: offsets[-1]]))
 
 
-def vertex_tables(rows: Records, tracks: Table, detector: Detector) -> dict[str, Table]:
+def vertex_tables(rows: Records, tracks: Table, detector: Detector, refit: Refit | None = None) -> dict[str, Table]:
     """The tables of a reconstruction. Impact parameters are added to the tracks' columns."""
-    tables = find_all(rows, tracks, detector, ASSUMED_SIGMA, ("vertices", "vertex_tracks", "v0s", "kinks", "impacts"))
+    tables = find_all(
+        rows, tracks, detector, ASSUMED_SIGMA, ("vertices", "vertex_tracks", "v0s", "kinks", "impacts"), refit
+    )
     tracks.columns.update(tables.pop("impacts").columns)
     return tables

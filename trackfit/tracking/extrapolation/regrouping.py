@@ -36,11 +36,14 @@ def regroup(table: Table, track_ids: Ints, tracks: Table, detector: Detector) ->
     align(hits, lines, detector.geometry.layers, detector.motions)
     links = np.zeros(len(hits), LINK)
     links["hit"], links["track"] = np.arange(len(hits)), np.where(is_under_test(hits, detector), NOISE, owners)
+    links["weight"] = links["track"] != NOISE
     grouped, has_hits = Grouped(hits, lines, links), np.bincount(links["track"] + 1, minlength=tracks.offsets[-1] + 1)
     own = np.flatnonzero(tracks["is_valid"] & (has_hits[1:] > 0))
     trials = plain_trials(len(own), masses_of(tracks.columns, tracks.offsets[-1], detector)[own])
     if len(electrons := np.flatnonzero(radiates(trials["mass"]))):
-        trials[electrons] = fit_as(detector.reference.geometry, grouped, own[electrons], trials[electrons])[1]
+        trials[electrons] = fit_as(
+            detector.reference.geometry, grouped, own[electrons], trials[electrons], np.ones(len(electrons), bool)
+        )[1]
     return Regrouped(table, clusters, grouped, own, trials)
 
 

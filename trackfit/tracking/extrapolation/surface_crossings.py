@@ -12,7 +12,6 @@ from trackfit.tracking.extrapolation.surface_search import make_surfaces
 from trackfit.tracking.extrapolation.walking import CROSSING, walk_tracks
 from trackfit.tracking.fitting.rerun import Grouped, rerun
 from trackfit.tracking.fitting.trials import EARLIER_HITS, LEG, NO_LEGS, Legs
-from trackfit.tracking.species.rival_fits import axes_across
 from trackfit.tracking.track_records import SMALLEST_QOP, describe_track
 
 TRACKS_AT_ONCE = 1000  # whose legs are held in memory
@@ -56,7 +55,7 @@ def cross_from_hits(
 def covariance_on_surface(crossings: Records, normals: Floats) -> Floats:
     """n x 6 x 6, over the position on the surface and the momentum; or the direction, where q/p is 0."""
     directions, qop = crossings["direction"], crossings["qop"][:, None]
-    axes, jacobian = axes_across(directions), np.zeros((len(crossings), 6, 5))
+    axes, jacobian = _axes_across(directions), np.zeros((len(crossings), 6, 5))
     # A track that lies to one side meets the surface after this much more path.
     further = -np.einsum("nij,nj->ni", axes, normals) / np.sum(directions * normals, axis=1, keepdims=True)
     momenta = np.where(qop == 0.0, 1.0, 1.0 / np.maximum(np.abs(qop), SMALLEST_QOP))
@@ -65,6 +64,13 @@ def covariance_on_surface(crossings: Records, normals: Floats) -> Floats:
     jacobian[:, 3:, SLOPE_U : SLOPE_V + 1] = momenta[:, :, None] * axes.mT
     jacobian[:, 3:, QOP] = -np.sign(qop) * momenta**2 * directions
     return jacobian @ crossings["covariance"] @ jacobian.mT
+
+
+def _axes_across(directions: Floats) -> Floats:
+    """The standard frames: n x 2 x 3."""
+    azimuths = np.arctan2(directions[:, 1], directions[:, 0])
+    u = np.column_stack([-np.sin(azimuths), np.cos(azimuths), np.zeros(len(azimuths))])
+    return np.stack([u, np.cross(directions, u)], axis=1)
 
 
 def smooth_perigees(geometry: Geometry, grouped: Grouped, rows: Records, trials: Records, tracks: Ints) -> None:

@@ -103,6 +103,7 @@ def walk_tracks(
     """Fill in crossings, and return their number, which may exceed their room.
 
     `surfaces` has a row of them for each track, or one row for all. With one surface in a row, one crossing is sought.
+    With no turns allowed, only the legs are searched.
     """
     count, total, room = np.zeros(1, np.int64), 0, np.empty((5, 10), np.float64)
     n_surfaces = surfaces.shape[1]
@@ -136,6 +137,8 @@ def _walk(walk: Walk, row: Record, max_turn: float) -> None:
             _scan(walk, stretch)
             path -= stretch.length
         share_at_end = 1.0 * (end.layer != NO_LAYER)
+    if max_turn == 0.0:
+        return
     if walk.finds_all or not walk.found[0]:
         _reset(walk, last_position, length)
         _go_on(walk, end, share_at_end, FORWARD, length, max_turn)

@@ -17,7 +17,7 @@ from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
-from trackfit.tracking.fitting.rerun import HARD_SCHEDULE, Grouped
+from trackfit.tracking.fitting.rerun import HARD_SCHEDULE, Grouped, members_of
 from trackfit.tracking.fitting.trials import NO_LEGS, plain_trials
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.arms.stub_pairs import pair_stubs
@@ -30,6 +30,7 @@ from trackfit.tracking.measurements import has_times
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.species.identification import identify
+from trackfit.tracking.species.rival_fits import refit_from
 from trackfit.tracking.timing.time_fit import TRACK_TIME, fit_times
 from trackfit.tracking.track_records import TRACK, with_inner_perigees
 
@@ -85,14 +86,15 @@ def _without_tested(
     lines = lines[rows] if lines is not None and lines["half_length"][rows].any() else None
     labels = None if labels is None else labels[rows]
     tracked = track_located(rest, hits[rows], lines, detector.reference, fuzzy, labels, identifies=True)
-    tracked.links["hit"] = rows[tracked.links["hit"]]
+    links = tracked.links.copy()  # a refit needs the numbers that they have
+    links["hit"] = rows[links["hit"]]
     columns = {
         name: np.full(len(hits), np.nan if own.dtype.kind == "f" else 0, own.dtype)
         for name, own in (tracked.hit_columns or {}).items()
     }
     for name, column in columns.items():
         column[rows] = (tracked.hit_columns or {})[name]
-    return tracked._replace(hit_columns=columns)
+    return tracked._replace(links=links, hit_columns=columns)
 
 
 def track_located(
@@ -206,15 +208,18 @@ def fit_labels(
     if identifies and len(inner := with_inner_perigees(rows)):
         from trackfit.tracking.extrapolation.surface_crossings import smooth_perigees
 
-        smooth_perigees(detector.geometry, Grouped(hits, lines, links[links["weight"] > 0.5]), rows, trials, inner)
+        smooth_perigees(detector.geometry, members_of(Grouped(hits, lines, links), inner), rows, trials, inner)
+    refit = partial(refit_from, detector.geometry, Grouped(hits, lines, links), trials["mass"])
     if lines is None:
-        return Tracked(rows, offsets, links, columns, {"n_outside": outside})
+        return Tracked(rows, offsets, links, columns, {"n_outside": outside}, refit=refit)
     own = links[(links["weight"] > 0.5) & (links["track"] != NOISE)]
     unmeasured, sides = np.zeros((len(rows), 3)), np.zeros(len(hits), np.int8)
     unmeasured[own["track"]] = lines["unmeasured"][own["hit"]]
     sides[own["hit"]] = np.where(own["along"][:, 1] < 0.0, -1, 1) * lines["is_wire"][own["hit"]]
     blank_unmeasured(rows, unmeasured)
-    return Tracked(rows, offsets, links, columns | {"unmeasured": unmeasured}, {"n_outside": outside}, {"side": sides})
+    return Tracked(
+        rows, offsets, links, columns | {"unmeasured": unmeasured}, {"n_outside": outside}, {"side": sides}, refit
+    )
 
 
 def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:

@@ -59,8 +59,8 @@ def identify(
         species[refitted] = best = np.argmax(np.where(is_rival[refitted], logs, -np.inf), axis=1)
         probability[refitted] = np.exp(logs[np.arange(len(logs)), best] - np.logaddexp.reduce(logs, axis=1))
         chosen, rows[refitted] = choose_fits(rivals, log_weights, kinds == species[rivals.tracks])
-        trials[refitted], own_links = rivals.trials[chosen], links_of(rivals.fits, chosen)
-        grouped.links[rivals.fits.sources[own_links]] = rivals.fits.links[own_links]
+        trials[refitted], own_links = rivals.trials.take(chosen), links_of(rivals.fits, chosen)
+        grouped.links[rivals.fits.sources[own_links]] = rivals.fits.links.take(own_links)
 
     if len(names) > 1:
         _cover_photons(rows, trials, masses, of_fit + others, is_rival)
@@ -138,7 +138,7 @@ def _cover_photons(rows: Records, trials: Records, masses: Floats, logs: Floats,
                 reach = min(SPECIES.reach * row.sigma_qop / max(abs(row.qop), SMALLEST_QOP), 0.5)
                 # The mean square of the loss by Bethe and Heitler, if none counts as more than the reach.
                 shape = PHOTONS_PER_X0 * SPECIES.unseen_material * trials[k].radiation_lengths
-                variance = min(-shape * log(reach), 1.0) * (reach * row.qop) ** 2 / odds
+                variance = min(-shape * log(reach), SPECIES.max_unseen) * (reach * row.qop) ** 2 / odds
                 row.covariance[QOP, QOP] += variance
                 row.state_covariance[QOP, QOP] += variance
                 row.sigma_qop = sqrt(row.covariance[QOP, QOP])

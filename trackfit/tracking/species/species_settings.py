@@ -13,7 +13,8 @@ class SpeciesSettings(NamedTuple):
     min_probability: float = 0.15
     # The errors cover the rival fits, but count none as more than so many sigmas away in q/p. With no limit, the rare
     # photon that takes half of an electron's energy would set the errors of every track that may be an electron.
-    reach: float = 3.0
+    reach: float = 4.0
+    max_unseen: float = 0.35  # the share of electrons with such a photon that counts; with more, pions' pulls narrow
     unseen_material: float = 0.5  # the share of a track's material in which a photon does not show in its hits
 
     # An electron is fitted once for each place and size of one hard photon. Softer ones count as continuous.
