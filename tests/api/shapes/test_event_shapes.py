@@ -60,6 +60,13 @@ def test_tracks_through_six_planes_are_lines():
     assert tf.evaluate(shapes, [np.tile(np.arange(5), 6).tolist()] * 40).efficiency > 0.97
 
 
+def test_a_bundle_of_thin_tracks_is_not_one_thick_track():
+    rng, planes = np.random.default_rng(3), np.arange(30.0, 181, 30)[:, None, None]
+    across = rng.normal(0, 5, (10, 1, 20, 2)) + planes * rng.normal(0, 0.06, (10, 1, 20, 2))
+    events = [np.c_[planes.repeat(20), rng.normal(own, 0.025).reshape(-1, 2)] for own in across]
+    assert np.mean(ak.num(tf.fit(events, "line").prototypes)) == pytest.approx(20, abs=1)
+
+
 @pytest.mark.parametrize("membership", ["hard", "fuzzy"])
 @pytest.mark.parametrize("name", ["out.root", "out.parquet", "out"])
 def test_a_stored_event_is_the_fit_of_its_points(name, membership, tmp_path):

@@ -22,6 +22,10 @@ from trackfit.shapes.tracks.track_settings import TRACK_SETTINGS
 ONE_STEP = StopRule(1, 3e-3)
 MIN_MEMBERSHIP = 0.05  # of a point that counts toward a chain
 MIN_FILLING = 0.15  # of the mean weight in a stretch; one with less is a gap
+HOLE = 3.0  # mean spacings; of a track with random points, a fifth lies in longer holes
+BUNDLE_WIDTH = 0.1  # of a bundle's width: its tracks are thinner, and the strands of one thick track are not
+MAX_LAYERS = 20  # a thin curve of more points is the column of one pad
+MAX_BUNDLED_POINTS = 600  # among more, the general search does not find short tracks either
 
 
 def find_along_tracks(problem: Problem, scales: Scales, seeding: str) -> tuple[Mixture, bool]:
@@ -30,6 +34,12 @@ def find_along_tracks(problem: Problem, scales: Scales, seeding: str) -> tuple[M
     if problem.count - followed.noise < TRACK_SETTINGS.min_found_share * scales.share * problem.count:
         return find(problem, seeding), False
     followed = _with_the_rest(followed, scales, seeding).pruned(1, 1.0, ONE_STEP)
+    if _may_be_bundles(followed, scales):
+        background, searched = problem.background, find(problem, seeding)
+        is_thin = (searched.models[:, SIGMA] < BUNDLE_WIDTH * scales.width) & (searched.models[:, COUNT] < MAX_LAYERS)
+        if searched.models[is_thin, COUNT].sum() > 0.5 * followed.models[:, COUNT].sum():
+            return searched, False
+        problem.set_background(background)
     if not _has_wrong_counts(followed):
         if not scales.is_dense:
             followed.refine((POSTERIOR,), TRACK_SETTINGS.refinement_steps, 0.05, CAREFUL)
@@ -40,6 +50,20 @@ def find_along_tracks(problem: Problem, scales: Scales, seeding: str) -> tuple[M
         return searched, False
     problem.set_background(background)
     return followed, False
+
+
+def _may_be_bundles(mixture: Mixture, scales: Scales) -> bool:
+    """Whether the shapes consist mostly of holes, as do bundles of thin tracks that are seen on a few layers."""
+    problem, holes, lengths = mixture.problem, 0.0, 0.0
+    if problem.count > MAX_BUNDLED_POINTS:
+        return False
+    labels = mixture.labels()
+    for k, model in enumerate(mixture.models):
+        if len(own := problem.points[labels == k]) > 1:
+            prototype = problem.prototype(model)
+            steps = np.linalg.norm(np.diff(prototype.at(np.sort(prototype.project(own)[1])), axis=0), axis=1)
+            holes, lengths = holes + steps[steps > max(HOLE * steps.mean(), scales.width)].sum(), lengths + steps.sum()
+    return holes > 0.5 * lengths
 
 
 def _has_wrong_counts(mixture: Mixture) -> bool:
