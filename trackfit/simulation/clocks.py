@@ -20,7 +20,8 @@ def hit_times(
     """As measured, from the hits' times since their particles' births. NaN on layers that measure no time."""
     streams, places = _stream_for_each(events, "hit times", hit_events)
     sigmas = np.append(detector.geometry.layers.sigma_time, 0.0)[hits["layer"]]
-    times = np.append(_births(particles, collisions), 0.0)[hits["particle"]] + hits["time"]
+    flights = np.where(hits["particle"] == NOISE, 0.0, hits["time"])  # that of a noise hit is not set
+    times = np.append(_births(particles, collisions), 0.0)[hits["particle"]] + flights
     noise = streams.uniform("noise", 0.0, detector.source.noise_window)[places]
     times = np.where(hits["particle"] == NOISE, noise, times + sigmas * streams.normal("error")[places])
     return np.where(sigmas > 0.0, times, np.nan)
