@@ -136,3 +136,14 @@ def test_events_without_tracks():
     reco = tf.reconstruct([np.zeros((0, 3))] * 2, "barrel", vertices=False)
     assert tf.extrapolate(reco, z=1).tolist() == tf.extrapolate(reco.tracks, "barrel", z=1).tolist() == [[], []]
     assert reco.crossings.tolist() == [[], []]
+
+
+def test_a_looper_is_followed_through_its_turns():
+    gun = {"particle": "muon", "pt": [0.11, 0.13], "eta": [0.35, 0.45]}
+    sim = tf.simulate(tf.load_detector("barrel").changed({"source.max_turns": 2}), events=20, gun=gun, noise=0, seed=0)
+    reco = tf.reconstruct(sim.hits, "barrel", labels=sim.labels, vertices=False)
+    is_valid = ak.flatten(reco.tracks.is_valid)
+    assert ak.sum(is_valid) > 12
+    fitted, n_hits = ak.sum(reco.crossings.is_fitted, axis=1), ak.flatten(reco.tracks.n_hits)
+    assert ak.mean(n_hits) > 15
+    assert ak.sum(fitted[is_valid]) > 0.85 * ak.sum(n_hits[is_valid])

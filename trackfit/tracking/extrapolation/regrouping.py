@@ -10,10 +10,12 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.particles import radiates
 from trackfit.tracking.aligning import align
+from trackfit.tracking.fitting.given_loopers import MIN_LOOPER_HITS, rank_given_loopers
 from trackfit.tracking.fitting.refit import LINK
-from trackfit.tracking.fitting.rerun import Grouped
+from trackfit.tracking.fitting.rerun import Grouped, rerun
 from trackfit.tracking.fitting.trials import plain_trials
 from trackfit.tracking.line_columns import locate_lines
+from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import Clusters, find_clusters
 from trackfit.tracking.species.rival_fits import fit_as
 
@@ -40,6 +42,11 @@ def regroup(table: Table, track_ids: Ints, tracks: Table, detector: Detector) ->
     grouped, has_hits = Grouped(hits, lines, links), np.bincount(links["track"] + 1, minlength=tracks.offsets[-1] + 1)
     own = np.flatnonzero(tracks["is_valid"] & (has_hits[1:] > 0))
     trials = plain_trials(len(own), masses_of(tracks.columns, tracks.offsets[-1], detector)[own])
+    if lines is None and detector.geometry.field.grid.peak > 0.0:  # labels do not tell the order of a looper's hits
+        long = has_hits[1:][own] >= MIN_LOOPER_HITS
+        fits = rerun(detector.reference.geometry, grouped, own[long], trials[long])
+        fits.links["track"] = np.searchsorted(own[long], fits.links["track"])
+        rank_given_loopers(detector.geometry, hits, Tracked(fits.rows, fits.offsets, fits.links, {}, {}))
     if len(electrons := np.flatnonzero(radiates(trials["mass"]))):
         trials[electrons] = fit_as(
             detector.reference.geometry, grouped, own[electrons], trials[electrons], np.ones(len(electrons), bool)

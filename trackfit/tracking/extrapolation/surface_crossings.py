@@ -12,7 +12,7 @@ from trackfit.tracking.extrapolation.surface_search import make_surfaces
 from trackfit.tracking.extrapolation.walking import CROSSING, walk_tracks
 from trackfit.tracking.fitting.rerun import Grouped, rerun
 from trackfit.tracking.fitting.trials import EARLIER_HITS, LEG, NO_LEGS, Legs
-from trackfit.tracking.track_records import SMALLEST_QOP, describe_track
+from trackfit.tracking.track_records import SMALLEST_QOP, SOUND, describe_track
 
 TRACKS_AT_ONCE = 1000  # whose legs are held in memory
 
@@ -46,6 +46,7 @@ def cross_from_hits(
         found = cross_surfaces(
             geometry, fits.rows, own, surfaces[part] if len(surfaces) > 1 else surfaces, max_turns, legs
         )
+        found = found[fits.rows["status"][found["track"]] == SOUND]
         found["track"] = tracks[part][found["track"]]
         crossings.append(found)
         links.append(fits.links)

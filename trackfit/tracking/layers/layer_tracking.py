@@ -15,6 +15,7 @@ from trackfit.detector.description import Detector
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
+from trackfit.tracking.fitting.given_loopers import rank_given_loopers
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
 from trackfit.tracking.fitting.refit import LINK, fit_events
 from trackfit.tracking.fitting.rerun import HARD_SCHEDULE, Grouped, members_of
@@ -22,7 +23,6 @@ from trackfit.tracking.fitting.trials import NO_LEGS, plain_trials
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
 from trackfit.tracking.layers.arms.stub_pairs import pair_stubs
 from trackfit.tracking.layers.arms.stubs import arms_of
-from trackfit.tracking.layers.given_loopers import rank_given_loopers
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.line_columns import locate_lines
