@@ -29,10 +29,14 @@ def recorded(data: Path, name: str, n_hits: int | None = None) -> None:
     print(f"{calibration}\nIt took {spent:.2f} s. Tracks by their hits: {np.bincount(ak.flatten(tracks.n_hits))}\n")
 
 
-def modules(data: Path) -> None:
+def modules(data: Path, moves_outward: bool) -> None:
     hits = pd.read_csv(data / "pp200" / "hits.csv.gz")
     own = (hits.volume_id == 8) & (hits.layer_id == 2)
     shifts = np.random.default_rng(0).normal(0, 0.05, (hits.module_id[own].max() + 1, 3))
+    if not moves_outward:
+        centers = hits[own].groupby("module_id")[["x", "y"]].mean()
+        outward = centers.to_numpy() / np.hypot(centers.x, centers.y).to_numpy()[:, None]
+        shifts[centers.index, :2] -= outward * np.sum(shifts[centers.index, :2] * outward, axis=1, keepdims=True)
     hits.loc[own, ["x", "y", "z"]] += shifts[hits.module_id[own]]
     calibration, spent = timed(partial(tf.calibrate, hits, "generic"))
     moved = calibration.modules.query("layer == 0")
@@ -41,10 +45,18 @@ def modules(data: Path) -> None:
     across, along, outward = (1e3 * np.sqrt(np.mean(values**2)) for values in (turned.imag, z, turned.real))
     print(f"pp200, {len(moved)} modules shifted by 50 µm, in {spent:.0f} s: {across:.0f} µm remain across the beam,")
     print(f"  {along:.0f} along it and {outward:.0f} outward; {len(calibration.modules) - len(moved)} others moved")
+    counts = hits.module_id[own].value_counts()[moved.module_id]
+    print(
+        f"  The average hit is off by {1e3 * np.sqrt(np.average(x**2 + y**2 + z**2, weights=counts) / 3):.0f} µm a coordinate"
+    )
 
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or [*FIXED, "modules"]:
-        modules(Path(sys.argv[1])) if name == "modules" else recorded(Path(sys.argv[1]), name)
+        if name == "modules":
+            modules(Path(sys.argv[1]), moves_outward=False)
+            modules(Path(sys.argv[1]), moves_outward=True)
+        else:
+            recorded(Path(sys.argv[1]), name)
         if name == "lemma":
             recorded(Path(sys.argv[1]), name, n_hits=8)

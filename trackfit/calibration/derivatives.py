@@ -9,6 +9,7 @@ from trackfit.calibration.fitting.module_fit import solve_modules
 from trackfit.calibration.sample import Found
 from trackfit.core.arrays import Floats
 from trackfit.detector.layers import NO_ID
+from trackfit.detector.surfaces import line_directions, normals_at
 from trackfit.propagation.navigation import NO_LAYER
 
 
@@ -62,6 +63,13 @@ class Modules:
             if row := start.modules.get(layer, {}).get(module):
                 self.table[place] = *row[1:4], *given.modules.get(layer, {}).get(module, [0.0] * 10)[4:]
                 self.offsets[place] = row[4:] - self.table[place, 3:]
+        # Moves within a layer and out of it seldom have one size, so they are fitted along its own axes.
+        layers, middles = start.given.geometry.layers, self.table[:, :3]
+        normal, axis_v = (
+            normals_at(layers, self.layers, middles),
+            line_directions(layers, self.layers, np.zeros(1), middles),
+        )
+        self.frames = np.stack([np.cross(axis_v, normal), axis_v, normal], axis=1)
         centers = readings["point"] - np.transpose(nominal) + self.table[self.module_of, :3]
         self.derivatives, self.sigmas = _by_motion(found, centers) * is_free[:, None], np.zeros_like(self.offsets)
 
@@ -72,7 +80,10 @@ class Modules:
     def fit(self, weights: Sparse, residuals: Floats) -> Floats:
         """Returns the residuals with the new constants."""
         rest = residuals - self.effect
-        self.offsets, self.sigmas = solve_modules(self.derivatives, self.module_of, self.layers + 1, weights, rest)
+        local = np.einsum("nij,nkj->nki", self.frames[self.module_of], self.derivatives.reshape(-1, 2, 3))
+        values, sigmas = solve_modules(local.reshape(-1, 6), self.module_of, self.layers + 1, weights, rest)
+        self.offsets = (values.reshape(-1, 2, 3) @ self.frames).reshape(-1, 6)
+        self.sigmas = np.sqrt(sigmas.reshape(-1, 2, 3) ** 2 @ self.frames**2).reshape(-1, 6)
         return rest + self.effect
 
     def rows(self) -> dict:

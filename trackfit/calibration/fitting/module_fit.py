@@ -12,7 +12,7 @@ from trackfit.core.arrays import Floats, Ints
 
 USUAL = np.repeat([0.03, 5e-4], 3)  # mm and rad: the widths to start from
 CLEAR_SIGMAS = 6.0  # by which a layer's modules together must differ from their given places
-WIDTH_STEPS, MAX_ITERATIONS, TOLERANCE = 4, 200, 3e-3
+WIDTH_STEPS, MAX_ITERATIONS, TOLERANCE = 6, 200, 3e-3
 
 
 def solve_modules(
@@ -27,7 +27,7 @@ def solve_modules(
     design = in_columns(derivatives, module_of, count)
     target = -design.T @ (weights @ residuals)
     blocks = (design.T @ (derivatives * weights.diagonal()[:, None])).reshape(count, 6, 6)
-    kinds = (2 * layers[:, None] + np.repeat([0, 1], 3)).ravel()
+    kinds = (6 * layers[:, None] + np.arange(6)).ravel()
 
     def normal(values: Floats) -> Floats:
         return design.T @ (weights @ (design @ values))
