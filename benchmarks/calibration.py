@@ -45,10 +45,6 @@ def modules(data: Path, moves_outward: bool) -> None:
     across, along, outward = (1e3 * np.sqrt(np.mean(values**2)) for values in (turned.imag, z, turned.real))
     print(f"pp200, {len(moved)} modules shifted by 50 µm, in {spent:.0f} s: {across:.0f} µm remain across the beam,")
     print(f"  {along:.0f} along it and {outward:.0f} outward; {len(calibration.modules) - len(moved)} others moved")
-    counts = hits.module_id[own].value_counts()[moved.module_id]
-    print(
-        f"  The average hit is off by {1e3 * np.sqrt(np.average(x**2 + y**2 + z**2, weights=counts) / 3):.0f} µm a coordinate"
-    )
 
 
 if __name__ == "__main__":

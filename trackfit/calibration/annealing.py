@@ -5,6 +5,7 @@ wide the errors still are. The first rounds run on few events, and the last on a
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from trackfit.detector.description import Detector
 FIRST_HITS, MAX_FIRST_HITS = 300, 20_000  # for each layer, and in all
 WANTED_HITS, MAX_WANTED_HITS = 2500, 150_000  # on tracks; they give resolutions to 2%, and shifts to 3% of those
 MIN_TRACKS = 8
+FEW_LAYERS, LENIENT_EFFICIENCY = 5, 0.6
 BLUR_STEP, WIDEST_BLUR = 3.0, 10.0  # a factor, and mm
 MIN_GAIN = 0.03  # the share of the objective that a blur must gain; wider errors always pick up a little noise
 MAX_ROUNDS = 8  # on one sample
@@ -42,14 +44,14 @@ def anneal(
     table: Table, given: Detector, freedom: Freedom, advance: Callable[[int], object] = lambda done: None
 ) -> Annealed | None:
     """None if the events hold too few tracks. `advance` is told of each round."""
-    constants, guide, result = Constants.of(given), Constants.of(given), None
+    constants, guide, result = Constants.of(given), _as_guide(Constants.of(given)), None
     size, wanted = min(FIRST_HITS * len(given.numbered_layers), MAX_FIRST_HITS), hits_wanted(table, given)
     untried = given.geometry.layers.is_sensitive.copy()
     while True:
         sample = table.first_events(size)
         is_last = len(sample) == len(table) or (result is not None and size >= wanted)
         for _ in range(MAX_ROUNDS):
-            guide = guide if _are_alike(constants, guide) else constants
+            guide = guide if _are_alike(constants, guide) else _as_guide(constants)
             found = find(sample, constants.detector, guide.detector)
             suspects = given.geometry.layers.is_sensitive if result is None else lost_layers(found) & untried
             found = best_blurred(found, guide.detector, suspects)
@@ -92,6 +94,13 @@ def _is_stable(fitted: Fitted, found: Found, before: Constants) -> bool:
     """Whether another search would find much the same tracks."""
     cannot_shrink = np.all(fitted.constants.variances >= (1.0 - STABLE) * before.variances)
     return not found.blur.any() and (0.0 if cannot_shrink else 1.0 - STABLE) <= fitted.misfit < 1.0 + STABLE
+
+
+def _as_guide(constants: Constants) -> Constants:
+    """Through few layers, a track with a hole is found only if holes are cheap. Efficiencies need those tracks."""
+    if len(constants.given.numbered_layers) > FEW_LAYERS:
+        return constants
+    return replace(constants, efficiencies=np.minimum(constants.efficiencies, LENIENT_EFFICIENCY))
 
 
 def _are_alike(one: Constants, other: Constants) -> bool:
