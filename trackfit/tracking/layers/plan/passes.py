@@ -12,13 +12,21 @@ from trackfit.detector.geometry import Geometry
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.layers.finder_tuning import TUNING
 from trackfit.tracking.layers.plan.probe_tracks import MAX_CROSSINGS, distance_from_beam, points_on_layers, shoot_probes
-from trackfit.tracking.layers.plan.triples import GAP_STRIDES, STRIDES, choose_triples, complete_triples, seeds_of
+from trackfit.tracking.layers.plan.triples import (
+    GAP_STRIDES,
+    STRIDES,
+    choose_triples,
+    complete_triples,
+    outermost_first,
+    seeds_of,
+)
 from trackfit.tracking.layers.precision import in_single_precision
 
 # Probe tracks come from the beam, and may then be only those that cross few layers; from near it; or from anywhere.
 PROMPT, SHORT, DISPLACED, STRAY = range(4)
 MAX_DOUBLETS = 1000
 CHANCE_SHARE = 2.0
+VAST = 7000  # the occupancy from which a pass tries its triples from the outside in
 FAR = 12.0  # a miss so large that the beam does not tell which way a track runs
 
 
@@ -62,6 +70,9 @@ ACROSS_GAPS = Pass(cost=3.0, beam_miss=0.004, probes=SHORT, scattering=1.5, max_
 # The last selection makes no seeds. Its cost is negative, or a join would win by the gains of one seed's hits.
 FINAL = Pass(cost=-10.0, beam_miss=TUNING.origin_miss, scattering=1.0, n_triples=0)
 IN_A_FIELD = (
+    # In a vast event doublets take nearly all the time, and the outer layers make the fewest.
+    Pass(cost=4.0, beam_miss=0.002, min_pt=2.3, qop_scale=1.2, max_doublets=400, n_triples=ALL, min_occupancy=VAST,
+         repeats=True),
     # Stiff tracks from the beam, which have the narrowest windows.
     Pass(cost=14.0, beam_miss=0.002, min_pt=6.0, qop_scale=0.5, min_seed_gain=-1.0),
     Pass(cost=12.0, beam_miss=0.002, min_pt=2.3, qop_scale=1.0, min_seed_gain=-2.0),
@@ -137,6 +148,8 @@ def make_plan(geometry: Geometry) -> Plan:
         triples.append(
             choose_triples(own, cuts.n_triples, either_way, from_anywhere, np.concatenate(skipping), len(layers))
         )
+        if cuts.min_occupancy == VAST:
+            triples[-1] = outermost_first(triples[-1])
         is_displaced = cuts.probes in (DISPLACED, STRAY)
         ignores_beam = cuts.probes == STRAY and np.linalg.norm(setup.beam_center - middle) > size
         planned = cuts._replace(

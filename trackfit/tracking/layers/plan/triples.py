@@ -76,6 +76,10 @@ def choose_triples(
     return _grouped(_merged(triples, either_way))
 
 
+def outermost_first(triples: Records) -> Records:
+    return _grouped(triples[np.argsort(-triples["layers_before"], kind="stable")])
+
+
 def _triples_of(seeds: ProbeSeeds, n_triples: int, n_layers: int, skipping: Ints) -> Records:
     wanted = np.flatnonzero(seeds.choice < n_triples)
     counts = np.bincount(seeds.triple[wanted], minlength=len(seeds.keys))
