@@ -104,6 +104,21 @@ def specialists(data: Path, scratch: Path) -> None:
         print(f"{name}: {ms:.2f} ms an event, {memory:.0f} MB; {finding(figures)}{score}")
 
 
+def whole_particles(data: Path) -> None:
+    """Loopers, secondaries and cosmic rays from Geant4."""
+    for name, described_by in (("g4-barrel", "g4-barrel"), ("g4-cosmics", "g4-cosmics"), ("g4-cosmics", "g4-barrel")):
+        hits = tf.read_hits(data / name / "hits.csv.gz")
+        reco = tf.reconstruct(hits, data / described_by / "detector.toml", vertices=False)
+        print(f"{name} in the detector of {described_by}: {finding(tf.evaluate(reco, data / name))}")
+
+
+def growth() -> None:
+    for pileup in (100, 300, 1000, 3000):
+        hits = tf.simulate("barrel", 1, seed=1, collisions={"pileup": pileup}).hits
+        spent = seconds(partial(tf.reconstruct, hits, "barrel", workers=1, vertices=False, check=False), 1)
+        print(f"{len(hits[0]):,} hits in barrel: {spent:.3f} s")
+
+
 def without_description(data: Path) -> None:
     for name, field in (("pp200", 2.0), ("telescope", 0.0), ("trackml", 2.0)):
         hits = tf.read_hits(data / name / "hits.csv.gz")[BARE]
@@ -173,6 +188,8 @@ def run(data: Path, seed: int | None = None) -> None:
         for name in ("pp20", "pp200", "pp2000"):
             beside_acts(data, name, Path(scratch, name), seed)
         specialists(data, Path(scratch))
+        whole_particles(data)
+        growth()
         without_description(data)
         desy_telescope(data / "recorded" / "desy-telescope")
         cms_pixels(data / "recorded" / "cms")
