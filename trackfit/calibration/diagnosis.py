@@ -33,6 +33,7 @@ MISALIGNED_CHI2, TOO_FINE_CHI2 = 2.5, 4.0  # per degree of freedom, from that ca
 TOO_FINE = 2.5  # the factor by which a resolution must be too small
 WEAKER, STRONGER, TRIAL_FIELD = 0.1, 10.0, 2.0  # factors, and T
 MORE_HITS = 1.4  # a stronger field must put this many times the hits on tracks; it may else only shrink the errors
+DIFFUSE = 5.0, 0.1  # tracks from a region so many times the beam's size, plus so many mm, have another source
 SHAPE_DROP = 0.7  # of chi2 for each track; it nears 1 where a wrong shape of the field outweighs all else
 
 WRONG_SHAPE = "the tracks do not bend alike all along, as behind a dipole. Give a detector file with a field.map."
@@ -61,6 +62,8 @@ def diagnose_beam(tracks: Table, detector: Detector) -> str | None:
     if beam is None or np.count_nonzero(tracks.counts) < MIN_EVENTS:
         return None
     fitted = fit_beam(*beam, setup.beam_sigma**2, is_free=True)
+    if np.any(np.sqrt(fitted.variances) > DIFFUSE[0] * setup.beam_sigma + DIFFUSE[1]):
+        return None
     variances = np.maximum(fitted.variances, setup.beam_sigma**2)
     if beam.misfit(np.zeros(3), variances) < HARMLESS.beam_misfit * max(beam.misfit(fitted.shift, variances), 1.0):
         return None
