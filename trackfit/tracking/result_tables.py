@@ -1,6 +1,6 @@
 """From a tracker's links to the tables that users see. Layers and gas both end here.
 
-A new column goes in one place. For all tracks it is a field of TRACK. For the tracks or events of one tracker it is
+A new column for all tracks is a field of TRACK, which both trackers must fill. For the tracks or events of one it is
 an item of `Tracked.more_columns` or `Tracked.event_columns`. For hits it is part of the table of labels, below.
 """
 
@@ -18,7 +18,7 @@ from trackfit.tracking.track_records import track_columns
 SMALLEST_MEMBERSHIP = 1e-3  # of a hit, that is reported
 NO_LINK = -1
 # A link offers a hit to a track. Both are numbered by their rows in the run. `weight` is the hit's membership, and
-# `miss` is its residual in space. A tracker's links may have further fields.
+# `residual` is its residual in space. A tracker's links may have further fields.
 LINK_FIELDS = ["hit", "track", "weight", "residual", "chi2"]
 
 

@@ -17,13 +17,14 @@ Files = FilePath | Iterable[FilePath]
 Input = tuple[str, str | None]  # a file or a URL, and the tree if it was named as in run.root:hits
 
 # For the endings of a file's name, the module and class that read it. Each is imported only when it is needed.
+ROOT, TEXT = ("formats.root_store", "RootStore"), ("text.text_store", "TextStore")
 FORMATS = {
-    r"root(\.\d+)?": ("formats.root_store", "RootStore"),
+    r"root(\.\d+)?": ROOT,
     "parquet|parq|pq": ("formats.parquet_store", "ParquetStore"),
     "h5|hdf5|hdf": ("formats.dataset_store", "Hdf5Store"),
     "npy": ("formats.dataset_store", "NumpyStore"),
     "npz": ("formats.dataset_store", "NpzStore"),
-    r"csv|csv\.gz|tsv|dat": ("text.text_store", "TextStore"),  # and any other name
+    r"csv|csv\.gz|tsv|dat": TEXT,  # and any other name
 }
 _ACTS_MEASUREMENTS = re.compile(r"(event\d+-)?measurements\.\w+(\.gz)?")
 
@@ -40,9 +41,8 @@ def open_store(named: Input, request: Request) -> FileStore:
     name, tree = named
     if tree and request.tree not in (None, tree):
         raise TrackfitError(f'{name}: both "{tree}" and "{request.tree}" are named as the tree. Name one.')
-    root, *_, text = FORMATS.values()
-    module, store = _format_of(name) or (root if "://" in name else text)
-    if "://" in name and (module, store) != root:
+    module, store = _format_of(name) or (ROOT if "://" in name else TEXT)
+    if "://" in name and (module, store) != ROOT:
         raise TrackfitError(f"{name}: only ROOT files are read from URLs. Download the file first.")
     return getattr(import_module(f"trackfit.io.{module}"), store)(name, replace(request, tree=tree or request.tree))
 

@@ -1,8 +1,4 @@
-"""Tables as a folder: NAME.csv for each, and meta.json.
-
-A spreadsheet runs a cell that starts with =, +, - or @ as a formula, even after blanks. Such text is written behind an
-apostrophe, and so is text that starts with an apostrophe, so that reading can always take the first one off.
-"""
+"""Tables as a folder: NAME.csv for each, and meta.json with the type and the shape of every column."""
 
 import csv
 import io
@@ -16,7 +12,7 @@ import polars as pl
 
 from trackfit.core.processes import safe_after_fork
 from trackfit.core.table import Tables
-from trackfit.io.results.storage import Columns, Encoded, Meta, Schema, columns_of
+from trackfit.io.results.storage import Columns, Encoded, Form, Meta, Schema, columns_of
 
 
 @safe_after_fork
@@ -31,7 +27,7 @@ def as_csv(columns: Columns, with_header: bool = False) -> np.ndarray:
     for key, column in columns.items():
         names = _cell_names(key, column.shape[1:])
         if column.dtype.kind == "U":  # polars would put quotes around an empty text, but writes nothing for None
-            cells[names[0]] = pl.Series([_as_text(text) if text else None for text in column.tolist()], dtype=pl.String)
+            cells[names[0]] = pl.Series([_escaped(text) if text else None for text in column.tolist()], dtype=pl.String)
         else:
             cells |= dict(zip(names, column.reshape(len(column), len(names)).T, strict=True))
     text: Any = _Pieces()
@@ -86,38 +82,39 @@ def read_metas(folder: Path) -> list[Meta]:
 
 @safe_after_fork
 def read_columns(folder: Path, schema: Schema, version: int) -> dict[str, Columns]:
-    return {
-        name: _read_file(folder / f"{name}.csv", forms, has_apostrophes=version > 1) for name, forms in schema.items()
-    }
+    is_escaped = version > 1  # format 1 has text as it came
+    return {name: _read_file(folder / f"{name}.csv", forms, is_escaped) for name, forms in schema.items()}
 
 
-def _as_text(text: str) -> str:
+def _escaped(text: str) -> str:
+    """A spreadsheet runs a cell that starts with =, +, - or @ as a formula, even after blanks, unless an apostrophe
+    comes first. Text that starts with an apostrophe gets another, so that reading can always take one off.
+    """
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "'")) or text[:1].isspace() else text
 
 
-def _cell_names(key: str, shape: Sequence[int], has_apostrophes: bool = True) -> list[str]:
+def _cell_names(key: str, shape: Sequence[int], is_escaped: bool = True) -> list[str]:
     """A matrix takes a column for each element: covariance_0_0, covariance_0_1, ..."""
-    stem = _as_text(key) if has_apostrophes else key
+    stem = _escaped(key) if is_escaped else key
     return ["_".join([stem, *map(str, index)]) for index in np.ndindex(*shape)]
 
 
-def _read_file(path: Path, forms: dict, has_apostrophes: bool) -> Columns:
+def _read_file(path: Path, forms: dict[str, Form], is_escaped: bool) -> Columns:
     with path.open("rb") as file:
         file.seek(-1, io.SEEK_END)
         if file.read() != b"\n":
             raise ValueError(f"{path.name} ends within a row")
-    cells = {key: _cell_names(key, form["shape"], has_apostrophes) for key, form in forms.items()}
-    types = {key: pl.Series(np.empty(0, form["type"])).dtype for key, form in forms.items()}
-    cell_types = {cell: types[key] for key in forms for cell in cells[key]}
-    frame = pl.read_csv(path, glob=False, infer_schema=False, schema_overrides=cell_types)
-    columns = {}
-    for key, names in cells.items():
-        if types[key] == pl.String:
-            texts = frame[names[0]].fill_null("")
-            columns[key] = (texts.str.strip_prefix("'") if has_apostrophes else texts).to_numpy()
-        elif types[key].is_float() or not any(frame[name].has_nulls() for name in names):  # an empty float is NaN
-            values = np.stack([frame[name].to_numpy() for name in names], axis=1)
-            columns[key] = values.reshape(len(frame), *forms[key]["shape"])
-        else:
-            raise ValueError(f"{path.name} has a row with no {key}")
-    return columns
+    cells = {key: _cell_names(key, form["shape"], is_escaped) for key, form in forms.items()}
+    types = {cell: pl.Series(np.empty(0, forms[key]["type"])).dtype for key in forms for cell in cells[key]}
+    frame = pl.read_csv(path, glob=False, infer_schema=False, schema_overrides=types)
+    return {key: _joined_cells([frame[cell] for cell in cells[key]], forms[key], is_escaped) for key in forms}
+
+
+def _joined_cells(cells: list[pl.Series], form: Form, is_escaped: bool) -> np.ndarray:
+    """One column from those of the file. An empty cell is an empty text or NaN, and no whole number."""
+    first = cells[0]
+    if first.dtype == pl.String:
+        return (first.str.strip_prefix("'") if is_escaped else first).fill_null("").to_numpy()
+    if not first.dtype.is_float() and any(cell.has_nulls() for cell in cells):
+        raise ValueError(f"a row has no {first.name}")
+    return np.stack([cell.to_numpy() for cell in cells], axis=1).reshape(len(first), *form["shape"])

@@ -20,7 +20,8 @@ FORMATS = {".root": "root_file", ".parquet": "parquet_file"}
 
 Columns = dict[str, NDArray[Any]]
 Encoded = dict[Any, NDArray[Any]]  # some events, as plain arrays that one format's writer understands
-Schema = dict[str, dict[str, dict[str, Any]]]  # table -> column -> its "type" and the "shape" of one row
+Form = dict[str, Any]  # of a column: its "type", and the "shape" of one row
+Schema = dict[str, dict[str, Form]]  # by table and column
 Meta = dict[str, Any]  # describes what one job wrote: versions, settings, `n_events`, and the schema as `tables`
 
 

@@ -12,7 +12,7 @@ from trackfit.core.arrays import Floats
 from trackfit.core.jit.kernel import formula, kernel, routine, variant
 from trackfit.shapes.models.least_squares import obey_limits
 from trackfit.shapes.models.model import FIRST, LAST, SIGMA, copy_row
-from trackfit.shapes.models.shape_geometry import Geometry
+from trackfit.shapes.models.shape_geometry import ShapeGeometry
 from trackfit.shapes.search.density import ShapeSetup, falloff, log_peak
 
 FIRST_MESH, FINEST_MESH = 0.25, 1e-9  # of the cloud's size
@@ -37,7 +37,7 @@ def loss(pooled: Floats, form: ObjectiveForm) -> Floats:
 
 
 @cache
-def _score_routine(geometry: Geometry) -> Callable[..., None]:
+def _score_routine(geometry: ShapeGeometry) -> Callable[..., None]:
     project, length, move, is_curve = geometry.project, geometry.length, geometry.move, geometry.is_curve
 
     @variant(routine, project)
@@ -60,7 +60,7 @@ def _score_routine(geometry: Geometry) -> Callable[..., None]:
 
 
 @cache
-def score_kernel(geometry: Geometry) -> Callable[..., Floats]:
+def score_kernel(geometry: ShapeGeometry) -> Callable[..., Floats]:
     score = _score_routine(geometry)
 
     @variant(kernel, geometry.project)
@@ -75,7 +75,7 @@ def score_kernel(geometry: Geometry) -> Callable[..., Floats]:
 
 
 @cache
-def pattern_kernel(geometry: Geometry) -> Callable[..., float]:
+def pattern_kernel(geometry: ShapeGeometry) -> Callable[..., float]:
     score = _score_routine(geometry)
 
     @variant(kernel, geometry.project)

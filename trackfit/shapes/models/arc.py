@@ -23,7 +23,7 @@ from trackfit.shapes.models.frame import (
 )
 from trackfit.shapes.models.least_squares import least_squares
 from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, SCALARS
-from trackfit.shapes.models.shape_geometry import Geometry
+from trackfit.shapes.models.shape_geometry import ShapeGeometry
 
 CURVATURE, BEND = SCALARS, FIRST_SCALAR_STEP  # the scalar, and the step that changes it
 
@@ -112,4 +112,6 @@ def step_powers(dimensions: int) -> Floats:
     return np.array([1.0, 1, 1, 0, 0, 0, -1, 0, 0, 0, 0])
 
 
-ARC = Geometry(project, gap, length, least_squares(linearise), move_curve, trace, step_powers, period, locate, through)
+ARC = ShapeGeometry(
+    project, gap, length, least_squares(linearise), move_curve, trace, step_powers, period, locate, through
+)

@@ -28,7 +28,7 @@ from trackfit.shapes.models.frame import (
 )
 from trackfit.shapes.models.least_squares import StopRule, Workspace, least_squares
 from trackfit.shapes.models.model import FIRST, FIRST_SCALAR_STEP, LAST, ORIGIN, SCALARS, U, V
-from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.models.shape_geometry import FreeParameters, ShapeGeometry
 
 RADIUS, RISE, GROWTH, TAPER, SAG = range(SCALARS, SCALARS + 5)
 RADIUS_STEP, RISE_STEP, GROWTH_STEP, TAPER_STEP, SAG_STEP = range(FIRST_SCALAR_STEP, FIRST_SCALAR_STEP + 5)
@@ -202,4 +202,4 @@ def step_powers(dimensions: int) -> Floats:
     return np.array([1.0, 1, 1, 0, 0, 0, 1, 1, 1, 0, 1])
 
 
-HELICAL = Geometry(project, gap, length, refit, move_curve, trace, step_powers, locate=locate, has_turns=True)
+HELICAL = ShapeGeometry(project, gap, length, refit, move_curve, trace, step_powers, locate=locate, has_turns=True)

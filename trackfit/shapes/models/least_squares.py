@@ -11,7 +11,7 @@ from trackfit.core.jit.kernel import kernel, routine, subkernel, variant
 from trackfit.core.maths.cholesky import cholesky, solve_factored
 from trackfit.shapes.models.frame import move_curve
 from trackfit.shapes.models.model import FIRST_SCALAR_STEP, N_STEPS, RESIDUAL, STEP_TO_SLOT, WIDTH, copy_row
-from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.models.shape_geometry import FreeParameters, ShapeGeometry
 
 MIN_DAMPING, FIRST_DAMPING, RETRY_DAMPING, MAX_DAMPING = 1e-12, 1e-6, 1e-5, 1e8
 ROUNDING = 1e-10  # a sum of squares cannot show a smaller relative change, so such steps are taken on trust
@@ -93,7 +93,7 @@ def least_squares(linearise: Linearise) -> Callable[..., None]:
 
 
 @cache
-def fit_kernel(geometry: Geometry) -> Callable[..., None]:
+def fit_kernel(geometry: ShapeGeometry) -> Callable[..., None]:
     refit = geometry.refit
 
     @variant(kernel, geometry.project)

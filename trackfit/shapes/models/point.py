@@ -8,7 +8,7 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.shapes.models.least_squares import StopRule, Workspace
 from trackfit.shapes.models.model import ORIGIN, blank_model
 from trackfit.shapes.models.prototype import Prototype, Shape, Support, checked_vector
-from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.models.shape_geometry import FreeParameters, ShapeGeometry
 from trackfit.shapes.models.uncertainty import Uncertainty
 
 
@@ -89,5 +89,5 @@ def start(points: Floats, weights: Floats) -> list[Floats]:
     return [_model_at(weights @ points / weights.sum())]
 
 
-CENTRE = Geometry(project, gap, length, refit, move, trace, step_powers=np.ones, is_curve=False)
+CENTRE = ShapeGeometry(project, gap, length, refit, move, trace, step_powers=np.ones, is_curve=False)
 POINT = Point.shape = Shape("point", CENTRE, Point, lambda dimensions: tuple(range(dimensions)), start)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from trackfit.core.arrays import Floats
 from trackfit.core.errors import TrackfitError
 from trackfit.shapes.models.model import FIRST, LAST, REDUNDANT, SIGMA
-from trackfit.shapes.models.shape_geometry import Geometry, columns_of, distance_kernel
+from trackfit.shapes.models.shape_geometry import ShapeGeometry, columns_of, distance_kernel
 from trackfit.shapes.models.uncertainty import DELTA, Uncertainty, uncertainty_kernel
 
 SAMPLES = 64  # points along a line or an arc, and along each turn of a helix, for drawing it
@@ -22,7 +22,7 @@ class Shape:
     """What the search needs to know about one kind of prototype."""
 
     name: str
-    geometry: Geometry
+    geometry: ShapeGeometry
     prototype: "type[Prototype]"  # the class of results
     steps: Callable[[int], tuple[int, ...] | None]  # those free in so many dimensions; None where it does not exist
     start: Callable[[Floats, Floats], list[Floats]]  # (points, weights): rough models of them all, to be refitted

@@ -1,4 +1,4 @@
-"""The shapes by name. A new shape is one file, and one line here."""
+"""The shapes by name. docs/architecture.md says what a new one needs."""
 
 from importlib import import_module
 

@@ -35,7 +35,7 @@ def never_closes(model: Floats) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Geometry:
+class ShapeGeometry:
     """Lines and circles are one family, helices and spirals another. Kernels are compiled for each on first use.
 
     All but `trace` are compiled code. `columns` holds a row for each coordinate, and t runs along the curve.
@@ -63,7 +63,7 @@ def columns_of(points: Floats) -> Floats:
 
 
 @cache
-def distance_kernel(geometry: Geometry) -> Callable[..., tuple[Floats, Floats]]:
+def distance_kernel(geometry: ShapeGeometry) -> Callable[..., tuple[Floats, Floats]]:
     project = geometry.project
 
     @variant(kernel, project)

@@ -12,7 +12,7 @@ from trackfit.core.jit.kernel import kernel, routine, subkernel, variant
 from trackfit.core.maths.vectors import dot, load, minus, norm, rejected, scaled, shifted, store, unit
 from trackfit.shapes.models.frame import move_curve, position
 from trackfit.shapes.models.model import N_STEPS, SIGMA, copy_row
-from trackfit.shapes.models.shape_geometry import Geometry
+from trackfit.shapes.models.shape_geometry import ShapeGeometry
 
 DELTA = 1e-5  # of the prototype's size: the step of numerical derivatives
 MIN_PIVOT = 1e-9  # a step is not determined if the others can mimic all but this share of its effect
@@ -30,7 +30,7 @@ class Uncertainty(NamedTuple):
 
 
 @cache
-def uncertainty_kernel(geometry: Geometry) -> Callable[..., tuple[Floats, Floats, float, float]]:
+def uncertainty_kernel(geometry: ShapeGeometry) -> Callable[..., tuple[Floats, Floats, float, float]]:
     locate = geometry.locate
     assert locate is not None
 

@@ -16,7 +16,7 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, routine, subkernel, variant
 from trackfit.core.maths.powers import fast_exp, fast_log
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
-from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.models.shape_geometry import FreeParameters, ShapeGeometry
 from trackfit.shapes.shape_settings import SETTINGS
 
 MAX_LOG = 500.0  # of a density, which in many dimensions could overflow
@@ -131,7 +131,7 @@ def _best_stretch(near: Nearby, count: int, rate: float, period: float, model: F
 
 
 @cache
-def em_step_routine(geometry: Geometry) -> Callable[..., float]:
+def em_step_routine(geometry: ShapeGeometry) -> Callable[..., float]:
     period, is_curve = geometry.period, geometry.is_curve
 
     @variant(routine, geometry.project)

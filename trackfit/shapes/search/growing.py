@@ -12,7 +12,7 @@ from trackfit.core.jit.kernel import formula, kernel, routine, variant
 from trackfit.core.maths.powers import fast_log
 from trackfit.shapes.models.least_squares import StopRule, make_workspace
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
-from trackfit.shapes.models.shape_geometry import Geometry
+from trackfit.shapes.models.shape_geometry import ShapeGeometry
 from trackfit.shapes.search.density import (
     Nearby,
     ShapeSetup,
@@ -34,7 +34,7 @@ class Competition(NamedTuple):
 
 
 @cache
-def growth_kernel(geometry: Geometry) -> Callable[..., Floats]:
+def growth_kernel(geometry: ShapeGeometry) -> Callable[..., Floats]:
     gather, em_step, set_densities = gather_routine(geometry), em_step_routine(geometry), densities_routine(geometry)
     refit, length, is_curve = geometry.refit, geometry.length, geometry.is_curve
 

@@ -10,7 +10,7 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import kernel, routine, variant
 from trackfit.core.maths.powers import fast_exp
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN
-from trackfit.shapes.models.shape_geometry import Geometry
+from trackfit.shapes.models.shape_geometry import ShapeGeometry
 from trackfit.shapes.search.density import (
     Nearby,
     ShapeSetup,
@@ -24,7 +24,7 @@ from trackfit.shapes.shape_settings import SETTINGS
 
 
 @cache
-def measure_routine(geometry: Geometry) -> Callable[..., None]:
+def measure_routine(geometry: ShapeGeometry) -> Callable[..., None]:
     project, length = geometry.project, geometry.length
 
     @variant(routine, project)
@@ -40,7 +40,7 @@ def measure_routine(geometry: Geometry) -> Callable[..., None]:
 
 
 @cache
-def densities_routine(geometry: Geometry) -> Callable[..., None]:
+def densities_routine(geometry: ShapeGeometry) -> Callable[..., None]:
     length = geometry.length
 
     @variant(routine, geometry.project)
@@ -54,7 +54,7 @@ def densities_routine(geometry: Geometry) -> Callable[..., None]:
 
 
 @cache
-def gather_routine(geometry: Geometry) -> Callable[..., int]:
+def gather_routine(geometry: ShapeGeometry) -> Callable[..., int]:
     gap, length, measure = geometry.gap, geometry.length, measure_routine(geometry)
 
     @variant(routine, geometry.project)
@@ -86,7 +86,7 @@ def gather_routine(geometry: Geometry) -> Callable[..., int]:
 
 
 @cache
-def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats]]:
+def entries_kernel(geometry: ShapeGeometry) -> Callable[..., tuple[Ints, Ints, Floats]]:
     gather, set_densities = gather_routine(geometry), densities_routine(geometry)
 
     @variant(kernel, geometry.project)
@@ -111,7 +111,7 @@ def entries_kernel(geometry: Geometry) -> Callable[..., tuple[Ints, Ints, Floats
 
 
 @cache
-def update_kernel(geometry: Geometry) -> Callable[..., None]:
+def update_kernel(geometry: ShapeGeometry) -> Callable[..., None]:
     measure, em_step, set_densities = measure_routine(geometry), em_step_routine(geometry), densities_routine(geometry)
 
     @variant(kernel, geometry.project)

@@ -12,7 +12,7 @@ from trackfit.core.jit.kernel import formula, kernel, routine, variant
 from trackfit.core.maths.random import Keys, next_uniform
 from trackfit.shapes.models.least_squares import obey_limits
 from trackfit.shapes.models.model import COUNT, FIRST, LAST, SIGMA, SPAN, WIDTH, copy_row
-from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.models.shape_geometry import FreeParameters, ShapeGeometry
 from trackfit.shapes.search.density import ShapeSetup, span_of
 from trackfit.shapes.shape_settings import SETTINGS
 
@@ -70,7 +70,7 @@ def _score(
 
 
 @cache
-def seed_kernel(geometry: Geometry) -> Callable[..., tuple[Floats, Floats]]:
+def seed_kernel(geometry: ShapeGeometry) -> Callable[..., tuple[Floats, Floats]]:
     through, gap, project, length = geometry.through, geometry.gap, geometry.project, geometry.length
     assert through is not None
 

@@ -13,14 +13,14 @@ from trackfit.shapes.models.frame import hypotenuse, position, set_frame, to_fra
 from trackfit.shapes.models.helical import GROWTH, GROWTH_STEP, RADIUS, RISE
 from trackfit.shapes.models.least_squares import StopRule, make_workspace
 from trackfit.shapes.models.model import FIRST, LAST, ORIGIN, SIGMA, SPAN, U, V, W
-from trackfit.shapes.models.shape_geometry import FreeParameters, Geometry
+from trackfit.shapes.models.shape_geometry import FreeParameters, ShapeGeometry
 
 STOP_RULE = StopRule(16, 0.02)
 CHORD_SHARES = (0.25, 0.08, 0.02)  # of a chain: long chords have precise directions, and short ones skip no turn
 
 
 @cache
-def chain_kernel(geometry: Geometry) -> Callable[..., Ints]:
+def chain_kernel(geometry: ShapeGeometry) -> Callable[..., Ints]:
     refit, project, length = geometry.refit, geometry.project, geometry.length
     start = _helical_start if geometry.has_turns else _arc_start(geometry)
 
@@ -55,7 +55,7 @@ def chain_kernel(geometry: Geometry) -> Callable[..., Ints]:
     return fit_chains
 
 
-def _arc_start(geometry: Geometry) -> Callable[..., bool]:
+def _arc_start(geometry: ShapeGeometry) -> Callable[..., bool]:
     through = geometry.through
     assert through is not None
 
