@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Ints, Records, offsets_of, spans
+from trackfit.core.arrays import Ints, Records
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.sorting import group_by
+from trackfit.core.units import NOISE
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD
 from trackfit.tracking.fitting.refit import fit_events
@@ -31,16 +34,12 @@ class Rerun(NamedTuple):
 
 def rerun(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, legs: Legs = NO_LEGS) -> Rerun:
     """Fit track tracks[k] as trials[k]. Every trial starts with all of its track's hits, and finds its own outliers."""
-    owners = grouped.links["track"]
-    wanted = np.flatnonzero(_are_of(grouped.links, tracks))
-    wanted = wanted[np.argsort(owners[wanted], kind="stable")]
-    firsts, stops = (np.searchsorted(owners[wanted], tracks, side) for side in ("left", "right"))
-    sources, offsets = wanted[spans(firsts, stops - firsts)], offsets_of(stops - firsts)
-
+    owners = _owners(grouped.links, tracks, False)
+    sources, offsets, places = _by_trial(owners, tracks)
     links, rows = grouped.links.take(sources), np.empty(len(tracks), TRACK)
     numbers = links["hit"].copy()
     hits, lines = grouped.hits.take(numbers), None if grouped.lines is None else grouped.lines.take(numbers)
-    links["hit"], links["track"] = np.arange(len(links)), np.repeat(np.arange(len(tracks)), stops - firsts)
+    links["hit"], links["track"] = np.arange(len(links)), places
     links["weight"], all_links, all_rows = 1.0, np.array([0, len(links)]), np.array([0, len(rows)])
     fit_events(geometry, hits, lines, all_links, links, all_links, rows, all_rows, trials, legs, HARD_SCHEDULE)
     links["hit"], links["track"] = numbers, owners[sources]
@@ -49,11 +48,37 @@ def rerun(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, l
 
 def members_of(grouped: Grouped, tracks: Ints) -> Grouped:
     """With only the links to the hits that these tracks have kept."""
-    links = grouped.links
-    return grouped._replace(links=links.compress(_are_of(links, tracks) & (links["weight"] > 0.5)))
+    return grouped._replace(links=grouped.links.compress(_owners(grouped.links, tracks, True) != NOISE))
 
 
-def _are_of(links: Records, tracks: Ints) -> Bools:
-    is_wanted = np.zeros(tracks.max(initial=0) + 2, bool)  # the last stands for all later tracks, and for noise
-    is_wanted[tracks] = True
-    return is_wanted[np.minimum(links["track"], len(is_wanted) - 1)]
+@kernel
+def _owners(links: Records, tracks: Ints, only_kept: bool) -> Ints:
+    """Each link's track if it is one of these, or else NOISE."""
+    n_tracks = 0
+    for track in tracks:
+        n_tracks = max(n_tracks, track + 1)
+    is_wanted, owners = np.zeros(n_tracks, np.bool_), np.empty(len(links), np.int64)
+    for track in tracks:
+        is_wanted[track] = True
+    for place, link in enumerate(links):
+        counts = 0 <= link.track < n_tracks and is_wanted[link.track] and (link.weight > 0.5 or not only_kept)
+        owners[place] = link.track if counts else NOISE
+    return owners
+
+
+@kernel
+def _by_trial(owners: Ints, tracks: Ints) -> tuple[Ints, Ints, Ints]:
+    """The links of each trial in turn, their offsets, and the trial of each."""
+    n_tracks = 0
+    for track in tracks:
+        n_tracks = max(n_tracks, track + 1)
+    starts, order = np.empty(n_tracks + 1, np.int64), np.empty(len(owners), np.int64)
+    group_by(owners, starts, order)
+    offsets = np.zeros(len(tracks) + 1, np.int64)
+    for k, track in enumerate(tracks):
+        offsets[k + 1] = offsets[k] + starts[track + 1] - starts[track]
+    sources, trials = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
+    for k, track in enumerate(tracks):
+        for place in range(offsets[k], offsets[k + 1]):
+            sources[place], trials[place] = order[starts[track] + place - offsets[k]], k
+    return sources, offsets, trials

@@ -28,9 +28,10 @@ SCALES = np.arange(-3.2, 0.8, 0.05)  # that are tried, about the one that the fi
 
 def typical_sensor(layers: Records) -> Records:
     """The sensitive layer of median density, in a list; or an empty list."""
-    sensors = np.flatnonzero(layers["is_sensitive"])
-    sensors = sensors[np.argsort(layers["electron_density"][sensors], kind="stable")]
-    return np.asarray(layers)[sensors[len(sensors) // 2 :][:1]]
+    layers = np.asarray(layers)
+    sensors = layers["is_sensitive"].nonzero()[0]
+    order = layers["electron_density"][sensors].argsort(kind="stable")
+    return layers.take(sensors[order[len(order) // 2 :][:1]])
 
 
 def deposit_evidence(

@@ -13,7 +13,6 @@ from trackfit.core.arrays import Bools, Floats, Ints, Records
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
-from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import stopping_power
 from trackfit.detector.particles import radiates
 from trackfit.propagation.material_effects import PHOTONS_PER_X0
@@ -23,7 +22,7 @@ from trackfit.tracking.fitting.trials import plain_trials
 from trackfit.tracking.measurements import has_times
 from trackfit.tracking.species.deposits import deposit_evidence, typical_sensor
 from trackfit.tracking.species.evidence import has_momentum
-from trackfit.tracking.species.rival_fits import Rivals, choose_fits, fit_rivals, links_of, log_sums
+from trackfit.tracking.species.rival_fits import Rivals, choose_fits, end_of_run, fit_rivals, log_sum
 from trackfit.tracking.species.species_settings import SPECIES
 from trackfit.tracking.species.time_of_flight import time_evidence
 from trackfit.tracking.track_records import SMALLEST_QOP
@@ -39,7 +38,7 @@ def identify(
 ) -> Identified:
     """Replace in place the rows, the trials and the links of the tracks that get another fit than their first."""
     geometry, (names, masses, log_shares) = detector.geometry, detector.particles.hypotheses
-    of_fit, others = np.empty((len(rows), len(names))), np.tile(log_shares, (len(rows), 1))
+    of_fit, others = np.empty((len(rows), len(names))), log_shares[None].repeat(len(rows), axis=0)
     _screen(rows, trials, masses, of_fit)
     if len(names) > 1 and has_times(table, geometry):
         others += time_evidence(geometry, grouped, rows, offsets, masses, of_fit + others)
@@ -53,14 +52,15 @@ def identify(
     species, probability, is_rival = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(of_fit.shape, bool)
     refitted = np.zeros(0, np.int64)
     if _name(rows, masses, of_fit + others, species, probability, is_rival):
-        refitted = np.flatnonzero(is_rival[:, 0])
-        rivals, log_weights, kinds = _fit_rivals(geometry, grouped, trials, masses, is_rival, of_fit, others)
-        logs = of_fit[refitted] + others[refitted]
-        species[refitted] = best = np.argmax(np.where(is_rival[refitted], logs, -np.inf), axis=1)
-        probability[refitted] = np.exp(logs[np.arange(len(logs)), best] - np.logaddexp.reduce(logs, axis=1))
-        chosen, rows[refitted] = choose_fits(rivals, log_weights, kinds == species[rivals.tracks])
-        trials[refitted], own_links = rivals.trials.take(chosen), links_of(rivals.fits, chosen)
-        grouped.links[rivals.fits.sources[own_links]] = rivals.fits.links.take(own_links)
+        refitted, (tracks, kinds) = is_rival[:, 0].nonzero()[0], is_rival.nonzero()
+        own = plain_trials(len(tracks), masses[kinds])
+        rivals = fit_rivals(geometry, grouped, tracks, own, trials["radiation_lengths"][tracks])
+        kinds = kinds[rivals.hypotheses]
+        _use_fits(rivals.tracks, kinds, rivals.hypotheses, rivals.log_likelihoods, of_fit)
+        _rename(refitted, of_fit + others, is_rival, species, probability)
+        log_weights = rivals.log_likelihoods + others[rivals.tracks, kinds]
+        chosen, chosen_rows = choose_fits(rivals, log_weights, kinds == species[rivals.tracks])
+        _adopt(rivals, chosen, chosen_rows, rows, trials, grouped.links)
 
     if len(names) > 1:
         _cover_photons(rows, trials, masses, of_fit + others, is_rival)
@@ -69,25 +69,6 @@ def identify(
         dedx = np.where(np.isnan(measured), dedx, measured)
     columns = {"species": names[species], "species_probability": probability, "mass": masses[species]}
     return Identified(columns | {"dedx": dedx[0], "sigma_dedx": dedx[1]}, refitted)
-
-
-def _fit_rivals(
-    geometry: Geometry,
-    grouped: Grouped,
-    first: Records,
-    masses: Floats,
-    is_rival: Bools,
-    of_fit: Floats,
-    others: Floats,
-) -> tuple[Rivals, Floats, Ints]:
-    """Also returns each fit's log-weight and species, and puts the fits' log-likelihoods in place of the rough ones."""
-    tracks, kinds = np.nonzero(is_rival)
-    trials = plain_trials(len(tracks), masses[kinds])
-    rivals = fit_rivals(geometry, grouped, tracks, trials, first["radiation_lengths"][tracks])
-    exact = log_sums(rivals.log_likelihoods, rivals.hypotheses)
-    of_fit[tracks[kinds == 0]] += exact[kinds == 0, None]  # the rough ones are relative to the first species
-    of_fit[tracks, kinds] = exact
-    return rivals, rivals.log_likelihoods + others[tracks, kinds][rivals.hypotheses], kinds[rivals.hypotheses]
 
 
 @kernel
@@ -124,6 +105,39 @@ def _name(rows: Records, masses: Floats, logs: Floats, species: Ints, probabilit
             if logs[k, kind] >= least and (kind or radiates(masses[0])):
                 is_rival[k, kind] = is_rival[k, 0] = has_rivals = True
     return has_rivals
+
+
+@kernel
+def _use_fits(tracks: Ints, kinds: Ints, hypotheses: Ints, log_likelihoods: Floats, of_fit: Floats) -> None:
+    """Put the log-likelihood of each hypothesis's fits in place of the rough one."""
+    first = 0
+    while first < len(tracks):
+        stop, logs = end_of_run(hypotheses, first), of_fit[tracks[first]]
+        exact = log_sum(log_likelihoods[first:stop])
+        if kinds[first] == 0:  # the rough ones are relative to the first species
+            for kind in range(len(logs)):
+                logs[kind] += exact
+        logs[kinds[first]], first = exact, stop
+
+
+@kernel
+def _rename(tracks: Ints, logs: Floats, is_rival: Bools, species: Ints, probability: Floats) -> None:
+    """Name these tracks again, after the likeliest species that has a fit."""
+    for k in tracks:
+        best = 0
+        for kind in range(logs.shape[1]):
+            best = kind if is_rival[k, kind] and logs[k, kind] > logs[k, best] else best
+        species[k], probability[k] = best, exp(logs[k, best] - log_sum(logs[k]))
+
+
+@kernel
+def _adopt(rivals: Rivals, chosen: Ints, chosen_rows: Records, rows: Records, trials: Records, links: Records) -> None:
+    """Give the tracks the rows, the trials and the links of their chosen fits."""
+    fits = rivals.fits
+    for k, fit in enumerate(chosen):
+        rows[rivals.tracks[fit]], trials[rivals.tracks[fit]] = chosen_rows[k], rivals.trials[fit]
+        for place in range(fits.offsets[fit], fits.offsets[fit + 1]):
+            links[fits.sources[place]] = fits.links[place]
 
 
 @kernel

@@ -1,12 +1,12 @@
 """Fit tracks as several species, choose one fit for each track, and let its errors cover the others."""
 
-from math import pi, sqrt
+from math import exp, inf, log, log1p, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records, spans
-from trackfit.core.jit.kernel import kernel, routine
+from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.geometry import Geometry
 from trackfit.detector.particles import radiates
@@ -34,33 +34,19 @@ class Rivals(NamedTuple):
 def fit_rivals(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, material: Floats) -> Rivals:
     """Fit each hypothesis. `material` is in radiation lengths, and 0 for a track whose momentum is not measured."""
     is_short = np.bincount(grouped.links["track"] + 1)[tracks + 1] <= SPECIES.max_photon_hits
-    trials, hypotheses, log_priors = with_photons(trials, np.where(radiates(trials["mass"]) & is_short, material, 0.0))
-    fits = rerun(geometry, grouped, tracks[hypotheses], trials)
-    rows, n_outliers = fits.rows, np.add.reduceat(fits.links["weight"] < 0.5, fits.offsets[:-1], dtype=float)
-    with np.errstate(invalid="ignore"):
-        of_hits = -0.5 * (rows["ndf"] + SPECIES.scale_freedom) * np.log1p(rows["chi2"] / SPECIES.scale_freedom)
-        of_hits -= 0.5 * trials["log_determinant"] + SPECIES.outlier_cost * n_outliers
-    has_result = ((rows["status"] == SOUND) | (rows["status"] == POOR_FIT)) & np.isfinite(of_hits)
-    return Rivals(tracks[hypotheses], hypotheses, trials, fits, np.where(has_result, of_hits, FAILED) + log_priors)
-
-
-def log_sums(logs: Floats, groups: Ints) -> Floats:
-    """The log of the sum of exp(logs) over each run of equal group numbers."""
-    starts, places = _runs(groups)
-    highest = np.maximum.reduceat(logs, starts)
-    return highest + np.log(np.add.reduceat(np.exp(logs - highest[places]), starts))
+    trials, hypotheses, logs = with_photons(trials, np.where(radiates(trials["mass"]) & is_short, material, 0.0))
+    tracks = tracks[hypotheses]
+    fits = rerun(geometry, grouped, tracks, trials)
+    _add_likelihoods(logs, fits.rows, fits.links, fits.offsets, trials)
+    return Rivals(tracks, hypotheses, trials, fits, logs)
 
 
 def choose_fits(rivals: Rivals, log_weights: Floats, is_named: Bools) -> tuple[Ints, Records]:
     """For each track, the fit with the median momentum among those that are named, and its row with wider errors."""
-    rows, (starts, places) = rivals.fits.rows, _runs(rivals.tracks)
-    order = np.lexsort((np.nan_to_num(np.abs(rows["qop"])), places))
-    weights = np.exp(log_weights - log_sums(log_weights, places)[places])
-    named = np.where(is_named, np.maximum(weights, 1e-300), 0.0)[order]
-    is_below = _running_sums(named, starts, places) < 0.5 * np.add.reduceat(named, starts)[places]
-    chosen = order[starts + np.add.reduceat(is_below, starts, dtype=int)]
+    rows = rivals.fits.rows
+    chosen, weights, places = _choose(rows, rivals.tracks, log_weights, is_named)
     result = rows.take(chosen)
-    _cover(result, rows, chosen, np.where(rivals.log_likelihoods > 0.5 * FAILED, weights, 0.0), places)
+    _cover(result, rows, chosen, weights * (rivals.log_likelihoods > 0.5 * FAILED), places)
     return chosen, result
 
 
@@ -87,8 +73,69 @@ def refit_from(
     return fit_as(geometry, members_of(grouped, tracks), tracks, trials, radiates(own_masses[tracks]))[0]
 
 
-def links_of(fits: Rerun, chosen: Ints) -> Ints:
-    return spans(fits.offsets[chosen], np.diff(fits.offsets)[chosen])
+@formula
+def end_of_run(numbers: Ints, first: int) -> int:
+    """Where the run of equal numbers ends that starts at `first`."""
+    stop = first + 1
+    while stop < len(numbers) and numbers[stop] == numbers[first]:
+        stop += 1
+    return stop
+
+
+@routine
+def log_sum(logs: Floats) -> float:
+    """The log of the sum of exp(logs)."""
+    highest, total = -inf, 0.0
+    for term in logs:
+        highest = max(highest, term)
+    for term in logs:
+        total += exp(term - highest)
+    return highest + log(total)
+
+
+@kernel
+def _add_likelihoods(logs: Floats, rows: Records, links: Records, offsets: Ints, trials: Records) -> None:
+    """Add to each fit's log that of the likelihood of its hits."""
+    for k, row in enumerate(rows):
+        of_hits = -0.5 * (row.ndf + SPECIES.scale_freedom) * log1p(row.chi2 / SPECIES.scale_freedom)
+        of_hits -= 0.5 * trials[k].log_determinant
+        for place in range(offsets[k], offsets[k + 1]):
+            of_hits -= SPECIES.outlier_cost if links[place].weight < 0.5 else 0.0
+        has_result = (row.status == SOUND) | (row.status == POOR_FIT)
+        logs[k] += of_hits if has_result and abs(of_hits) < inf else FAILED
+
+
+@kernel
+def _choose(fits: Records, tracks: Ints, log_weights: Floats, is_named: Bools) -> tuple[Ints, Floats, Ints]:
+    """Each track's chosen fit. Also each fit's weight within its track, and that track's place among the chosen."""
+    chosen, places = np.empty(len(fits), np.int64), np.empty(len(fits), np.int64)
+    weights, named = np.empty(len(fits), np.float64), np.empty(len(fits), np.float64)
+    qops = np.empty(len(fits), np.float64)
+    first = count = 0
+    while first < len(fits):
+        stop = end_of_run(tracks, first)
+        total = log_sum(log_weights[first:stop])
+        for k in range(first, stop):
+            weights[k], places[k] = exp(log_weights[k] - total), count
+            named[k] = max(weights[k], 1e-300) if is_named[k] else 0.0
+            qops[k] = abs(fits[k].qop) if abs(fits[k].qop) > 0.0 else 0.0  # also in place of NaN
+        chosen[count] = first + _weighted_median(qops[first:stop], named[first:stop])
+        first, count = stop, count + 1
+    return chosen[:count], weights, places
+
+
+@formula
+def _weighted_median(values: Floats, weights: Floats) -> int:
+    """The place of the least value that, with all below it, has half of the weight. Of equal ones the first is less."""
+    best = -1
+    for k, value in enumerate(values):
+        if weights[k] > 0.0 and (best < 0 or value < values[best]):
+            balance = 0.0
+            for other, weight in enumerate(weights):
+                is_below = (values[other] < value) | ((values[other] == value) & (other <= k))
+                balance += weight if is_below else -weight
+            best = k if balance >= 0.0 else best
+    return max(best, 0)
 
 
 @kernel
@@ -122,17 +169,3 @@ def _add_moments(total: Floats, own: Floats, other: Matrix5, apart: Vector5, wei
     for i in range(5):
         for j in range(5):
             total[i, j] += weight * (other[i][j] + apart[i] * apart[j] - own[i, j])
-
-
-def _runs(groups: Ints) -> tuple[Ints, Ints]:
-    """Where each run of equal numbers starts, and the run of each item."""
-    is_first = np.concatenate(([True], groups[1:] != groups[:-1]))
-    return np.flatnonzero(is_first), np.cumsum(is_first) - 1
-
-
-def _running_sums(values: Floats, starts: Ints, places: Ints) -> Floats:
-    """Within each run. They are summed row by row, so that no rounding passes from one track to the next."""
-    ranks = np.arange(len(values)) - starts[places]
-    table = np.zeros((len(starts), ranks.max() + 1))
-    table[places, ranks] = values
-    return np.cumsum(table, axis=1)[places, ranks]
