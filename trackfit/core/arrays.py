@@ -14,12 +14,16 @@ Record = Any  # one such row
 
 def native(values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """A contiguous, writable array in native byte order. Any other form would compile a kernel again."""
-    return np.require(values, dtype, ["C", "W", "A", "E"])
+    array = np.asarray(values, dtype, order="C")
+    return array if array.flags.behaved else array.copy()
 
 
 def offsets_of(counts: ArrayLike) -> Ints:
     """Where each of consecutive lists starts, and where the last one ends."""
-    return np.concatenate(([0], np.cumsum(counts, dtype=np.int64)))
+    counts = np.asarray(counts)
+    offsets = np.zeros(counts.size + 1, np.int64)
+    counts.cumsum(dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def spans(firsts: Ints, counts: Ints) -> Ints:

@@ -8,7 +8,9 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from trackfit.core.arrays import Ints, offsets_of
+from trackfit.core.arrays import Ints, encode_text, offsets_of
+
+_BACKEND = ak.contents.EmptyArray().backend  # awkward would take longer to find it than to wrap a column
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,7 @@ class Table:
 
     def to_awkward(self, record_name: str | None = None, behavior: Any = None) -> ak.Array:
         """A list of records for each event. Columns that are views of rows are copied, or awkward cannot save them."""
-        contents = [
-            ak.from_numpy(column, highlevel=False) if column.dtype.kind == "U" else ak.contents.NumpyArray(column)
-            for column in map(np.ascontiguousarray, self.columns.values())
-        ]
+        contents = [_content(np.ascontiguousarray(column)) for column in self.columns.values()]
         parameters = {"__record__": record_name} if record_name else None
         rows = ak.contents.RecordArray(contents, list(self.columns), int(self.offsets[-1]), parameters=parameters)
         return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), rows), behavior=behavior)
@@ -76,6 +75,17 @@ class Table:
             offsets_of(np.concatenate([table.counts for table in tables])),
             {name: np.concatenate([table[name] for table in tables]) for name in tables[0].columns},
         )
+
+
+def _content(column: NDArray[Any]) -> ak.contents.Content:
+    if column.dtype.kind != "U":
+        return ak.contents.NumpyArray(column, backend=_BACKEND)
+    if column.ndim > 1:
+        return ak.from_numpy(column, highlevel=False)
+    offsets, letters = encode_text(column)
+    characters = ak.contents.NumpyArray(letters, parameters={"__array__": "char"}, backend=_BACKEND)
+    index = ak.index.Index64(offsets, nplike=_BACKEND.nplike)
+    return ak.contents.ListOffsetArray(index, characters, parameters={"__array__": "string"})
 
 
 Tables = dict[str, Table]  # by name, all of the same events

@@ -45,7 +45,8 @@ def stream_threaded(
     work: Callable[[Piece], Result], pieces: Sequence[Piece], workers: int | None, is_slow: bool = False
 ) -> Iterator[Result]:
     """The same results, each as soon as it is ready."""
-    return map_threaded(work, pieces, min(count_workers(workers), len(pieces)), len(pieces), is_slow)
+    threads = 1 if workers is None and len(pieces) == 1 else min(count_workers(workers), len(pieces))
+    return map_threaded(work, pieces, threads, len(pieces), is_slow)
 
 
 def map_threaded(

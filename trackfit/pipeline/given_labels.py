@@ -34,8 +34,8 @@ class Groups:
     def __init__(self, hits: Table) -> None:
         labels, event_of = hits["label"], hits.owners
         own = np.flatnonzero(labels >= 0)
-        ids, ranks = np.unique(labels[own], return_inverse=True)
-        keys, rows = np.unique(event_of[own] * len(ids) + ranks, return_inverse=True)
+        ids, ranks = _ranked(labels[own])
+        keys, rows = _ranked(event_of[own] * len(ids) + ranks)
         self.ids = ids[keys % max(len(ids), 1)]
         self.offsets = np.searchsorted(keys, np.arange(len(hits) + 1) * len(ids))
         self.places = np.full(len(labels), NOISE)
@@ -45,3 +45,11 @@ class Groups:
         """The users' labels for a table's column of renumbered ones."""
         rows = np.where(places == NOISE, -1, places + np.repeat(self.offsets[:-1], table.counts))
         return np.append(self.ids, NOISE)[rows]
+
+
+def _ranked(numbers: Ints) -> tuple[Ints, Ints]:
+    """The distinct ones of numbers from 0 up, and each number's place among those. Small ones need no sorting."""
+    if numbers.max(initial=0) > len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    occurs = np.bincount(numbers) > 0
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[numbers]

@@ -4,7 +4,6 @@ import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.maths.vectors import Vec, across, load
-from trackfit.core.units import NOISE
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.result_tables import Tracked
@@ -20,8 +19,8 @@ def rank_given_loopers(geometry: Geometry, hits: Records, tracked: Tracked) -> b
     is_bad = ~(rows["chi2"] < GOOD_CHI2_PER_NDF * rows["ndf"]) & (rows["ndf"] > MIN_LOOPER_HITS)
     if not (field.any() and is_bad.any()):
         return False
-    links = tracked.links[tracked.links["track"] != NOISE]
-    links = links[is_bad[links["track"]] & (hits["rank"][links["hit"]] == 0.0)]
+    links = tracked.links.compress(np.append(is_bad, False)[tracked.links["track"]])  # the last is for noise
+    links = links.compress(hits["rank"][links["hit"]] == 0.0)
     axis, tracks = field / np.linalg.norm(field), np.unique(links["track"], return_inverse=True)[1]
     offsets = hits["position"][links["hit"]] - geometry.setup.beam_center
     heights = offsets @ axis
