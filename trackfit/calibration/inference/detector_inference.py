@@ -31,6 +31,7 @@ from trackfit.tracking.layers.track_finder import MIN_HITS
 GEOMETRY_HITS, CALIBRATION_HITS, TRIAL_HITS = 100_000, 20_000, 6000
 LONE_HITS, LONE_SHARE = 60, 0.8  # so few hits may lie on layers with no peaks, if this share of them is then on tracks
 CLEAR_GAIN = 0.05  # the share of the objective by which a beam or a later rival must lower it
+THICK_EVENTS = 20  # in fewer, the tracks of a gas may lie in slabs by chance
 ALIGNED = 1.05  # an alignment that lowers chi2 by less than this factor is left out
 CLEAR_SIGMAS = 5.0  # so many standard deviations show a field, or material between two planes
 OBSTACLE = 3.0  # such material is this many times the usual
@@ -50,7 +51,11 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         keys = _rounded(tried_on_tracks(table.first_events(CALIBRATION_HITS), keys))
         return build_detector(keys | {"description": wire_summary(keys, sample.offsets[-1])})
     points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
-    rivals = [infer_strips(sample, vector, sigma)] if has_strips(sample) else _thin_and_thick(points, vector, sigma)
+    rivals = (
+        [infer_strips(sample, vector, sigma)]
+        if has_strips(sample)
+        else _thin_and_thick(points, len(sample), vector, sigma)
+    )
     trial = table.first_events(TRIAL_HITS)
     best = _best_rival(trial, keys, rivals)
     if best is None and has_strips(sample):
@@ -78,9 +83,10 @@ def tracks_bend(table: Table, detector: Detector) -> bool:
     return bool(2 * np.sum(np.abs(rows["qop"]) > CLEAR_SIGMAS * rows["sigma_qop"]) > len(rows))
 
 
-def _thin_and_thick(points: Floats, field: Floats, sigma: float | None) -> list[Groups]:
+def _thin_and_thick(points: Floats, n_events: int, field: Floats, sigma: float | None) -> list[Groups]:
     """A thick peak may be a wall, or two thin layers close together. Only their tracks can tell."""
-    thin, thick = (infer_layers(points, field, sigma, may_be_thick=wanted) for wanted in (False, True))
+    thin = infer_layers(points, field, sigma)
+    thick = infer_layers(points, field, sigma, may_be_thick=True) if thin or n_events >= THICK_EVENTS else None
     return [layers for layers in ([thin] if thin == thick else [thin, thick]) if layers]
 
 
