@@ -52,6 +52,7 @@ def test_calibrating_mends_a_misplaced_beam_and_its_vertices():
     [
         (BARREL, BARREL, {"noise": 2000, "events": 3}),
         (BARREL, BARREL, {"cosmics": {}, "events": 200}),
+        ("spectrometer", "spectrometer", {"gun": {"particle": "K0S", "count": 5}, "events": 500}),
         ("velo", "velo", {"cosmics": {}, "events": 1500}),
         (BARREL, BARREL, {"gun": PIONS | {"particle": "proton", "pt": (0.25, 0.4)}}),
         (BARREL, BARREL, {"gun": {"particle": "K0S", "count": 8}}),

@@ -31,6 +31,7 @@ MIN_DROP = 300.0  # by which a rival must lower the objective
 PROMISING_DROP, WEAKER_DROP, STRONGER_DROP = 0.02, 0.05, 0.25  # and the shares of its own objective, by its kind
 MISALIGNED_CHI2, TOO_FINE_CHI2 = 2.5, 4.0  # per degree of freedom, from that cause alone
 TOO_FINE = 2.5  # the factor by which a resolution must be too small
+EXPLAINED = 0.6  # the share of the hits that wider errors must put on tracks, since they also join unrelated ones
 WEAKER, STRONGER, TRIAL_FIELD = 0.1, 10.0, 2.0  # factors, and T
 MORE_HITS = 1.4  # a stronger field must put this many times the hits on tracks; it may else only shrink the errors
 DIFFUSE = 5.0, 0.1  # tracks from a region so many times the beam's size, plus so many mm, have another source
@@ -178,6 +179,8 @@ def _misalignment(annealed: Annealed) -> str | None:
 
 def _too_fine(annealed: Annealed) -> str | None:
     fitted, found = annealed
+    if found.on_tracks.sum() < EXPLAINED * found.counts().sum():
+        return None
     given, asked = Constants.of(fitted.constants.given).variances, fitted.constants.variances
     variances = np.column_stack([given[:, :MATERIAL], np.maximum(given, asked)[:, MATERIAL]])
     is_used = found.on_tracks >= MIN_TRACKS

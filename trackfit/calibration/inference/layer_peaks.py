@@ -11,7 +11,7 @@ FAMILIES = "xyzz"  # discs across z go with cylinders
 RADIUS = COORDINATES.index("r")
 FREE = -1
 USUAL_SIZE = 100.0  # mm; the lengths below shrink for a smaller detector
-WIDEST_SHARE = 0.08  # of the range of a coordinate, that a peak's half width may be
+WIDEST_SHARE, THICK_SHARE = 0.05, 0.08  # of the range of a coordinate, that a peak's half width may be
 BINS = 30_000
 HALF_WIDTHS = (0.0, 0.3, 1.0, 2.0, 3.5, 6.0)  # mm; staggered sensors spread a layer this far
 THICK_WIDTHS = tuple(8.0 * 1.5 ** np.arange(30))  # and walls or turned blades further
@@ -79,8 +79,8 @@ def _strongest(values: Floats, surroundings: Floats, widths: tuple[float, ...]) 
     all_counts = np.bincount(((surroundings - low) / step).astype(np.int64))
     counts = np.bincount(((values - low) / step).astype(np.int64), minlength=len(all_counts))
     filled, total, all_total = np.flatnonzero(counts), offsets_of(counts), offsets_of(all_counts)
-    best = (0.0, 0.0, 0.0)
-    for half_width in (half for half in widths if half <= WIDEST_SHARE * span):
+    best, widest = (0.0, 0.0, 0.0), WIDEST_SHARE if widths == HALF_WIDTHS else THICK_SHARE
+    for half_width in (half for half in widths if half <= widest * span):
         width = 2 * round(half_width / step) + 1
         is_thick = half_width in THICK_WIDTHS
         side = width // 2 if is_thick else max(2 * width, round(1.0 / step))
