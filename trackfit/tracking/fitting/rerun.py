@@ -23,6 +23,7 @@ class Grouped(NamedTuple):
     hits: Records
     lines: Records | None
     links: Records
+    offsets: Ints  # of the tracks, by event
 
 
 class Rerun(NamedTuple):
@@ -33,15 +34,18 @@ class Rerun(NamedTuple):
 
 
 def rerun(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, legs: Legs = NO_LEGS) -> Rerun:
-    """Fit track tracks[k] as trials[k]. Every trial starts with all of its track's hits, and finds its own outliers."""
+    """Fit rising tracks[k] as trials[k]. Every trial starts with all its track's hits, and finds its own outliers."""
     owners = _owners(grouped.links, tracks, False)
     sources, offsets, places = _by_trial(owners, tracks)
     links, rows = grouped.links.take(sources), np.empty(len(tracks), TRACK)
     numbers = links["hit"].copy()
     hits, lines = grouped.hits.take(numbers), None if grouped.lines is None else grouped.lines.take(numbers)
-    links["hit"], links["track"] = np.arange(len(links)), places
-    links["weight"], all_links, all_rows = 1.0, np.array([0, len(links)]), np.array([0, len(rows)])
-    fit_events(geometry, hits, lines, all_links, links, all_links, rows, all_rows, trials, legs, HARD_SCHEDULE)
+    # A track's last digits depend on those in the other lanes, so each event has its own bundles. Legs need one event.
+    by_event = np.array([0, len(rows)]) if len(legs.legs) else np.unique(np.searchsorted(tracks, grouped.offsets))
+    starts, sizes = offsets[by_event], np.diff(offsets[by_event])
+    links["hit"], links["weight"] = np.arange(len(links)) - np.repeat(starts[:-1], sizes), 1.0
+    links["track"] = places - np.repeat(by_event[:-1], sizes)
+    fit_events(geometry, hits, lines, starts, links, starts, rows, by_event, trials, legs, HARD_SCHEDULE)
     links["hit"], links["track"] = numbers, owners[sources]
     return Rerun(rows, links, offsets, sources)
 

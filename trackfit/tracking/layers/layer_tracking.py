@@ -198,7 +198,7 @@ def fit_labels(
     if identifies or not fuzzy:
         fit(links, table.offsets, HARD_SCHEDULE)
     if identifies:
-        columns, refitted = identify(table, detector, Grouped(hits, lines, links), rows, offsets, trials)
+        columns, refitted = identify(table, detector, Grouped(hits, lines, links, offsets), rows, offsets, trials)
     if shared:
         (links, link_offsets), covering = shared, rows[refitted][ERRORS]
         fit(links, link_offsets, FUZZY_SCHEDULE)
@@ -208,8 +208,8 @@ def fit_labels(
     if identifies and len(inner := with_inner_perigees(rows)):
         from trackfit.tracking.extrapolation.surface_crossings import smooth_perigees
 
-        smooth_perigees(detector.geometry, members_of(Grouped(hits, lines, links), inner), rows, trials, inner)
-    refit = partial(refit_from, detector.geometry, Grouped(hits, lines, links), trials["mass"])
+        smooth_perigees(detector.geometry, members_of(Grouped(hits, lines, links, offsets), inner), rows, trials, inner)
+    refit = partial(refit_from, detector.geometry, Grouped(hits, lines, links, offsets), trials["mass"])
     if lines is None:
         return Tracked(rows, offsets, links, columns, {"n_outside": outside}, refit=refit)
     own = links[(links["weight"] > 0.5) & (links["track"] != NOISE)]
