@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of, spans
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import load
 from trackfit.detector.field import Field, field_at
@@ -15,6 +15,8 @@ from trackfit.tracking.fitting.trials import EARLIER_HITS, LEG, NO_LEGS, Legs
 from trackfit.tracking.track_records import SMALLEST_QOP, SOUND, describe_track
 
 TRACKS_AT_ONCE = 1000  # whose legs are held in memory
+MAX_LENGTH = 100.0  # of a track, over the detector's extent
+MAX_QOP = 1e4  # per GeV
 
 
 def cross_surfaces(
@@ -43,14 +45,21 @@ def cross_from_hits(
         starts = offsets_of(own["max_legs"] + 1)
         own["first_leg"], legs = starts[:-1], Legs(np.empty(starts[-1], LEG), np.empty(counts.sum(), EARLIER_HITS))
         fits = rerun(geometry, grouped, tracks[part], own, legs)
-        found = cross_surfaces(
-            geometry, fits.rows, own, surfaces[part] if len(surfaces) > 1 else surfaces, max_turns, legs
-        )
-        found = found[fits.rows["status"][found["track"]] == SOUND]
-        found["track"] = tracks[part][found["track"]]
+        sound = np.flatnonzero((fits.rows["status"] == SOUND) & _can_be_walked(geometry, fits.rows, own, legs))
+        wanted = surfaces[part][sound] if len(surfaces) > 1 else surfaces
+        found = cross_surfaces(geometry, fits.rows[sound], own[sound], wanted, max_turns, legs)
+        found["track"] = tracks[part][sound][found["track"]]
         crossings.append(found)
         links.append(fits.links)
     return np.concatenate(crossings), np.concatenate(links)
+
+
+def _can_be_walked(geometry: Geometry, rows: Records, trials: Records, legs: Legs) -> Bools:
+    """A fit to unrelated hits may curl almost without end, or leave the detector far behind."""
+    counts = np.minimum(trials["n_legs"], trials["max_legs"])
+    paths = np.abs(legs.legs["path"][spans(trials["first_leg"], counts)])
+    lengths = np.bincount(np.repeat(np.arange(len(rows)), counts), paths, len(rows))
+    return (lengths < MAX_LENGTH * geometry.setup.extent) & ~(np.abs(rows["qop"]) > MAX_QOP)
 
 
 def covariance_on_surface(crossings: Records, normals: Floats) -> Floats:
