@@ -4,7 +4,7 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of, spans
 from trackfit.core.jit.kernel import kernel
-from trackfit.core.maths.vectors import load
+from trackfit.core.maths.vectors import ALMOST_ZERO, load
 from trackfit.detector.field import Field, field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.state import QOP, SLOPE_U, SLOPE_V, U, V, load_matrix5, state_at
@@ -90,6 +90,9 @@ def smooth_perigees(geometry: Geometry, grouped: Grouped, rows: Records, trials:
     crossings, _ = cross_from_hits(geometry, grouped, tracks, trials[tracks], surfaces[:, None].copy(), 0.0)
     variances = np.diagonal(crossings["covariance"], axis1=1, axis2=2)
     crossings = crossings[(variances[:, :QOP] > 0.0).all(axis=1) & (variances[:, QOP] >= 0.0)]
+    sigmas = np.sqrt(np.diagonal(crossings["covariance"], axis1=1, axis2=2)) + ALMOST_ZERO
+    correlations = np.nan_to_num(crossings["covariance"] / sigmas[:, :, None] / sigmas[:, None, :], posinf=-1.0)
+    crossings = crossings[np.linalg.eigvalsh(correlations)[:, 0] > -1e-12]
     smoothed = rows[crossings["track"]]
     _describe(geometry.field, crossings, smoothed)
     if not geometry.setup.has_beam:  # such a track comes from its first hit
