@@ -37,9 +37,8 @@ def encode_text(values: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uin
     lengths = np.strings.str_len(values)
     filled = np.ascontiguousarray(values[lengths > 0])
     codes = filled.view(np.uint32)
-    if codes.max(initial=0) < 128:  # ASCII, whose codes are its bytes
-        letters = codes[codes != 0].astype(np.uint8)
-    else:
-        encoded = [text.encode() for text in values.tolist()]
-        lengths, letters = np.array(list(map(len, encoded))), np.frombuffer(b"".join(encoded), np.uint8)
-    return offsets_of(lengths), letters
+    letters, offsets = codes[codes != 0], offsets_of(lengths)
+    if len(letters) == offsets[-1] and letters.max(initial=0) < 128:  # ASCII, whose codes are its bytes
+        return offsets, letters.astype(np.uint8)
+    encoded = [text.encode() for text in values.tolist()]
+    return offsets_of(list(map(len, encoded))), np.frombuffer(b"".join(encoded), np.uint8)

@@ -244,7 +244,7 @@ def _link(hits: Records, offsets: Ints, labels: Ints, links: Records, counts: In
             link = links[index]
             link.hit, link.track, link.weight = index - offsets[number], labels[index], 1.0 * (labels[index] != NOISE)
             counts[number] = max(counts[number], labels[index] + 1)
-            outside[number] += hits[index].layer == NO_LAYER and labels[index] == NOISE
+            outside[number] += labels[index] == NOISE and hits[index].layer == NO_LAYER
 
 
 @kernel
