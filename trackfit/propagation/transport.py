@@ -31,7 +31,7 @@ def transport_on(field: Field, state: State, local: Vec, helix: Helix, path: flo
             break
         if field.grid.is_map:
             # Where the field is zero, each step would otherwise triple the rounding error of the direction's length.
-            state = State(state.position, unit(state.direction), state.u, state.qop)
+            state = State(state.position, where(moves, unit(state.direction), state.direction), state.u, state.qop)
             step, mean, local = _step_in_map(field, state, local, remaining)
             step, helix = step if steps < MAX_STEPS else remaining, helix_of(state, mean)
         one_step = helix_jacobian(helix, state, step)
