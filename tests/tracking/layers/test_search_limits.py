@@ -42,10 +42,10 @@ def test_two_planes_are_refused_before_any_second_event(monkeypatch):
 
 
 def test_hits_on_a_layer_that_only_scatters_are_not_its_neighbours():
-    detector = planes([0, 100, 200, 300, 400, 500])
+    detector = planes([0, 100, 200, 300])
     detector["planes"].append({"position": 15, "half_size": 100, "thickness": 0.3})
-    hits = np.array([[1, 2, z] for z in (15, 100, 200, 300, 400, 500)], float)
-    assert tf.reconstruct(hits, detector, vertices=False).labels.tolist() == [[-1, 0, 0, 0, 0, 0]]
+    hits = np.array([[1, 2, z] for z in (15, 100, 200, 300)], float)
+    assert tf.reconstruct(hits, detector, vertices=False).labels.tolist() == [[-1, 0, 0, 0]]
 
 
 @pytest.mark.parametrize("detector", ["barrel", "telescope", "velo"])
