@@ -8,7 +8,7 @@ import numpy as np
 import trackfit as tf
 from trackfit.api.arguments import MEMBERSHIPS
 from trackfit.core.errors import TrackfitError, suggest
-from trackfit.core.jit.cache import _is_writable, folders
+from trackfit.core.jit.cache import folders, is_writable
 from trackfit.core.jit.processors import environment_for, levels_with
 from trackfit.core.rehearsals import Rehearsal, rehearse
 from trackfit.detector.description import Detector, DetectorLike
@@ -25,7 +25,7 @@ def fill_cache(detectors: Sequence[DetectorLike], level: str | None, workers: in
             f'The code is tried as it is compiled, and this processor cannot run "{level}". '
             + (suggest(level, levels_with()) if levels_with() else "Leave the level out.")
         )
-    folder = next(filter(_is_writable, folders()), None)
+    folder = next(filter(is_writable, folders()), None)
     if folder is None:
         raise TrackfitError(f"Cannot write to {folders()[-1]}. Set NUMBA_CACHE_DIR to a folder for the cache.")
     chosen = [load_detector(each) for each in detectors or bundled_names()]

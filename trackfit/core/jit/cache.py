@@ -48,7 +48,7 @@ class KernelCache(NullCache):
         stored = self._find(signature, processor)
         if stored is None:
             _explain_wait()
-            if any(map(_is_writable, folders())) and rehearse_planned():
+            if any(map(is_writable, folders())) and rehearse_planned():
                 stored = self._find(signature, processor)
         if stored is not None:
             return CompileResult._rebuild(context, *pickle.loads(stored))
@@ -85,7 +85,7 @@ def folders() -> list[Path]:
     return [Path(__file__).parents[2] / "__pycache__" / "kernels", Path(users, "trackfit")]
 
 
-def _is_writable(folder: Path) -> bool:
+def is_writable(folder: Path) -> bool:
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return os.access(folder, os.W_OK)

@@ -9,7 +9,7 @@ from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.detector.gas import Volume
 from trackfit.following.follow_settings import as_record
-from trackfit.tracking.gas.gas_settings import THICK, THIN, Settings
+from trackfit.tracking.gas.gas_settings import THICK, THIN, GasSettings
 
 MARGIN = 2.0  # steps by which the box that holds an event's background is widened
 SORT_AXIS = np.array([0.0131 * np.sqrt(2), 0.0173 * np.sqrt(3), 1.0])  # skew, so that hits on a lattice do not tie
@@ -26,7 +26,7 @@ class Cloud(NamedTuple):
     weights: Floats  # the charges if the cloud's profile is modelled, and else 1
     background: Floats  # per event: hits per mm³
     widths: Floats  # per event: the largest error of a hit
-    settings: Settings  # as a record
+    settings: GasSettings  # as a record
 
 
 def make_cloud(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from trackfit.following.follow_settings import FollowSettings
 
 
-class Settings(NamedTuple):
+class GasSettings(NamedTuple):
     """The defaults are those for a thin cloud, whose hits lie in single file."""
 
     # Seeding. Looser seeds find fainter tracks, but more of them are followed in vain.
@@ -74,8 +74,8 @@ class Settings(NamedTuple):
     group_background_factor: float = 1e-6  # times the background, so that only the gate makes an outlier
 
 
-THIN = Settings()
-THICK = Settings(
+THIN = GasSettings()
+THICK = GasSettings(
     tries_helix_seeds=False,
     max_kink_chi2=150.0,  # so many hits show every flaw of the read-out as a kink
     tests_steady_tracks=False,

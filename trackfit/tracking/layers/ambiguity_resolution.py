@@ -11,7 +11,7 @@ from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.selection import select_freely
 from trackfit.propagation.material_effects import FORWARD
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import SEED_HITS, Entries, Workspace
 
 TIE_BREAK = 1e-9  # rad, between the hits on overlapping sensors
@@ -50,7 +50,7 @@ def enter_candidate(
     contest.seeds[k], table.costs[k], table.offsets[k + 1] = seed, -net_gain, first + count
     for entry in range(count):  # nothing predicted the seed's hits, so they take the mean gain of the others
         gain = entries.gains[own + entry] if entry >= SEED_HITS else max(mean, net_gain / count)
-        gain = max(gain, TUNING.min_hit_gain) + TUNING.lost_hit_cost
+        gain = max(gain, FINDER.min_hit_gain) + FINDER.lost_hit_cost
         table.hits[first + entry], table.gains[first + entry] = entries.points[own + entry], gain
         table.costs[k] += gain
         turn = sense * entries.turns[own + entry] - earliest + TIE_BREAK * entry
@@ -66,7 +66,7 @@ def is_looper(seed: Record) -> bool:
 @formula
 def is_curler(seed: Record) -> bool:
     """Whether its track may be a looper, or a piece of one."""
-    return is_looper(seed) or (seed.ends_early > 0 and seed.turn > TUNING.curling_turn)
+    return is_looper(seed) or (seed.ends_early > 0 and seed.turn > FINDER.curling_turn)
 
 
 @routine
@@ -80,9 +80,9 @@ def cost_of_chances(cuts: Record, contest: Contest, size: int, n_chances: int, n
     cost, count, seeds = cuts.cost, size, contest.seeds[:size]
     while True:
         n_real, explained = n_tracks + count, contest.table.offsets[size] * count / size
-        allowed = cuts.chance_share * n_real**2 / (n_real + TUNING.few_tracks)
-        needed = log(n_chances * max(1.0 - explained / n_free, TUNING.min_noise_share) / allowed)
-        cost, before, count = max(cost, needed + min(0.5 * needed, TUNING.max_chance_margin)), count, 0
+        allowed = cuts.chance_share * n_real**2 / (n_real + FINDER.few_tracks)
+        needed = log(n_chances * max(1.0 - explained / n_free, FINDER.min_noise_share) / allowed)
+        cost, before, count = max(cost, needed + min(0.5 * needed, FINDER.max_chance_margin)), count, 0
         for seed in seeds:
             count += seed.track_gain > cost
         if count == before or count == 0:

@@ -9,14 +9,14 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import SINGLE_LANES, each, lanes_at
 from trackfit.propagation.material_effects import FORWARD
 from trackfit.tracking.layers.ambiguity_resolution import Contest, enter_candidate, is_curler, is_looper
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.following.seed_following import follow_seeds
 from trackfit.tracking.layers.seeding.doublet_search import BUSY, CLAIMED, FREE, SeedBuffers, queue_middle_points
 from trackfit.tracking.layers.seeding.triplets import make_seeds
 
 MIN_BATCH, MAX_BATCH, HITS_PER_SEED = 96, 512, 16
-BATCH_OVERSHOOT = SINGLE_LANES * TUNING.seeds_per_point  # the seeds of one vector of middle points
+BATCH_OVERSHOOT = SINGLE_LANES * FINDER.seeds_per_point  # the seeds of one vector of middle points
 COUNTS = np.dtype(
     [
         ("candidates", "i8"),  # in the table
@@ -96,9 +96,9 @@ def _follow_batch(work: Workspace, buffers: PassBuffers, cuts: Record, triples: 
     counts, follows_round = buffers.counts, tracks_return(buffers.counts)
     follow_seeds(work, cuts, triples, buffers.batch[:size], FORWARD, follows_round)
     for seed in buffers.batch[: size * follows_round]:
-        if seed.track_gain > cuts.cost + TUNING.convincing_gain:
+        if seed.track_gain > cuts.cost + FINDER.convincing_gain:
             counts.curlers += is_curler(seed)
-            counts.loopers += seed.turn > TUNING.returning_turn
+            counts.loopers += seed.turn > FINDER.returning_turn
     has_erred = follows_round and not tracks_return(counts)
     for slot, seed in enumerate(buffers.batch[:size]):
         if has_erred and is_looper(seed):  # so follow it again
@@ -118,8 +118,8 @@ def _accept(work: Workspace, buffers: PassBuffers, cuts: Record, candidate: Reco
     net_gain = candidate.gain + candidate.overlap_gain - cuts.cost
     if not (candidate.gain > 0.5 * cuts.cost and net_gain > 0.0) or _is_duplicate(claims, points):
         return
-    is_convincing = net_gain > TUNING.convincing_gain
-    counts.marginal += is_convincing and seed.gain < cuts.min_seed_gain + TUNING.marginal_seed_gain
+    is_convincing = net_gain > FINDER.convincing_gain
+    counts.marginal += is_convincing and seed.gain < cuts.min_seed_gain + FINDER.marginal_seed_gain
     if enter_candidate(buffers.contest, counts.candidates, entries, candidate, seed, cuts.cost, FORWARD):
         for entry in range(candidate.count if is_convincing else 0):
             claims[points[entry]] = CLAIMED + counts.candidates
@@ -130,7 +130,7 @@ def _accept(work: Workspace, buffers: PassBuffers, cuts: Record, candidate: Reco
 
 @formula
 def tracks_return(counts: Record) -> bool:
-    return counts.curlers < TUNING.few_curlers or counts.loopers >= TUNING.min_returning_share * counts.curlers
+    return counts.curlers < FINDER.few_curlers or counts.loopers >= FINDER.min_returning_share * counts.curlers
 
 
 @formula

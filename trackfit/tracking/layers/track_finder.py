@@ -20,7 +20,7 @@ from trackfit.tracking.layers.ambiguity_resolution import (
     resolve_ambiguities,
 )
 from trackfit.tracking.layers.final_selection import select_finally
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import empty_queue
 from trackfit.tracking.layers.following.candidates import CANDIDATE, SEED_HITS, Workspace, empty_entries
 from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid, occupancy, thin_grid
@@ -107,7 +107,7 @@ def _run_passes(work: Workspace, buffers: PassBuffers, plan: Plan, tracks: Accep
             before, n_tracks = n_tracks, label_tracks(work, contest, counts.candidates, weights, tracks, n_tracks)
             if n_tracks > before:
                 n_free = thin_grid(work.grid, work.geometry.layers, n_free, tracks.labels)
-            has_thinned = n_free < TUNING.max_share_left * free_before
+            has_thinned = n_free < FINDER.max_share_left * free_before
             if triple == cuts.stop_triple and has_thinned and _pays_to_repeat(work, cuts, counts):
                 triple, free_before = cuts.first_triple, n_free
     return n_tracks
@@ -116,15 +116,15 @@ def _run_passes(work: Workspace, buffers: PassBuffers, plan: Plan, tracks: Accep
 @formula
 def _set_hole_costs(work: Workspace) -> None:
     """A layer with no hit in a busy event is dead, whatever the description says."""
-    is_busy = occupancy(work.grid) >= TUNING.busy_occupancy
+    is_busy = occupancy(work.grid) >= FINDER.busy_occupancy
     for layer, bins in enumerate(work.grid.layer_bins):
         is_dead = is_busy and bins.count == 0
-        bins.hole_cost = TUNING.edge_hole_cost if is_dead else work.geometry.layers[layer].hole_cost
+        bins.hole_cost = FINDER.edge_hole_cost if is_dead else work.geometry.layers[layer].hole_cost
 
 
 @formula
 def _is_called_for(work: Workspace, cuts: Record, n_free: int, n_hits: int) -> bool:
-    has_enough_left = n_free >= cuts.min_free * n_hits or n_free <= TUNING.few_hits
+    has_enough_left = n_free >= cuts.min_free * n_hits or n_free <= FINDER.few_hits
     return has_enough_left and n_free <= cuts.max_free * n_hits and occupancy(work.grid) >= cuts.min_occupancy
 
 
@@ -133,7 +133,7 @@ def _pays_to_repeat(work: Workspace, cuts: Record, counts: Record) -> bool:
     """If many seeds only just passed the cut, more just failed it, and the lower background now lets those pass."""
     if cuts.repeats:
         return occupancy(work.grid) >= cuts.min_occupancy
-    return counts.marginal > TUNING.min_marginal_share * counts.convincing + TUNING.few_hits
+    return counts.marginal > FINDER.min_marginal_share * counts.convincing + FINDER.few_hits
 
 
 @formula

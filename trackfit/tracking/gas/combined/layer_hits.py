@@ -22,7 +22,7 @@ from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_co
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.knots import Spirals, copied
 from trackfit.tracking.gas.links import LINK
-from trackfit.tracking.layers.finder_tuning import TUNING as LAYER_TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import Limits, empty_queue
 from trackfit.tracking.layers.following.candidates import CANDIDATE, Workspace, clear, empty_entries
 from trackfit.tracking.layers.following.combinatorial_filter import FilterOptions, follow, launch
@@ -96,7 +96,7 @@ def _follow_end(work: Workspace, state: State, covariance: Matrix5, sense: float
     state = State(minus(state.position, load(setup.origin)), state.direction, state.u, state.qop)
     limit = path_limit_to_beam(work.geometry, state) if sense == BACKWARD else inf
     before, candidate.gain = candidate.count, 0.0
-    options = FilterOptions(sense, sense, SCATTERING, LAYER_TUNING.end_cost, inf, inf, False, False, False)
+    options = FilterOptions(sense, sense, SCATTERING, FINDER.end_cost, inf, inf, False, False, False)
     first_lane = lane_numbers(SINGLE_LANES) == 0
     track = start_track(work.geometry, state, covariance, NO_LAYER)
     start = broadcast((0, 0.0, track, Limits(limit, MIN_TOTAL_GAIN)), first_lane)

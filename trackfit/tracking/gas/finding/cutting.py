@@ -9,13 +9,13 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints, Records, spans
 from trackfit.detector.gas import FITTED, LOOSE, Volume
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
-from trackfit.tracking.gas.gas_settings import Settings
+from trackfit.tracking.gas.gas_settings import GasSettings
 from trackfit.tracking.gas.knots import Spirals, copied, knots_of
 
 AROUND = np.arange(-3, 4)[:, None]  # the knots over which the fit shares out a kink
 
 
-def cut_at_gaps(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals:
+def cut_at_gaps(volume: Volume, settings: GasSettings, spirals: Spirals) -> Spirals:
     """Cut at each gap whose two sides fit much better apart. The knots must hold the sums of their hits."""
     tracks = spirals.tracks
     places, owners = knots_of(tracks)
@@ -38,7 +38,7 @@ def cut_at_gaps(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
     return _stretches(spirals, which[order], firsts[order], np.sort(np.append(tracks["stop"], stops[left])))
 
 
-def cut_at_kinks(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals:
+def cut_at_kinks(volume: Volume, settings: GasSettings, spirals: Spirals) -> Spirals:
     """Cut each track at its worst kink, if that is more than scattering explains, and refit the pieces."""
     tracks = spirals.tracks
     counts = tracks["stop"] - tracks["first"]
@@ -57,7 +57,7 @@ def cut_at_kinks(volume: Volume, settings: Settings, spirals: Spirals) -> Spiral
     return Spirals(tracks[np.argsort(tracks["first"], kind="stable")], spirals.knots)
 
 
-def cut_at_curvature_jumps(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals:
+def cut_at_curvature_jumps(volume: Volume, settings: GasSettings, spirals: Spirals) -> Spirals:
     """Cut tracks of steady curvature where the curvature changes suddenly.
 
     With no species known, a loose track's curvature is free enough to pass from one curling particle to another.
@@ -71,12 +71,12 @@ def cut_at_curvature_jumps(volume: Volume, settings: Settings, spirals: Spirals)
     return spirals
 
 
-def _is_steady(settings: Settings, knots: Records, first: Ints, last: Ints) -> Bools:
+def _is_steady(settings: GasSettings, knots: Records, first: Ints, last: Ints) -> Bools:
     qops = np.abs(knots["qop"][[first, last]])
     return qops.min(axis=0) > settings.steady_ratio * qops.max(axis=0)
 
 
-def fit_pairs(volume: Volume, settings: Settings, pairs: Spirals) -> tuple[Spirals, Bools]:
+def fit_pairs(volume: Volume, settings: GasSettings, pairs: Spirals) -> tuple[Spirals, Bools]:
     """Tracks 2k and 2k + 1 lie along one chain of knots. Returns the fitted chains, and which of them are one particle.
 
     Tracks meet in the hole, so two pieces must match closely across it, unless the particle is clearly slowing.

@@ -17,7 +17,7 @@ from trackfit.propagation.kalman import Covariance2, Residual, updated
 from trackfit.propagation.state import Matrix5, State, diagonal, transformed, widened
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.finding.helix_seeds import helix_seed
-from trackfit.tracking.gas.gas_settings import THICK_FOLLOWING, THIN_FOLLOWING, Settings
+from trackfit.tracking.gas.gas_settings import THICK_FOLLOWING, THIN_FOLLOWING, GasSettings
 from trackfit.tracking.gas.knots import KNOT, Spirals, new_spirals
 
 THIN_RECORD, THICK_RECORD = as_record(THIN_FOLLOWING), as_record(THICK_FOLLOWING)
@@ -25,7 +25,7 @@ THIN_RECORD, THICK_RECORD = as_record(THIN_FOLLOWING), as_record(THICK_FOLLOWING
 
 class InGas(NamedTuple):
     volume: Volume
-    settings: Settings  # as a record
+    settings: GasSettings  # as a record
 
 
 def propose(volume: Volume, cloud: Cloud) -> Spirals:

@@ -10,13 +10,13 @@ from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.propagation.helix import Helix, moved, path_to_point
 from trackfit.propagation.state import State, state_at
-from trackfit.tracking.gas.gas_settings import Settings
+from trackfit.tracking.gas.gas_settings import GasSettings
 from trackfit.tracking.three_points import chord_of, helix_at_end
 
 
 @routine
 def helix_seed(
-    volume: Volume, settings: Settings, points: Floats, near: Ints, seed: int, radius2: float
+    volume: Volume, settings: GasSettings, points: Floats, near: Ints, seed: int, radius2: float
 ) -> tuple[State, int]:
     """Of the helices from a hit through two others, the one that meets most near hits, and their number."""
     centre, reach = load(points[seed]), settings.helix_reach * volume.medium.spacing
@@ -48,6 +48,6 @@ def helix_seed(
 
 
 @routine
-def _meets(settings: Settings, helix: Helix, point: Vec, centre: Vec, radius2: float) -> bool:
+def _meets(settings: GasSettings, helix: Helix, point: Vec, centre: Vec, radius2: float) -> bool:
     residual, offset = minus(moved(helix, path_to_point(helix, point)).position, point), minus(point, centre)
     return dot(residual, residual) < 8.0 * radius2 + settings.helix_tolerance**2 * dot(offset, offset)

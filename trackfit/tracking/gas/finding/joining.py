@@ -14,13 +14,13 @@ from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.helix import helix_of, moved, path_to_point
 from trackfit.propagation.state import State, reversed_state
 from trackfit.tracking.gas.finding.cutting import fit_pairs
-from trackfit.tracking.gas.gas_settings import Settings
+from trackfit.tracking.gas.gas_settings import GasSettings
 from trackfit.tracking.gas.knots import Spirals, copied, merged
 
 NO_PARTNER = -1
 
 
-def join_pieces(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals:
+def join_pieces(volume: Volume, settings: GasSettings, spirals: Spirals) -> Spirals:
     """Each track joins at most one other. The knots must hold the sums of their hits, and be fitted as LOOSE."""
     count = len(spirals.tracks)
     partners, mismatches = np.full(2 * count, NO_PARTNER), np.full(2 * count, inf)  # track k has the ends 2k and 2k + 1
@@ -47,7 +47,7 @@ def join_pieces(volume: Volume, settings: Settings, spirals: Spirals) -> Spirals
 
 @kernel
 def _find_partners(
-    volume: Volume, settings: Settings, spirals: Spirals, starts: Ints, partners: Ints, mismatches: Floats
+    volume: Volume, settings: GasSettings, spirals: Spirals, starts: Ints, partners: Ints, mismatches: Floats
 ) -> None:
     """For each end of a track, the end of another that continues it best."""
     points, found = np.empty((len(partners), 3), np.float64), np.empty(len(partners), np.int64)
@@ -73,7 +73,7 @@ def _leaving(spirals: Spirals, end: int) -> State:
 
 
 @routine
-def _mismatch(volume: Volume, settings: Settings, state: State, other: State) -> float:
+def _mismatch(volume: Volume, settings: GasSettings, state: State, other: State) -> float:
     """The offset or the angle between a track and the end of another, as a share of what is allowed."""
     helix = helix_of(state, field_at(volume.field, state.position))
     path = path_to_point(helix, other.position)

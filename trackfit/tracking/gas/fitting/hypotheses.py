@@ -13,7 +13,7 @@ from trackfit.propagation.gas_motion import FITTED_POWER, energy_loss_at
 from trackfit.propagation.state import QOP
 from trackfit.tracking.gas.fitting.broken_lines import NO_FIT, fit_knots
 from trackfit.tracking.gas.fitting.knot_sums import visible_share
-from trackfit.tracking.gas.gas_settings import Settings
+from trackfit.tracking.gas.gas_settings import GasSettings
 from trackfit.tracking.gas.knots import Spirals, best_in, concatenated, copied, length_at
 
 FIRST_ITERATIONS, MORE_ITERATIONS = 2, 6
@@ -21,7 +21,7 @@ KNOTS_PER_BLOCK = 4000  # every hypothesis copies its track's knots, so only thi
 MAX_LAST_MOVE = 0.5  # the chi2 of the last move of a fit that needs no more iterations
 
 
-def identify(volume: Volume, settings: Settings, spirals: Spirals) -> tuple[Spirals, Floats]:
+def identify(volume: Volume, settings: GasSettings, spirals: Spirals) -> tuple[Spirals, Floats]:
     """The tracks under their best hypotheses; and for each track, how much worse in chi2 each species fits it."""
     _note_sources(volume, spirals.tracks)
     blocks = np.cumsum(spirals.tracks["stop"] - spirals.tracks["first"]) // KNOTS_PER_BLOCK
@@ -38,7 +38,7 @@ def _note_sources(volume: Volume, tracks: Records) -> None:
     tracks["source"], tracks["has_source"] = tracks["vertex"][best], (variances[best] < limit) & (variances >= limit)
 
 
-def _identify(volume: Volume, settings: Settings, spirals: Spirals) -> tuple[Spirals, Floats]:
+def _identify(volume: Volume, settings: GasSettings, spirals: Spirals) -> tuple[Spirals, Floats]:
     wanted, count = _worth_trying(volume, settings, spirals), len(spirals.tracks)
     is_deferred = np.zeros(wanted.shape, bool)
     is_deferred[:, :FIRST_LISTED] = volume.medium.has_species and settings.trusts_chi2
@@ -55,7 +55,7 @@ def _identify(volume: Volume, settings: Settings, spirals: Spirals) -> tuple[Spi
     return copied(trials, best), misfits - scores[best, None]
 
 
-def _fit_trials(volume: Volume, settings: Settings, spirals: Spirals, wanted: Bools) -> tuple[Spirals, Ints, Floats]:
+def _fit_trials(volume: Volume, settings: GasSettings, spirals: Spirals, wanted: Bools) -> tuple[Spirals, Ints, Floats]:
     """Fit each wanted track, species and direction. Returns the fits, the track of each, and their scores."""
     which, species, reverse = np.nonzero(wanted)
     trials = copied(spirals, which, reverse == 1)
@@ -75,7 +75,7 @@ def _fit_trials(volume: Volume, settings: Settings, spirals: Spirals, wanted: Bo
     return trials, which, _scores(volume, settings, trials) + np.fmin(tracks["last_move"], NO_FIT)
 
 
-def _first_rates(volume: Volume, settings: Settings, spirals: Spirals) -> Floats:
+def _first_rates(volume: Volume, settings: GasSettings, spirals: Spirals) -> Floats:
     """A starting value for each rate of loss, from the curvatures at the two ends where these differ clearly."""
     first, last = (np.abs(spirals.knots["qop"][at]) for at in (spirals.tracks["first"], spirals.tracks["stop"] - 1))
     slows = (first < settings.slowing_ratio * last) & (first > volume.medium.typical_qop)
@@ -83,7 +83,7 @@ def _first_rates(volume: Volume, settings: Settings, spirals: Spirals) -> Floats
     return lost / (FITTED_POWER * np.maximum(spirals.tracks["length"], volume.medium.step))
 
 
-def _worth_trying(volume: Volume, settings: Settings, spirals: Spirals) -> Bools:
+def _worth_trying(volume: Volume, settings: GasSettings, spirals: Spirals) -> Bools:
     """For each track, species and direction (as it is, or reversed): whether a fit could prefer it."""
     tracks, signs = spirals.tracks, volume.species["sign"][:, None]
     first, last = spirals.knots.take(tracks["first"]), spirals.knots.take(tracks["stop"] - 1)
@@ -104,7 +104,7 @@ def _worth_trying(volume: Volume, settings: Settings, spirals: Spirals) -> Bools
     return wanted
 
 
-def _scores(volume: Volume, settings: Settings, trials: Spirals) -> Floats:
+def _scores(volume: Volume, settings: GasSettings, trials: Spirals) -> Floats:
     """Each fit's score with the penalties of its hypothesis. The lowest wins."""
     tracks, species = trials.tracks, trials.tracks["species"]
     first, last = trials.knots["qop"][tracks["first"]], trials.knots["qop"][tracks["stop"] - 1]
@@ -123,7 +123,7 @@ def _scores(volume: Volume, settings: Settings, trials: Spirals) -> Floats:
 
 
 @kernel
-def _charge_chi2(volume: Volume, settings: Settings, trials: Spirals) -> Floats:
+def _charge_chi2(volume: Volume, settings: GasSettings, trials: Spirals) -> Floats:
     """The chi2 of each track's charge against the energy that its species would lose, with a soft upper limit."""
     medium, limit, chi2 = volume.medium, settings.max_charge_chi2, np.zeros(len(trials.tracks), np.float64)
     for k, track in enumerate(trials.tracks):

@@ -11,7 +11,7 @@ from trackfit.propagation.kalman import Covariance2, Residual, chi2_of, inverse,
 from trackfit.propagation.state import State, v_axis
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.fitting.entries import Entries
-from trackfit.tracking.gas.gas_settings import Settings
+from trackfit.tracking.gas.gas_settings import GasSettings
 from trackfit.tracking.gas.knots import Spirals, add_measurement, chord_after, clear, length_at
 
 MAX_DEPTH = 1.2  # widths by which a track may lie inside the hole and still be located by its fringe
@@ -58,7 +58,7 @@ def visible_share(medium: Record, position: Vec) -> float:
 
 
 @formula
-def _add_hit(medium: Record, settings: Settings, knot: Record, row: Record, weight: float) -> float:
+def _add_hit(medium: Record, settings: GasSettings, knot: Record, row: Record, weight: float) -> float:
     """Add a hit to its knot's sums. Returns its chi2 for the fit of the cloud's width, corrected for the hole."""
     errors = Covariance2(row.uu, row.uv, row.vv)
     w = inverse(errors)

@@ -36,7 +36,7 @@ from trackfit.propagation.propagator import (
     step_to_next_layer,
 )
 from trackfit.propagation.state import Matrix5, widened
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import BLANK, Branch, Limits, Scattering, Score, with_estimate
 from trackfit.tracking.layers.following.candidates import SEED_HITS, Workspace, append, end_leg, note_end, note_momentum
 from trackfit.tracking.layers.following.hit_selection import Choice, beats_hole, select_hit
@@ -95,8 +95,8 @@ def follow(work: Workspace, options: FilterOptions, size: int) -> None:
 @formula
 def _is_viable(score: Score, limits: Limits) -> bool:
     """A track that is surely real goes on across any gap, unless it curls so much there that its path is uncertain."""
-    has_few_holes = score.n_holes <= where(score.turn < TUNING.max_gap_turn, TUNING.max_holes, 1)
-    crosses_gap = (score.gain > TUNING.gap_min_gain) & (score.turn < TUNING.max_gap_turn)
+    has_few_holes = score.n_holes <= where(score.turn < FINDER.max_gap_turn, FINDER.max_holes, 1)
+    crosses_gap = (score.gain > FINDER.gap_min_gain) & (score.turn < FINDER.max_gap_turn)
     return (has_few_holes | crosses_gap) & (score.gain - score.hole_cost >= limits.min_gain)
 
 
@@ -133,13 +133,13 @@ def _predicted(
     if options.origin_miss < inf and any_of(tests):
         state, covariance, _, _ = branch.track
         to_beam, chi2 = approach_to_beam(geometry.setup, options.origin_miss, helix, state, covariance)
-        to_origin = where((to_beam > 0.0) & (chi2 < TUNING.max_beam_chi2), to_beam, inf)
+        to_origin = where((to_beam > 0.0) & (chi2 < FINDER.max_beam_chi2), to_beam, inf)
         to_beam, limits = where(tests, (to_beam, Limits(to_origin, limits.min_gain)), (-1.0, limits))
     # A track ends half a turn after its last hit, since a further hit could not be told from chance, nor fitted.
     to_half_turn = (pi - score.turn) / max(abs(helix.rate), ALMOST_ZERO)
     max_path = where(is_filled, min(to_half_turn, limits.max_path), 0.0)
     step = step_to_next_layer(geometry, branch.track, helix, max_path, EDGE_SLACK * geometry.setup.extent)
-    cost, turn = where((to_beam > 0.0) & (step.path > to_beam), TUNING.passing_cost, 0.0), abs(helix.rate) * step.path
+    cost, turn = where((to_beam > 0.0) & (step.path > to_beam), FINDER.passing_cost, 0.0), abs(helix.rate) * step.path
     score = Score(score.gain, score.hole_cost + cost, score.n_holes, score.turn + turn, score.turn_at_hit)
     limits = Limits(limits.max_path - step.path, limits.min_gain - cost)
     track = after_medium(geometry.setup, step, options.sense, branch.scattering.scale)
@@ -148,7 +148,7 @@ def _predicted(
 
 @formula
 def _has_turned_back(geometry: Geometry, options: FilterOptions, branch: Branch) -> bool:
-    has_curled = abs(branch.score.turn_at_hit) + branch.score.turn > TUNING.curling_turn
+    has_curled = abs(branch.score.turn_at_hit) + branch.score.turn > FINDER.curling_turn
     if not any_of(has_curled):
         return has_curled
     layer, state = geometry.layers[max(branch.track.layer, 0)], branch.track.state
@@ -172,7 +172,7 @@ def _updated(work: Workspace, options: FilterOptions, branch: Branch, point: int
     weight, scale = inverse(errors), branch.scattering.scale
     state, covariance, _ = updated(branch.track.state, branch.track.covariance, residual, weight)
     if work.geometry.field.grid.peak == 0.0:  # with no field, only the residuals tell how soft a track is
-        memory = TUNING.scattering_memory
+        memory = FINDER.scattering_memory
         scale = max(scale * (memory + chi2_of(residual, weight)) / (memory + 2.0), options.scattering)
     return where(takes, with_estimate(branch, state, covariance, Scattering(0.0, scale)), branch)
 
@@ -183,15 +183,15 @@ def _with_hit_or_hole(
 ) -> Branch:
     """A hit joins the candidate, and pays for the holes before it. A hole near a layer's edge is not counted."""
     track, score, cost = branch.track, branch.score, where(searches, choice.hole_cost, 0.0)
-    cost = where(choice.grazes, min(cost, TUNING.edge_hole_cost), cost)
-    n_holes, turn = score.n_holes + (cost > TUNING.edge_hole_cost), score.turn_at_hit + options.heading * score.turn
+    cost = where(choice.grazes, min(cost, FINDER.edge_hole_cost), cost)
+    n_holes, turn = score.n_holes + (cost > FINDER.edge_hole_cost), score.turn_at_hit + options.heading * score.turn
     # Where a track that is surely real has holes in a row, they have one cause.
-    cost = where((score.n_holes > 0) & (score.gain > TUNING.gap_min_gain), min(cost, TUNING.gap_hole_cost), cost)
+    cost = where((score.n_holes > 0) & (score.gain > FINDER.gap_min_gain), min(cost, FINDER.gap_hole_cost), cost)
     with_hit = Score(score.gain + choice.gain - score.hole_cost, hole_cost=0.0, n_holes=0, turn=0.0, turn_at_hit=turn)
     with_hole = Score(score.gain, score.hole_cost + cost, n_holes, score.turn, score.turn_at_hit)
-    end_cost = where(branch.limits.max_path < inf, TUNING.end_cost, options.end_cost)  # if it points at the beam
+    end_cost = where(branch.limits.max_path < inf, FINDER.end_cost, options.end_cost)  # if it points at the beam
     end_gain = score.gain - min(with_hole.hole_cost, end_cost)
-    is_far = score.turn > TUNING.max_last_turn
+    is_far = score.turn > FINDER.max_last_turn
     for lane in each(takes & (is_far | (end_gain > with_hit.gain - options.end_cost))):
         note_end(work.candidates[lane_of(branch.slot, lane)], lane_of(end_gain, lane))
     for lane in each(takes):

@@ -15,7 +15,7 @@ from trackfit.propagation.helix import helix_jacobian, moved
 from trackfit.propagation.kalman import chi2_of, constrained, determinant, inverse, track_errors
 from trackfit.propagation.propagator import helix_ahead
 from trackfit.propagation.state import Matrix5, added, diagonal, transformed
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import Branch, Scattering, with_estimate
 from trackfit.tracking.layers.following.candidates import Workspace, can_take
 from trackfit.tracking.layers.index.windows import compare, found_at, gather, window_of
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 @formula
 def beats_hole(gain: float, hole_cost: float) -> bool:
-    return gain > TUNING.hit_margin - hole_cost
+    return gain > FINDER.hit_margin - hole_cost
 
 
 @formula
@@ -45,13 +45,13 @@ def select_hit(
     if beam_miss < inf and any_of(heads_for_beam):
         # Near the beam hits are dense, and the beam helps to choose among them. It stays out of the filter.
         rival = _nearest_hit(work, _constrained_to_beam(work.geometry.setup, branch, beam_miss), bend, heads_for_beam)
-        point, gain = where(rival.gain > gain - TUNING.beam_preference, (rival.point, rival.gain), (point, gain))
-    is_hole = wanted & (gain < TUNING.hit_margin - hole_cost) & (hole_cost > TUNING.edge_hole_cost)
-    retries = is_hole & (branch.score.gain > TUNING.retry_min_gain) & (branch.score.n_holes <= TUNING.max_holes)
+        point, gain = where(rival.gain > gain - FINDER.beam_preference, (rival.point, rival.gain), (point, gain))
+    is_hole = wanted & (gain < FINDER.hit_margin - hole_cost) & (hole_cost > FINDER.edge_hole_cost)
+    retries = is_hole & (branch.score.gain > FINDER.retry_min_gain) & (branch.score.n_holes <= FINDER.max_holes)
     if any_of(retries):
         wider = _after_hard_scatter(branch, jacobian)
         rival = _nearest_hit(work, wider, bend, retries)
-        net = rival.gain - TUNING.retry_cost
+        net = rival.gain - FINDER.retry_cost
         point, gain, branch = where(beats_hole(net, hole_cost), (rival.point, net, wider), (point, gain, branch))
     return branch, Choice(point, gain, hole_cost, is_inside, grazes)
 
@@ -61,9 +61,9 @@ def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Ch
     """The hit with the lowest chi2, with that of its time, on the track's layer."""
     state, covariance, index = branch.track.state, branch.track.covariance, max(branch.track.layer, 0)
     grid, layer, bins = work.grid, work.geometry.layers[index], work.grid.layer_bins[index]
-    window, cosine = window_of(layer, bins, state, track_errors(covariance, 0.0), TUNING.window_sigmas)
+    window, cosine = window_of(layer, bins, state, track_errors(covariance, 0.0), FINDER.window_sigmas)
     from_edge = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
-    found, max_chi2 = gather(grid, bins, window, wanted, TUNING.max_in_window), TUNING.window_sigmas**2
+    found, max_chi2 = gather(grid, bins, window, wanted, FINDER.max_in_window), FINDER.window_sigmas**2
     best, lowest, det, best_chi2, in_time = broadcast((0, max_chi2, 1.0, 0.0, 0.0), wanted)
     for nth in range(largest(found.size)):
         point, exists = found_at(grid, found, nth)
@@ -82,9 +82,9 @@ def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Ch
     for lane in each(gain > -inf):
         if not can_take(work.entries, work.candidates[lane_of(branch.slot, lane)], lane_of(best, lane)):
             gain = where(lane_numbers(SINGLE_LANES) == lane, -inf, gain)
-    hole_cost = where(from_edge > 0.5 * window.half_v, bins.hole_cost, TUNING.edge_hole_cost)
+    hole_cost = where(from_edge > 0.5 * window.half_v, bins.hole_cost, FINDER.edge_hole_cost)
     sine_squared = 1.0 - dot(state.direction, load(layer.axis)) ** 2
-    grazes = (layer.kind == CYLINDER) & (cosine**2 < TUNING.grazing**2 * sine_squared)
+    grazes = (layer.kind == CYLINDER) & (cosine**2 < FINDER.grazing**2 * sine_squared)
     return Choice(best, gain, hole_cost, from_edge > 0.0, grazes)
 
 
@@ -102,8 +102,8 @@ def _constrained_to_beam(setup: Record, branch: Branch, beam_miss: float) -> Bra
 @formula
 def _after_hard_scatter(branch: Branch, jacobian: Matrix5) -> Branch:
     """Allow for a hard scatter or a radiated photon on the last layer, and for twice the scattering from here on."""
-    track, var_slope = branch.track, TUNING.retry_scattering * branch.scattering.variance
-    noise = diagonal(0.0, 0.0, var_slope, var_slope, (TUNING.retry_qop_error * track.state.qop) ** 2)
+    track, var_slope = branch.track, FINDER.retry_scattering * branch.scattering.variance
+    noise = diagonal(0.0, 0.0, var_slope, var_slope, (FINDER.retry_qop_error * track.state.qop) ** 2)
     covariance = added(track.covariance, transformed(jacobian, broadcast(noise, var_slope)))
     scattering = Scattering(branch.scattering.variance, 2.0 * branch.scattering.scale)
     return with_estimate(branch, track.state, covariance, scattering)

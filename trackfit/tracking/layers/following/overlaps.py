@@ -9,7 +9,7 @@ from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import Covariance2, chi2_of, determinant, hit_errors, inverse, residual_of, summed
 from trackfit.propagation.material_effects import slant
 from trackfit.propagation.state import State
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace, append, can_take
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
 from trackfit.tracking.measurements import covariance_of
@@ -31,8 +31,8 @@ def add_overlaps(
     state = State(position, shifted(track.direction, bend, lever), track.u, track.qop)
     at_hit = hit_errors(state, covariance_of(point))
     widest = _errors_ahead(at_hit, var_slope, 1.5 * bins.depth * slant(layer, state))
-    window, cosine = window_of(layer, bins, state, widest, TUNING.window_sigmas)
-    found, share = gather(grid, bins, window, wanted, TUNING.max_in_window), cosine * layer.overlap
+    window, cosine = window_of(layer, bins, state, widest, FINDER.window_sigmas)
+    found, share = gather(grid, bins, window, wanted, FINDER.max_in_window), cosine * layer.overlap
     for nth in range(largest(found.size)):
         rival, exists = found_at(grid, found, nth)
         other = grid.points[rival]
@@ -40,7 +40,7 @@ def add_overlaps(
         errors = summed(_errors_ahead(at_hit, var_slope, residual.lever), hit_errors(state, covariance_of(other)), 1.0)
         chi2 = chi2_of(residual, inverse(errors))
         gain = plane_gain(chi2, determinant(errors), other.density / share)
-        for lane in each(exists & (rival != own) & (chi2 < TUNING.window_sigmas**2) & (gain > 0.0)):
+        for lane in each(exists & (rival != own) & (chi2 < FINDER.window_sigmas**2) & (gain > 0.0)):
             _offer(work, *lane_of((slot, first_added, own, rival, gain, turn), lane))
 
 
@@ -76,4 +76,4 @@ def _share_a_sensor(work: Workspace, point: int, other_point: int) -> bool:
     one, other = work.hits[work.grid.points[point].hit], work.hits[work.grid.points[other_point].hit]
     if one.module != NO_ID:
         return one.module == other.module
-    return abs(one.height - other.height) <= TUNING.sensor_gap * work.grid.layer_bins[one.layer].depth
+    return abs(one.height - other.height) <= FINDER.sensor_gap * work.grid.layer_bins[one.layer].depth

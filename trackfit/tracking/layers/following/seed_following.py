@@ -12,7 +12,7 @@ from trackfit.propagation.kalman import constrained
 from trackfit.propagation.material_effects import BACKWARD
 from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import Vector5, reversed_covariance, reversed_state
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import Limits
 from trackfit.tracking.layers.following.candidates import Workspace, append, clear, summarise
 from trackfit.tracking.layers.following.combinatorial_filter import FilterOptions, follow, launch
@@ -46,7 +46,7 @@ def follow_seeds(
         for slot in range(len(seeds) if leg == OUTWARD else 0):  # give up those that the other legs cannot save
             triple, candidate = triples[seeds[slot].triple], work.candidates[slot]
             layers_left = min(triple.layers_before, 4) - 1 + triple.skips_layers
-            if candidate.gain < cuts.cost - TUNING.max_layer_gain * layers_left:
+            if candidate.gain < cuts.cost - FINDER.max_layer_gain * layers_left:
                 candidate.gain = -inf
     for slot in range(len(seeds)):
         summarise(work.entries, work.candidates[slot], seeds[slot])
@@ -55,10 +55,10 @@ def follow_seeds(
 @formula
 def _options_for(work: Workspace, cuts: Record, leg: int, sense: float, follows_round: bool) -> FilterOptions:
     heading = -1.0 if leg == INWARD else 1.0
-    end_cost = cuts.start_cost if leg == INWARD else TUNING.end_cost
+    end_cost = cuts.start_cost if leg == INWARD else FINDER.end_cost
     seeks_origin = work.geometry.setup.has_beam and leg != WITHIN and heading * sense == BACKWARD
     # Among many tracks, one that just misses the beam would often meet another's hits on the far side.
-    caution = min(max(len(work.hits) / TUNING.quiet_event, 1.0), TUNING.max_caution)
+    caution = min(max(len(work.hits) / FINDER.quiet_event, 1.0), FINDER.max_caution)
     beam_miss, origin_miss = (cuts.beam_miss, caution * cuts.origin_miss) if seeks_origin else (inf, inf)
     return FilterOptions(
         heading,
@@ -84,11 +84,11 @@ def _launch_leg(
     first_entry = slot * work.entries.room
     if leg != OUTWARD:  # the hits of the outward leg have measured the momentum better
         candidate = work.candidates[slot]
-        variance = candidate.var_qop + (TUNING.qop_drift * candidate.qop) ** 2
+        variance = candidate.var_qop + (FINDER.qop_drift * candidate.qop) ** 2
         only_qop = broadcast(Vector5(0.0, 0.0, 0.0, 0.0, 1.0), wanted)
         state, covariance = constrained(state, covariance, only_qop, -candidate.qop - state.qop, variance)
     helix, var_slope = helix_of(state, field), covariance.slope_u.slope_u + seed.var_scatter
-    max_path, min_gain = broadcast(inf, wanted), min(seed.gain, 0.0) - TUNING.max_gain_drop
+    max_path, min_gain = broadcast(inf, wanted), min(seed.gain, 0.0) - FINDER.max_gain_drop
     if leg == OUTWARD:
         to_middle = abs(helix.rate) * norm(minus(load(points[seed.middle].position), load(points[seed.inner].position)))
         to_outer = to_middle + abs(helix.rate) * norm(minus(state.position, load(points[seed.middle].position)))
@@ -104,6 +104,6 @@ def _launch_leg(
         add_overlaps(work, slot, seed.middle, work.entries.turns[first_entry + 1], at_middle, field, var_slope, wanted)
     if options.origin_miss < inf and not options.doubts_origin:
         to_beam, chi2 = approach_to_beam(setup, options.origin_miss, helix, state, covariance)
-        max_path = where(chi2 < TUNING.max_beam_chi2, to_beam, inf)
+        max_path = where(chi2 < FINDER.max_beam_chi2, to_beam, inf)
     track = start_track(work.geometry, state, covariance, points[last].layer)
     return launch(work, options, size, wanted, slot, turn, track, Limits(max_path, min_gain))

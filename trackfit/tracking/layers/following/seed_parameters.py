@@ -10,7 +10,7 @@ from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import inverse, updated
 from trackfit.propagation.state import Matrix5, State, diagonal, state_at, transformed, widened
 from trackfit.propagation.transport import transport
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.index.windows import compare
 from trackfit.tracking.three_points import arc_through
@@ -32,7 +32,7 @@ def seed_state(work: Workspace, triple: Record, seed: Record, is_outward: bool) 
     var_bend = triple.field_rms**2 * (state.qop**2 + covariance.qop.qop)
     lever = 0.5 * GEV_PER_TESLA_MM * norm(minus(load(last.position), load(middle.position)))
     result = state, widened(covariance, var_bend * lever**2, var_bend / max(dot(field, field), ALMOST_ZERO))
-    is_uneven = triple.field_rms > TUNING.max_field_rms * norm(field) + NEGLIGIBLE_FIELD
+    is_uneven = triple.field_rms > FINDER.max_field_rms * norm(field) + NEGLIGIBLE_FIELD
     if any_of(is_uneven):
         qop = state.qop if is_outward else -seed.qop
         for _ in range(1 + is_outward):  # the second round starts from the momentum that the first one measured

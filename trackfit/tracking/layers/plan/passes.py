@@ -10,7 +10,7 @@ import numpy as np
 from trackfit.core.arrays import Records
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.plan.probe_tracks import MAX_CROSSINGS, distance_from_beam, points_on_layers, shoot_probes
 from trackfit.tracking.layers.plan.triples import (
     GAP_STRIDES,
@@ -31,7 +31,7 @@ FAR = 12.0  # a miss so large that the beam does not tell which way a track runs
 
 
 class Pass(NamedTuple):
-    """The cuts and assumptions of one pass. Like those in finder_tuning.py, the values are empirical."""
+    """The cuts and assumptions of one pass. Like those in finder_settings.py, the values are empirical."""
 
     cost: float  # the gain that a track must exceed
     beam_miss: float  # by which tracks may miss the beam, in units of its distance from the nearest layer
@@ -68,7 +68,7 @@ ALL = MAX_CROSSINGS  # no track has more triples
 ACROSS_GAPS = Pass(cost=3.0, beam_miss=0.004, probes=SHORT, scattering=1.5, max_doublets=200, n_triples=ALL,
                    max_holes=ALL, min_free=0.3)
 # The last selection makes no seeds. Its cost is negative, or a join would win by the gains of one seed's hits.
-FINAL = Pass(cost=-10.0, beam_miss=TUNING.origin_miss, scattering=1.0, n_triples=0)
+FINAL = Pass(cost=-10.0, beam_miss=FINDER.origin_miss, scattering=1.0, n_triples=0)
 IN_A_FIELD = (
     # In a vast event doublets take nearly all the time, and the outer layers make the fewest.
     Pass(cost=4.0, beam_miss=0.002, min_pt=2.3, qop_scale=1.2, max_doublets=400, n_triples=ALL, min_occupancy=VAST,
@@ -126,10 +126,10 @@ def make_plan(geometry: Geometry) -> Plan:
     nearest, middle = distance_from_beam(setup, targets), setup.middle
     size = np.linalg.norm(targets - middle, axis=1).max()
     prompt = shoot_probes(geometry, targets, 0.0, rng)
-    displaced = shoot_probes(geometry, targets, TUNING.probe_beam_miss * nearest, rng)
+    displaced = shoot_probes(geometry, targets, FINDER.probe_beam_miss * nearest, rng)
     stray = shoot_probes(geometry, targets, size, rng, middle) if setup.has_beam else prompt
     n_crossings = np.sum(prompt["layer"] != NO_LAYER, axis=1)
-    short = [prompt[n_crossings <= sum(stride) + TUNING.short_track] for stride in GAP_STRIDES]
+    short = [prompt[n_crossings <= sum(stride) + FINDER.short_track] for stride in GAP_STRIDES]
     seeds = {
         PROMPT: [seeds_of(prompt, len(layers), *stride) for stride in STRIDES],
         SHORT: [seeds_of(probes, len(layers), *stride) for probes, stride in zip(short, GAP_STRIDES, strict=True)],
@@ -158,8 +158,8 @@ def make_plan(geometry: Geometry) -> Plan:
             chance_share=cuts.chance_share if setup.has_beam else min(cuts.chance_share, CHANCE_SHARE),
             min_free=cuts.min_free * (setup.has_beam or cuts.probes != STRAY),
             min_pt=cuts.min_pt * setup.min_pt,
-            start_cost=0.0 if is_displaced else TUNING.end_cost,  # displaced tracks are born anywhere
-            origin_miss=TUNING.origin_miss * nearest,
+            start_cost=0.0 if is_displaced else FINDER.end_cost,  # displaced tracks are born anywhere
+            origin_miss=FINDER.origin_miss * nearest,
             is_displaced=is_displaced or cuts is FINAL,
             from_anywhere=from_anywhere,
             reports_crowds=cuts.max_doublets == MAX_DOUBLETS,

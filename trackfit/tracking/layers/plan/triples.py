@@ -9,7 +9,7 @@ from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.maths.vectors import ALMOST_ZERO
 from trackfit.detector.materials import scattering_variance
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 
 TRIPLE = np.dtype(
     [
@@ -53,7 +53,7 @@ def seeds_of(crossings: Records, n_layers: int, before: int, after: int) -> Prob
     layer, v, path, field = (crossings.ravel()[name] for name in ("layer", "v", "path", "field"))
     seed_keys = np.ravel_multi_index((layer[inner], layer[middle], layer[outer]), [n_layers] * 3)
     keys, triple, counts = np.unique(seed_keys, return_inverse=True, return_counts=True)
-    is_rare = counts[triple] < TUNING.min_triple_share * np.bincount(layer[middle])[layer[middle]]
+    is_rare = counts[triple] < FINDER.min_triple_share * np.bincount(layer[middle])[layer[middle]]
     choice = np.empty(len(probes), np.int64)
     order = np.argsort((2 * probes + is_rare) * (PREFERENCE.max() + 1) + PREFERENCE[first + before], kind="stable")
     choice[order] = first  # which counts from 0 along each probe
@@ -135,7 +135,7 @@ def _merged(triples: Records, either_way: bool) -> Records:
 def _grouped(triples: Records) -> Records:
     """Move each triple up to the first one that makes the same doublets."""
     fields = np.column_stack([triples["field"], triples["field_rms"]])
-    rounded = np.round(fields / (TUNING.field_tolerance * np.abs(fields).max(initial=ALMOST_ZERO)))
+    rounded = np.round(fields / (FINDER.field_tolerance * np.abs(fields).max(initial=ALMOST_ZERO)))
     keys = np.column_stack([triples["inner"], triples["middle"], rounded])
     _, first, group, sizes = np.unique(keys, axis=0, return_index=True, return_inverse=True, return_counts=True)
     triples["group_size"] = sizes[group]

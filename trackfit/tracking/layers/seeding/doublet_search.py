@@ -27,7 +27,7 @@ from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, reje
 from trackfit.detector.geometry import Local, local_axes, to_local
 from trackfit.detector.layers import CYLINDER, DISC, PLANE
 from trackfit.propagation.beam import typical_qop_squared
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.index.layer_bins import DOUBLET_CAPACITY, Grid
 from trackfit.tracking.layers.index.windows import Window, found_at, gather
@@ -71,7 +71,7 @@ def empty_seed_buffers(n_hits: int) -> SeedBuffers:
         np.zeros(n_hits + SINGLE_LANES, np.int32),
         np.empty(n_hits + SINGLE_LANES, np.int32),
         np.empty((len(BLANK_INDICES), SINGLE_LANES * (min(DOUBLET_CAPACITY, n_hits) + 3)), np.float32),
-        np.empty((SINGLE_LANES, TUNING.seeds_per_point + 1), SEED),
+        np.empty((SINGLE_LANES, FINDER.seeds_per_point + 1), SEED),
         np.zeros(SINGLE_LANES, np.int32),
         np.empty(n_hits, np.bool_),
     )
@@ -120,12 +120,12 @@ def queue_doublets(
 def _inner_window(layer: Record, bins: Record, point: Record, prior: Prior) -> Window:
     """Where tracks from the beam to a point cross an earlier layer."""
     position, (length, width) = load(point.position), _beam_extent(prior.beam_variance)
-    one, one_share = _crossing(layer, position, shifted(prior.beam, length, -TUNING.seed_sigmas))
-    other, other_share = _crossing(layer, position, shifted(prior.beam, length, TUNING.seed_sigmas))
+    one, one_share = _crossing(layer, position, shifted(prior.beam, length, -FINDER.seed_sigmas))
+    other, other_share = _crossing(layer, position, shifted(prior.beam, length, FINDER.seed_sigmas))
     share, line = max(one_share, other_share), minus(position, prior.beam)
 
     # Bending moves the crossing sideways by the sagitta; the beam's width and the errors move it every way.
-    left, distance = cross(prior.axis, line), norm(line) + TUNING.seed_sigmas * norm(length)
+    left, distance = cross(prior.axis, line), norm(line) + FINDER.seed_sigmas * norm(length)
     half_turn = 0.5 * (prior.strength + prior.strength_rms) / prior.min_pt * norm(left)
     between = min(max(0.5, min(one_share, other_share)), share)  # the share at which the sagitta is largest
     sagitta = min(half_turn, 1.0) * between * (1.0 - between) * (1.0 + min(half_turn**2, 1.0))
@@ -133,9 +133,9 @@ def _inner_window(layer: Record, bins: Record, point: Record, prior: Prior) -> W
     variance = (share * width) ** 2 + prior.var_inner * qop_squared * (between * (1.0 - between) * distance) ** 2
     axis_u, axis_v = local_axes(layer, position)
     slant = min(abs(dot(line, axis_v)) / (abs(dot(line, cross(axis_u, axis_v))) + 1e-9), 30.0)
-    half_u = sagitta * abs(dot(left, axis_u)) + TUNING.seed_sigmas * sqrt(variance + bins.var_u + point.var_left)
+    half_u = sagitta * abs(dot(left, axis_u)) + FINDER.seed_sigmas * sqrt(variance + bins.var_u + point.var_left)
     half_v = sagitta * (abs(dot(left, axis_v)) + 0.5 * min(half_turn, 1.0) * abs(dot(line, axis_v)))
-    half_v += TUNING.seed_sigmas * sqrt((variance + point.var_up) * (1.0 + slant**2) + bins.var_v) + bins.depth * slant
+    half_v += FINDER.seed_sigmas * sqrt((variance + point.var_up) * (1.0 + slant**2) + bins.var_v) + bins.depth * slant
     span = other.u - one.u if layer.kind == PLANE else wrapped(other.u - one.u)
     radius = min(one.mm_per_u, other.mm_per_u)
     radius = max(radius, layer.low_v) if layer.kind == DISC else radius

@@ -17,7 +17,7 @@ from trackfit.propagation.kalman import Covariance2, hit_errors
 from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import path_to_plane
 from trackfit.propagation.state import State, state_at
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.measurements import covariance_of
 from trackfit.tracking.three_points import SHARPEST, bending_axis, chord_of, helix_at_end
 
@@ -85,7 +85,7 @@ def prior_of(setup: Record, cuts: Record, triple: Record) -> Prior:
         setup.typical_momentum / cuts.qop_scale,
         setup.typical_pt / cuts.qop_scale,
         setup.mass,
-        cuts.scattering * triple.var_inner * TUNING.inner_material,
+        cuts.scattering * triple.var_inner * FINDER.inner_material,
         cuts.scattering * triple.var_middle,
         cuts.from_anywhere,
     )

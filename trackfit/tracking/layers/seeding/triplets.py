@@ -8,7 +8,7 @@ from trackfit.engine.objective import plane_gain
 from trackfit.propagation.beam import approaches_beam
 from trackfit.propagation.kalman import Covariance2, determinant, hit_errors
 from trackfit.propagation.state import v_axis
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.index.layer_bins import density_at
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
@@ -35,7 +35,7 @@ def make_seeds(work: Workspace, seeding: SeedBuffers, cuts: Record, group: Recor
     for place in range(0, n_doublets, SINGLE_LANES):
         item = fetch(seeding.doublets, place, n_doublets, BLANK_INDICES)
         track = trajectory_of(prior, points[item.inner], points[item.middle], work.geometry.layers[group[0].middle])
-        wanted = (lane_numbers(SINGLE_LANES) < n_doublets - place) & (track.beam_chi2 < TUNING.max_beam_chi2)
+        wanted = (lane_numbers(SINGLE_LANES) < n_doublets - place) & (track.beam_chi2 < FINDER.max_beam_chi2)
         for triple in group:
             served = wanted & serves(work.grid, triple, item.v)
             if any_of(served):
@@ -54,25 +54,25 @@ def _add_third_hits(
     if bins.count <= FEW_POINTS:
         is_near, widest = broadcast(False, wanted), max(bins.var_u, bins.var_v)
         for point in grid.points[bins.first_point : bins.first_point + bins.count]:
-            is_near |= _third_hit_chi2(there, point, Covariance2(widest, 0.0, widest))[0] < TUNING.max_third_chi2
+            is_near |= _third_hit_chi2(there, point, Covariance2(widest, 0.0, widest))[0] < FINDER.max_third_chi2
         wanted &= is_near
     if not any_of(wanted):
         return False
-    window, cosine = window_of(layer, bins, there.state, there.errors, TUNING.seed_sigmas)
+    window, cosine = window_of(layer, bins, there.state, there.errors, FINDER.seed_sigmas)
     # At most one doublet of a middle point is true, which counts like a background that many times denser.
     background_scale, beam_gain = item.n_rivals / cosine, 1.0 - 0.5 * track.beam_chi2
     if bins.count > FEW_POINTS:  # no third hit is sought where even a perfect one would not pass the cut
         density = density_at(grid, bins, layer, window.u, window.v) * background_scale
         wanted &= plane_gain(0.0, determinant(there.errors), density) + beam_gain > cuts.min_seed_gain
-    found = gather(grid, bins, window, wanted, TUNING.max_in_window)
-    for lane in each((found.size > TUNING.max_in_window) & cuts.reports_crowds):
+    found = gather(grid, bins, window, wanted, FINDER.max_in_window)
+    for lane in each((found.size > FINDER.max_in_window) & cuts.reports_crowds):
         seeding.is_crowded[grid.points[lane_of(item.middle, lane)].hit] = True
     for nth in range(largest(found.size)):
         index, exists = found_at(grid, found, nth)
         point = grid.points[index]
         at_hit = hit_errors(there.state, covariance_of(point)) if cuts.from_anywhere else errors_from_beam(point)
         chi2, det = _third_hit_chi2(there, point, at_hit)
-        fits = exists & (chi2 < TUNING.max_third_chi2) & (index != item.inner) & (index != item.middle)
+        fits = exists & (chi2 < FINDER.max_third_chi2) & (index != item.inner) & (index != item.middle)
         if any_of(fits):
             gain = plane_gain(chi2, det, point.density * background_scale) + beam_gain
             is_incoming = approaches_beam(work.geometry.setup, track.doublet.second, track.doublet.heading)
@@ -101,7 +101,7 @@ def _third_hit_chi2(there: Prediction, point: Record, at_hit: Covariance2) -> tu
 def _insert_seed(seeding: SeedBuffers, lane: int, gain: float) -> Record:
     """The place among a middle point's seeds for one of this gain. The last place takes those that drop out."""
     place = seeding.counts[lane]
-    seeding.counts[lane] = min(place + 1, TUNING.seeds_per_point)
+    seeding.counts[lane] = min(place + 1, FINDER.seeds_per_point)
     while place > 0 and gain > seeding.best[lane, place - 1].gain:
         seeding.best[lane, place] = seeding.best[lane, place - 1]
         place -= 1

@@ -15,7 +15,7 @@ from trackfit.core.jit.lanes import DOUBLE_LANES
 from trackfit.core.units import NOISE
 from trackfit.engine.objective import Candidates
 from trackfit.tracking.layers.ambiguity_resolution import resolve_ambiguities
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.strips.strip_branches import (
     MAX_BRANCHES,
     STRIP_BRANCH,
@@ -102,7 +102,7 @@ def _accept(search: Search, candidates: Records, first: int, stop: int) -> int:
     count = first
     for candidate in candidates[first:stop]:
         if candidate.count:
-            for entry in range(candidate.count if candidate.net_gain > TUNING.convincing_gain else 0):
+            for entry in range(candidate.count if candidate.net_gain > FINDER.convincing_gain else 0):
                 search.is_claimed[search.hits.measurements[candidate.measurements[entry]].hit] = True
             candidates[count] = candidate
             count += 1
@@ -143,7 +143,7 @@ def _fill_table(search: Search, candidates: Records, table: Candidates) -> None:
             n_coordinates += table.gains[first + entry]
         table.costs[k], each = -candidate.net_gain, candidate.gain / max(n_coordinates - STRIPS.free_coordinates, 1.0)
         for entry in range(first, first + candidate.count):
-            table.gains[entry] = table.gains[entry] * each + TUNING.lost_hit_cost
+            table.gains[entry] = table.gains[entry] * each + FINDER.lost_hit_cost
             table.costs[k] += table.gains[entry]
 
 

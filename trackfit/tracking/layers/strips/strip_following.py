@@ -13,7 +13,7 @@ from trackfit.core.maths.vectors import dot, load, minus, scaled, unit
 from trackfit.detector.geometry import margin, normal_at, to_local
 from trackfit.propagation.propagator import NO_COVARIANCE, start_track
 from trackfit.propagation.state import state_at
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.strips.strip_branches import (
     HOLE,
     MAX_BRANCHES,
@@ -104,11 +104,11 @@ def _branch_out(search: Search, branches: Records, children: Records, candidates
     size = n_hits = n_options = 0
     best = -inf
     for parent, row in enumerate(branches):
-        goes_on, has_hit = row.is_under_way and row.n_holes <= TUNING.max_holes, False
+        goes_on, has_hit = row.is_under_way and row.n_holes <= FINDER.max_holes, False
         if goes_on:
             n_options, best, has_hit = add_options(search, row, parent, n_options, best)
         if not has_hit:  # it may have ended here
-            end_cost = search.demands.hole_scale * TUNING.end_cost
+            end_cost = search.demands.hole_scale * FINDER.end_cost
             _finish(search, row, end_cost if goes_on else min(row.hole_cost, end_cost), candidates)
         if parent + 1 < len(branches) and branches[parent + 1].seed == row.seed:
             continue
@@ -124,7 +124,7 @@ def _branch_out(search: Search, branches: Records, children: Records, candidates
 
 @formula
 def _take_option(search: Search, row: Record, option: Record) -> None:
-    is_hole = option.hole_cost - row.hole_cost > 1.5 * TUNING.edge_hole_cost and not row.stays
+    is_hole = option.hole_cost - row.hole_cost > 1.5 * FINDER.edge_hole_cost and not row.stays
     row.gain, row.hole_cost = option.gain, option.hole_cost
     if option.measurement != HOLE:
         _append(search, row, option.measurement)

@@ -16,7 +16,7 @@ from trackfit.propagation.line_crossing import crossing_of, track_variance
 from trackfit.propagation.material_effects import GRAZING, slant
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import v_axis
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.strips.strip_branches import HOLE, MAX_STRIPS, NO_POINT, Option, Search, track_of
 from trackfit.tracking.layers.strips.strip_filter import compare_point
 from trackfit.tracking.layers.strips.strip_plan import STRIPS
@@ -93,7 +93,7 @@ def _may_take(search: Search, row: Record, place: int) -> bool:
         if taken.hit == measurement.hit:
             return False
         if row.stays and taken.layer == row.layer and are_parallel(taken, measurement):
-            is_apart = abs(taken.height - measurement.height) > TUNING.sensor_gap * layer.depth
+            is_apart = abs(taken.height - measurement.height) > FINDER.sensor_gap * layer.depth
             if layer.overlap == 0.0 or not (is_apart if taken.module == NO_ID else taken.module != measurement.module):
                 return False
     return True
@@ -143,7 +143,7 @@ def _hole_cost(search: Search, row: Record, layer: Record, local: Local) -> floa
     if not layer.is_sensitive or from_edge < -2.0 * sqrt(var_u + var_v):
         return 0.0
     is_inside = from_edge > min(2.0 * sqrt(min(var_u, var_v)), 0.2 * (layer.high_v - layer.low_v))
-    return cost if is_inside else TUNING.edge_hole_cost
+    return cost if is_inside else FINDER.edge_hole_cost
 
 
 @formula

@@ -14,7 +14,7 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.layers.plan.probe_tracks import MAX_CROSSINGS, distance_from_beam, points_on_layers, shoot_probes
 
 
-class StripTuning(NamedTuple):
+class StripSettings(NamedTuple):
     window_sigmas: float = 5.0  # of a window, across the strips and along them
     wide_window: float = 0.4  # hits of the background in one sigma. Such a window comes from what is assumed of
     wide_sigmas: float = 3.0  # the track, which has no tails, and so it is cut closer
@@ -45,7 +45,7 @@ class StripTuning(NamedTuple):
     placed_share: float = 0.05  # of a strip's half length; where a track is less sure than this, the fit places it
 
 
-STRIPS = StripTuning()
+STRIPS = StripSettings()
 
 
 class StripPass(NamedTuple):

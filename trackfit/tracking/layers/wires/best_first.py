@@ -17,7 +17,7 @@ from trackfit.propagation.kalman import scalar_update
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import Vector5, inner, mixed, v_axis
-from trackfit.tracking.layers.finder_tuning import TUNING
+from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.wires.next_stop import next_stop
 from trackfit.tracking.layers.wires.search_tree import (
     Workspace,
@@ -33,7 +33,7 @@ from trackfit.tracking.layers.wires.wire_event import (
     CLAIMED,
     NONE,
 )
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 LONG_GAP = 8.0  # pitches between two crossings of a layer, beyond which a track has left the wires and returned
 
@@ -102,7 +102,7 @@ def offer_choices(work: Workspace, number: int, last: int, total: float, is_firs
     if stop.layer == NO_LAYER or (is_masked and total > WIRES.sure_gain):
         hole.gain = 0.0
     elif margin(layer, to_local(layer, track.state.position)) < work.event.pitches[stop.near]:
-        hole.gain = -TUNING.edge_hole_cost
+        hole.gain = -FINDER.edge_hole_cost
     for touch in work.tree.touches[: count + 1]:
         gain = touch.gain
         # A young branch must not live on the hits of another track, or each stray hit would find that one again.

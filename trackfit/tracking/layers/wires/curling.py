@@ -16,7 +16,7 @@ from trackfit.propagation.propagator import PropagatedTrack, helix_ahead
 from trackfit.tracking.fitting.ordering import runs_backward
 from trackfit.tracking.layers.wires.next_stop import meets_beam
 from trackfit.tracking.layers.wires.wire_event import Event
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MIN_TURN = 2.0  # rad, from which a track counts as curling
 # A track can come round again if its radius, and its advance in half a turn, are below these shares of the extent.

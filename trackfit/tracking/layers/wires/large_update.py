@@ -9,7 +9,7 @@ from trackfit.propagation.helix import helix_of
 from trackfit.propagation.kalman import ZERO5, scalar_update
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import Matrix5, State, Vector5, applied, inner, mixed, symmetric, v_axis
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MIN_SINE = 0.15  # of a track's angle to the field; a steeper helix is corrected as if it were straight
 

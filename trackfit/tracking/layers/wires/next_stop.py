@@ -16,7 +16,7 @@ from trackfit.tracking.layers.wires.search_tree import Workspace, add_stop
 from trackfit.tracking.layers.wires.wire_event import (
     NONE,
 )
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 # A track that runs along a layer passes many wires, so it also stops between layers.
 FLAT_COSINE = 0.5  # of the incidence, below which it does

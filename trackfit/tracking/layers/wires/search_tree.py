@@ -19,7 +19,7 @@ from trackfit.tracking.layers.wires.wire_event import (
     NONE,
     Event,
 )
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MAX_STOPS, MAX_NODES = 2048, 16384  # in one leg
 MAX_TOUCHES = 24  # at one stop

@@ -22,7 +22,7 @@ from trackfit.tracking.layers.wires.wire_event import (
     NO_OUTLINE,
     Outline,
 )
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 from trackfit.tracking.lines import line_of
 from trackfit.tracking.measurements import covariance_of
 

@@ -14,7 +14,7 @@ from trackfit.tracking.layers.wires.curling import RING, note_ring, starts_at_la
 from trackfit.tracking.layers.wires.next_stop import meets_beam
 from trackfit.tracking.layers.wires.search_tree import Workspace, track_at
 from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MIN_HITS = 3
 MAX_PLACE_ERROR = 20.0  # mm along a wire; where nothing measures that, it would be the whole length

@@ -9,7 +9,7 @@ from trackfit.core.jit.kernel import formula, routine, subkernel
 from trackfit.core.jit.lanes import DOUBLE_LANES, room_for
 from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, load, minus, rejected
 from trackfit.propagation.line_crossing import Line
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 NONE = -1
 CLAIMED = 1000  # the `tries` of a hit on a convincing candidate

@@ -19,7 +19,7 @@ from trackfit.tracking.layers.wires.search_tree import Workspace, empty_tree
 from trackfit.tracking.layers.wires.wire_candidates import MIN_HITS, Found, empty_found
 from trackfit.tracking.layers.wires.wire_event import CELLS, Event, make_event
 from trackfit.tracking.layers.wires.wire_rounds import find_candidates
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 from trackfit.tracking.lines import place_hit
 
 PLACE_SIGMAS = 2.0  # the error of a place across its line, in that line's resolution

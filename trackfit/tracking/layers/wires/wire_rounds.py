@@ -10,7 +10,7 @@ from trackfit.tracking.layers.wires.search_tree import Workspace
 from trackfit.tracking.layers.wires.wire_candidates import Found, enter_leg, is_blind
 from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
 from trackfit.tracking.layers.wires.wire_seeds import plant_seed, turn_round
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 # Axial wires, which run along the field, show a track's circle whatever its height.
 AXIAL_FROM_BEAM, AXIAL, STEREO = range(3)

@@ -25,7 +25,7 @@ from trackfit.tracking.layers.wires.wire_event import (
     across_wire,
     are_parallel,
 )
-from trackfit.tracking.layers.wires.wire_tuning import WIRES
+from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MAX_PARTNERS = 8
 CHORD_ERROR = 0.05  # of a curvature that takes the chord between two wires for the tangent

@@ -7,7 +7,7 @@ Gains and costs are those of the objective, so they are logarithms of likelihood
 from typing import NamedTuple
 
 
-class Tuning(NamedTuple):
+class FinderSettings(NamedTuple):
     # The plan. Each further triple of layers finds a few more tracks, and costs time in every event.
     min_triple_share: float = 0.015  # of its middle layer's probes; a rarer triple serves only probes with no other
     field_tolerance: float = 0.05  # triples share doublets if their fields agree to this share of the strongest
@@ -73,4 +73,4 @@ class Tuning(NamedTuple):
     max_share_left: float = 0.97  # and only if it left less than this share of the free hits
 
 
-TUNING = Tuning()  # compiled code takes its fields in as constants
+FINDER = FinderSettings()  # compiled code takes its fields in as constants

@@ -7,7 +7,7 @@ efficiency and the fakes by half a percent or less. The rest are round guesses. 
 from typing import NamedTuple
 
 
-class WireTuning(NamedTuple):
+class WireSettings(NamedTuple):
     # Seeds. Wider errors reach softer and steeper tracks, and leave more branches open.
     max_slope: float = 1.3  # the tangent of the incidence up to which two wires make a seed, beyond half a pitch
     max_stride: int = 3  # layers from a wire to its partner
@@ -67,4 +67,4 @@ class WireTuning(NamedTuple):
     min_slowing: float = 0.02  # and also this large, relative to q/p
 
 
-WIRES = WireTuning()  # compiled code takes its fields in as constants
+WIRES = WireSettings()  # compiled code takes its fields in as constants
