@@ -54,7 +54,8 @@ def test_tracks_that_miss_the_gas_are_found_in_the_layers(is_given):
     labels = sim.labels[kept] if is_given else None
     reco = tf.reconstruct(sim.hits[kept], "alice", labels=labels, membership="fuzzy")
     tracks = ak.flatten(reco.tracks)
-    assert ak.sum(tracks.species == "pion") == 15 and ak.sum(tracks.species == "") >= 12
+    assert ak.sum(tracks.n_hits > 100) == 15 and ak.sum(tracks.n_hits < 10) >= 12
+    assert ak.all(tracks.species == "pion")
     assert ak.all(abs(tracks.pt[tracks.n_hits >= 5] - 1.0) < 0.4)
     assert ak.sum(reco.memberships.weight) == pytest.approx(ak.sum(reco.labels >= 0), rel=0.02)
 

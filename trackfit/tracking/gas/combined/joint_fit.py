@@ -36,10 +36,13 @@ def fit_with_layers(mixture: Mixture, geometry: Geometry, hits: Records, links: 
     spirals.knots[spans(firsts, counts)] = knots[spans(tracks["first"], counts)]
     mixture.entries.rows["knot"] += (firsts - tracks["first"])[mixture.owners]
     tracks["first"], tracks["stop"], mixture.spirals = firsts, firsts + counts, spirals
-    has_hits = np.bincount(links["track"], minlength=len(tracks)) > 0
+    has_hits, stops = np.bincount(links["track"], minlength=len(tracks)) > 0, tracks["stop"].copy()
     _add_layer_knots(geometry, spirals, room, bool(volume.medium.is_target), has_hits)
     links["weight"] = 1.0
     _match(spirals, hits, links)
+    # Nothing holds the knots beyond a track's last hit, and their wide swings would cut every step of the fit short.
+    np.maximum.at(stops, links["track"], links["knot"] + 1)
+    tracks["stop"] = stops
     for _ in range(FIT.max_rounds - 1):
         _measure(geometry, spirals, hits, links)
         fit_knots(volume, spirals, 2)
