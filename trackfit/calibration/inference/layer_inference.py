@@ -13,11 +13,8 @@ MIN_LAYERS, MAX_LAYERS = 3, 100
 EXPLAINED = 0.5  # the share of the hits that layers must hold
 CELLS = 300  # across the detector; hits in one of them are one clump
 RING_GAP = 30.0  # mm without hits that part two discs in one plane
-PATCHES, PATCH_HITS, FLAT = (
-    300,
-    12,
-    0.02,
-)  # neighbourhoods that show a plane, if their thickness² is this of their width²
+PATCHES, PATCH_HITS = 300, 12  # the neighbourhoods in which a plane is sought
+FLAT = 0.02  # one shows a plane if it is this much thinner than wide
 LONE_LAYERS, SAME_LEVEL = 12, 0.01  # a few tracks may show so many, whose hits agree to this share of the range
 
 Groups = dict[str, list[dict[str, Any]]]  # the cylinders, discs and planes of a detector file, with rough sensors
@@ -38,6 +35,8 @@ def infer_layers(
 
 def lone_layers(points: Floats, field: Floats, sigma: float | None) -> Iterator[Groups]:
     """Rival layers for tracks too few to make peaks: one at each radius, or at each step along the longest extent."""
+    if field.any() and _goes_round(_coordinates(points, _frame(field))):
+        return  # a looper in gas comes back to the same radii, which are no layers
     longest = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][0]
     longest *= np.sign(longest @ points.mean(axis=0)) or 1.0  # away from the origin
     for axis, coordinate in ((field if field.any() else np.eye(3)[2], RADIUS), (longest, COORDINATES.index("z"))):
@@ -48,6 +47,15 @@ def lone_layers(points: Floats, field: Floats, sigma: float | None) -> Iterator[
         if MIN_LAYERS <= len(runs) <= LONE_LAYERS and (coordinate != RADIUS or levels[0] > 0.0):
             slabs = [Slab(coordinate, run[0], run[-1]) for run in runs]
             yield _groups(slabs, values, frame, sigma, np.inf, is_sparse=True)
+
+
+def _goes_round(values: Floats) -> bool:
+    """Whether all hits lie on one circle, and all round it."""
+    x, y, _, radius = values
+    center = 0.5 * np.linalg.lstsq(np.column_stack([x, y, np.ones(len(x))]), radius**2)[0][:2]
+    distances = np.hypot(x - center[0], y - center[1])
+    size = distances.mean()
+    return bool(distances.std() < SAME_LEVEL * size and min(np.ptp(x), np.ptp(y)) > 1.5 * size)
 
 
 def _frames(points: Floats, field: Floats) -> Iterator[Floats]:
