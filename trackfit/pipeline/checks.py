@@ -84,7 +84,7 @@ def warn_of_problems(events: Table) -> None:
 def _require_fit_to_detector(hits: Table, outside: int, on_tracks: int, detector: Detector) -> None:
     """Noise may lie anywhere, so many hits outside are an error only if other units mend it, or few tracks remain."""
     total = hits.offsets[-1]
-    if on_tracks > 0.5 * total:  # so the units are right
+    if on_tracks > 0.5 * total and not detector.gas:  # so the units are right; in gas, tracks of any size are found
         return
     finding = f'{outside} of {total} hits do not lie in the detector "{detector.name}".'
     sample = {axis: hits[axis][:: total // SAMPLE + 1] for axis in "xyz"}
