@@ -21,8 +21,7 @@ from trackfit.pipeline.settings import with_sigma
 from trackfit.tracking.layers.layer_tracking import track_in_layers
 from trackfit.tracking.line_columns import has_lines
 from trackfit.tracking.result_tables import Tracked, noise_labels, result_tables
-from trackfit.tracking.track_records import TRACK
-from trackfit.vertexing.vertex_finding import vertex_tables
+from trackfit.vertexing.vertex_finding import rehearse_vertexing, vertex_tables
 
 REHEARSED_HITS = 500
 
@@ -74,9 +73,7 @@ class Reconstructor(Computation):
         grouped = replace(sample, columns=sample.columns | {"label": np.where(np.arange(count) < 5, 0, NOISE)})
         tracking = replace(self, finds_vertices=False)
         steps: list[Rehearsal] = [partial(tracking.run, each, 1) for each in [sample, grouped]["label" in hits :]]
-        no_tracks = Table(sample.events, np.zeros(2, np.int64), {})
-        vertexing = partial(vertex_tables, np.empty(0, TRACK), no_tracks, self.detector)
-        return [*steps, vertexing] if self.finds_vertices else steps
+        return [*steps, partial(rehearse_vertexing, self.detector)] if self.finds_vertices else steps
 
     def noise_labels(self, hits: Table) -> Table:
         return noise_labels(hits)

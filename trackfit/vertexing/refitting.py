@@ -29,12 +29,12 @@ def at_their_vertices(tracks: Records, first: Assembled, refit: Refit, field: Fi
     masses = DAUGHTERS[species[owners], 1 * (tracks["charge"][index] < 0)]
     rows = refit(index, masses, np.column_stack([vertices[axis][owners] for axis in "xyz"]))
     tracks = tracks.take(np.arange(len(tracks)))  # a copy, which for records is far faster than copy()
-    _replace(tracks, index, rows, field, tracks[:1].copy())
+    replace_fits(tracks, index, rows, field, tracks[:1].copy())
     return tracks
 
 
 @kernel
-def _replace(tracks: Records, index: Ints, rows: Records, field: Field, room: Records) -> None:
+def replace_fits(tracks: Records, index: Ints, rows: Records, field: Field, room: Records) -> None:
     """A track keeps its first fit if the second has failed."""
     for k, row in enumerate(rows):
         room[0] = tracks[index[k]]

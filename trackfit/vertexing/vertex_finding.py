@@ -10,13 +10,14 @@ from trackfit.detector.description import Beam, Detector
 from trackfit.detector.field import Field
 from trackfit.tracking.layers.arms.stubs import arms_of
 from trackfit.tracking.result_tables import Refit
+from trackfit.tracking.track_records import TRACK
 from trackfit.vertexing.beam.beam_estimate import estimate_beams
 from trackfit.vertexing.final_fit import assemble
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED, INFERRED, beam_spot_of, linearise_at_beam
 from trackfit.vertexing.fitting.impacts import measure_impacts
-from trackfit.vertexing.fitting.linearised_tracks import ASSUMED_SIGMA
+from trackfit.vertexing.fitting.linearised_tracks import ASSUMED_SIGMA, LINEARISED
 from trackfit.vertexing.primary.primary_finder import find_primaries
-from trackfit.vertexing.refitting import at_their_vertices
+from trackfit.vertexing.refitting import at_their_vertices, replace_fits
 from trackfit.vertexing.secondary.kinks import find_kinks
 from trackfit.vertexing.secondary.secondary_finder import find_secondaries
 from trackfit.vertexing.vertex_records import Found, public_columns
@@ -100,3 +101,10 @@ def vertex_tables(rows: Records, tracks: Table, detector: Detector, refit: Refit
     )
     tracks.columns.update(tables.pop("impacts").columns)
     return tables
+
+
+def rehearse_vertexing(detector: Detector) -> None:
+    """Call every kernel of `vertex_tables`, with no tracks."""
+    rows, tracks = np.empty(0, TRACK), np.empty(0, LINEARISED)
+    vertex_tables(rows, Table(np.zeros(1, np.int64), np.zeros(2, np.int64), {}), detector)
+    replace_fits(tracks, np.empty(0, np.int64), rows, detector.geometry.field, tracks)

@@ -137,7 +137,7 @@ def test_collisions_and_decays_get_their_times():
     sim = tf.simulate(timed_barrel(), 300, seed=2, collisions={"pileup": 1, "k0s": 1, "lambdas": 0})
     reco = tf.reconstruct(sim.hits, sim.detector)
     vertices = tf.find_vertices(reco.tracks, sim.detector)
-    assert vertices.time.tolist() == reco.vertices.time.tolist()
+    assert flat(vertices.time) == pytest.approx(flat(reco.vertices.time), abs=0.01)  # with no hits, there is no refit
     primaries = vertices[vertices.kind == "primary"]
     v0s, decays = reco.v0s, vertices[reco.v0s.vertex_id]
     flights = v0s.flight * np.hypot(1, 0.497611 / np.sqrt(ak.sum(v0s.momentum**2, axis=-1))) / C
