@@ -99,10 +99,11 @@ def _next_plane(layers: Records, first: int, stop: int, search: Search, bend: Ve
     while True:
         layer = layers[min(max(index, first), stop - 1)]
         path = path_to_plane(layer.level - level, slope, bending)
-        searching &= (index >= first) & (index < stop) & (index != target) & (path <= limit)
+        is_rough = abs(bending) * path > 0.02
+        searching &= (index >= first) & (index < stop) & (index != target) & (path <= where(is_rough, 2.0, 1.0) * limit)
         if not any_of(searching):
             return found, limit
-        there, is_rough = moved(helix, where(searching, path, 0.0)), searching & (abs(bending) * path > 0.02)
+        there, is_rough = moved(helix, where(searching, path, 0.0)), searching & is_rough
         if any_of(is_rough):  # the parabola is too far from the helix, so take a Newton step
             path += where(is_rough, (layer.level - dot(normal, there.position)) / dot(normal, there.direction), 0.0)
             there = where(is_rough, moved(helix, where(is_rough, path, 0.0)), there)

@@ -39,10 +39,7 @@ def regroup(table: Table, track_ids: Ints, tracks: Table, detector: Detector) ->
     links = np.zeros(len(hits), LINK)
     links["hit"], links["track"] = np.arange(len(hits)), np.where(is_under_test(hits, detector), NOISE, owners)
     links["weight"] = links["track"] != NOISE
-    grouped, has_hits = (
-        Grouped(hits, lines, links, tracks.offsets),
-        np.bincount(links["track"] + 1, minlength=tracks.offsets[-1] + 1),
-    )
+    grouped, has_hits = Grouped(hits, lines, links), np.bincount(links["track"] + 1, minlength=tracks.offsets[-1] + 1)
     own = np.flatnonzero(tracks["is_valid"] & (has_hits[1:] > 0))
     trials = plain_trials(len(own), masses_of(tracks.columns, tracks.offsets[-1], detector)[own])
     if lines is None and detector.geometry.field.grid.peak > 0.0:  # labels do not tell the order of a looper's hits

@@ -140,9 +140,10 @@ def _propagate(
         if len(legs):
             _note_leg(legs, trial, estimate, jacobian, step.path, destination.entry)
         jacobian = chained(step.jacobian, jacobian) if steps else _after_matter(step.jacobian, estimate)
-        estimate, moves = _stepped(estimate, step, moves & destination.is_leg), step.meets_layer
+        estimate = _stepped(estimate, step, moves, destination.is_leg)
         if setup.medium_per_mm:
-            estimate = through_medium(setup, trial, estimate, step)
+            estimate = where(moves, through_medium(setup, trial, estimate, step), estimate)
+        moves = step.meets_layer
         if not any_of(moves):
             break
         state, index = estimate.track.state, estimate.track.layer
@@ -176,10 +177,10 @@ def _path_to_origin(setup: Record, helix: Helix, destination: Destination) -> fl
 
 
 @formula
-def _stepped(estimate: Estimate, step: Step, is_leg: bool) -> Estimate:
+def _stepped(estimate: Estimate, step: Step, moves: bool, is_leg: bool) -> Estimate:
     track, passed = step.track, estimate.passed
-    is_known = track.covariance.qop.qop < (FIT.known_qop * track.state.qop) ** 2
-    passed = Passed(passed.radiation_lengths, passed.qop_factor, 1.0, passed.n_legs + is_leg)
+    is_known = moves & (track.covariance.qop.qop < (FIT.known_qop * track.state.qop) ** 2)
+    passed = Passed(passed.radiation_lengths, passed.qop_factor, 1.0, passed.n_legs + (moves & is_leg))
     return Estimate(track, where(is_known, track.state.qop**2, estimate.qop_squared), broadcast(passed, step.path))
 
 

@@ -1,4 +1,4 @@
-"""Refine the tracks of an event: fit them, judge each hit by the others, and fit again where memberships changed."""
+"""Refine tracks: fit them, judge each hit by the others, and fit again where memberships changed."""
 
 from math import inf, sqrt
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from trackfit.tracking.lines import side_of
 
 NODE_ROOM = room_for(NODE)
 
-# A hit that may belong to a track. Both are numbered within their event, and `place` counts along the track.
+# A hit that may belong to a track. Both are numbered through the run, and `place` counts along the track.
 LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIELDS, ("place", "i8")])
 
 
@@ -126,53 +126,39 @@ _refine = refiner(_refit, _set_memberships)
 
 
 @long_kernel
-def fit_events(
+def fit_linked(
     geometry: Geometry,
     hits: Records,
     lines: Records | None,
-    hit_offsets: Ints,
     links: Records,
-    link_offsets: Ints,
     rows: Records,
-    row_offsets: Ints,
     trials: Records,
     legs: Legs,
     temperatures: Floats,
 ) -> None:
-    """Fit the tracks that the links describe, and leave in the links the memberships with which they were fitted."""
-    n_rounds = FIT.max_rounds if lines is None else FIT.line_rounds
-    for number in range(len(hit_offsets) - 1):
-        own_hits = hits[hit_offsets[number] : hit_offsets[number + 1]]
-        own_lines = lines if lines is None else lines[hit_offsets[number] : hit_offsets[number + 1]]
-        own_links = links[link_offsets[number] : link_offsets[number + 1]]
-        own_rows = rows[row_offsets[number] : row_offsets[number + 1]]
-        own_trials = trials[row_offsets[number] : row_offsets[number + 1]]
-        size, n_tracks = len(own_links), len(own_rows)
-        order, hit_numbers, starts = (
-            np.empty(size, np.int64),
-            np.empty(size, np.int64),
-            np.empty(n_tracks + 1, np.int64),
-        )
-        memberships, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
-        queue, lengths = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64)
+    """Fit the tracks that the links describe, and leave in the links the memberships with which they were fitted.
 
-        longest = _group_by_track(own_links, hit_numbers, starts, order, lengths)
-        group_by(lengths, np.empty(longest + 2, np.int64), queue)
-        nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
-        changed = np.empty(n_tracks, np.int64)
-        work = Workspace(
-            geometry, own_hits, own_lines, own_links, order, own_rows, own_trials, legs, nodes, fitted, queue, changed
-        )
-        tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
-        _put_in_order(work, own_lines, tracks, memberships)
-        if lines is not None:
-            for done in range(0, n_tracks, DOUBLE_LANES):
-                own = next_tracks(queue, done, n_tracks)
-                bundle = Bundle(own_hits, own_lines, hit_numbers, memberships, starts[own], lengths[own])
-                place_hits(geometry, bundle, own_lines, own_rows[own])
-            _put_in_order(work, own_lines, tracks, memberships)
-        # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit no track.
-        _refine(work, tracks, memberships, len(own_hits), temperatures, n_rounds, -inf)
+    A bundle holds tracks of any events. So no digit of a track's result may depend on what the other lanes do.
+    """
+    size, n_tracks = len(links), len(rows)
+    order, hit_numbers, starts = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(n_tracks + 1, np.int64)
+    memberships, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
+    queue, changed, lengths = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64)
+    longest = _group_by_track(links, hit_numbers, starts, order, lengths)
+    group_by(lengths, np.empty(longest + 2, np.int64), queue)
+    nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
+    work = Workspace(geometry, hits, lines, links, order, rows, trials, legs, nodes, fitted, queue, changed)
+    tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
+    _put_in_order(work, lines, tracks, memberships)
+    if lines is not None:
+        for done in range(0, n_tracks, DOUBLE_LANES):
+            own = next_tracks(queue, done, n_tracks)
+            bundle = Bundle(hits, lines, hit_numbers, memberships, starts[own], lengths[own])
+            place_hits(geometry, bundle, lines, rows[own])
+        _put_in_order(work, lines, tracks, memberships)
+    # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit few tracks.
+    n_rounds = FIT.max_rounds if lines is None else FIT.line_rounds
+    _refine(work, tracks, memberships, len(hits), temperatures, n_rounds, -inf)
 
 
 @routine

@@ -10,7 +10,7 @@ from trackfit.core.maths.sorting import group_by
 from trackfit.core.units import NOISE
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD
-from trackfit.tracking.fitting.refit import fit_events
+from trackfit.tracking.fitting.refit import fit_linked
 from trackfit.tracking.fitting.trials import NO_LEGS, Legs
 from trackfit.tracking.track_records import TRACK
 
@@ -23,7 +23,6 @@ class Grouped(NamedTuple):
     hits: Records
     lines: Records | None
     links: Records
-    offsets: Ints  # of the tracks, by event
 
 
 class Rerun(NamedTuple):
@@ -40,12 +39,8 @@ def rerun(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, l
     links, rows = grouped.links.take(sources), np.empty(len(tracks), TRACK)
     numbers = links["hit"].copy()
     hits, lines = grouped.hits.take(numbers), None if grouped.lines is None else grouped.lines.take(numbers)
-    # A track's last digits depend on those in the other lanes, so each event has its own bundles. Legs need one event.
-    by_event = np.array([0, len(rows)]) if len(legs.legs) else np.unique(np.searchsorted(tracks, grouped.offsets))
-    starts, sizes = offsets[by_event], np.diff(offsets[by_event])
-    links["hit"], links["weight"] = np.arange(len(links)) - np.repeat(starts[:-1], sizes), 1.0
-    links["track"] = places - np.repeat(by_event[:-1], sizes)
-    fit_events(geometry, hits, lines, starts, links, starts, rows, by_event, trials, legs, HARD_SCHEDULE)
+    links["hit"], links["track"], links["weight"] = np.arange(len(links)), places, 1.0
+    fit_linked(geometry, hits, lines, links, rows, trials, legs, HARD_SCHEDULE)
     links["hit"], links["track"] = numbers, owners[sources]
     return Rerun(rows, links, offsets, sources)
 

@@ -50,7 +50,7 @@ EARLIER_HITS = np.dtype([("gradient", "f8", 5), ("information", "f8", (5, 5))])
 
 
 class Legs(NamedTuple):
-    """Both are empty unless the legs are wanted, and then the tracks must be given as one event."""
+    """Both are empty unless the legs are wanted."""
 
     legs: Records
     earlier_hits: Records  # for each entry

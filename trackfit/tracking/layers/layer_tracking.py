@@ -6,7 +6,7 @@ from threading import Lock
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records, native, offsets_of
+from trackfit.core.arrays import Floats, Ints, Records, native
 from trackfit.core.errors import DetectorError, TrackfitError
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.table import Table
@@ -17,7 +17,7 @@ from trackfit.tracking.aligning import align
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.given_loopers import rank_given_loopers
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
-from trackfit.tracking.fitting.refit import LINK, fit_events
+from trackfit.tracking.fitting.refit import LINK, fit_linked
 from trackfit.tracking.fitting.rerun import HARD_SCHEDULE, Grouped, members_of
 from trackfit.tracking.fitting.trials import NO_LEGS, plain_trials
 from trackfit.tracking.fitting.unmeasured import blank_unmeasured
@@ -184,32 +184,27 @@ def fit_labels(
     identifies: bool = False,
 ) -> Tracked:
     """Fit the tracks that the labels describe. Unless `fuzzy`, there is one link for each hit, in the hits' order."""
-    links, counts, outside = np.empty(len(hits), LINK), np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
-    _link(hits, table.offsets, labels, links, counts, outside)
-    offsets, shared = offsets_of(counts), _with_neighbours(table, hits, lines, links) if fuzzy else None
-    rows, trials = np.empty(offsets[-1], TRACK), plain_trials(offsets[-1], detector.geometry.setup.mass)
-
-    def fit(links: Records, link_offsets: Ints, schedule: Floats) -> None:
-        geometry = detector.geometry
-        fit_events(geometry, hits, lines, table.offsets, links, link_offsets, rows, offsets, trials, NO_LEGS, schedule)
-        _number_through_run(links, link_offsets, table.offsets, offsets)
-
+    geometry, links = detector.geometry, np.empty(len(hits), LINK)
+    offsets, outside = _link(hits, table.offsets, labels, links)
+    shared = _with_neighbours(table, hits, lines, links) if fuzzy else None
+    rows, trials = np.empty(offsets[-1], TRACK), plain_trials(offsets[-1], geometry.setup.mass)
     columns, refitted = dict[str, np.ndarray](), np.zeros(0, np.int64)
     if identifies or not fuzzy:
-        fit(links, table.offsets, HARD_SCHEDULE)
+        fit_linked(geometry, hits, lines, links, rows, trials, NO_LEGS, HARD_SCHEDULE)
     if identifies:
-        columns, refitted = identify(table, detector, Grouped(hits, lines, links, offsets), rows, offsets, trials)
-    if shared:
-        (links, link_offsets), covering = shared, rows[refitted][ERRORS]
-        fit(links, link_offsets, FUZZY_SCHEDULE)
+        columns, refitted = identify(table, detector, Grouped(hits, lines, links), rows, offsets, trials)
+    if shared is not None:
+        links, covering = shared, rows[refitted][ERRORS]
+        fit_linked(geometry, hits, lines, links, rows, trials, NO_LEGS, FUZZY_SCHEDULE)
         rows[ERRORS][refitted] = covering
         # Tracks were last fitted in different rounds, so the weights of a hit that they share may exceed 1.
         links["weight"] /= np.maximum(np.bincount(links["hit"], links["weight"]), 1.0)[links["hit"]]
+    grouped = Grouped(hits, lines, links)
     if identifies and len(inner := with_inner_perigees(rows)):
         from trackfit.tracking.extrapolation.surface_crossings import smooth_perigees
 
-        smooth_perigees(detector.geometry, members_of(Grouped(hits, lines, links, offsets), inner), rows, trials, inner)
-    refit = partial(refit_from, detector.geometry, Grouped(hits, lines, links, offsets), trials["mass"])
+        smooth_perigees(geometry, members_of(grouped, inner), rows, trials, inner)
+    refit = partial(refit_from, geometry, grouped, trials["mass"])
     if lines is None:
         return Tracked(rows, offsets, links, columns, {"n_outside": outside}, refit=refit)
     own = links[(links["weight"] > 0.5) & (links["track"] != NOISE)]
@@ -237,26 +232,21 @@ def _require_fittable(table: Table, hits: Records, labels: Ints) -> None:
 
 
 @kernel
-def _link(hits: Records, offsets: Ints, labels: Ints, links: Records, counts: Ints, outside: Ints) -> None:
-    """One link for each hit; count each event's tracks, and its hits on no layer."""
-    for number in range(len(counts)):
-        for index in range(offsets[number], offsets[number + 1]):
-            link = links[index]
-            link.hit, link.track, link.weight = index - offsets[number], labels[index], 1.0 * (labels[index] != NOISE)
-            counts[number] = max(counts[number], labels[index] + 1)
-            outside[number] += labels[index] == NOISE and hits[index].layer == NO_LAYER
+def _link(hits: Records, offsets: Ints, labels: Ints, links: Records) -> tuple[Ints, Ints]:
+    """Make one link for each hit. Returns the offsets of the events' tracks, and their numbers of hits on no layer."""
+    starts, outside = np.zeros(len(offsets), np.int64), np.zeros(len(offsets) - 1, np.int64)
+    for event in range(len(outside)):
+        first, n_tracks = starts[event], 0
+        for index in range(offsets[event], offsets[event + 1]):
+            link, label = links[index], labels[index]
+            link.hit, link.track, link.weight = (index, NOISE, 0.0) if label == NOISE else (index, first + label, 1.0)
+            n_tracks = max(n_tracks, label + 1)
+            outside[event] += label == NOISE and hits[index].layer == NO_LAYER
+        starts[event + 1] = first + n_tracks
+    return starts, outside
 
 
-@kernel
-def _number_through_run(links: Records, link_offsets: Ints, hit_offsets: Ints, row_offsets: Ints) -> None:
-    """The fit numbers hits and tracks within their event, and the result tables within the run."""
-    for event in range(len(hit_offsets) - 1):
-        for link in links[link_offsets[event] : link_offsets[event + 1]]:
-            link.hit += hit_offsets[event]
-            link.track += row_offsets[event] if link.track != NOISE else 0
-
-
-def _with_neighbours(table: Table, hits: Records, lines: Records | None, links: Records) -> tuple[Records, Ints]:
+def _with_neighbours(table: Table, hits: Records, lines: Records | None, links: Records) -> Records:
     """Also link each track, with no weight at first, to the points on the same layer that lie close to its own."""
     from scipy.spatial import KDTree
 
@@ -271,4 +261,4 @@ def _with_neighbours(table: Table, hits: Records, lines: Records | None, links: 
     members, tracks = np.unique([members, tracks], axis=1)
     extended = links[members]
     extended["track"], extended["weight"] = tracks, extended["track"] == tracks
-    return extended, np.searchsorted(members, table.offsets)
+    return extended
