@@ -17,6 +17,7 @@ from trackfit.detector.materials import IONISATION_FIELDS, Material
 SMALLEST_BEAM_SIGMA = 1e-4
 DOWNWARD = (1e-3, -1.0, 1e-2)  # as cosmic rays go; the tilt settles the sense of horizontal tracks
 STEEP = 0.9  # the y component of the normal of horizontal planes, as in a cosmic-ray stand
+FEW_LAYERS = 48  # in a stack; up to so many, counting is quicker than bisection, in which each lane reads its own
 LONGEST_REACH = 20.0  # mm beyond a layer's stated depth
 
 SETUP = np.dtype(
@@ -202,6 +203,10 @@ def local_axes(layer: Record, position: Vec) -> tuple[Vec, Vec]:
 def first_above(layers: Records, first: int, stop: int, level: float) -> int:
     """The first layer of a stack whose level is higher."""
     below, count = broadcast(first, level), stop - first
+    if count <= FEW_LAYERS:
+        for index in range(first, stop):
+            below += layers[index].level <= level
+        return below
     while count > 1:
         half = count >> 1
         below, count = where(layers[below + half].level <= level, below + half, below), count - half

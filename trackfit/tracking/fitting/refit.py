@@ -8,7 +8,7 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
 from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, room_for, where
-from trackfit.core.maths.sorting import group_by
+from trackfit.core.maths.sorting import group_by, sort_indices
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, line_gain, plane_gain
@@ -156,6 +156,7 @@ def fit_linked(
             bundle = Bundle(hits, lines, hit_numbers, memberships, starts[own], lengths[own])
             place_hits(geometry, bundle, lines, rows[own])
         _put_in_order(work, lines, tracks, memberships)
+    _queue_by_route(work, tracks, gains)
     # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit few tracks.
     n_rounds = FIT.max_rounds if lines is None else FIT.line_rounds
     _refine(work, tracks, memberships, len(hits), temperatures, n_rounds, -inf)
@@ -176,6 +177,18 @@ def _put_in_order(work: Workspace, lines: Records | None, tracks: Candidates, me
     for entry in range(starts[-1]):
         link = work.links[work.order[entry]]
         tracks.hits[entry], memberships[entry], work.fitted[entry] = link.hit, link.weight, inf
+
+
+@formula
+def _queue_by_route(work: Workspace, tracks: Candidates, keys: Floats) -> None:
+    """Sort tracks of one length by their layers, so that those of a bundle meet the same matter at the same step."""
+    per_layer = 1.0 / (len(work.geometry.layers) + 1)
+    for k in work.queue:
+        route = 0.0
+        for entry in range(tracks.offsets[k + 1] - 1, tracks.offsets[k] - 1, -1):
+            route = (route + work.hits[tracks.hits[entry]].layer + 1) * per_layer
+        keys[k] = tracks.offsets[k + 1] - tracks.offsets[k] + route
+    sort_indices(work.queue, len(work.queue), keys)
 
 
 @formula
