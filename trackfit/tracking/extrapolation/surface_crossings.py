@@ -1,13 +1,32 @@
 """The crossings of many tracks with surfaces, and their errors in space."""
 
+from math import inf, sqrt
+
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records, offsets_of, spans
-from trackfit.core.jit.kernel import kernel
-from trackfit.core.maths.vectors import ALMOST_ZERO, load
-from trackfit.detector.field import Field, field_at
-from trackfit.detector.geometry import Geometry
-from trackfit.propagation.state import QOP, SLOPE_U, SLOPE_V, U, V, load_matrix5, state_at
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_of, spans
+from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.maths.vectors import ALMOST_ZERO, cross, load, norm
+from trackfit.detector.field import field_at
+from trackfit.detector.geometry import Geometry, margin, to_local
+from trackfit.detector.layers import CYLINDER
+from trackfit.detector.materials import scattering_variance
+from trackfit.propagation.beam import scattering_qop_squared
+from trackfit.propagation.material_effects import GRAZING
+from trackfit.propagation.propagator import NO_COVARIANCE
+from trackfit.propagation.state import (
+    QOP,
+    SLOPE_U,
+    SLOPE_V,
+    Matrix5,
+    State,
+    U,
+    V,
+    added,
+    diagonal,
+    load_matrix5,
+    state_at,
+)
 from trackfit.tracking.extrapolation.surface_search import make_surfaces
 from trackfit.tracking.extrapolation.walking import CROSSING, walk_tracks
 from trackfit.tracking.fitting.rerun import Grouped, rerun
@@ -94,7 +113,7 @@ def smooth_perigees(geometry: Geometry, grouped: Grouped, rows: Records, trials:
     correlations = np.nan_to_num(crossings["covariance"] / sigmas[:, :, None] / sigmas[:, None, :], posinf=-1.0)
     crossings = crossings[np.linalg.eigvalsh(correlations)[:, 0] > -1e-12]
     smoothed = rows[crossings["track"]]
-    _describe(geometry.field, crossings, smoothed)
+    _describe(geometry, crossings, smoothed, trials["mass"][crossings["track"]])
     if not geometry.setup.has_beam:  # such a track comes from its first hit
         for name in ("position", "direction", "state_covariance"):
             smoothed[name] = rows[name][crossings["track"]]
@@ -102,9 +121,29 @@ def smooth_perigees(geometry: Geometry, grouped: Grouped, rows: Records, trials:
 
 
 @kernel
-def _describe(field: Field, crossings: Records, rows: Records) -> None:
+def _describe(geometry: Geometry, crossings: Records, rows: Records, masses: Floats) -> None:
     for k, crossing in enumerate(crossings):
         state = state_at(load(crossing.position), load(crossing.direction), crossing.qop)
-        describe_track(
-            rows[k], state, load_matrix5(crossing.covariance), field_at(field, state.position), rows[k].charge != 0
-        )
+        covariance, field = load_matrix5(crossing.covariance), field_at(geometry.field, state.position)
+        var_qop = covariance.qop.qop if rows[k].charge else inf
+        qop_squared = scattering_qop_squared(geometry.setup, state.direction, state.qop, var_qop)
+        for layer in geometry.layers:
+            if layer.kind == CYLINDER:
+                covariance = added(covariance, _within_layer(layer, state, qop_squared, masses[k]))
+        describe_track(rows[k], state, covariance, field, rows[k].charge != 0)
+
+
+@formula
+def _within_layer(layer: Record, state: State, qop_squared: float, mass: float) -> Matrix5:
+    """The further errors of a perigee that lies amid a cylinder's staves, which the fit takes for one thin sheet.
+
+    The track runs a long way through them, and hits can fix its place and direction only at the two ends of that way.
+    """
+    local, half_depth = to_local(layer, state.position), layer.depth + 0.5 * layer.thickness
+    if not (abs(local.height) < half_depth and margin(layer, local) > 0.0):
+        return NO_COVARIANCE
+    across_axis = max(norm(cross(state.direction, load(layer.axis))), GRAZING)
+    path = 2.0 * sqrt((layer.level + half_depth) ** 2 - (layer.level + local.height) ** 2) / across_axis
+    variance = scattering_variance(qop_squared, mass, layer.radiation_lengths * path / (2.0 * half_depth) + 1e-12)
+    var_offset, var_slope = variance * path**2 / 192.0, variance / 16.0  # in the middle of a beam that is clamped
+    return diagonal(var_offset, var_offset, var_slope, var_slope, 0.0)
