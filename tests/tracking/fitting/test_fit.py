@@ -68,3 +68,14 @@ def test_hits_on_no_layer_are_fitted_beside_those_on_layers():
     assert (mixed.n_hits, plain.n_hits) == (10, 8)
     assert mixed.pt == pytest.approx(plain.pt, rel=1e-4)
     assert mixed.sigma_d0 < plain.sigma_d0
+
+
+@pytest.mark.parametrize("name", ["barrel", "spectrometer", "strips", "chamber"])
+def test_no_digit_depends_on_the_tracks_of_other_events(name):
+    sim = tf.simulate(name, 12, seed=3)
+    detector = sim.detector.changed({"medium": "air"})
+    together = tf.fit_tracks(sim.hits, sim.labels, detector)
+    for k in range(12):
+        alone = tf.fit_tracks(sim.hits[k : k + 1], sim.labels[k : k + 1], detector)
+        for column in ("qop", "sigma_d0", "chi2"):
+            np.testing.assert_array_equal(alone[0][column].to_numpy(), together[k][column].to_numpy())

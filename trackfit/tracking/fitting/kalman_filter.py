@@ -178,7 +178,9 @@ def _path_to_origin(setup: Record, helix: Helix, destination: Destination) -> fl
 
 @formula
 def _stepped(estimate: Estimate, step: Step, moves: bool, is_leg: bool) -> Estimate:
-    track, passed = step.track, estimate.passed
+    """A track that only waits for the others keeps all its digits."""
+    (state, covariance, field, layer), passed = step.track, estimate.passed
+    track = PropagatedTrack(state, covariance, where(moves, field, estimate.track.field), layer)
     is_known = moves & (track.covariance.qop.qop < (FIT.known_qop * track.state.qop) ** 2)
     passed = Passed(passed.radiation_lengths, passed.qop_factor, 1.0, passed.n_legs + (moves & is_leg))
     return Estimate(track, where(is_known, track.state.qop**2, estimate.qop_squared), broadcast(passed, step.path))
