@@ -132,9 +132,8 @@ def desy_telescope(folder: Path) -> None:
     reco = tf.reconstruct(tf.read_hits(folder / "hits.csv.gz"), field=0)
     hits = ak.to_dataframe(ak.with_field(reco.hits[["event", "x", "y", "z"]], reco.labels, "track")).query("track >= 0")
     planes = np.unique(hits.z)
-    whole = hits[hits.groupby(["event", "track"]).z.transform("nunique") == len(planes)].sort_values(
-        ["event", "track", "z"]
-    )
+    hits = hits.drop_duplicates(["event", "track", "z"]).sort_values(["event", "track", "z"])
+    whole = hits[hits.groupby(["event", "track"]).z.transform("size") == len(planes)]
     design = np.vander(planes, 2)
     print(f"DESY telescope: {len(whole) // len(planes)} tracks through all planes in {len(reco)} events")
     for axis in "xy":
