@@ -6,7 +6,8 @@ from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, dot, load, shifted, store
 from trackfit.detector.alignment import Motions
-from trackfit.detector.geometry import to_local
+from trackfit.detector.geometry import Geometry, to_local
+from trackfit.detector.layers import CYLINDER, PLANE
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.measurements import covariance_of
 
@@ -22,6 +23,21 @@ def align(hits: Records, lines: Records | None, layers: Records, motions: Motion
         lines["center"], rotations = hits["position"], motions.rotations[places[rows]]
         for name in ("direction", "normal"):
             lines[name][rows] = np.einsum("nij,nj->ni", rotations, lines[name][rows])
+
+
+def with_moved_edges(geometry: Geometry, motions: Motions | None) -> Geometry:
+    """For the search: planes and cylinders also reach as far as their shifts take their hits."""
+    if motions is None:
+        return geometry
+    layers = geometry.layers.copy()
+    centers = np.einsum("nij,nj->ni", motions.rotations[: len(layers)], layers.center)
+    shifts = centers + motions.translations[: len(layers)] - layers.center
+    is_plane, is_cylinder = (layers.kind[:, None] == kind for kind in (PLANE, CYLINDER))
+    for name, axes in (("u", is_plane * layers.axis_u), ("v", is_plane * layers.axis_v + is_cylinder * layers.axis)):
+        along = np.sum(shifts * axes, axis=1)
+        layers[f"low_{name}"] += np.minimum(along, 0.0)
+        layers[f"high_{name}"] += np.maximum(along, 0.0)
+    return geometry._replace(layers=layers)
 
 
 @kernel

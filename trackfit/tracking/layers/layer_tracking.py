@@ -13,7 +13,7 @@ from trackfit.core.table import Table
 from trackfit.core.units import NOISE, PERIGEE
 from trackfit.detector.description import Detector
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.tracking.aligning import align
+from trackfit.tracking.aligning import align, with_moved_edges
 from trackfit.tracking.event_objective import layer_background, layer_costs, layer_gains, sum_objectives
 from trackfit.tracking.fitting.given_loopers import rank_given_loopers
 from trackfit.tracking.fitting.ordering import MAX_HITS_ON_A_TRACK
@@ -47,7 +47,7 @@ def plan_for(detector: Detector) -> Plan:
         raise DetectorError(
             f'The detector "{detector.name}" has no sensitive layer and no gas. Give its layers a resolution.'
         )
-    plan = make_plan(detector.geometry)
+    plan = make_plan(with_moved_edges(detector.geometry, detector.motions))
     if not plan.passes[0].stop_triple and not detector.gas:
         raise DetectorError(
             f'No track from the beam crosses three sensitive layers of the detector "{detector.name}", and finding one '
