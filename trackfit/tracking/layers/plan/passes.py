@@ -110,6 +110,9 @@ WITH_NO_FIELD = (
     Pass(cost=4.0, beam_miss=0.3, probes=DISPLACED, qop_scale=1.0, scattering=60.0, min_seed_gain=-4.0,
          max_doublets=200, max_free=0.4),
 )
+# It replaces the last of those if there is no beam. Electrons of some MeV come among cosmic rays and in test beams.
+SOFTEST = Pass(cost=4.0, beam_miss=0.3, probes=DISPLACED, qop_scale=1.0, scattering=1000.0, min_seed_gain=-4.0,
+               max_doublets=200)
 # fmt: on
 
 
@@ -138,7 +141,8 @@ def make_plan(geometry: Geometry) -> Plan:
     }
 
     passes, triples = list[Pass](), list[Records]()
-    for cuts in (*(IN_A_FIELD if prompt["field"].any() else WITH_NO_FIELD), FINAL):
+    straight = WITH_NO_FIELD if setup.has_beam else (*WITH_NO_FIELD[:-1], SOFTEST)
+    for cuts in (*(IN_A_FIELD if prompt["field"].any() else straight), FINAL):
         if cuts.probes == DISPLACED and cuts.scattering < 2.0 and not setup.has_beam:
             continue  # it would repeat another pass
         own = [kind for kind in seeds[cuts.probes] if cuts.min_holes <= kind.n_holes <= cuts.max_holes]
