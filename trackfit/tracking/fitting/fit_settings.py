@@ -23,6 +23,9 @@ class FitSettings(NamedTuple):
 
     # A hit is an outlier above this chi2. That is far out for a Gaussian, because scattering has long tails.
     outlier_chi2: float = 40.0
+    # With no field nothing tells how soft a track is, so its points may lie further out by this factor in chi2.
+    # Not so with a beam spot: tracks from one place lie close together, and a far hit is likelier to be another's.
+    straight_leniency: float = 5.0
     min_ndf_for_outliers: float = 3.5  # with fewer, the other hits cannot tell which one is wrong
     hole_gain: float = 3.0  # what a hit gains by sparing its track a hole: about -log of a 5% inefficiency
     sure_gain: float = 8.0  # for a hit that must stay for now; it gives a fuzzy membership of 0.9997

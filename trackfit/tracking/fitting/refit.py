@@ -74,6 +74,8 @@ def _list_changed(work: Workspace, offsets: Ints, memberships: Floats) -> int:
 def _set_gains(work: Workspace, bundle: Bundle, lines: Records | None, chi2: float, ndf: float, gains: Floats) -> None:
     """Judge each hit by its unbiased residual: against an outlier, and against the background where that is known."""
     can_tell, is_stale = ndf >= FIT.min_ndf_for_outliers, broadcast(False, ndf)
+    is_lenient = lines is None and work.geometry.field.grid.peak == 0.0 and not work.geometry.setup.has_beam
+    leniency = FIT.straight_leniency if is_lenient else 1.0
     for place in range(largest(bundle.length)):
         entry = entry_at(bundle, place)
         link, membership = work.links[work.order[entry]], bundle.memberships[entry]
@@ -83,7 +85,7 @@ def _set_gains(work: Workspace, bundle: Bundle, lines: Records | None, chi2: flo
             ndf - n_coordinates(lines, number) * membership, 1.0
         )
         scaled_chi2 = link.chi2 / max(others_chi2_per_ndf, 1.0)
-        gain, density = gain_over_outlier(scaled_chi2), bundle.hits[number].density
+        gain, density = gain_over_outlier(scaled_chi2 / leniency), bundle.hits[number].density
         if any_of(density > 0.0):
             over_background = plane_gain(scaled_chi2, link.determinant, density)
             if lines is not None:
