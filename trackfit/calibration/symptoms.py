@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackfit.calibration.fitting.beam_fit import MEDIAN_CHI2, across_beam
-from trackfit.core.arrays import Floats
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.table import Table, Tables
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
@@ -71,9 +71,13 @@ def symptoms_of(hits: Table, tables: Tables, detector: Detector) -> Symptoms:
 def beam_misses(tracks: Table, detector: Detector) -> BeamMisses | None:
     """Those of some tracks, or None if there is no beam or there are too few."""
     setup, rows = detector.geometry.setup, np.arange(0, tracks.offsets[-1], (tracks.offsets[-1] // SAMPLED_TRACKS) | 1)
+    return misses_of(tracks, rows[tracks["is_valid"][rows]], setup) if setup.has_beam else None
+
+
+def misses_of(tracks: Table | Records, rows: Ints, setup: Record) -> BeamMisses | None:
     covariance = tracks["state_covariance"][rows, :2, :2]
-    is_usable = tracks["is_valid"][rows] & np.isfinite(covariance).all(axis=(1, 2))
-    if not setup.has_beam or is_usable.sum() < MIN_TRACKS:
+    is_usable = np.isfinite(covariance).all(axis=(1, 2))
+    if is_usable.sum() < MIN_TRACKS:
         return None
     directions, offsets = tracks["direction"][rows[is_usable]], setup.beam_center - tracks["position"][rows[is_usable]]
     gradients, frames = across_beam(directions, setup.beam_sigma), across_beam(directions, np.arange(3.0))

@@ -165,3 +165,14 @@ def test_a_dipole_given_as_a_uniform_field_is_refused():
     truth = tf.simulate("spectrometer", 100, seed=1)
     with pytest.raises(tf.TrackfitError, match="dipole"):
         tf.describe(truth.hits[["event", "x", "y", "z"]], field=[0, 1, 0])
+
+
+def test_the_beam_is_measured_on_more_events_than_the_layers():
+    """The events that the layers are calibrated on have few collisions, which are far apart by chance."""
+    barrel = tf.load_detector("barrel")
+    beams = [barrel.changed({"beam.sigma": [sigma, sigma, 30]}) for sigma in (0.2, 0.05)]
+    gun = {"particle": ["pi+", "pi-"], "count": 250, "pt": (1, 5)}
+    hits = [
+        tf.simulate(beam, numbers, gun=gun).hits for beam, numbers in zip(beams, (range(4), range(4, 50)), strict=True)
+    ]
+    assert tf.describe(ak.concatenate(hits), field=2).beam.sigma[:2] == pytest.approx((0.05, 0.05), rel=0.4)

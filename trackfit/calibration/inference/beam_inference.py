@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from trackfit.calibration.fitting.beam_fit import across_beam
+from trackfit.calibration.constants import rounded
+from trackfit.calibration.fitting.beam_fit import across_beam, fit_beam
 from trackfit.calibration.sample import Found
+from trackfit.calibration.symptoms import misses_of
 from trackfit.core.arrays import Floats
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER
 from trackfit.vertexing.beam.beam_estimate import common_center
 
 COMPACT = 0.15  # a beam is narrower than this share of the innermost layer's radius
+FLAT_SIGMAS = 3.0  # a beam is round unless its two widths differ by this much
 MAD_TO_SIGMA = 1.4826
 
 Beam = dict[str, Any]  # its keys
@@ -33,11 +36,23 @@ def come_from_axis(found: Found) -> bool:
     rows, detector = found.tracked.rows[found.chosen], found.detector
     if not len(rows):
         return False
-    rows, axis = rows[rows["n_hits"] >= np.median(rows["n_hits"])], detector.geometry.layers.axis[0]
+    rows, axis = rows[rows["ndf"] >= np.median(rows["ndf"])], detector.geometry.layers.axis[0]
     # Perigees refer to the z axis. For another, a straight line from the first hit is near enough.
     straight = np.sum(across_beam(rows["direction"], np.abs(axis))[:, 0] * rows["position"], axis=1)
     misses = rows["d0"] if axis[2] == 1.0 else straight
     return bool(np.median(np.abs(misses)) < COMPACT * _bore(detector))
+
+
+def refitted_beam(found: Found) -> Beam | None:
+    """A beam that is narrower than the tracks' errors shows its size only in many more events than the layers need."""
+    setup = found.detector.geometry.setup
+    if (misses := misses_of(found.tracked.rows, found.chosen, setup)) is None:
+        return None
+    fitted = fit_beam(*misses, setup.beam_sigma**2, is_free=True)
+    variances, across = fitted.variances.copy(), np.argsort(fitted.variances)[:2]
+    if np.ptp(variances[across]) < FLAT_SIGMAS * np.hypot(*fitted.variance_errors[across]):
+        variances[across] = variances[across].mean()
+    return {"center": rounded(setup.beam_center + fitted.shift, 4), "sigma": np.sqrt(variances).tolist()}
 
 
 def _bore(detector: Detector) -> float:

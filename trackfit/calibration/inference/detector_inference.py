@@ -12,7 +12,7 @@ from trackfit.calibration.constants import freedom_of, significant
 from trackfit.calibration.coverage import efficiencies, without_hot_spots
 from trackfit.calibration.diagnosis import WRONG_SHAPE, has_wrong_shape, misalignment_factor
 from trackfit.calibration.fitting.variance_fit import MATERIAL
-from trackfit.calibration.inference.beam_inference import beam_on_axis, come_from_axis, waist
+from trackfit.calibration.inference.beam_inference import beam_on_axis, come_from_axis, refitted_beam, waist
 from trackfit.calibration.inference.gas_inference import infer_gas
 from trackfit.calibration.inference.layer_inference import Groups, infer_layers, lone_layers
 from trackfit.calibration.inference.strip_inference import has_strips, infer_strips
@@ -29,6 +29,7 @@ from trackfit.tracking.layers.track_finder import MIN_HITS
 
 # The first events with about so many hits show the layers, are calibrated on, and choose among rivals.
 GEOMETRY_HITS, CALIBRATION_HITS, TRIAL_HITS = 100_000, 20_000, 6000
+MORE_EVENTS = 3  # the beam is fitted again if the first of those holds so many times the events of the second
 LONE_HITS, LONE_SHARE = 60, 0.8  # so few hits may lie on layers with no peaks, if this share of them is then on tracks
 CLEAR_GAIN = 0.05  # the share of the objective by which a beam or a later rival must lower it
 THICK_EVENTS = 20  # in fewer, the tracks of a gas may lie in slabs by chance
@@ -70,6 +71,9 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         return build_detector(keys | {"gas": gas, "description": summary})
     has_errors = any(name.startswith("sigma") for name in table.columns)
     detector = _calibrated(table.first_events(CALIBRATION_HITS), best, has_errors)
+    if detector.beam and not detector.planes and len(sample) >= MORE_EVENTS * len(table.first_events(CALIBRATION_HITS)):
+        beam = refitted_beam(find(clustered(sample, detector), detector, detector))
+        detector = build_detector(_keys_of(detector) | {"beam": _rounded(beam)}) if beam else detector
     summary = f"Inferred from {sample.offsets[-1]} hits: {_summary(detector, has_errors)}"
     return build_detector(_keys_of(detector) | {"description": summary})
 
