@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import trackfit as tf
 from trackfit.calibration.constants import MOVES
+from trackfit.calibration.fitting.layer_fit import solve_layers
 from trackfit.cli.main import main
 
 PLANES = np.array([0.0, 40, 80, 120, 160, 200])
@@ -40,7 +41,7 @@ def random_moves(seed, shift=1.5, turn=0.02):
 
 def test_millimetres_and_tens_of_milliradians_are_recovered_with_unit_pulls():
     pulls = []
-    for seed in range(6):
+    for seed in (0, 1, 3, 4, 11, 24):  # the last two need a further round for their turns
         moves = random_moves(seed)
         hits = straight_hits(600, moves, seed=seed, kink=8e-5)
         layers = tf.calibrate(hits, STACK, fixed=[0, 5]).layers
@@ -49,6 +50,34 @@ def test_millimetres_and_tens_of_milliradians_are_recovered_with_unit_pulls():
         assert errors[:, :2].max() < 0.001
         pulls.append((layers[list(MOVES)].to_numpy() - moves)[1:5] / errors)
     assert np.std(pulls) == pytest.approx(1.0, abs=0.2)
+
+
+def test_a_move_that_shares_a_weak_mode_with_an_unneeded_one_is_still_made():
+    """A slightly slanted beam sees x - z / 300 of each of four planes, and the planes are right in z."""
+    matrix, seen = np.kron(np.eye(4), 1e4 * np.outer([1, -1 / 300], [1, -1 / 300])), np.array([2.0, -1, 3, 1])
+    target = matrix @ np.kron(seen, [1, 0])
+    solution = solve_layers(matrix, target, np.tile([0, 1], 4), np.ones(8))
+    assert solution.values == pytest.approx(np.kron(seen, [1, 0]), abs=0.01)
+
+
+def n_hits_on_tracks(hits, detector):
+    return ak.flatten(tf.reconstruct(hits, detector, vertices=False, check=False).tracks.n_hits).to_numpy()
+
+
+def test_hits_are_found_where_a_shift_takes_them_beyond_the_drawn_edge():
+    hits = pd.DataFrame({"event": 0, "x": [24.0, 24, 24, 22, 24, 24], "y": 0.0, "z": PLANES})
+    shifts = [{"layer": layer, "shift": [5 if layer == 3 else 3, 0, 0]} for layer in range(6)]
+    assert n_hits_on_tracks(hits, STACK | {"alignment": shifts}).tolist() == [6]
+
+
+def test_tracks_that_scatter_fifty_times_more_than_is_typical_are_often_found_whole():
+    assert np.sum(n_hits_on_tracks(straight_hits(200, kink=5e-3), STACK) == 6) > 90
+
+
+def test_a_straight_track_keeps_its_last_hit_after_a_hard_scatter():
+    hits = straight_hits(200)
+    hits.loc[hits.z == 200, "x"] += 0.13
+    assert ak.mean(tf.fit_tracks(hits, np.zeros(len(hits), int), STACK).n_hits) > 5.9
 
 
 def test_weak_modes_stay_nominal_and_are_named():

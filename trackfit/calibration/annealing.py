@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from trackfit.calibration.constants import Constants, Freedom
 from trackfit.calibration.constants_fit import Fitted, fit_constants
@@ -16,6 +17,7 @@ from trackfit.calibration.sample import Found, find
 from trackfit.core.arrays import Bools, Floats
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
+from trackfit.propagation.propagator import EDGE_SLACK
 
 FIRST_HITS, MAX_FIRST_HITS = 300, 20_000  # for each layer, and in all
 WANTED_HITS, MAX_WANTED_HITS = 2500, 150_000  # on tracks; they give resolutions to 2%, and shifts to 3% of those
@@ -26,6 +28,7 @@ MIN_GAIN = 0.03  # the share of the objective that a blur must gain; wider error
 MAX_ROUNDS = 8  # on one sample
 LOST_SHARE, MIN_LOST_HITS = 0.5, 30  # a layer is lost if the share of its hits on tracks is this much of the usual one
 STABLE = 0.2  # by which chi2 per degree of freedom may differ from 1 with the constants that found the tracks
+LINEAR_TURN = 5e-3  # the fit is linear in the turns, so a larger step needs another
 ALIKE = 1.5  # a search is planned again if the material or the beam's variances change by this factor
 
 
@@ -58,7 +61,9 @@ def anneal(
             untried &= ~suspects | (found.blur > 0.0) | (result is None)
             if len(found.chosen) < MIN_TRACKS:
                 break
-            result = Annealed(fit_constants(constants, found, freedom, is_last and "module_id" in table), found)
+            # On matrices this small BLAS's threads gain nothing, and they spin for seconds if the cores are busy.
+            with threadpool_limits(1, "blas"):
+                result = Annealed(fit_constants(constants, found, freedom, is_last and "module_id" in table), found)
             constants, before = result.fitted.constants, constants
             advance(1)
             if _is_stable(result.fitted, found, before) and not (lost_layers(found) & untried).any():
@@ -91,7 +96,9 @@ def lost_layers(found: Found) -> Bools:
 
 
 def _is_stable(fitted: Fitted, found: Found, before: Constants) -> bool:
-    """Whether another search would find much the same tracks."""
+    """Whether another search would find much the same tracks, and another fit the same constants."""
+    if np.abs(fitted.constants.moves - before.moves)[:, 3:].max() > LINEAR_TURN:
+        return False
     cannot_shrink = np.all(fitted.constants.variances >= (1.0 - STABLE) * before.variances)
     return not found.blur.any() and (0.0 if cannot_shrink else 1.0 - STABLE) <= fitted.misfit < 1.0 + STABLE
 
@@ -108,4 +115,5 @@ def _are_alike(one: Constants, other: Constants) -> bool:
         return np.log(np.append(constants.variances[:, 2] + 1e-4, constants.beam[1] + 0.05**2))
 
     apart = np.abs(one.beam[0] - other.beam[0]) > 0.5 * np.sqrt(one.beam[1] + 0.05**2)
-    return bool(np.all(np.abs(ratios(one) - ratios(other)) < np.log(ALIKE)) and not apart.any())
+    has_moved = np.abs(one.moves - other.moves)[:, :3].max() > EDGE_SLACK * one.given.geometry.setup.extent
+    return bool(np.all(np.abs(ratios(one) - ratios(other)) < np.log(ALIKE)) and not (apart.any() or has_moved))

@@ -29,6 +29,7 @@ from trackfit.propagation.navigation import NO_LAYER
 
 MAX_ITERATIONS = 8
 SETTLED = 0.05  # the share by which a variance may still change, beyond its error
+RESTLESS = 0.05  # the share of the variances that need not settle; on layers with a few hits, some never do
 # What is usual for a detector before its alignment. A mode that the tracks measure less well is weak.
 USUAL_SHIFT, USUAL_TURN, USUAL_BEAM_SHIFT, USUAL_DRIFT = 0.1, 1e-3, 10.0, (20.0, 0.1)
 # What exact hits are given, since the search works in single precision.
@@ -56,7 +57,7 @@ def fit_constants(start: Constants, found: Found, freedom: Freedom, with_modules
         solution = fit.align(weights)
         errors = fit.scale_variances(weights)
         beam = fit.place_beam(weights) if len(fit.at_beam) else None
-        is_settled = np.all(np.abs(fit.variances - before) <= SETTLED * before + errors)
+        is_settled = np.mean(np.abs(fit.variances - before) > SETTLED * before + errors) < RESTLESS
         if is_settled and (iteration or beam is None):  # the beam takes part from the second iteration on
             break
     module_errors, residuals = fit.modules.errors() if fit.modules else {}, np.array([fit.as_given, fit.residuals])
@@ -155,9 +156,9 @@ def _is_read(found: Found) -> Bools:
 
 
 def _families(given: Constants) -> Ints:
-    """Variances look alike if they are of one sort, on layers of one shape, and were given the same value."""
-    kinds, sorts = np.meshgrid(given.given.geometry.layers.kind, range(3), indexing="ij")
-    keys = np.column_stack([kinds.ravel(), sorts.ravel(), given.variances.ravel()])
+    """Variances look alike if they are of one sort, on layers of one shape and readout, and were given one value."""
+    kinds = np.column_stack([given.given.geometry.layers.kind, given.given.readouts["kind"]])
+    keys = np.column_stack([kinds.repeat(3, axis=0), np.tile(range(3), len(kinds)), given.variances.ravel()])
     return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 

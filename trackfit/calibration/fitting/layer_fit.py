@@ -14,7 +14,7 @@ from trackfit.core.arrays import Floats, Ints
 UNGROUPED = -1  # the kind of a parameter whose prior is not fitted
 WIDTH_STEPS = 12
 WIDEST_SCALE = 5.0  # in usual sizes; a mode with a larger error is weak however far the others have moved
-NARROWEST = 1e-4  # of a fitted width, as a share of the usual one
+NARROWEST, MIXING = 1e-4, 0.01  # of a fitted width, as shares of the usual one and of the widest
 
 
 class Solution(NamedTuple):
@@ -33,6 +33,8 @@ def solve_layers(matrix: Floats, target: Floats, kinds: Ints, usual: Floats) -> 
     strengths, modes = np.linalg.eigh(matrix * np.outer(scales, scales))
     is_weak = strengths < 1.0
     strong = modes[:, ~is_weak] * scales[:, None]
+    # A mode may mix two kinds of move, as in a slanted beam. Too narrow a prior on one would then forbid the other.
+    widths = np.maximum(widths, MIXING * min(widths[kinds[free] != UNGROUPED].max(initial=0.0), WIDEST_SCALE))
     posterior = np.diag(strengths[~is_weak]) + strong.T / widths**2 @ strong
 
     values, errors, all_scales = np.zeros((3, len(usual)))
@@ -44,7 +46,10 @@ def solve_layers(matrix: Floats, target: Floats, kinds: Ints, usual: Floats) -> 
 
 
 def _fitted_widths(matrix: Floats, target: Floats, kinds: Ints) -> Floats:
-    widths = np.where(kinds == UNGROUPED, 1.0, 10.0)
+    """Modes that are weak at any width have no say. What little they seem to show comes from the linearisation."""
+    strengths, modes = np.linalg.eigh(matrix)
+    weak = modes[:, strengths < WIDEST_SCALE**-2]
+    target, widths = target - weak @ (weak.T @ target), np.where(kinds == UNGROUPED, 1.0, 10.0)
     for _ in range(WIDTH_STEPS):
         covariance = np.linalg.inv(matrix * np.outer(widths, widths) + np.eye(len(widths)))
         values = widths * (covariance @ (widths * target))

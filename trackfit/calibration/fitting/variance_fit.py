@@ -11,7 +11,9 @@ from trackfit.core.arrays import Bools, Floats, Ints, Records
 
 MATERIAL = 2  # the column of the radiation lengths
 USUAL_MATERIAL = 0.02  # radiation lengths that any layer may turn out to have
-APART_SIGMAS = 4.5  # a layer gets a value of its own at this significance
+# A layer gets a value of its own at the first significance, and keeps it at the second. Its error grows with its value,
+# so with one limit it would part and join by turns.
+APART_SIGMAS, STILL_APART_SIGMAS = 4.5, 2.0
 INFORMING_TRACKS = 1500  # so many stand for all in the information, which sets only the steps and the errors
 MAX_FALL = 30.0  # the factor by which a value may fall in one step
 
@@ -62,6 +64,8 @@ def next_variances(
     widths = np.maximum(np.maximum(unit, given[free]), USUAL_MATERIAL * (free % 3 == MATERIAL))
     prior = (unit / widths) ** 2 / np.bincount(members)[members]
     matrix, target = matrix + np.diag(prior), target + prior * given[free] / unit
+    is_alone = np.sum(np.isclose(unit[:, None] / unit, 1.0) & (members[:, None] == members), axis=1) == 1
+    limits = np.where(is_alone & (unit > given[free]), STILL_APART_SIGMAS, APART_SIGMAS)
 
     while True:
         ties = (members[:, None] == np.unique(members)) / unit[:, None]
@@ -75,9 +79,9 @@ def next_variances(
         sigmas = (target - tied @ shared) / np.sqrt(np.maximum(unexplained, 1e-9))
         is_low = ties @ is_floored > 0.0
         sigmas = np.where(is_low, sigmas, np.abs(sigmas)) * (np.bincount(members)[members] > 1) * may_part[free]
-        if sigmas.max() < APART_SIGMAS:
+        if np.all(sigmas < limits):
             break
-        members[np.argmax(sigmas)] = members.max() + 1
+        members[np.argmax(sigmas * (sigmas >= limits))] = members.max() + 1
     result[free], errors[free] = unit * (ties @ shared), unit * (ties @ np.sqrt(np.diag(covariance)))
     return result, errors
 
