@@ -1,6 +1,6 @@
-"""Calibration of recorded detectors from their drawings, and of modules that were shifted at random.
+"""Calibration of recorded detectors from their drawings and of shifted modules, and false alarms of the check.
 
-python benchmarks/calibration.py DATA [datura alpide-cosmics fei4 lemma fermilab-gem modules]
+python benchmarks/calibration.py DATA [datura alpide-cosmics fei4 lemma fermilab-gem modules refusals]
 """
 
 import sys
@@ -13,9 +13,13 @@ import pandas as pd
 from clock import seconds, timed
 
 import trackfit as tf
+from trackfit.io.events.memory import as_hit_table
+from trackfit.pipeline import description_check
+from trackfit.tracking.measurements import locate
 
 DETECTORS = Path(__file__).parent / "detectors"
 FIXED = {"datura": [0, 5], "alpide-cosmics": [0, 6], "fei4": [0, 3], "lemma": [], "fermilab-gem": []}
+LAYERED = ["barrel", "telescope", "spectrometer", "generic", "velo", "strips", "chamber"]
 SHIFTS = ["shift_x", "shift_y", "shift_z"]
 
 
@@ -47,9 +51,33 @@ def modules(data: Path, moves_outward: bool) -> None:
     print(f"  {along:.0f} along it and {outward:.0f} outward; {len(calibration.modules) - len(moved)} others moved")
 
 
+def refusals(n_runs: int = 1000) -> None:
+    """Simulated runs of 300 to 100,000 hits, mostly small, with their true descriptions. Some have a dead layer."""
+    rng, checked, refused = np.random.default_rng(0), 0, 0
+    for seed in range(n_runs):
+        name = LAYERED[seed % len(LAYERED)]
+        detector, wanted = tf.load_detector(name), 10 ** (2.5 + 2.5 * rng.beta(1.5, 3.5))
+        usual = len(tf.simulate(detector, 1, seed=seed, noise=0, workers=1).hits[0]) + 1
+        noise = usual * rng.choice([0, 0.1, 0.5, 2])
+        hits = tf.simulate(detector, int(wanted / (usual + noise)) + 1, seed=seed, noise=noise, workers=1).hits
+        if rng.random() < 0.4:
+            layers = locate(as_hit_table(hits), detector.geometry)["layer"]
+            hits = hits[ak.unflatten(layers != rng.choice(layers), ak.num(hits))] if len(layers) else hits
+        description_check._cleared.cache_clear()
+        checked += ak.count(hits.x) >= description_check.MIN_HITS
+        try:
+            tf.reconstruct(hits, detector, workers=1)
+        except tf.TrackfitError as error:
+            refused += 1
+            print(f"seed {seed}, {len(hits)} events, {ak.count(hits.x)} hits, noise {noise:g}: {error}", flush=True)
+    print(f"{refused} of {n_runs} runs were refused; {checked} were large enough to be checked")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[2:] or [*FIXED, "modules"]:
-        if name == "modules":
+    for name in sys.argv[2:] or [*FIXED, "modules", "refusals"]:
+        if name == "refusals":
+            refusals()
+        elif name == "modules":
             modules(Path(sys.argv[1]), moves_outward=False)
             modules(Path(sys.argv[1]), moves_outward=True)
         else:
