@@ -21,3 +21,7 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     nearest = get_close_matches(name, choices, n=1)
     return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from {', '.join(choices)}."
+
+
+def missing_extra(what: str, package: str, extra: str) -> TrackfitError:
+    return TrackfitError(f'{what} needs {package}. In trackfit\'s folder, run: pip install ".[{extra}]"')

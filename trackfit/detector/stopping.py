@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trackfit.core.arrays import Floats
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import missing_extra
 from trackfit.core.units import MEV
 from trackfit.detector.materials import Material, stopping_power
 
@@ -49,7 +49,7 @@ def catima_table(mass: float, charge: int, atoms: Sequence[tuple[float, int, flo
     try:
         import pycatima
     except ImportError:
-        raise TrackfitError('stopping_power = "catima" needs pycatima: pip install "trackfit[ions]"') from None
+        raise missing_extra('stopping_power = "catima"', "pycatima", "ions") from None
     # CATIMA takes a count below 1 for a share by weight, so the counts are scaled until the smallest is 1.
     smallest = min(count for _, _, count in atoms)
     gas, nucleons = pycatima.Material([[a, z, count / smallest] for a, z, count in atoms]), mass / ATOMIC_MASS

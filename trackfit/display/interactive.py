@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trackfit.core.arrays import Floats
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import missing_extra
 from trackfit.core.units import NOISE
 from trackfit.display.outline import active_surfaces, main_axis, outline
 from trackfit.display.scene import LAYER_COLOUR, NOISE_COLOUR, PALETTE, Scene
@@ -21,7 +21,7 @@ def interactive_figure(scene: Scene) -> Any:
     try:
         import plotly.graph_objects as go
     except ImportError:
-        raise TrackfitError('The interactive display needs plotly: pip install "trackfit[interactive]"') from None
+        raise missing_extra("The interactive display", "plotly", "interactive") from None
 
     traces = []
     if scene.detector is not None:

@@ -23,7 +23,7 @@ class Shown(ABC):
         return plot_event(self._scene(event), view, ax)
 
     def plot_interactive(self, event: int | None = None) -> Any:
-        """An event as a plotly figure in 3D, to `.show()` or `.write_html(path)`. Needs trackfit[interactive]."""
+        """An event as a plotly figure in 3D, to `.show()` or `.write_html(path)`. Needs the extra `interactive`."""
         from trackfit.display.interactive import interactive_figure
 
         return interactive_figure(self._scene(event))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trackfit.core.arrays import Ints
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import TrackfitError, missing_extra
 from trackfit.io.formats.array_store import hit_arrays
 from trackfit.io.formats.containers import Column, as_column, named_arrays, shape_of
 from trackfit.io.formats.store import VALUES_PER_STEP, Batch, FileStore, choose_tree, position_column
@@ -83,7 +83,7 @@ class Hdf5Store(NumpyStore):
         try:
             import h5py
         except ImportError:
-            raise TrackfitError(f'{self.name} needs h5py. In trackfit\'s folder, run: pip install ".[hdf5]"') from None
+            raise missing_extra(self.name, "h5py", "hdf5") from None
         file, items = h5py.File(self.path, "r"), dict[str, Any]()
         file.visititems(items.__setitem__)
         if any("pandas_type" in item.attrs for item in items.values()):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import TrackfitError, missing_extra
 from trackfit.core.threads import Piece, Result, in_order
 
 CONNECT_SECONDS = 10
@@ -24,7 +24,7 @@ def connected(client: Any) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise TrackfitError('A cluster needs Dask. In trackfit\'s folder, run: pip install ".[dask]"') from None
+        raise missing_extra("A cluster", "Dask", "dask") from None
     if isinstance(client, Client):
         yield client
         return

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trackfit.core.arrays import Floats, offsets_of
-from trackfit.core.errors import TrackfitError
+from trackfit.core.errors import TrackfitError, missing_extra
 from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.direct.pattern import ObjectiveForm, loss, pattern_kernel, score_kernel
 from trackfit.shapes.models.prototype import SAMPLES, Prototype
@@ -126,7 +126,7 @@ def _with_pymoo(name: str) -> Callable[[VectorObjective, list[tuple[float, float
             from pymoo.core import problem as pymoo_problem
             from pymoo.optimize import minimize
         except ImportError:
-            raise TrackfitError(f'optimizer="{name}" needs pymoo: pip install "trackfit[optimizers]"') from None
+            raise missing_extra(f'optimizer="{name}"', "pymoo", "optimizers") from None
 
         class Shapes(pymoo_problem.Problem):
             def _evaluate(self, population: Floats, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
