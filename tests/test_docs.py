@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?P<skip><!-- not run -->\s*)?^ *```python\n(?P<code>.*?)^ *```", re.MULTILINE | re.DOTALL)
 FENCED = re.compile(r"```.*?```", re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:|#)([^)#\s]+)")
