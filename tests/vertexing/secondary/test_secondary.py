@@ -137,3 +137,14 @@ def test_straight_tracks_may_be_given_far_beyond_their_decay():
     daughters = decay(rng, parent, K0S, (PION, PION))
     tracks = with_collision(rng, flown(parent, 20.0), daughters, [0, 0], field=0.0, path=80.0, angle=1e-4)
     assert ak.mean(ak.any(tf.find_vertices(tracks, field=0.0, beam=BEAM).kind == "secondary", axis=1)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("hardness", "mass", "charges", "flight", "least"), [(10.0, 1.87, [1, 1], 3.0, 0.7), (0.5, K0S, [1, -1], 0.4, 0.3)]
+)
+def test_short_flights_suit_hard_decays_and_slow_v0s(hardness, mass, charges, flight, least):
+    rng = np.random.default_rng(1)
+    parent = hardness * momenta(rng, 300)
+    tracks = with_collision(rng, flown(parent, flight), decay(rng, parent, mass, (PION, PION)), charges, n_prompt=40)
+    vertices = tf.find_vertices(tracks, field=2.0, beam=BEAM)
+    assert ak.mean(ak.any(vertices.kind != "primary", axis=1)) > least

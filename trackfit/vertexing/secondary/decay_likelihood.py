@@ -10,9 +10,10 @@ from math import inf, log, pi, sqrt
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3
-from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, unit
-from trackfit.engine.objective import plane_gain
+from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus, norm, rejected, unit
+from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER, plane_gain
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
+from trackfit.vertexing.fitting.momenta import total_momentum
 from trackfit.vertexing.secondary.decays import is_v0
 from trackfit.vertexing.secondary.layer_evidence import first_hit_gain
 from trackfit.vertexing.secondary.material_vertices import weigh_in_material
@@ -61,7 +62,7 @@ def _weigh_decay(vertex: Record, tracks: Records, links: Records, background: Ba
     size = len(tracks)
     if vertex.parent_id != NO_VERTEX:
         is_neutral = size == 2 and is_v0(vertex, tracks[0].charge, tracks[1].charge)
-        volume = vertex.flight**2 * (vertex.flight + SETTINGS.short_flight)
+        volume = vertex.flight**3
         pointing = _weigh_from_parent(vertex, tracks, links, background, is_neutral, gains)
     else:
         volume = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
@@ -96,7 +97,7 @@ def _weigh_alone(vertex: Record, tracks: Records, links: Records, n_tracks: int,
 def _weigh_from_parent(
     vertex: Record, tracks: Records, links: Records, background: Background, is_neutral: bool, gains: Floats
 ) -> float:
-    """Fill in the gains, and return the log of how much better the tracks point back together than each alone."""
+    """Fill in the gains, and return the log odds from the tracks' total momentum, which should point back."""
     flight, mean_square = unit(minus(position_of(vertex), position_of(background.primaries[vertex.parent_id]))), 0.0
     excess = 1.0 if is_neutral else _forward_excess(flight, background.beam)  # a V0's bonus has no direction
     for k in range(len(tracks)):
@@ -104,11 +105,29 @@ def _weigh_from_parent(
         density = background.origins[k].density * angle_squared
         gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, density) - SETTINGS.track_cost
         mean_square += angle_squared / len(tracks)
+    momentum = total_momentum(links) if tracks[0].charge != 0 else ZERO
     pointing = log(mean_square / (excess * vertex.pointing_angle**2 + SETTINGS.min_opening_angle**2))
+    pointing += log(_decay_odds(vertex.flight, norm(rejected(momentum, load(background.beam.axis)))))
     if is_neutral:
-        variance = max(vertex.pointing_angle**2 / max(vertex.pointing_chi2, 1e-9), SETTINGS.min_pointing_error**2)
-        pointing = max(pointing, SETTINGS.v0_bonus + log(mean_square / variance) - 0.5 * vertex.pointing_chi2)
+        pointing = max(pointing, _v0_gain(vertex, norm(momentum), mean_square))
     return pointing + log(excess)
+
+
+@formula
+def _decay_odds(flight: float, pt: float) -> float:
+    """The prior odds of a decay, over those of a soft one with a long flight. Most chance meetings are soft."""
+    return (
+        (1.0 + SETTINGS.hard_odds * pt**2 / (pt**2 + SETTINGS.hard_pt**2)) * flight / (flight + SETTINGS.short_flight)
+    )
+
+
+@formula
+def _v0_gain(vertex: Record, momentum: float, mean_square: float) -> float:
+    """A V0 points back within its errors, and flies in proportion to its momentum."""
+    variance = max(vertex.pointing_angle**2 / max(vertex.pointing_chi2, 1e-9), SETTINGS.min_pointing_error**2)
+    misfit = TAIL_POWER * log(1.0 + vertex.pointing_chi2 / TAIL_FREEDOM)
+    odds = vertex.flight / (vertex.flight + SETTINGS.v0_flight * momentum)
+    return SETTINGS.v0_bonus + log(odds * mean_square / variance) - misfit
 
 
 @formula
