@@ -97,3 +97,28 @@ def test_a_ctrl_c_that_is_swallowed_comes_again(ctrl_c):
 
     with pytest.raises(KeyboardInterrupt), heeding_ctrl_c():
         swallow_once()
+
+
+def test_a_dense_beam_from_a_few_points_is_resolved():
+    sim = tf.simulate("telescope", 1, seed=1, gun={"count": 1250})
+    figures = tf.evaluate(tf.reconstruct(sim.hits, "telescope", vertices=False, check=False), sim).figures
+    assert figures["efficiency_all"] > 0.88
+    assert figures["fakes"] < 0.08
+
+
+@pytest.mark.parametrize(("count", "is_too_dense"), [(40, False), (110, True)])
+def test_a_shower_says_so_if_it_is_too_dense_for_the_search_from_anywhere(count, is_too_dense):
+    rng = np.random.default_rng(0)
+    start = {"vx": rng.uniform(-250, 250, count), "vy": np.full(count, 520.0), "vz": rng.uniform(-300, 300, count)}
+    momenta = dict(zip(("px", "py", "pz"), rng.normal([0, -3, 0], 0.3, (count, 3)).T, strict=True))
+    muons = {"event": np.zeros(count, int), "pdg": np.full(count, 13)} | start | momenta
+    sim = tf.simulate("barrel", particles=muons, noise=0, seed=1)
+    reco = tf.reconstruct(sim.hits, "barrel", vertices=False, check=False)
+    assert (tf.evaluate(reco, sim).figures["efficiency_all"] < 0.9) == is_too_dense
+    assert ("too densely" in reco.events.problem[0]) == is_too_dense
+
+
+@pytest.mark.parametrize("detector", ["barrel", "telescope"])
+def test_dense_noise_beside_tracks_from_the_beam_is_no_problem(detector):
+    hits = tf.simulate(detector, 3, seed=1, noise=1000).hits
+    assert ak.all(tf.reconstruct(hits, detector, vertices=False, check=False).events.problem == "")

@@ -122,3 +122,26 @@ def test_a_beam_far_from_the_tracks_origin_loses_none_of_them():
         reco = tf.reconstruct(sim.hits, tf.load_detector("spectrometer").changed(beam=beam), vertices=False)
         assert np.mean(shares_on_one_track(reco.labels, sim.labels) > 0.8) > 0.97
         assert ak.mean(reco.tracks.is_valid) > 0.97
+
+
+def test_times_cut_no_looper_short():
+    timed = {f"cylinders[{group}].time_resolution": 0.03 for group in (1, 2)}
+    detector = tf.load_detector("barrel").changed(timed | {"source.max_turns": 3})
+    sim = tf.simulate(detector, 100, seed=7, gun={"particle": "pion", "pt": (0.1, 0.145), "eta": (0.1, 0.5)}, noise=10)
+    reco = tf.reconstruct(sim.hits, detector, vertices=False)
+    assert np.mean(shares_on_one_track(reco.labels, sim.labels) > 0.7) > 0.9
+
+
+@pytest.mark.parametrize("beam", [{}, {"beam": None}])
+def test_a_cosmic_ray_through_the_inner_layers_keeps_all_its_hits_in_noise(beam):
+    sim = tf.simulate("barrel", 1000, seed=10, cosmics={"radius": 80}, noise=60)
+    reco = tf.reconstruct(sim.hits, tf.load_detector("barrel").changed(**beam), vertices=False, check=False)
+    assert np.mean(shares_on_one_track(reco.labels, sim.labels) == 1) > 0.985
+
+
+@pytest.mark.parametrize("missing", range(4))
+def test_three_hits_of_four_make_a_track_whichever_is_missing(missing):
+    rng, positions, resolution = np.random.default_rng(11), [0, 20, 110, 130], [0.085, 0.025]
+    events = [np.delete(lines(rng, positions, 7, 0.001, resolution), missing, axis=0) for _ in range(300)]
+    reco = tf.reconstruct(events, planes(positions, 9, resolution), vertices=False, check=False)
+    assert ak.mean(ak.num(reco.tracks)) > 0.8

@@ -24,7 +24,7 @@ class FinderSettings(NamedTuple):
     qop_drift: float = 0.015  # the relative change of q/p that is allowed for over three layers
 
     # The Kalman filter. Looser values recover tracks with holes or tails, and admit more wrong hits and fakes.
-    window_sigmas: float = 5.0  # the half width of a window, wide because residuals have tails
+    window_sigmas: float = 5.5  # the half width of a window, wide because residuals have tails
     max_in_window: int = 64  # the search of a window stops at this many hits, which bounds the time
     hit_margin: float = 1.0  # by which a hit must beat a hole, since a wrong hit also misleads the filter
     edge_hole_cost: float = 0.3  # of a hole so near a layer's edge that the track may have passed it by
@@ -43,6 +43,7 @@ class FinderSettings(NamedTuple):
     max_layer_gain: float = 8.0  # a track is given up if this much from each inner layer would not pay its cost
     beam_preference: float = 2.0  # for the hit that points at the beam; wrong first hits widen d0 and z0
     scattering_memory: float = 2.0  # with no field, the degrees of freedom that the scattering so far counts for
+    same_crossing: float = 0.1  # of a seed's length; so near to one of its hits, a track is at that very crossing
     sensor_gap: float = 0.1  # hits that differ in height by less than this share of a layer's depth lie in one sensor
 
     # Loopers. Where few come back, a track that seems to is more likely the mirror image of another from the beam.
@@ -53,7 +54,7 @@ class FinderSettings(NamedTuple):
     few_curlers: int = 10  # say nothing about that share
 
     # The wider search after a hole. Without it a track breaks at a hard scatter, and its outer part becomes a second.
-    retry_min_gain: float = 4.0  # that a track must have gathered to deserve one
+    retry_min_gain: float = 1.0  # that a track must have gathered to deserve one
     retry_scattering: float = 25.0  # the variance that is added to the slopes, in usual scattering variances
     retry_qop_error: float = 0.4  # the relative error that is added to q/p
     retry_cost: float = 3.0  # is taken off the gain of a hit that is found in this way
@@ -71,6 +72,10 @@ class FinderSettings(NamedTuple):
     marginal_seed_gain: float = 1.0  # a seed this close to its pass's cut is marginal
     min_marginal_share: float = 0.2  # a pass is repeated if more of its convincing candidates had such seeds
     max_share_left: float = 0.97  # and only if it left less than this share of the free hits
+
+    # Reporting the limits on effort
+    max_hidden_share: float = 0.1  # of an event's hits; if more may be of displaced tracks that were missed, say so
+    few_hidden: float = 50.0  # hits that come on top of that, as one curling electron leaves so many
 
 
 FINDER = FinderSettings()  # compiled code takes its fields in as constants

@@ -123,7 +123,7 @@ def track_located(
     elif labels is None:
         labels = find_labels(hits, table.offsets, detector, fuzzy, crowded)
         if lines is None and (arms := arms_of(detector)):
-            pair_stubs(arms, hits, table.offsets, labels)
+            pair_stubs(arms, hits, table.offsets, labels, crowded)
     else:
         _require_fittable(table, hits, labels)
     fit = partial(fit_labels, table, hits, detector=detector, fuzzy=fuzzy, lines=lines, identifies=identifies)

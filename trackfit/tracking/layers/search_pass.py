@@ -12,6 +12,7 @@ from trackfit.tracking.layers.ambiguity_resolution import Contest, enter_candida
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.following.seed_following import follow_seeds
+from trackfit.tracking.layers.plan.passes import HIDES_PROMPT
 from trackfit.tracking.layers.seeding.doublet_search import BUSY, CLAIMED, FREE, SeedBuffers, queue_middle_points
 from trackfit.tracking.layers.seeding.triplets import make_seeds
 
@@ -25,6 +26,7 @@ COUNTS = np.dtype(
         ("chances", "i8"),  # pairs of a middle point and a triple that were tried
         ("curlers", "i8"),  # the event's convincing candidates so far that could have come back
         ("loopers", "i8"),  # and those that did
+        ("displaced", "i8"),  # the event's hits so far on tracks that need not come from the beam
         ("longest", "i8"),  # the most hits of any candidate so far
     ]
 )
@@ -125,7 +127,7 @@ def _accept(work: Workspace, buffers: PassBuffers, cuts: Record, candidate: Reco
             claims[points[entry]] = CLAIMED + counts.candidates
         counts.candidates, counts.convincing = counts.candidates + 1, counts.convincing + is_convincing
     else:
-        buffers.seeding.is_crowded[work.grid.points[seed.middle].hit] = True
+        buffers.seeding.crowding[work.grid.points[seed.middle].hit] = HIDES_PROMPT
 
 
 @formula

@@ -24,7 +24,7 @@ from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import empty_queue
 from trackfit.tracking.layers.following.candidates import CANDIDATE, SEED_HITS, Workspace, empty_entries
 from trackfit.tracking.layers.index.layer_bins import empty_grid, fill_grid, occupancy, thin_grid
-from trackfit.tracking.layers.plan.passes import Plan
+from trackfit.tracking.layers.plan.passes import HIDES_DISPLACED, HIDES_NOTHING, HIDES_PROMPT, Plan
 from trackfit.tracking.layers.search_pass import BATCH_OVERSHOOT, COUNTS, PassBuffers, batch_size, find_candidates
 from trackfit.tracking.layers.seeding.doublet_search import FREE, SEED, empty_seed_buffers
 
@@ -72,14 +72,28 @@ def _search(
         buffers = PassBuffers(contest, counts[0], seeding, waiting, batch, stop)
         tracks = Accepted(labels[first:last], hit_gains, track_seeds, notes_density)
         for hit in range(last - first):
-            tracks.labels[hit], seeding.is_crowded[hit], work.hits[hit].rank = NOISE, False, 0.0
-        counts[0].curlers = counts[0].loopers = 0
+            tracks.labels[hit], seeding.crowding[hit], work.hits[hit].rank = NOISE, HIDES_NOTHING, 0.0
+        counts[0].curlers = counts[0].loopers = counts[0].displaced = 0
         n_tracks = _run_passes(work, buffers, plan, tracks)
         select_finally(work, buffers, plan.passes[-1], plan.triples, tracks, n_tracks)
-        crowded[event] = 0
-        for hit in range(last - first):
-            crowded[event] += seeding.is_crowded[hit] and tracks.labels[hit] == NOISE
+        crowded[event] = _count_crowded(seeding.crowding, tracks.labels, counts[0].displaced)
     return counts[0].longest
+
+
+@formula
+def _count_crowded(crowding: Ints, labels: Ints, n_on_displaced: int) -> int:
+    """The hits that have no track, and that a limit on effort kept from a full search.
+
+    Any dense noise is too much for the widest passes. So their limits count only as far as the event's tracks are
+    displaced ones, or if it has none.
+    """
+    n_prompt = n_displaced = n_on_tracks = 0
+    for hit in range(len(labels)):
+        n_on_tracks += labels[hit] != NOISE
+        n_prompt += labels[hit] == NOISE and crowding[hit] == HIDES_PROMPT
+        n_displaced += labels[hit] == NOISE and crowding[hit] == HIDES_DISPLACED
+    hidden = n_displaced * (n_on_displaced + 1) / (n_on_tracks + 1)
+    return n_prompt + (n_displaced if hidden > FINDER.max_hidden_share * len(labels) + FINDER.few_hidden else 0)
 
 
 @formula
@@ -106,7 +120,8 @@ def _run_passes(work: Workspace, buffers: PassBuffers, plan: Plan, tracks: Accep
             weights = resolve_ambiguities(contest.table, counts.candidates, cost - cuts.cost, n_free)
             before, n_tracks = n_tracks, label_tracks(work, contest, counts.candidates, weights, tracks, n_tracks)
             if n_tracks > before:
-                n_free = thin_grid(work.grid, work.geometry.layers, n_free, tracks.labels)
+                n_left = thin_grid(work.grid, work.geometry.layers, n_free, tracks.labels)
+                counts.displaced, n_free = counts.displaced + (n_free - n_left) * cuts.is_displaced, n_left
             has_thinned = n_free < FINDER.max_share_left * free_before
             if triple == cuts.stop_triple and has_thinned and _pays_to_repeat(work, cuts, counts):
                 triple, free_before = cuts.first_triple, n_free
@@ -124,7 +139,7 @@ def _set_hole_costs(work: Workspace) -> None:
 
 @formula
 def _is_called_for(work: Workspace, cuts: Record, n_free: int, n_hits: int) -> bool:
-    has_enough_left = n_free >= cuts.min_free * n_hits or n_free <= FINDER.few_hits
+    has_enough_left = n_free >= cuts.min_free * n_hits or n_free <= cuts.few_hits
     return has_enough_left and n_free <= cuts.max_free * n_hits and occupancy(work.grid) >= cuts.min_occupancy
 
 

@@ -4,9 +4,9 @@ Two of a candidate's hits give its start time and its speed, whatever its mass a
 the time of a third. The background is taken to be in time too, so a hit that agrees gains nothing on average.
 """
 
-from math import inf, log, log1p, sqrt
+from math import inf, log, log1p, pi, sqrt
 
-from trackfit.core.arrays import Ints, Record, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.angles import arc_over_chord
 from trackfit.core.maths.covariance3 import trace
@@ -31,14 +31,18 @@ def flight_variance(path: float, chord: float, inverse_beta: float) -> float:
 
 
 @routine
-def time_gain(hits: Records, points: Records, own: Ints, point: int) -> float:
-    """Of a point for a candidate with the points `own`, by the nearest of those and the nearest on another layer."""
+def time_gain(hits: Records, points: Records, own: Ints, turns: Floats, point: int, turn: float) -> float:
+    """Of a point for a candidate with the points `own`, by the nearest of those and the nearest on another layer.
+
+    The candidate has made `turns` at its points, and `turn` at this one. Points over half a turn away are passed over,
+    however near they lie, since the distances of three points on a loop do not tell their order.
+    """
     hit, layer, first, second = hits[points[point].hit], -1, -1, -1
     for _ in range(2):
         first, second, least = second, -1, inf
-        for place in own:
+        for entry, place in enumerate(own):
             other = hits[points[place].hit]
-            distance = _distance(hit, other)
+            distance = _distance(hit, other) if abs(turns[entry] - turn) < pi else inf
             if distance < least and other.var_time < inf and other.layer != layer and place != point:
                 second, least = points[place].hit, distance
         if second < 0:

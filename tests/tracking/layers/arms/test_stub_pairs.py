@@ -71,3 +71,11 @@ def test_a_beam_does_not_hide_kinks():
     hits, *_ = muons(np.random.default_rng(4), ARMS[2], 100)
     detector = stand(ARMS[2], beam={"center": [0, 0, 800], "sigma": [150, 150, 1]})
     assert np.mean(ak.num(tf.reconstruct(list(hits), detector).kinks) == 1) > 0.95
+
+
+@pytest.mark.parametrize(("count", "is_too_many"), [(10, False), (30, True)])
+def test_an_event_with_too_many_muons_to_pair_says_so(count, is_too_many):
+    hits = muons(np.random.default_rng(1), ARMS[2], count)[0].reshape(-1, 3)
+    reco = tf.reconstruct(hits, stand(ARMS[2]), check=False)
+    assert (len(reco.kinks[0]) < count / 2) == is_too_many
+    assert ("too densely" in reco.events.problem[0]) == is_too_many

@@ -49,8 +49,11 @@ PAIR = np.dtype([("one", "i8"), ("other", "i8"), ("is_kink", "i8")])
 
 
 @long_kernel
-def pair_stubs(arms: Arms, all_hits: Records, offsets: Ints, all_labels: Ints) -> None:
-    """Relabel the hits of the pairs that are found. Tracks stay numbered from 0 in each event."""
+def pair_stubs(arms: Arms, all_hits: Records, offsets: Ints, all_labels: Ints, crowded: Ints) -> None:
+    """Relabel the hits of the pairs that are found. Tracks stay numbered from 0 in each event.
+
+    Where a limit on effort bites, the event's count in `crowded` is raised to that of the hits that were to be paired.
+    """
     stubs, free = np.empty((2, MAX_STUBS), STUB), np.empty((2, ARMS.max_hits), np.int64)
     pairs, losses = np.empty(ARMS.max_pairs, PAIR), np.empty(ARMS.max_pairs, np.float64)
     order = np.empty(ARMS.max_pairs, np.int64)
@@ -60,11 +63,16 @@ def pair_stubs(arms: Arms, all_hits: Records, offsets: Ints, all_labels: Ints) -
         for label in labels:
             n_tracks = max(n_tracks, label + 1)
         n_one, n_other = _list_free(arms, hits, labels, np.empty((n_tracks, 2), STUB), free)
-        if min(n_one, n_other) < 2 or max(n_one, n_other) > ARMS.max_hits:
+        if min(n_one, n_other) < 2:
+            continue
+        if max(n_one, n_other) > ARMS.max_hits:
+            crowded[event] = max(crowded[event], n_one + n_other)
             continue
         ones = stubs[0, : _make_stubs(arms, hits, free[0, :n_one], stubs[0])]
         others = stubs[1, : _make_stubs(arms, hits, free[1, :n_other], stubs[1])]
         count = _list_pairs(arms, hits, ones, others, 0.5 * n_other, pairs, losses, order)
+        if count == len(pairs):
+            crowded[event] = max(crowded[event], n_one + n_other)
         sort_indices(order, count, losses)
         n_labels = n_tracks
         for place in order[:count]:

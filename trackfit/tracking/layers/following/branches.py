@@ -21,8 +21,8 @@ class Score(NamedTuple):
     gain: float  # up to the last hit
     hole_cost: float  # since the last hit; it counts in full only once a later hit shows that the track went on
     n_holes: int  # since the last hit
-    turn: float  # rad since the last hit
-    turn_at_hit: float  # rad from the seed's inner hit to the last hit; negative on the way inward
+    turn: float  # rad since the last hit; like the next, negative on the way inward
+    turn_at_hit: float  # rad from the seed's inner hit to the last hit
 
 
 class Limits(NamedTuple):

@@ -9,6 +9,7 @@ from trackfit.core.jit.kernel import formula, subkernel
 from trackfit.core.jit.lanes import SINGLE_LANES, any_of, lane_numbers, lanes_at
 from trackfit.detector.geometry import Geometry
 from trackfit.tracking.layers.index.layer_bins import Grid
+from trackfit.tracking.timing.time_gain import time_gain
 
 SEED_HITS = 3
 
@@ -115,3 +116,11 @@ def can_take(entries: Entries, candidate: Record, point: int) -> bool:
         if any_of((lanes_at(entries.points, candidate.first + done) == point) & (lanes < candidate.count - done)):
             return False
     return candidate.count < entries.room
+
+
+@formula
+def gain_in_time(work: Workspace, slot: int, point: int, turn: float) -> float:
+    """What a point's time adds to its gain for a candidate, which has made this turn there."""
+    first, stop = work.candidates[slot].first, work.candidates[slot].first + work.candidates[slot].count
+    own, turns = work.entries.points[first:stop], work.entries.turns[first:stop]
+    return time_gain(work.hits, work.grid.points, own, turns, point, turn)

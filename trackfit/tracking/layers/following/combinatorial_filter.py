@@ -20,7 +20,7 @@ from trackfit.core.jit.lanes import (
     push,
     where,
 )
-from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, dot
+from trackfit.core.maths.vectors import ALMOST_ZERO, Vec, dot, load, minus, norm
 from trackfit.detector.geometry import Geometry, normal_at
 from trackfit.detector.layers import CYLINDER
 from trackfit.propagation.beam import approach_to_beam, scattering_qop_squared
@@ -52,7 +52,7 @@ class FilterOptions(NamedTuple):
     beam_miss: float  # mm by which a track may miss the beam at the end of its path; inf if it does not head there
     origin_miss: float  # a track that misses the beam by more mm goes on past it; inf if it does not head there
     doubts_origin: bool  # whether that is tested at every step, or only until the track is seen to point at the beam
-    within_seed: bool  # whether to skip the seed's layers, which have their hits already
+    within_seed: bool  # whether the leg runs between the seed's own hits
     follows_round: bool  # whether a track that curls is followed on as it comes back through the cylinders
 
 
@@ -95,8 +95,9 @@ def follow(work: Workspace, options: FilterOptions, size: int) -> None:
 @formula
 def _is_viable(score: Score, limits: Limits) -> bool:
     """A track that is surely real goes on across any gap, unless it curls so much there that its path is uncertain."""
-    has_few_holes = score.n_holes <= where(score.turn < FINDER.max_gap_turn, FINDER.max_holes, 1)
-    crosses_gap = (score.gain > FINDER.gap_min_gain) & (score.turn < FINDER.max_gap_turn)
+    is_certain = abs(score.turn) < FINDER.max_gap_turn
+    has_few_holes = score.n_holes <= where(is_certain, FINDER.max_holes, 1)
+    crosses_gap = (score.gain > FINDER.gap_min_gain) & is_certain
     return (has_few_holes | crosses_gap) & (score.gain - score.hole_cost >= limits.min_gain)
 
 
@@ -136,11 +137,12 @@ def _predicted(
         to_origin = where((to_beam > 0.0) & (chi2 < FINDER.max_beam_chi2), to_beam, inf)
         to_beam, limits = where(tests, (to_beam, Limits(to_origin, limits.min_gain)), (-1.0, limits))
     # A track ends half a turn after its last hit, since a further hit could not be told from chance, nor fitted.
-    to_half_turn = (pi - score.turn) / max(abs(helix.rate), ALMOST_ZERO)
+    to_half_turn = (pi - abs(score.turn)) / max(abs(helix.rate), ALMOST_ZERO)
     max_path = where(is_filled, min(to_half_turn, limits.max_path), 0.0)
     step = step_to_next_layer(geometry, branch.track, helix, max_path, EDGE_SLACK * geometry.setup.extent)
-    cost, turn = where((to_beam > 0.0) & (step.path > to_beam), FINDER.passing_cost, 0.0), abs(helix.rate) * step.path
-    score = Score(score.gain, score.hole_cost + cost, score.n_holes, score.turn + turn, score.turn_at_hit)
+    cost = where((to_beam > 0.0) & (step.path > to_beam), FINDER.passing_cost, 0.0)
+    turn = score.turn + options.heading * abs(helix.rate) * step.path
+    score = Score(score.gain, score.hole_cost + cost, score.n_holes, turn, score.turn_at_hit)
     limits = Limits(limits.max_path - step.path, limits.min_gain - cost)
     track = after_medium(geometry.setup, step, options.sense, branch.scattering.scale)
     return Branch(branch.slot, track, branch.scattering, score, limits), step.jacobian, step.meets_layer
@@ -148,7 +150,7 @@ def _predicted(
 
 @formula
 def _has_turned_back(geometry: Geometry, options: FilterOptions, branch: Branch) -> bool:
-    has_curled = abs(branch.score.turn_at_hit) + branch.score.turn > FINDER.curling_turn
+    has_curled = abs(branch.score.turn_at_hit + branch.score.turn) > FINDER.curling_turn
     if not any_of(has_curled):
         return has_curled
     layer, state = geometry.layers[max(branch.track.layer, 0)], branch.track.state
@@ -158,10 +160,15 @@ def _has_turned_back(geometry: Geometry, options: FilterOptions, branch: Branch)
 
 @formula
 def _may_give_a_hit(work: Workspace, options: FilterOptions, branch: Branch) -> bool:
-    layer = max(branch.track.layer, 0)
-    may_give = work.geometry.layers[layer].is_sensitive
-    for entry in range(SEED_HITS if options.within_seed else 0):
-        may_give &= work.grid.points[work.entries.points[branch.slot * work.entries.room + entry]].layer != layer
+    """Not where the seed has its hit already. A track that passes the beam may cross that layer a second time."""
+    layer, first = max(branch.track.layer, 0), branch.slot * work.entries.room
+    may_give, points, own = work.geometry.layers[layer].is_sensitive, work.grid.points, work.entries.points
+    if options.within_seed:
+        length = norm(minus(load(points[own[first]].position), load(points[own[first + SEED_HITS - 1]].position)))
+        for entry in range(SEED_HITS):
+            point = points[own[first + entry]]
+            distance = norm(minus(load(point.position), branch.track.state.position))
+            may_give &= (point.layer != layer) | (distance > FINDER.same_crossing * length)
     return may_give
 
 
@@ -184,14 +191,14 @@ def _with_hit_or_hole(
     """A hit joins the candidate, and pays for the holes before it. A hole near a layer's edge is not counted."""
     track, score, cost = branch.track, branch.score, where(searches, choice.hole_cost, 0.0)
     cost = where(choice.grazes, min(cost, FINDER.edge_hole_cost), cost)
-    n_holes, turn = score.n_holes + (cost > FINDER.edge_hole_cost), score.turn_at_hit + options.heading * score.turn
+    n_holes, turn = score.n_holes + (cost > FINDER.edge_hole_cost), score.turn_at_hit + score.turn
     # Where a track that is surely real has holes in a row, they have one cause.
     cost = where((score.n_holes > 0) & (score.gain > FINDER.gap_min_gain), min(cost, FINDER.gap_hole_cost), cost)
     with_hit = Score(score.gain + choice.gain - score.hole_cost, hole_cost=0.0, n_holes=0, turn=0.0, turn_at_hit=turn)
     with_hole = Score(score.gain, score.hole_cost + cost, n_holes, score.turn, score.turn_at_hit)
     end_cost = where(branch.limits.max_path < inf, FINDER.end_cost, options.end_cost)  # if it points at the beam
     end_gain = score.gain - min(with_hole.hole_cost, end_cost)
-    is_far = score.turn > FINDER.max_last_turn
+    is_far = abs(score.turn) > FINDER.max_last_turn
     for lane in each(takes & (is_far | (end_gain > with_hit.gain - options.end_cost))):
         note_end(work.candidates[lane_of(branch.slot, lane)], lane_of(end_gain, lane))
     for lane in each(takes):

@@ -17,9 +17,9 @@ from trackfit.propagation.propagator import helix_ahead
 from trackfit.propagation.state import Matrix5, added, diagonal, transformed
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.branches import Branch, Scattering, with_estimate
-from trackfit.tracking.layers.following.candidates import Workspace, can_take
+from trackfit.tracking.layers.following.candidates import Workspace, can_take, gain_in_time
 from trackfit.tracking.layers.index.windows import compare, found_at, gather, window_of
-from trackfit.tracking.timing.time_gain import are_timed, time_gain
+from trackfit.tracking.timing.time_gain import are_timed
 
 
 class Choice(NamedTuple):
@@ -65,14 +65,13 @@ def _nearest_hit(work: Workspace, branch: Branch, bend: Vec, wanted: bool) -> Ch
     from_edge = margin(layer, Local(window.u, window.v, 0.0, mm_per_u(layer, window.v)))
     found, max_chi2 = gather(grid, bins, window, wanted, FINDER.max_in_window), FINDER.window_sigmas**2
     best, lowest, det, best_chi2, in_time = broadcast((0, max_chi2, 1.0, 0.0, 0.0), wanted)
+    turn = branch.score.turn_at_hit + branch.score.turn
     for nth in range(largest(found.size)):
         point, exists = found_at(grid, found, nth)
         residual, errors = compare(grid.points[point], state, covariance, bend)
         chi2, of_time = chi2_of(residual, inverse(errors)), broadcast(0.0, lowest)
         for lane in each(exists & (chi2 < max_chi2) & are_timed(work.hits)):
-            candidate = work.candidates[lane_of(branch.slot, lane)]
-            points = work.entries.points[candidate.first : candidate.first + candidate.count]
-            own = time_gain(work.hits, grid.points, points, lane_of(point, lane))
+            own = gain_in_time(work, *lane_of((branch.slot, point, turn), lane))
             of_time = where(lane_numbers(SINGLE_LANES) == lane, own, of_time)
         rival = point, chi2 - 2.0 * of_time, determinant(errors), chi2, of_time
         best, lowest, det, best_chi2, in_time = where(

@@ -10,10 +10,10 @@ from trackfit.propagation.kalman import Covariance2, chi2_of, determinant, hit_e
 from trackfit.propagation.material_effects import slant
 from trackfit.propagation.state import State
 from trackfit.tracking.layers.finder_settings import FINDER
-from trackfit.tracking.layers.following.candidates import Workspace, append, can_take
+from trackfit.tracking.layers.following.candidates import Workspace, append, can_take, gain_in_time
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
 from trackfit.tracking.measurements import covariance_of
-from trackfit.tracking.timing.time_gain import are_timed, time_gain
+from trackfit.tracking.timing.time_gain import are_timed
 
 
 @routine
@@ -56,9 +56,7 @@ def _offer(work: Workspace, slot: int, first_added: int, own: int, point: int, g
     """A track has at most one hit in a sensor, so a better one replaces one that was added before."""
     candidate, entries = work.candidates[slot], work.entries
     if are_timed(work.hits):
-        gain += time_gain(
-            work.hits, work.grid.points, entries.points[candidate.first : candidate.first + candidate.count], point
-        )
+        gain += gain_in_time(work, slot, point, turn)
     if gain <= 0.0 or _share_a_sensor(work, own, point) or not can_take(entries, candidate, point):
         return
     for entry in range(candidate.first + first_added, candidate.first + candidate.count):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
+from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, subkernel
 from trackfit.core.jit.lanes import (
     SINGLE_LANES,
@@ -51,7 +51,7 @@ class SeedBuffers(NamedTuple):
     doublets: Floats  # a queue, with the Indices of each
     best: Records  # the best seeds of each middle point in a vector, in order
     counts: Ints  # and their number
-    is_crowded: Bools  # for each hit, whether it had too many doublets to seed a track from the beam
+    crowding: Ints  # for each hit, the gravest `Pass.crowding` of the passes whose limits kept it from seeding
 
 
 class Indices(NamedTuple):
@@ -73,7 +73,7 @@ def empty_seed_buffers(n_hits: int) -> SeedBuffers:
         np.empty((len(BLANK_INDICES), SINGLE_LANES * (min(DOUBLET_CAPACITY, n_hits) + 3)), np.float32),
         np.empty((SINGLE_LANES, FINDER.seeds_per_point + 1), SEED),
         np.zeros(SINGLE_LANES, np.int32),
-        np.empty(n_hits, np.bool_),
+        np.empty(n_hits, np.int64),
     )
 
 
@@ -107,13 +107,18 @@ def queue_doublets(
     window, v = _inner_window(work.geometry.layers[layer], bins, grid.points[middle], prior), grid.points[middle].v
     found = gather(grid, bins, window, lanes < size - first, cuts.max_doublets)
     wanted = found.size <= cuts.max_doublets
-    for lane in each((found.size > cuts.max_doublets) & cuts.reports_crowds):
-        seeding.is_crowded[grid.points[lane_of(middle, lane)].hit] = True
+    for lane in each(found.size > cuts.max_doublets):
+        note_crowding(seeding, cuts, grid.points[lane_of(middle, lane)].hit)
     for nth in range(largest(where(wanted, found.size, 0))):
         inner, exists = found_at(grid, found, nth)
         is_doublet = wanted & exists & (seeding.claims[inner] == FREE) & (inner != middle)
         n_doublets = push(seeding.doublets, n_doublets, is_doublet, Indices(lanes, middle, inner, found.size, v))
     return n_doublets
+
+
+@formula
+def note_crowding(seeding: SeedBuffers, cuts: Record, hit: int) -> None:
+    seeding.crowding[hit] = max(seeding.crowding[hit], cuts.crowding)
 
 
 @formula

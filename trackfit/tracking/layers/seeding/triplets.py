@@ -12,7 +12,14 @@ from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import Workspace
 from trackfit.tracking.layers.index.layer_bins import density_at
 from trackfit.tracking.layers.index.windows import found_at, gather, window_of
-from trackfit.tracking.layers.seeding.doublet_search import BLANK_INDICES, Indices, SeedBuffers, queue_doublets, serves
+from trackfit.tracking.layers.seeding.doublet_search import (
+    BLANK_INDICES,
+    Indices,
+    SeedBuffers,
+    note_crowding,
+    queue_doublets,
+    serves,
+)
 from trackfit.tracking.layers.seeding.doublet_trajectory import (
     Prediction,
     Trajectory,
@@ -65,8 +72,8 @@ def _add_third_hits(
         density = density_at(grid, bins, layer, window.u, window.v) * background_scale
         wanted &= plane_gain(0.0, determinant(there.errors), density) + beam_gain > cuts.min_seed_gain
     found = gather(grid, bins, window, wanted, FINDER.max_in_window)
-    for lane in each((found.size > FINDER.max_in_window) & cuts.reports_crowds):
-        seeding.is_crowded[grid.points[lane_of(item.middle, lane)].hit] = True
+    for lane in each(found.size > FINDER.max_in_window):
+        note_crowding(seeding, cuts, grid.points[lane_of(item.middle, lane)].hit)
     for nth in range(largest(found.size)):
         index, exists = found_at(grid, found, nth)
         point = grid.points[index]
