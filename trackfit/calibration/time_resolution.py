@@ -16,6 +16,7 @@ from trackfit.tracking.timing.time_fit import fit_times
 
 SAMPLE_HITS, MIN_HITS = 10_000, 60  # that are looked at; and on tracks, below which a group of layers follows the rest
 ROUNDS = 10
+ALIKE, STEP = 1.7, 2**0.5  # factors: within which groups share a resolution, and between the values that it may have
 USUAL_INVERSE_BETA = (0.6, 3.0)  # of the median track; outside it the times are in other units, or mere time stamps
 GAUSSIAN_QUANTILES = {0.6827: 1.0, 0.9: 1.645}  # the second notices times in coarse steps, most of which agree
 ADVICE = "Give sigma_t, or time_resolution in the detector file"
@@ -61,7 +62,14 @@ def _resolutions(sample: Table, detector: Detector, labels: Ints | None) -> Floa
         groups = group_of[tracked.links["hit"][entries["link"]]]
         owns = [entries[groups == group] for group in range(len(sigmas))]
         sigmas = np.array([_width(own if len(own) >= MIN_HITS else entries) for own in owns])
-    return sigmas if not len(speeds) or np.median(speeds) < USUAL_INVERSE_BETA[1] else None
+    is_usual = not len(speeds) or np.median(speeds) < USUAL_INVERSE_BETA[1]
+    return _coarse(sigmas, sigmas[np.bincount(groups).argmax()]) if is_usual else None
+
+
+def _coarse(sigmas: Floats, usual: float) -> Floats:
+    """Values on which different samples of a run agree, so that an event's result seldom depends on the sample."""
+    shared = np.where(np.abs(np.log(sigmas / usual)) < np.log(ALIKE), usual, sigmas)
+    return STEP ** np.round(np.log(shared) / np.log(STEP))
 
 
 def _spread(sample: Table) -> float:

@@ -107,6 +107,13 @@ def test_errors_that_nobody_gives_are_inferred_for_each_group_of_layers(caplog):
     assert "time_resolution" in caplog.text
 
 
+def test_parts_of_a_run_infer_the_same_errors():
+    hits = collisions(6, 60).drop(columns="sigma_t")
+    detector = BARREL | {"cylinders": [LAYERS | {"radius": radii.tolist()} for radii in (RADII[:2], RADII[2:])]}
+    parts = [tf.reconstruct(hits[hits.event % 3 == k], detector, vertices=False).detector for k in range(3)]
+    assert len({group.time_resolution for part in parts for group in part.cylinders}) == 1
+
+
 @pytest.mark.parametrize("scale", [0.0, 1e-9, 1e3])
 def test_times_in_unknown_units_and_with_no_errors_do_no_harm(scale):
     hits = collisions(7, 30).drop(columns="sigma_t")
