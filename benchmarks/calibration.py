@@ -1,6 +1,6 @@
 """Calibration of recorded detectors from their drawings and of shifted modules, and false alarms of the check.
 
-python benchmarks/calibration.py DATA [datura alpide-cosmics fei4 lemma fermilab-gem modules refusals]
+python benchmarks/calibration.py DATA [datura alpide-cosmics fei4 lemma fermilab-gem modules many refusals]
 """
 
 import sys
@@ -51,6 +51,22 @@ def modules(data: Path, moves_outward: bool) -> None:
     print(f"  {along:.0f} along it and {outward:.0f} outward; {len(calibration.modules) - len(moved)} others moved")
 
 
+def many_modules() -> None:
+    """Six planes of 41 x 41 modules, all shifted by 30 µm."""
+    planes = {"position": [0, 40, 80, 120, 160, 200], "half_size": 14, "resolution": 0.01, "thickness": 0.1}
+    stack = {"field": {"uniform": 0}, "particles": {"typical_momentum": 4}, "planes": [planes]}
+    gun = {"particle": "mu-", "momentum": 4, "direction": [0, 0, 1], "divergence": 0.03, "vertices": 10}
+    run = tf.simulate(stack, 6000, gun=gun | {"position": [0, 0, -10], "spread": [10, 10, 0]}, workers=1)
+    hits = ak.to_dataframe(run.hits[["event", "x", "y", "z"]])
+    hits["module_id"] = ((hits[["x", "y"]] + 14) * 41 // 28).clip(0, 40).astype(int) @ [41, 1]
+    shifts = np.random.default_rng(0).normal(0, 0.03, (6, 41 * 41, 2))
+    hits[["x", "y"]] -= shifts[(hits.z / 40).round().astype(int), hits.module_id]
+    calibration, spent = timed(partial(tf.calibrate, hits, stack))
+    moved = calibration.modules
+    left = np.std(moved[SHIFTS[:2]].to_numpy() - shifts[moved.layer, moved.module_id])
+    print(f"{len(moved)} modules shifted by 30 µm, in {spent:.1f} s: {1e3 * left:.0f} µm remain")
+
+
 def refusals(n_runs: int = 1000) -> None:
     """Simulated runs of 300 to 100,000 hits, mostly small, with their true descriptions. Some have a dead layer."""
     rng, checked, refused = np.random.default_rng(0), 0, 0
@@ -74,9 +90,11 @@ def refusals(n_runs: int = 1000) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or [*FIXED, "modules", "refusals"]:
+    for name in sys.argv[2:] or [*FIXED, "modules", "many", "refusals"]:
         if name == "refusals":
             refusals()
+        elif name == "many":
+            many_modules()
         elif name == "modules":
             modules(Path(sys.argv[1]), moves_outward=False)
             modules(Path(sys.argv[1]), moves_outward=True)

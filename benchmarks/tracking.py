@@ -120,11 +120,11 @@ def growth() -> None:
 
 
 def without_description(data: Path) -> None:
-    for name, field in (("pp200", 2.0), ("telescope", 0.0), ("trackml", 2.0)):
+    for name, field in (("pp200", 2.0), ("telescope", 0.0), ("trackml", 2.0), ("g4-barrel", 2.0), ("g4-cosmics", 2.0)):
         hits = tf.read_hits(data / name / "hits.csv.gz")[BARE]
-        spent = seconds(partial(tf.describe, hits, field=field), 1)
-        figures = tf.evaluate(tf.reconstruct(hits, field=field), data / name)
-        print(f"{name} from positions alone, described in {spent:.1f} s: {finding(figures)}")
+        spent, reco = seconds(partial(tf.describe, hits, field=field), 1), tf.reconstruct(hits, field=field)
+        print(f"{name} from positions alone, described in {spent:.1f} s: {finding(tf.evaluate(reco, data / name))}")
+        print(f"  {reco.detector.description}")
 
 
 def desy_telescope(folder: Path) -> None:
@@ -143,17 +143,19 @@ def desy_telescope(folder: Path) -> None:
         print(f"  residual widths in {axis}, by plane: {[round(1e3 * width(plane)) for plane in residuals.T]} µm")
 
 
-def cms_pixels(folder: Path) -> None:
+def cms_pixels(folder: Path, is_described: bool) -> None:
     """A CMS track counts as found if one of ours has its charge, its direction within 20 mrad and its pT within 25%."""
     clusters, theirs = pd.read_csv(folder / "clusters.csv.gz"), pd.read_csv(folder / "tracks.csv.gz")
-    reco = tf.reconstruct(clusters.loc[clusters.kind == "pixel", ["event", "x", "y", "z"]], CMS_PIXELS)
+    hits = clusters.loc[clusters.kind == "pixel", ["event", "x", "y", "z"]]
+    reco = tf.reconstruct(hits, CMS_PIXELS if is_described else None, field=CMS_FIELD)
     columns = {name: getattr(reco.tracks, name) for name in ("pt", "phi", "eta", "charge")}
     ours = ak.to_dataframe(ak.zip(columns | {"event": reco.events.event}))
     pairs = theirs.reset_index().merge(ours, on=["event", "charge"], suffixes=("", "_ours"))
     apart = np.hypot(np.angle(np.exp(1j * (pairs.phi - pairs.phi_ours))), pairs.eta - pairs.eta_ours)
     found = theirs.index.isin(pairs["index"][(apart < 0.02) & (abs(pairs.pt / pairs.pt_ours - 1) < 0.25)])
     central = (abs(theirs.eta) < 2) & (theirs.pt > 0.3) & (np.hypot(theirs.x - 0.7, theirs.y - 0.4) < 1)
-    print(f"CMS, pixels only: {len(ours)} tracks, which match {found.sum()} of CMS's {len(theirs)}")
+    print(f"CMS's pixels, {'described' if is_described else 'with only the field'}:")
+    print(f"  {len(ours)} tracks, which match {found.sum()} of CMS's {len(theirs)}")
     print(f"  and {found[central].sum()} of the {central.sum()} from the beam with |eta| < 2 and pT > 0.3 GeV")
 
 
@@ -191,7 +193,8 @@ def run(data: Path, seed: int | None = None) -> None:
         growth()
         without_description(data)
         desy_telescope(data / "recorded" / "desy-telescope")
-        cms_pixels(data / "recorded" / "cms")
+        cms_pixels(data / "recorded" / "cms", is_described=True)
+        cms_pixels(data / "recorded" / "cms", is_described=False)
         extremes(Path(scratch))
 
 

@@ -33,7 +33,7 @@ MORE_EVENTS = 3  # the beam is fitted again if the first of those holds so many 
 LONE_HITS, LONE_SHARE = 60, 0.8  # so few hits may lie on layers with no peaks, if this share of them is then on tracks
 CLEAR_GAIN = 0.05  # the share of the objective by which a beam or a later rival must lower it
 THICK_EVENTS = 20  # in fewer, the tracks of a gas may lie in slabs by chance
-ALIGNED = 1.05  # an alignment that lowers chi2 by less than this factor is left out
+ALIGNED = 1.2  # an alignment that lowers chi2 by a smaller factor is left out; it may do so by biasing the momenta
 CLEAR_SIGMAS = 5.0  # so many standard deviations show a field, or material between two planes
 OBSTACLE = 3.0  # such material is this many times the usual
 
