@@ -35,7 +35,9 @@ EXPLAINED = 0.6  # the share of the hits that wider errors must put on tracks, s
 WEAKER, STRONGER, TRIAL_FIELD = 0.1, 10.0, 2.0  # factors, and T
 MORE_HITS = 1.4  # a stronger field must put this many times the hits on tracks; it may else only shrink the errors
 DIFFUSE = 5.0, 0.1  # tracks from a region so many times the beam's size, plus so many mm, have another source
-SHAPE_DROP = 0.7  # of chi2 for each track; it nears 1 where a wrong shape of the field outweighs all else
+# The chi2 that a wrong shape of the field must explain, for each track and for each degree of freedom. A dipole's
+# explains nearly all of the bending coordinate's, and a solenoid that only weakens toward its ends far less.
+SHAPE_DROP, SHAPE_SHARE = 0.7, 0.2
 
 WRONG_SHAPE = "the tracks do not bend alike all along, as behind a dipole. Give a detector file with a field.map."
 CALIBRATE = "`trackfit calibrate HITS --detector FILE -o NEW.toml` mends this, as does calibrate=True or --calibrate."
@@ -151,7 +153,8 @@ def has_wrong_shape(annealed: Annealed) -> bool:
     weighted = design.T @ trusted(weights, trust)
     target = weighted @ fitted.residuals[1]
     drop = target @ np.linalg.pinv((weighted @ design).toarray(), 1e-9, hermitian=True) @ target
-    return bool(drop > SHAPE_DROP * len(qops) + 3.0 * len(geometry.layers))
+    needed = max(SHAPE_DROP * len(qops), SHAPE_SHARE * np.concatenate(weights.ndfs).sum())
+    return bool(drop > needed + 3.0 * len(geometry.layers))
 
 
 def misalignment_factor(annealed: Annealed) -> float:

@@ -167,6 +167,12 @@ def test_a_dipole_given_as_a_uniform_field_is_refused():
         tf.describe(truth.hits[["event", "x", "y", "z"]], field=[0, 1, 0])
 
 
+def test_a_solenoid_that_weakens_toward_its_ends_is_not_refused():
+    truth = tf.simulate("trackml", 2, seed=1, collisions={"pileup": 20}, noise=0)
+    reco = tf.reconstruct(truth.hits[["event", "hit_id", "x", "y", "z"]], field=2, vertices=False)
+    assert tf.evaluate(reco, truth).efficiency > 0.95
+
+
 def test_the_beam_is_measured_on_more_events_than_the_layers():
     """The events that the layers are calibrated on have few collisions, which are far apart by chance."""
     barrel = tf.load_detector("barrel")
