@@ -30,6 +30,7 @@ from trackfit.tracking.layers.track_finder import MIN_HITS
 # The first events with about so many hits show the layers, are calibrated on, and choose among rivals.
 GEOMETRY_HITS, CALIBRATION_HITS, TRIAL_HITS = 100_000, 20_000, 6000
 MORE_EVENTS = 3  # the beam is fitted again if the first of those holds so many times the events of the second
+DENSE_EVENT = 50_000  # hits; among more, a search with wider errors takes long and finds less
 LONE_HITS, LONE_SHARE = 60, 0.8  # so few hits may lie on layers with no peaks, if this share of them is then on tracks
 CLEAR_GAIN = 0.05  # the share of the objective by which a beam or a later rival must lower it
 THICK_EVENTS = 20  # in fewer, the tracks of a gas may lie in slabs by chance
@@ -112,7 +113,8 @@ def _best_rival(table: Table, keys: dict[str, Any], rivals: list[Groups]) -> Fou
 
 def _search(table: Table, detector: Detector) -> Found:
     sharp = find(clustered(table, detector), detector, detector)
-    return best_blurred(sharp, detector, detector.geometry.layers.is_sensitive)
+    is_dense = table.counts.max() > DENSE_EVENT
+    return sharp if is_dense else best_blurred(sharp, detector, detector.geometry.layers.is_sensitive)
 
 
 def _calibrated(table: Table, first: Found, has_errors: bool) -> Detector:
