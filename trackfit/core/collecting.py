@@ -5,6 +5,7 @@ all runs to join them at the end takes twice the memory, and touching fresh memo
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +16,13 @@ from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.table import Table
 
 SPARE = 1.3  # room over the rows that are foreseen; what is never written takes no memory
+LARGEST_KEPT = 31 * 2**20  # bytes; glibc raises its threshold to no more than 32 MiB
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, until it has once freed a larger one; see M_MMAP_THRESHOLD."""
+    np.empty(LARGEST_KEPT, np.uint8)
 
 
 def collect(runs: Iterable[dict[str, Table]], sizes: Sequence[int]) -> dict[str, Table]:
@@ -22,6 +30,7 @@ def collect(runs: Iterable[dict[str, Table]], sizes: Sequence[int]) -> dict[str,
     if len(sizes) == 1:
         (only,) = runs
         return only
+    keep_freed_memory()
     growing: dict[str, _Growing] = {}
     total = sum(sizes)
     for run, done in zip(runs, accumulate(sizes), strict=True):
