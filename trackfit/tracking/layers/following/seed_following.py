@@ -46,7 +46,7 @@ def follow_seeds(
         for slot in range(len(seeds) if leg == OUTWARD else 0):  # give up those that the other legs cannot save
             triple, candidate = triples[seeds[slot].triple], work.candidates[slot]
             layers_left = min(triple.layers_before, 4) - 1 + triple.skips_layers
-            if candidate.gain < cuts.cost - FINDER.max_layer_gain * layers_left:
+            if candidate.gain < max(cuts.cost - FINDER.max_layer_gain * layers_left, cuts.min_outward_gain):
                 candidate.gain = -inf
     for slot in range(len(seeds)):
         summarise(work.entries, work.candidates[slot], seeds[slot])

@@ -44,6 +44,7 @@ class Pass(NamedTuple):
     qop_scale: float = 2.0  # scales the typical q/p, which is assumed until one is measured
     scattering: float = 0.75  # scales the scattering variance: below 1 for its core, above 1 for slow particles
     min_seed_gain: float = -3.0
+    min_outward_gain: float = -np.inf  # that a seed needs after its outward leg, or the other legs are spared
     max_doublets: int = MAX_DOUBLETS  # a hit with more doublets than this is skipped, which bounds the time
     n_triples: int = 1  # on how many triples of layers each track can be seeded
     min_holes: int = 0  # layers that a seed skips
@@ -71,18 +72,19 @@ ALL = MAX_CROSSINGS  # no track has more triples
 ACROSS_GAPS = Pass(cost=3.0, beam_miss=0.004, probes=SHORT, scattering=1.5, max_doublets=200, n_triples=ALL,
                    max_holes=ALL, min_free=0.3)
 FROM_ANYWHERE = Pass(cost=3.5, beam_miss=FAR, probes=STRAY, qop_scale=3.0, scattering=1.3, max_doublets=30,
-                     n_triples=ALL, chance_share=0.1, min_free=0.3)
+                     min_outward_gain=-2.0, n_triples=ALL, chance_share=0.1, min_free=0.3)
+# If stiff tracks explain next to nothing, the beam may be off. Looser passes from it would take pieces of cosmic rays.
+BEAM_OFF = FROM_ANYWHERE._replace(cost=20.0, scattering=1.0, min_seed_gain=-1.0, min_free=0.9, few_hits=0.0)
 # The last selection makes no seeds. Its cost is negative, or a join would win by the gains of one seed's hits.
 FINAL = Pass(cost=-10.0, beam_miss=FINDER.origin_miss, scattering=1.0, n_triples=0)
 IN_A_FIELD = (
     # In a vast event doublets take nearly all the time, and the outer layers make the fewest.
-    Pass(cost=4.0, beam_miss=0.002, min_pt=2.3, qop_scale=1.2, max_doublets=400, n_triples=ALL, min_occupancy=VAST,
+    Pass(cost=1.5, beam_miss=0.002, min_pt=2.3, qop_scale=1.2, max_doublets=400, n_triples=ALL, min_occupancy=VAST,
          repeats=True),
     # Stiff tracks from the beam, which have the narrowest windows.
     Pass(cost=14.0, beam_miss=0.002, min_pt=6.0, qop_scale=0.5, min_seed_gain=-1.0),
     Pass(cost=12.0, beam_miss=0.002, min_pt=2.3, qop_scale=1.0, min_seed_gain=-2.0),
-    # If those explain next to nothing, the beam may be off. Looser passes from it would take pieces of cosmic rays.
-    FROM_ANYWHERE._replace(cost=20.0, scattering=1.0, min_free=0.9, few_hits=0.0),
+    BEAM_OFF,
     # At high occupancy no track stands out by much. Ask for little, and work from the sparse regions into the dense.
     Pass(cost=3.0, beam_miss=0.004, min_pt=2.3, qop_scale=1.2, n_triples=ALL, min_occupancy=4000, repeats=True),
     # Soft tracks, and then slightly displaced ones.
@@ -94,8 +96,8 @@ IN_A_FIELD = (
     ACROSS_GAPS,
     # Displaced tracks, then far displaced ones, and then tracks from anywhere if the beam has explained little.
     Pass(cost=4.5, beam_miss=0.8, probes=DISPLACED, max_doublets=60, n_triples=5),
-    Pass(cost=3.5, beam_miss=FAR, probes=DISPLACED, qop_scale=3.0, scattering=3.0, min_seed_gain=-2.0, max_doublets=50,
-         n_triples=ALL, chance_share=0.02),
+    Pass(cost=3.5, beam_miss=FAR, probes=DISPLACED, qop_scale=3.0, scattering=3.0, min_seed_gain=-1.0, max_doublets=50,
+         min_outward_gain=-1.0, n_triples=ALL, chance_share=0.02),
     FROM_ANYWHERE,
 )
 WITH_NO_FIELD = (
@@ -143,7 +145,8 @@ def make_plan(geometry: Geometry) -> Plan:
     survey, passes, triples = _survey(geometry), list[Pass](), list[Records]()
     straight = WITH_NO_FIELD if geometry.setup.has_beam else (*WITH_NO_FIELD[:-1], SOFTEST)
     for cuts in (*(IN_A_FIELD if survey.has_field else straight), FINAL):
-        if cuts.probes == DISPLACED and cuts.scattering < VERY_SOFT and not geometry.setup.has_beam:
+        only_relaxes_beam = cuts is BEAM_OFF or (cuts.probes == DISPLACED and cuts.scattering < VERY_SOFT)
+        if only_relaxes_beam and not geometry.setup.has_beam:
             continue  # it would repeat another pass
         fitted, first = _fitted_to_detector(cuts, geometry.setup, survey), sum(map(len, triples))
         triples.append(_triples_for(cuts, fitted.from_anywhere, geometry, survey))
