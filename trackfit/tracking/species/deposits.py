@@ -1,8 +1,11 @@
 """What the hits' deposits say of a track's species. All is in logs, so that an unknown scale is an unknown zero."""
 
+from math import log
+
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
+from trackfit.core.jit.kernel import kernel
 from trackfit.core.units import ELECTRON_MASS, MUON_MASS
 from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import BETHE_GEV_PER_MM, EV, density_effect, stopping_power
@@ -49,15 +52,10 @@ def deposit_evidence(
         return evidence, dedx
     tracks, owners = np.unique(links["track"][is_used], return_inverse=True)
     events = events_of(tracks, offsets)
-    raw, on_layers, sensor = (
-        np.log(charges[links["hit"][is_used]]),
-        on_layers[is_used],
-        typical_sensor(layers).view(np.recarray)[0],
-    )
-    deposits, (expected, errors) = (
-        raw - SLANT_POWER * np.log(links["slant"][is_used]),
-        _expected(sensor, rows[tracks], masses),
-    )
+    raw, on_layers = np.log(charges[links["hit"][is_used]]), on_layers[is_used]
+    sensor = typical_sensor(layers).view(np.recarray)[0]
+    deposits = raw - SLANT_POWER * np.log(links["slant"][is_used])
+    expected, errors = _expected(sensor, rows.take(tracks), masses)
 
     is_given = layers["mip_charge"][layers["is_sensitive"]].all()
     if is_given:
@@ -87,14 +85,23 @@ def deposit_evidence(
 
 def _expected(sensor: Record, rows: Records, masses: Floats) -> tuple[Floats, Floats]:
     """Landau's most probable deposit over that at the minimum, as tracks x species, and the errors of its log."""
-    electrons = sensor["electron_density"] * sensor["thickness"] * sensor["second_share"] or USUAL_SENSOR
-    width, squares = 0.5 * BETHE_GEV_PER_MM * electrons, BETA_GAMMAS**2
-    bracket = np.log(2.0 * ELECTRON_MASS * width * (1.0 + squares) / (sensor["excitation"] * EV) ** 2) + 0.2
-    bracket -= squares / (1.0 + squares) + [density_effect(square, sensor) for square in squares]
-    at, curve = np.log(BETA_GAMMAS), np.log(np.maximum(bracket, 1.0) * (1.0 + 1.0 / squares))
+    at, curve = np.log(BETA_GAMMAS), _landau_curve(sensor, BETA_GAMMAS)
     own = -np.log(np.maximum(np.abs(rows["qop"]), SMALLEST_QOP)[:, None] * masses)
     errors = np.hypot(np.interp(own, at, np.gradient(curve, at)) * momentum_doubt(rows)[:, None], SPECIES.deposit_error)
     return np.interp(own, at, curve) - np.interp(np.log(AT_MINIMUM), at, curve), errors
+
+
+@kernel
+def _landau_curve(sensor: Record, beta_gammas: Floats) -> Floats:
+    """The log of the most probable deposit, but for a constant."""
+    electrons = sensor.electron_density * sensor.thickness * sensor.second_share or USUAL_SENSOR
+    width, curve = 0.5 * BETHE_GEV_PER_MM * electrons, np.empty(len(beta_gammas), np.float64)
+    for k, beta_gamma in enumerate(beta_gammas):
+        square = beta_gamma**2
+        bracket = log(2.0 * ELECTRON_MASS * width * (1.0 + square) / (sensor.excitation * EV) ** 2) + 0.2
+        bracket -= square / (1.0 + square) + density_effect(square, sensor)
+        curve[k] = log(max(bracket, 1.0) * (1.0 + 1.0 / square))
+    return curve
 
 
 def _equalised(deposits: Floats, owners: Ints, groups: Ints, usual: Floats) -> Floats:

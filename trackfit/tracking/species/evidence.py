@@ -1,9 +1,12 @@
 """What deposits and times have in common as evidence, such as an unknown zero that an event's tracks share."""
 
+from math import ceil, floor
+
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
-from trackfit.core.jit.kernel import formula
+from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.maths.sorting import group_by
 from trackfit.tracking.species.species_settings import SPECIES
 from trackfit.tracking.track_records import POOR_FIT, SMALLEST_QOP, SOUND
 
@@ -59,8 +62,16 @@ def _normalised(logs: np.ndarray) -> np.ndarray:
 
 def medians(values: Floats, groups: Ints, n_groups: int, share: float = 0.5) -> Floats:
     """Of each group, or another quantile; 0 for an empty group."""
-    counts, ordered = np.bincount(groups, minlength=n_groups), np.append(values[np.lexsort((values, groups))], 0.0)
-    places = np.cumsum(counts) - counts + share * np.maximum(counts - 1, 0)
-    return np.where(
-        counts > 0, 0.5 * (ordered[np.floor(places).astype(int)] + ordered[np.ceil(places).astype(int)]), 0.0
-    )
+    rising = np.argsort(values)
+    return _quantiles(values[rising], groups[rising], n_groups, share)
+
+
+@kernel
+def _quantiles(rising: Floats, groups: Ints, n_groups: int, share: float) -> Floats:
+    starts, order, quantiles = np.empty(n_groups + 1, np.int64), np.empty(len(groups), np.int64), np.zeros(n_groups)
+    group_by(groups, starts, order)
+    for k in range(n_groups):
+        if starts[k + 1] > starts[k]:
+            place = share * (starts[k + 1] - starts[k] - 1)
+            quantiles[k] = 0.5 * (rising[order[starts[k] + floor(place)]] + rising[order[starts[k] + ceil(place)]])
+    return quantiles
