@@ -138,19 +138,16 @@ def track_located(
     return tracked
 
 
-def _with_times(hits: Records, labels: Ints, detector: Detector, fit: Callable[[Ints], Tracked]) -> Tracked:
-    """Fit the tracks and their times. Hits far out of time become noise, and their tracks are fitted again."""
+def _with_times(hits: Records, labels: Ints, detector: Detector, fit: Callable[..., Tracked]) -> Tracked:
+    """Fit the tracks and their times. A plain fit comes first, to make noise of the hits that are far out of time."""
+    plain = fit(labels, fuzzy=False, identifies=False)
+    entries = fit_times(detector.geometry, hits, plain.links, plain.rows)[1]
+    late = plain.links[entries["link"][entries["is_outlier"] > 0]]
+    ndf_left = plain.rows["ndf"] - 2 * np.bincount(late["track"], minlength=len(plain.rows))
+    labels = labels.copy()
+    labels[late["hit"][ndf_left[late["track"]] >= 1]] = NOISE
     tracked = fit(labels)
     times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows, tracked.more_columns.get("mass"))
-    late = tracked.links[entries["link"][entries["is_outlier"] > 0]]
-    ndf_left = tracked.rows["ndf"] - 2 * np.bincount(late["track"], minlength=len(times))
-    if len(noise := late["hit"][ndf_left[late["track"]] >= 1]):
-        labels = labels.copy()
-        labels[noise] = NOISE
-        tracked = fit(labels)
-        times, entries = fit_times(
-            detector.geometry, hits, tracked.links, tracked.rows, tracked.more_columns.get("mass")
-        )
     residuals = np.full(len(hits), np.nan, np.float32)
     residuals[tracked.links["hit"][entries["link"]]] = entries["residual"]
     columns = tracked.more_columns | {name: times[name] for name in TRACK_TIME.names or ()}

@@ -16,7 +16,7 @@ def join_strips(table: Table, hits: Records, lines: Records, detector: Detector,
     """For each hit the first of its cluster, or None if no strips touch."""
     rows = np.flatnonzero((lines["half_length"] > 0.0) & (lines["is_wire"] == 0) & (hits["layer"] != NO_LAYER))
     across, owners, layer_of = np.cross(lines["direction"], lines["normal"]), table.owners, hits["layer"]
-    places = _places(detector.geometry.layers[layer_of[rows]], hits[rows], across[rows])
+    places = _places(detector.geometry.layers, hits.take(rows), across[rows])
     rows = rows[np.lexsort((places, hits["module"][rows], layer_of[rows], owners[rows]))]
     one, other = np.concatenate([[rows[:-lag], rows[lag:]] for lag in LAGS], axis=1)
     for key in (owners, layer_of, hits["module"], *([] if labels is None else [labels])):
@@ -44,9 +44,9 @@ def _dot(a: Floats, b: Floats) -> Floats:
 
 def _places(layers: Records, hits: Records, across: Floats) -> Floats:
     """A number that rises from strip to strip across each layer, whichever way their directions are given."""
-    of_u, of_v = _dot(across, layers["axis_u"]), _dot(across, layers["axis_v"])
+    of_u, of_v = (_dot(across, layers[axis][hits["layer"]]) for axis in ("axis_u", "axis_v"))
     on_plane = (of_u * hits["u"] + of_v * hits["v"]) * np.sign(of_u + 0.37 * of_v)
-    return np.where(layers["kind"] == PLANE, on_plane, hits["u"] + 1e-6 * hits["v"])
+    return np.where(layers["kind"][hits["layer"]] == PLANE, on_plane, hits["u"] + 1e-6 * hits["v"])
 
 
 def _lie_side_by_side(one: Records, other: Records, offset: Floats) -> Bools:

@@ -39,12 +39,12 @@ def fit_times(
 ) -> tuple[Records, Records]:
     """A TRACK_TIME for each fitted track, and a TIMED_HIT for each link that puts a hit with a time on a track."""
     used = np.flatnonzero((links["track"] != NOISE) & (links["weight"] > 0.5))
-    used = used[np.lexsort((links["place"][used], links["track"][used]))]
+    used = used[np.argsort(links["track"][used] * np.int64(len(links)) + links["place"][used])]
     entries, times = np.zeros(len(used), TIMED_HIT), np.empty(len(rows), TRACK_TIME)
     entries["link"], starts = used, offsets_of(np.bincount(links["track"][used], minlength=len(rows)))
     masses = np.full(len(rows), geometry.setup.mass) if masses is None else masses
     _fit_each(geometry.field, geometry.setup, hits, links, rows, masses, starts, entries, times)
-    return times, entries[entries["variance"] > 0.0]
+    return times, entries.compress(entries["variance"] > 0.0)
 
 
 @kernel
