@@ -13,7 +13,7 @@ class SecondarySettings(NamedTuple):
     max_uncrowded: int = 250  # tracks in an event, up to which such short decays can stand out from chance
     max_for_photons: int = 1000  # and up to which a conversion may take tracks that fit a primary vertex well
     soft_chi2: float = 20.0  # to a primary vertex, below which a track of unknown momentum is taken to be soft
-    wide_share: float = 0.55  # of a collision's tracks, that are taken to scatter far more than their errors say
+    wide_share: float = 0.55  # the weight of the tail of a collision's tracks that scatter far beyond their errors
     missed_share: float = 0.03  # of the tracks that cross a layer, that have no hit there
     late_birth_share: float = 0.5  # of displaced tracks, that are born beyond a layer
 
@@ -42,12 +42,12 @@ class SecondarySettings(NamedTuple):
     # The likelihood of a decay; costs and the bonus are logs of prior odds
     decay_cost: float = 0.7
     short_flight: float = 30.0  # below which decays grow rarer, as few particles live so briefly
-    v0_flight: float = 40.0  # per GeV of momentum, below which V0s grow rarer
+    v0_flight: float = 40.0  # the same for V0s, per GeV of their momentum; a K0S flies 54 mm per GeV
     hard_pt: float = 4.0  # GeV, above which the tracks of a vertex are hard enough for a heavy particle's decay
-    hard_odds: float = 50.0  # by which such decays outnumber soft ones, beside chance meetings
+    hard_odds: float = 50.0  # by which a meeting of hard tracks is likelier a decay than one of soft tracks
     track_cost: float = 1.0  # for each daughter
     like_charges_cost: float = 1.5  # for a pair of the same charge
-    v0_bonus: float = 4.7  # for a neutral pair that points back to its parent
+    v0_bonus: float = 4.3  # for a neutral pair that points back to its parent
     decay_density_share: float = 0.04  # of `decay_density`, which is overstated to avoid false primary vertices
     min_opening_angle: float = 0.05  # from the line of flight, within which the density of daughters stops rising
     forward_sine: float = 0.2  # of the angle to the beam within which particles are denser and decays narrower
