@@ -163,7 +163,7 @@ def extremes(scratch: Path) -> None:
     rng, size = np.random.default_rng(0), 1_000_000
     crowded = tf.simulate("generic", 1, collisions={"pileup": 1400})
     noise = tf.simulate("generic", 1, collisions={"pileup": 1, "multiplicity": 0}, noise=size)
-    beam = tf.simulate("telescope", 1, gun={"count": 600})
+    beam = tf.simulate("telescope", 1, gun={"count": 1250})
     events = {  # the hits, their detector, and their truth
         "collisions": (crowded.hits, "generic", crowded),
         "noise": (noise.hits, "generic", None),

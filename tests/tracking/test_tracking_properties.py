@@ -1,5 +1,7 @@
 """What holds for every result of `reconstruct`, whatever the detector and however many the hits."""
 
+import re
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -29,10 +31,10 @@ def unchecked(events, detector, labels=None, **options):
     return tf.reconstruct(hits, detector, **options)
 
 
-def reconstructed(events, detector, labels=None, **options):
+def reconstructed(events, detector, labels=None, allowed="outside", **options):
     """The same, once it has passed the checks that any result must pass."""
     reco, counts = unchecked(events, detector, labels, **options), [len(event) for event in events]
-    check_counts(reco, counts)
+    check_counts(reco, counts, allowed)
     check_fits(ak.flatten(reco.tracks))
     if "memberships" in reco.tables:
         check_memberships(reco, counts)
@@ -43,10 +45,10 @@ def flat(column):
     return ak.to_numpy(ak.flatten(column))
 
 
-def check_counts(reco, counts):
+def check_counts(reco, counts, allowed="outside"):
     assert ak.num(reco.labels).tolist() == reco.events.n_hits.tolist() == counts
     assert ak.num(reco.tracks).tolist() == reco.events.n_tracks.tolist()
-    assert all(not problem or "outside" in problem for problem in reco.events.problem.tolist())
+    assert all(not problem or re.search(allowed, problem) for problem in reco.events.problem.tolist())
     for labels, ids, n_hits in zip(
         *map(ak.to_list, (reco.labels, reco.tracks.track_id, reco.tracks.n_hits)), strict=True
     ):
@@ -221,7 +223,8 @@ def test_loopers_spoil_no_other_track(family):
     loopers, (events, truth) = simulated(detector, 2, 17, gun=gun)[0], simulated(detector, 2, 17)
     events = [np.concatenate(parts) for parts in zip(events, loopers, strict=True)]
     truth = [np.append(ids, np.full(len(extra), -1)) for ids, extra in zip(truth, loopers, strict=True)]
-    assert share_found(reconstructed(events, detector, membership="fuzzy"), truth) > 0.85
+    reco = reconstructed(events, detector, allowed="outside|densely", membership="fuzzy")  # thirty turns lie close
+    assert share_found(reco, truth) > 0.85
 
 
 @pytest.mark.parametrize("family", FAMILIES)
