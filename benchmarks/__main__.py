@@ -1,6 +1,6 @@
 """Every benchmark, or the named ones, each in a process of its own with the libraries held to one thread.
 
-python benchmarks DATA [tracking strips wires vertices full_simulation species gas shapes simulation files]
+python benchmarks DATA [AREA ...]
 """
 
 import argparse
@@ -16,10 +16,12 @@ AREAS = [
     "calibration",
     "vertices",
     "full_simulation",
+    "species",
     "gas",
     "shapes",
     "simulation",
     "files",
+    "interfaces",
 ]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
