@@ -94,15 +94,11 @@ def _set_directions(table: Table, detector: Detector, hits: Records, lines: Reco
 
 def _choose_among_twins(layers: Records, readouts: Records, hits: Records, lines: Records, is_unnamed: Bools) -> None:
     """Of layers in one place, as the two sides of a sensor are, a hit belongs to the one whose angle suits it best."""
-    if not is_unnamed.any():
-        return
-    stated, best = np.flatnonzero(readouts["kind"] != UNSTATED), np.zeros(len(hits))
-    found = np.where(is_unnamed & lines["direction"].any(axis=1), hits["layer"], NO_LAYER)
-    for k in stated:
-        is_twin = (
-            np.abs(layers.center - layers.center[k]).sum(axis=1) + abs(layers.level - layers.level[k])
-        ) < SAME_LEVEL
-        rows = np.flatnonzero(np.isin(found, np.flatnonzero(is_twin))) if is_twin.sum() > 1 else np.zeros(0, np.int64)
+    centers, levels = layers["center"], layers["level"]
+    are_twins = np.abs(centers[:, None] - centers).sum(axis=2) + np.abs(levels[:, None] - levels) < SAME_LEVEL
+    found, best = np.where(is_unnamed & lines["direction"].any(axis=1), hits["layer"], NO_LAYER), np.zeros(len(hits))
+    for k in np.flatnonzero((readouts["kind"] != UNSTATED) & (are_twins.sum(axis=1) > 1)):
+        rows = np.flatnonzero(are_twins[k, found] & (found != NO_LAYER))
         expected = line_directions(layers, np.full(len(rows), k), readouts["angle"][k], lines["center"][rows])
         match = np.abs(np.sum(expected * lines["direction"][rows], axis=1))
         hits["layer"][rows[match > best[rows]]] = k

@@ -39,23 +39,19 @@ def match_layers(regrouped: Regrouped, tracks: Table, detector: Detector) -> Rec
     crossings, links = cross_from_hits(
         detector.reference.geometry, grouped, regrouped.tracks, regrouped.trials, surfaces, 0.5
     )
-    links = links[(links["weight"] > 0.5) & (grouped.hits["layer"][links["hit"]] >= 0)]
-    hits = grouped.hits[links["hit"]]
-    keys, own_keys = (
-        crossings["track"] * len(layers) + crossings["layer"],
-        links["track"] * np.int64(len(layers)) + hits["layer"],
-    )
+    links = links.compress((links["weight"] > 0.5) & (grouped.hits["layer"][links["hit"]] >= 0))
+    hits = grouped.hits.take(links["hit"])
+    keys = crossings["track"] * len(layers) + crossings["layer"]
+    own_keys = links["track"] * np.int64(len(layers)) + hits["layer"]
     nearest = _nearest(own_keys, hits["position"], keys, crossings["position"], np.zeros((len(keys), 3)))[:, 0]
 
-    links, nearest = links[nearest != NO_HIT], nearest[nearest != NO_HIT]
-    fitted = _compared(layers, grouped, crossings[nearest], links["hit"])
+    links, nearest = links.compress(nearest != NO_HIT), nearest[nearest != NO_HIT]
+    fitted = _compared(layers, grouped, crossings.take(nearest), links["hit"])
     # The fit itself gives what the track predicts without that hit.
     fitted["position"] += fitted["offset"] - links["residual"]
     is_measured = np.isfinite(fitted["var_residual"])
-    var_hits, fitted["var_residual"] = (
-        fitted["var_residual"] - fitted["var_track"],
-        np.where(is_measured, links["variance"], np.nan),
-    )
+    var_hits = fitted["var_residual"] - fitted["var_track"]
+    fitted["var_residual"] = np.where(is_measured, links["variance"], np.nan)
     fitted["var_track"] = np.where(is_measured, np.maximum(fitted["var_residual"] - var_hits, 0.0), fitted["var_track"])
     fitted["residual"], fitted["offset"] = np.where(is_measured, links["along"], np.nan), links["residual"]
     fitted["chi2"], fitted["is_fitted"] = links["chi2"], True
@@ -63,17 +59,15 @@ def match_layers(regrouped: Regrouped, tracks: Table, detector: Detector) -> Rec
     is_free = (grouped.hits["layer"] >= 0) & (grouped.links["track"] == NOISE)
     others = _match_free(layers, regrouped, np.delete(crossings, nearest), tracks.owners, np.flatnonzero(is_free))
     matches = np.concatenate([fitted, others])
-    return matches[np.lexsort((matches["hit"], matches["path"], matches["track"]))]
+    return matches.take(np.lexsort((matches["hit"], matches["path"], matches["track"])))
 
 
 def _match_free(layers: Records, regrouped: Regrouped, crossings: Records, events: Ints, free: Ints) -> Records:
     """Pair crossings and free hits one to one, the lowest chi2 first."""
     grouped, hits = regrouped.grouped, regrouped.grouped.hits[free]
     matches = _compared(layers, grouped, crossings, np.full(len(crossings), NO_HIT))
-    keys, hit_keys = (
-        events[crossings["track"]] * len(layers) + crossings["layer"],
-        regrouped.table.owners[free] * len(layers) + hits["layer"],
-    )
+    keys = events[crossings["track"]] * len(layers) + crossings["layer"]
+    hit_keys = regrouped.table.owners[free] * len(layers) + hits["layer"]
     along = np.zeros((len(free), 3)) if grouped.lines is None else grouped.lines["direction"][free]
     nearest = _nearest(keys, crossings["position"], hit_keys, hits["position"], along)
     which, rank = np.nonzero(nearest != NO_HIT)
@@ -94,7 +88,7 @@ def _compared(layers: Records, grouped: Grouped, crossings: Records, numbers: In
     matches, index, points = np.zeros(len(crossings), MATCH), crossings["layer"], crossings["position"]
     for name in ("track", "layer", "position", "path"):
         matches[name] = crossings[name]
-    normals, directions, hits = normals_at(layers, index, points), crossings["direction"], grouped.hits[numbers]
+    normals, directions, hits = normals_at(layers, index, points), crossings["direction"], grouped.hits.take(numbers)
     axes = np.stack([line_directions(layers, index, np.array(angle), points) for angle in (-0.5 * np.pi, 0.0)], axis=1)
     is_line, radii = np.zeros(len(crossings), bool), np.zeros(len(crossings))
     if grouped.lines is not None:
@@ -105,26 +99,20 @@ def _compared(layers: Records, grouped: Grouped, crossings: Records, numbers: In
             [across / np.linalg.norm(across, axis=1, keepdims=True), lines["direction"][is_line]], axis=1
         )
     # Offsets are taken along the track into the layer's surface, and from there onto its two axes.
-    onto = axes @ (
-        np.eye(3) - directions[:, :, None] * (normals / np.sum(normals * directions, axis=1, keepdims=True))[:, None, :]
-    )
+    per_climb = normals / np.sum(normals * directions, axis=1, keepdims=True)
+    onto = axes @ (np.eye(3) - directions[:, :, None] * per_climb[:, None, :])
     of_track = axes @ covariance_on_surface(crossings, normals)[:, :3, :3] @ axes.mT
-    errors, residuals = (
-        of_track + onto @ hits["errors"][:, FROM_COVARIANCE3] @ onto.mT,
-        np.einsum("nij,nj->ni", onto, hits["position"] - points),
-    )
+    errors = of_track + onto @ hits["errors"][:, FROM_COVARIANCE3] @ onto.mT
+    residuals = np.einsum("nij,nj->ni", onto, hits["position"] - points)
     if grouped.lines is not None:
         residuals[is_line] = (residuals - np.sign(residuals) * radii[:, None])[is_line] * (1.0, 0.0)
-        errors[is_line] = np.diag([0.0, 1.0]) + (of_track[:, 0, 0] + lines["variance"])[is_line, None, None] * np.diag(
-            [1.0, 0.0]
-        )
+        errors[is_line] = np.eye(2)
+        errors[is_line, 0, 0] = (of_track[:, 0, 0] + lines["variance"])[is_line]
     (u, v), uu, uv, vv = residuals.T, errors[:, 0, 0], errors[:, 0, 1], errors[:, 1, 1]
     matches["hit"], matches["var_track"] = numbers, np.diagonal(of_track, axis1=1, axis2=2)
     matches["residual"], matches["var_residual"] = residuals, np.column_stack([uu, vv])
-    matches["offset"], matches["chi2"] = (
-        np.einsum("ni,nij->nj", residuals, axes),
-        (vv * u * u - 2 * uv * u * v + uu * v * v) / (uu * vv - uv * uv),
-    )
+    matches["offset"] = np.einsum("ni,nij->nj", residuals, axes)
+    matches["chi2"] = (vv * u * u - 2 * uv * u * v + uu * v * v) / (uu * vv - uv * uv)
     matches["residual"][is_line, 1] = matches["var_residual"][is_line, 1] = np.nan
     for name in ("residual", "var_residual", "offset", "chi2"):
         matches[name][numbers == NO_HIT] = np.nan

@@ -73,15 +73,18 @@ def next_crossing(field: Field, surface: Record, start: State, done: float, leng
         further = moved_by(field, state, step)
         there = height_of(field, surface, further)
         if (there.value > 0.0) != is_above:
-            return done + path_to_surface(field, surface, state, 0.0, step)
+            return done + path_to_surface(field, surface, state, 0.0, step, height.value / (height.value - there.value))
         state, height, done = further, there, done + step
     return inf
 
 
 @routine
-def path_to_surface(field: Field, surface: Record, state: State, low: float, high: float) -> float:
-    """By Newton's method, and by halving where that leaves the range of paths, in which the height is monotonic."""
-    path = 0.5 * (low + high)
+def path_to_surface(field: Field, surface: Record, state: State, low: float, high: float, share: float) -> float:
+    """By Newton's method, and by halving where that leaves the range of paths, in which the height is monotonic.
+
+    It starts at this share of the range. A leg often ends on the surface, where halving would be slow to arrive.
+    """
+    path = low + share * (high - low)
     for _ in range(60):
         height = height_of(field, surface, moved_by(field, state, path))
         if abs(height.value) < ON_SURFACE:

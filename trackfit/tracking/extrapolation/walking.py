@@ -250,7 +250,7 @@ def _note(walk: Walk, stretch: Stretch, surface: Record, offset: float) -> None:
     field, (state, covariance) = walk.geometry.field, _state_in(walk, stretch, offset)
     height = height_of(field, surface, state)
     rough = abs(height.value) / (abs(height.slope) + ALMOST_ZERO)
-    state = moved_by(field, state, path_to_surface(field, surface, state, -2.0 * rough, 2.0 * rough))
+    state = moved_by(field, state, path_to_surface(field, surface, state, -2.0 * rough, 2.0 * rough, 0.5))
     if not abs(height_of(field, surface, state).value) < 1e-4:
         return
     if surface.layer != NO_LAYER:

@@ -47,6 +47,8 @@ def blank_unmeasured(rows: Records, unmeasured: Floats) -> None:
     lost, the vectors stay: they are those of the track's projection.
     """
     which = np.flatnonzero(unmeasured.any(axis=1))
+    if not len(which):
+        return
     tracks, directions = rows[which], unmeasured[which]
     is_along = np.abs(directions) > 1.0 - 0.5 * NEGLIGIBLE**2
     u = np.cross([0.0, 0.0, 1.0], tracks["direction"])

@@ -15,6 +15,8 @@ LAGS = (1, 2, 3)  # in the order across a layer, a strip's neighbour may come af
 def join_strips(table: Table, hits: Records, lines: Records, detector: Detector, labels: Ints | None) -> Ints | None:
     """For each hit the first of its cluster, or None if no strips touch."""
     rows = np.flatnonzero((lines["half_length"] > 0.0) & (lines["is_wire"] == 0) & (hits["layer"] != NO_LAYER))
+    if not len(rows):
+        return None
     across, owners, layer_of = np.cross(lines["direction"], lines["normal"]), table.owners, hits["layer"]
     places = _places(detector.geometry.layers, hits.take(rows), across[rows])
     rows = rows[np.lexsort((places, hits["module"][rows], layer_of[rows], owners[rows]))]
