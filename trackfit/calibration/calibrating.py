@@ -118,10 +118,8 @@ def _layer_columns(annealed: Annealed, constants: Constants, seen: Efficiencies,
     (fitted, found), numbered = annealed, constants.given.numbered_layers
     groups, size = constants.given.geometry.layers.group, constants.moves.size
     errors = np.where(wholly_weak(fitted.solution), np.nan, fitted.solution.errors)
-    resolutions, crossings = (
-        np.sqrt(constants.variances[:, :2]),
-        np.where(seen.crossings >= MIN_SHOWN, seen.crossings, np.nan),
-    )
+    resolutions = np.sqrt(constants.variances[:, :2])
+    crossings = np.where(seen.crossings >= MIN_SHOWN, seen.crossings, np.nan)
     smoothed = (seen.hits + 1) / (crossings + 2)
     pairs = {name: (constants.moves[:, k], errors[:size].reshape(-1, 6)[:, k]) for k, name in enumerate(MOVES)}
     for k, axis in enumerate("uv"):

@@ -129,10 +129,8 @@ class _Fit:
         beam = fit_beam(gradients, misses, var_tracks, self.given.beam[1], self.freedom.beam)
         self.offsets[self.of_beam] += beam.shift
         self.residuals[self.at_beam] += gradients @ beam.shift
-        self.var_beam, self.var_at_beam = (
-            beam.variances,
-            gradients**2 @ beam.variances + UNCONSTRAINED * ~beam.is_member,
-        )
+        self.var_beam = beam.variances
+        self.var_at_beam = gradients**2 @ beam.variances + UNCONSTRAINED * ~beam.is_member
         return beam
 
     def constants(self) -> Constants:

@@ -65,10 +65,8 @@ class Modules:
                 self.offsets[place] = row[4:] - self.table[place, 3:]
         # Moves within a layer and out of it seldom have one size, so they are fitted along its own axes.
         layers, middles = start.given.geometry.layers, self.table[:, :3]
-        normal, axis_v = (
-            normals_at(layers, self.layers, middles),
-            line_directions(layers, self.layers, np.zeros(1), middles),
-        )
+        normal = normals_at(layers, self.layers, middles)
+        axis_v = line_directions(layers, self.layers, np.zeros(1), middles)
         self.frames = np.stack([np.cross(axis_v, normal), axis_v, normal], axis=1)
         centers = readings["point"] - np.transpose(nominal) + self.table[self.module_of, :3]
         self.derivatives, self.sigmas = _by_motion(found, centers) * is_free[:, None], np.zeros_like(self.offsets)
@@ -89,11 +87,9 @@ class Modules:
     def rows(self) -> dict:
         rows: dict = {layer: dict(modules) for layer, modules in self.given.items()}
         for place in np.flatnonzero(self.offsets.any(axis=1)):
-            center, moves, module = (
-                self.table[place, :3],
-                self.table[place, 3:] + self.offsets[place],
-                int(self.ids[place]),
-            )
+            center = self.table[place, :3]
+            moves = self.table[place, 3:] + self.offsets[place]
+            module = int(self.ids[place])
             row = module, *center.tolist(), *rounded(moves[:3], 4), *rounded(moves[3:], 6)
             rows.setdefault(int(self.layers[place]), {})[module] = row
         return rows

@@ -53,11 +53,9 @@ def _move(layers: Records, hits: Records, places: Ints, rotations: Floats, trans
         xx, yy, zz, xy, xz, yz = covariance_of(hit)
         first, second, third = Vec(xx, xy, xz), Vec(xy, yy, yz), Vec(xz, yz, zz)
         by_y, by_z = _product(first, second, third, y), _product(first, second, third, z)
-        hit.errors[0], hit.errors[1], hit.errors[2] = (
-            dot(x, _product(first, second, third, x)),
-            dot(y, by_y),
-            dot(z, by_z),
-        )
+        hit.errors[0] = dot(x, _product(first, second, third, x))
+        hit.errors[1] = dot(y, by_y)
+        hit.errors[2] = dot(z, by_z)
         hit.errors[3], hit.errors[4], hit.errors[5] = dot(x, by_y), dot(x, by_z), dot(y, by_z)
 
 

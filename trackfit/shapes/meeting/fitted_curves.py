@@ -125,9 +125,7 @@ def covariance_across(curves: Curves, k: int, t: float, tangent: Vec) -> Covaria
     family, covariance = curves.families[k], diagonal3(ZERO)
     for s in range(N_STEPS):
         if 0.0 < curves.scales[k, s] < inf:
-            ahead, behind = (
-                _locate(family, curves.variations[k, s, 0], t),
-                _locate(family, curves.variations[k, s, 1], t),
-            )
+            ahead = _locate(family, curves.variations[k, s, 0], t)
+            behind = _locate(family, curves.variations[k, s, 1], t)
             covariance = plus_outer(covariance, rejected(minus(ahead, behind), tangent), curves.scales[k, s] ** 2)
     return covariance

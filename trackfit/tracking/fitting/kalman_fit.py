@@ -54,10 +54,8 @@ def fit_bundle(
         )
 
     trial.log_determinant = quality.log_determinant - _log_volume(start.track.covariance)
-    trial.radiation_lengths, trial.n_legs = (
-        filtered.passed.radiation_lengths,
-        min(filtered.passed.n_legs, trial.max_legs),
-    )
+    trial.radiation_lengths = filtered.passed.radiation_lengths
+    trial.n_legs = min(filtered.passed.n_legs, trial.max_legs)
     ndf = quality.n_measured - where(has_momentum, 5.0, 4.0) + n_unmeasured
     if lines is not None:
         has_enough_hits &= ndf > -0.5

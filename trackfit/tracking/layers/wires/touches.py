@@ -76,10 +76,8 @@ def _may_touch(track: PropagatedTrack, hit: Outline, width: float, reach: Reach)
     """A rough test that takes the track as straight. A point counts as a line along v."""
     state, c, v = track.state, track.covariance, v_axis(track.state)
     offset, cosine = minus(hit.line.center, state.position), dot(hit.line.direction, state.direction)
-    left_u, left_v = (
-        where(dot(hit.line.direction, hit.line.direction) > 0.0, dot(hit.line.direction, v), 1.0),
-        -dot(hit.line.direction, state.u),
-    )
+    left_u = where(dot(hit.line.direction, hit.line.direction) > 0.0, dot(hit.line.direction, v), 1.0)
+    left_v = -dot(hit.line.direction, state.u)
     distance = abs(dot(offset, state.u) * left_u + dot(offset, v) * left_v)
     lever = abs(dot(offset, state.direction) - cosine * dot(offset, hit.line.direction))
     window = width + sqrt(WIRES.max_chi2 * (c.u.u * left_u**2 + c.v.v * left_v**2 + hit.variance))

@@ -53,11 +53,9 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
         node = work.tree.nodes[number]
         table.hits[stop], table.gains[stop] = node.hit, max(node.gain, 0.0) + WIRES.lost_hit_cost
         _note_passage(found.passages[stop], node, work.tree.stops[node.stop], event.lines[node.hit])
-        gains, offered, is_new = (
-            gains + node.gain,
-            offered + table.gains[stop],
-            is_new or event.tries[node.hit] < CLAIMED,
-        )
+        gains = gains + node.gain
+        offered = offered + table.gains[stop]
+        is_new = is_new or event.tries[node.hit] < CLAIMED
         if not is_blind(work.tree.stops[node.stop], leg.track):
             earliest = node.stop
         number, stop = node.before, stop + 1
