@@ -13,6 +13,7 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.sorting import pop_heap
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.geometry import margin, to_local
+from trackfit.detector.layers import CYLINDER
 from trackfit.propagation.kalman import scalar_update
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack
@@ -51,8 +52,9 @@ def search(work: Workspace, sense: float, is_first: bool) -> Leg:
     """Open the waiting nodes until none is left that could well overtake the best."""
     best, lowest_priority, deepest = Leg(NONE, -inf, track_at(work.tree.stops[0])), -inf, -1
     counts = work.tree.counts[0]
+    spare_stops = WIRES.flat_spare_stops if _is_flat(work) else WIRES.spare_stops
     while counts.waiting and work.tree.priorities[work.tree.heap[0]] > lowest_priority and has_room(work.tree):
-        if counts.stops > WIRES.spare_stops + max(best.total, 0.0):
+        if counts.stops > spare_stops + max(best.total, 0.0):
             break
         number = work.tree.heap[0]
         counts.waiting = pop_heap(work.tree.heap, counts.waiting, work.tree.priorities)
@@ -108,8 +110,14 @@ def offer_choices(work: Workspace, number: int, last: int, total: float, is_firs
         # A young branch must not live on the hits of another track, or each stray hit would find that one again.
         if is_first and total < WIRES.trusted_gain and touch.hit != NONE and work.event.tries[touch.hit] >= CLAIMED:
             gain = min(gain, -WIRES.masked_cost)
-        if total + gain > WIRES.min_total:
+        if total + gain > (WIRES.flat_min_total if _is_flat(work) else WIRES.min_total):
             let_wait(work.tree, add_node(work.tree, touch, number, last, total + gain))
+
+
+@formula
+def _is_flat(work: Workspace) -> bool:
+    """Whether the leg began on a plane or a disc."""
+    return work.geometry.layers[work.tree.stops[0].near].kind != CYLINDER
 
 
 @formula

@@ -6,6 +6,7 @@ from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.vectors import cross, dot, load, minus, norm, rejected, scaled, shifted, unit
 from trackfit.core.units import GEV_PER_TESLA_MM
+from trackfit.detector.layers import PLANE
 from trackfit.propagation.propagator import PropagatedTrack, start_track
 from trackfit.propagation.state import (
     State,
@@ -42,6 +43,8 @@ def plant_seed(work: Workspace, hit: int, from_beam: bool) -> bool:
     for layer in range(own + 1, len(layers)):
         if work.event.pitches[layer] == 0.0 or layers[layer].level == layers[own].level:
             continue
+        if _is_other_view(work, wire, layer):
+            continue
         if layers[layer].level != level and (n_partners or n_levels == WIRES.max_stride):
             break
         n_levels, level = n_levels + (layers[layer].level != level), layers[layer].level
@@ -55,7 +58,16 @@ def plant_seed(work: Workspace, hit: int, from_beam: bool) -> bool:
                 n_partners += 1
                 for tangent in range(4):
                     _plant_tangent(work, hit, 1.0 - 2.0 * (tangent & 1), other, 1.0 - (tangent & 2), from_beam)
-    return n_partners > 0
+    return work.tree.counts[0].stops > 0  # a partner may have no tangent that a track could follow
+
+
+@formula
+def _is_other_view(work: Workspace, wire: Record, layer: int) -> bool:
+    """Planes may take turns among any number of angles, so those at another angle do not count in the stride."""
+    first, stop = work.event.starts[layer], work.event.starts[layer + 1]
+    if work.geometry.layers[layer].kind != PLANE or first == stop:
+        return False
+    return not are_parallel(load(wire.direction), load(work.event.lines[first].direction))
 
 
 @formula

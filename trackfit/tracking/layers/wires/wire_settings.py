@@ -26,6 +26,9 @@ class WireSettings(NamedTuple):
     min_total: float = -5.0  # a branch is given up below this
     spare_stops: float = 40.0  # the search may make so many stops, and one more for each unit that it has gained
     same_chi2: float = 12.0  # two branches whose states differ by less have the same future
+    # Planes of wires cross at large angles, so a young branch must try all hits and sides of several before it gains.
+    flat_min_total: float = -14.0
+    flat_spare_stops: float = 2000.0
 
     # Hits and holes
     max_chi2: float = 25.0
