@@ -229,3 +229,11 @@ def test_the_commands(tmp_path, capsys):
     assert ak.mean(tf.reconstruct(hits, out, vertices=False).tracks.n_hits) > 5.98
     assert main(["reconstruct", *common, "--calibrate", "--no-vertices", "-o", str(tmp_path / "reco")]) == 0
     assert ak.mean(tf.read_result(tmp_path / "reco").tracks.n_hits) > 5.98
+
+
+def test_errors_of_times_are_not_errors_of_positions():
+    real = tf.load_detector("telescope").changed({"planes[0].resolution": 0.1, "planes[0].time_resolution": 0.05})
+    hits = tf.simulate(real, events=40, seed=2).hits
+    hits["sigma_t"] = 0.05
+    for detector in tf.calibrate(hits, "telescope").detector, tf.describe(hits, field=0):
+        assert detector.planes[2].resolution == pytest.approx([0.1, 0.1], rel=0.15)

@@ -34,6 +34,7 @@ from trackfit.pipeline.description_check import LONG_RUN, check_first_events, ch
 from trackfit.pipeline.given_labels import Groups, groups_of
 from trackfit.pipeline.reconstruction import Reconstructor
 from trackfit.pipeline.settings import FieldLike, require_field, with_field, with_sigma
+from trackfit.tracking.line_columns import needs_readout
 
 # For hits that are grouped and have errors: no material, and tracks that run away from the origin.
 NO_DETECTOR = {"name": "none", "field": {"uniform": 0}, "beam": {"sigma": [30, 30, 100]}}
@@ -221,6 +222,7 @@ def _calibrated(hits: Table, detector: Detector, sigma: float | None) -> Detecto
 
 def _inferred_detector(hits: Table, field: FieldLike | None, sigma: float | None, is_grouped: bool) -> Detector:
     needs_no_layers = is_grouped and (sigma is not None or "sigma" in hits or "sigma_x" in hits)
+    needs_no_layers &= not needs_readout(hits)
     if needs_no_layers or not hits.offsets[-1]:
         return with_field(NO_DETECTOR, require_field(field))
     inferred = describe(hits, field=field, sigma=sigma)

@@ -17,6 +17,7 @@ from trackfit.core.arrays import Floats, Records
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
+from trackfit.tracking.measurements import has_own_errors
 
 MAX_HITS = 400_000  # that are read
 MIN_SHOWN, MIN_CROSSINGS = 20, 100  # of a layer, for an efficiency to be reported, and to enter the detector file
@@ -93,7 +94,7 @@ def kept_constants(annealed: Annealed, seen: Efficiencies, freedom: Freedom) -> 
 
     # Where scattering hides a resolution, or the reverse, the hidden one may be as large as its error.
     variances = np.maximum(constants.variances, np.minimum(fitted.variance_errors, given.variances))
-    if any(name.startswith("sigma") for name in found.table.columns):
+    if has_own_errors(found.table):
         variances[:, :2] = given.variances[:, :2]
         is_used = found.on_tracks > 0
         ratios = np.sqrt(constants.variances[is_used, :2] / given.variances[is_used, :2])

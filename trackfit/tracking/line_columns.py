@@ -25,6 +25,12 @@ def has_lines(table: Table, detector: Detector | None = None) -> bool:
     return is_stated or "half_length" in table or "drift_radius" in table or ("drift_time" in table and "dx" in table)
 
 
+def needs_readout(table: Table) -> bool:
+    """Whether only a detector file can say where these hits are: they give a channel, or a drift time and no radius."""
+    lacks_position = ("channel" in table or "coordinate" in table) and not any(table[axis].any() for axis in "xyz")
+    return lacks_position or (has_lines(table) and "drift_time" in table and "drift_radius" not in table)
+
+
 def locate_lines(table: Table, detector: Detector) -> tuple[Records, Records | None]:
     """The HIT and the LINE rows of a table's hits. The latter are None if all hits are points."""
     if not has_lines(table, detector):

@@ -77,6 +77,11 @@ def has_times(table: Table, geometry: Geometry) -> bool:
     return "t" in table and ("sigma_t" in table or bool(geometry.layers.sigma_time.any()))
 
 
+def has_own_errors(table: Table) -> bool:
+    """Whether the hits give the errors of their positions, in place of their layers' resolutions."""
+    return any(name.startswith("sigma") and name != "sigma_t" for name in table.columns)
+
+
 def _sigmas(table: Table, axes: str) -> list[Floats]:
     names = [f"sigma_{axis}" for axis in axes]
     missing = [name for name in names if name not in table]

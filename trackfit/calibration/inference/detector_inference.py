@@ -26,6 +26,8 @@ from trackfit.detector.description import Detector, build_detector
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.tracking.layers.layer_tracking import track_in_layers
 from trackfit.tracking.layers.track_finder import MIN_HITS
+from trackfit.tracking.line_columns import has_lines
+from trackfit.tracking.measurements import has_own_errors
 
 # The first events with about so many hits show the layers, are calibrated on, and choose among rivals.
 GEOMETRY_HITS, CALIBRATION_HITS, TRIAL_HITS = 100_000, 20_000, 6000
@@ -44,6 +46,8 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
     keys: dict[str, Any] = {"name": "inferred", "field": {"uniform": np.asarray(field, float).tolist()}}
     vector = np.array(build_detector(keys).field.uniform)  # a wrong field is refused before the work
     if table.counts.max(initial=0) < MIN_HITS:  # no event can hold a track, whatever the detector
+        if has_lines(table):
+            raise TrackfitError("No event has enough strips or wires to show their layers. Give a detector file.")
         nothing = {"gas": {"resolution": sigma or 1.0, "spacing": 1.0}, "description": "Too few hits to infer anything"}
         return build_detector(keys | nothing)
     sample = table.first_events(GEOMETRY_HITS)
@@ -70,7 +74,7 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         figures = ", ".join(f"{key} {value}" for key, value in gas.items() if key in ("resolution", "spacing"))
         summary = f"Inferred from {sample.offsets[-1]} hits: no layers, but gas with {figures} mm; unknown particles"
         return build_detector(keys | {"gas": gas, "description": summary})
-    has_errors = any(name.startswith("sigma") for name in table.columns)
+    has_errors = has_own_errors(table)
     detector = _calibrated(table.first_events(CALIBRATION_HITS), best, has_errors)
     if detector.beam and not detector.planes and len(sample) >= MORE_EVENTS * len(table.first_events(CALIBRATION_HITS)):
         beam = refitted_beam(find(clustered(sample, detector), detector, detector))

@@ -14,6 +14,7 @@ from trackfit.detector.description import build_detector
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.tracking.layers.layer_tracking import track_in_layers
 from trackfit.tracking.line_columns import DIRECTION
+from trackfit.tracking.measurements import has_own_errors
 
 LAYER_GAP = 0.2  # pitches; wires whose levels differ by less lie in one layer
 MAX_TILT = 0.03  # the sine of a wire's angle to its layer
@@ -81,7 +82,7 @@ def tried_on_tracks(table: Table, keys: dict[str, Any]) -> dict[str, Any]:
         if "beam" in keys and len(rows) and np.mean(np.abs(rows["d0"]) < BEAM_MISS) < MIN_PROMPT_SHARE:
             keys = {name: value for name, value in keys.items() if name != "beam"}
         chi2 = links["chi2"][(links["track"] != NOISE) & (links["weight"] > 0.5) & np.isinf(links["variance"][:, 1])]
-        if len(chi2) < MIN_PULLS or any(name.startswith("sigma") for name in table.columns):
+        if len(chi2) < MIN_PULLS or has_own_errors(table):
             break
         for group in groups:
             group["resolution"] *= float(np.clip(np.sqrt(np.nanmedian(chi2)) / QUARTILE, 0.25, 4.0))

@@ -164,3 +164,27 @@ def test_pixel_detectors_do_not_even_import_the_finder():
         "sys.exit(any('layers.wires' in name for name in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("angles", [[0, 1.57, 0.6] * 5, [0, 1.57, 0.8, -0.8] * 4])
+def test_several_tracks_in_planes_that_take_turns_among_angles(angles):
+    planes = {"position": [100 + 33 * k for k in range(len(angles))], "half_size": 400, "resolution": 0.15}
+    planes["wires"] = {"angle": angles, "pitch": 12}
+    detector = tf.load_detector({"field": {"uniform": 0}, "planes": [planes]})
+    gun = {"direction": [0, 0, 1], "divergence": 0.1, "position": [0, 0, 0], "spread": [30, 30, 0], "vertices": 3}
+    _, _, figures = run(detector, 30, gun=gun)
+    assert figures["efficiency_all"] > 0.9
+    assert figures["fakes"] < 0.05
+
+
+def test_grouped_hits_with_drift_times_need_a_detector():
+    sim, reco, _ = toy()
+    hits = ak.without_field(sim.hits, "drift_radius")
+    hits["drift_time"] = sim.hits.drift_radius / 0.025
+    with pytest.raises(tf.TrackfitError, match="drift times but no radii"):
+        tf.fit_tracks(hits, reco.labels, field=1.0, sigma=0.15)
+
+
+def test_single_wires_show_no_detector():
+    with pytest.raises(tf.TrackfitError, match="No event has enough"):
+        tf.reconstruct(toy()[0].hits[:, :1], field=1.0)
