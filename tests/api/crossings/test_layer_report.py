@@ -95,3 +95,14 @@ def test_a_layer_of_strips_under_test():
 
 def test_straight_tracks_print_their_slopes():
     assert "dy/dx" in repr(beam_test()[1])
+
+
+def test_a_chunk_with_no_hits_beside_strips_under_test(tmp_path):
+    sensor = {"position": 375, "half_size": 100, "strips": {}, "resolution": 0.02, "under_test": True}
+    detector = tf.load_detector("strips").changed({"planes[0].layer_ids": None, "planes[1].layer_ids": None})
+    detector = detector.changed({"planes[2]": sensor})
+    hits = tf.simulate(detector, events=3, seed=1).hits
+    hits = ak.concatenate([hits[:1, :0], hits])[["x", "y", "z", "dx", "dy", "dz", "half_length"]]
+    ak.to_parquet(ak.zip({name: hits[name] for name in hits.fields}, depth_limit=1), tmp_path / "hits.parquet")
+    tf.reconstruct_files(tmp_path / "hits.parquet", detector, output=tmp_path / "out.root", step_size=1, workers=1)
+    assert tf.read_result(tmp_path / "out.root").labels.tolist() == tf.reconstruct(hits, detector).labels.tolist()

@@ -83,9 +83,14 @@ def _without_tested(
         is_kept |= (labels != NOISE) & (np.bincount(groups, is_kept)[groups] == 0)
     rows = np.flatnonzero(is_kept)
     rest = Table(table.events, np.searchsorted(rows, table.offsets), {key: table[key][rows] for key in table.columns})
-    lines = lines[rows] if lines is not None and lines["half_length"][rows].any() else None
+    kept_lines = lines[rows] if lines is not None and lines["half_length"][rows].any() else None
     labels = None if labels is None else labels[rows]
-    tracked = track_located(rest, hits[rows], lines, detector.reference, fuzzy, labels, identifies=True)
+    tracked = track_located(rest, hits[rows], kept_lines, detector.reference, fuzzy, labels, identifies=True)
+    if lines is not None:  # all parts of a run need the same columns, also those in which no strip or wire was kept
+        tracked = tracked._replace(
+            more_columns={"unmeasured": np.zeros((len(tracked.rows), 3))} | tracked.more_columns,
+            hit_columns={"side": np.zeros(len(rows), np.int8)} | (tracked.hit_columns or {}),
+        )
     links = tracked.links.copy()  # a refit needs the numbers that they have
     links["hit"] = rows[links["hit"]]
     columns = {
