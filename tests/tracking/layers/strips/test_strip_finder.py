@@ -151,3 +151,15 @@ def test_thirty_particles_at_once_through_the_toy():
 def test_the_daughters_of_decays_are_found():
     sim = tf.simulate(DESCRIPTIONS["stereo barrel"], 50, seed=4, collisions={"k0s": 2, "lambdas": 1})
     assert tf.evaluate(find(sim.hits, sim.detector), sim)["efficiency_secondary"] > 0.85
+
+
+@pytest.mark.parametrize("field", [0.0, 1.0])
+@pytest.mark.parametrize("stereo", [(3, 7), (9, 11)])
+def test_a_barrel_with_only_two_stereo_layers(field, stereo):
+    angles = np.zeros(12)
+    angles[list(stereo)] = 0.1, -0.1
+    barrel = {"radius": np.linspace(100, 600, 12).tolist(), "half_length": 700, "resolution": 0.03, "efficiency": 1}
+    barrel["strips"] = {"angle": angles.tolist()}
+    detector = {"field": {"uniform": field}, "beam": {"sigma": [0.1, 0.1, 1]}, "cylinders": [barrel]}
+    sim = tf.simulate(detector, 50, seed=1, gun={"count": 1, "pt": [1, 3], "eta": [-0.7, 0.7]})
+    assert ak.sum(tf.reconstruct(sim.hits, detector, vertices=False).tracks.n_hits == 12) >= 48

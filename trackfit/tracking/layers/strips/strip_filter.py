@@ -58,6 +58,8 @@ from trackfit.tracking.lines import line_of, place_hit
 from trackfit.tracking.measurements import covariance_of
 
 MAX_BEAM_CHI2 = 4.0  # a filter that starts again is brought at least this near to the beam
+FORGETTING = 3.0  # it begins with at most this many times the variance that its slopes had,
+MIN_SLOPE_ERROR = 0.05  # plus the square of this, which covers the error of a linear step
 
 
 @routine
@@ -152,6 +154,9 @@ def _at_origin(search: Search, row: Record) -> PropagatedTrack:
         # The direction must be free to reach all of the first strip, from all of the beam, at any momentum.
         errors = hit_errors(state, beam)
         var_slope = (var_along + errors.uu + errors.vv) / distance**2
+        # With so wide an error, a linear filter lets parallel strips seem to measure a steep track along them.
+        var_known = track.covariance.slope_u.slope_u + track.covariance.slope_v.slope_v
+        var_slope = where(row.count > 1, min(var_slope, FORGETTING * var_known + MIN_SLOPE_ERROR**2), var_slope)
         var_slope += var_qop * (GEV_PER_TESLA_MM * norm(track.field) * (distance - distance_back)) ** 2
         covariance = symmetric(
             Vector5(errors.uu, errors.uv, 0.0, 0.0, 0.0),
