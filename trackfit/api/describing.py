@@ -16,7 +16,7 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     field: Bz or (Bx, By, Bz) in T, or 0. It is required, since hits show curvatures and not the field.
     sigma: the resolution of every layer in mm, if it is known.
 
-    Layers are found if they are cylinders about z or the field, or parallel planes.
+    Layers are found if they are parallel planes, or cylinders about z or the field; with no field, also about x or y.
     `detector.to_toml()` gives the file.
     """
     from trackfit.calibration.inference.detector_inference import (

@@ -182,3 +182,13 @@ def test_the_beam_is_measured_on_more_events_than_the_layers():
         tf.simulate(beam, numbers, gun=gun).hits for beam, numbers in zip(beams, (range(4), range(4, 50)), strict=True)
     ]
     assert tf.describe(ak.concatenate(hits), field=2).beam.sigma[:2] == pytest.approx((0.05, 0.05), rel=0.4)
+
+
+@pytest.mark.parametrize("axis", [[1, 0, 0], [0, 1, 0]])
+def test_a_barrel_along_another_axis_with_no_field(axis):
+    barrel = {"radius": [100, 200, 300, 400, 500], "half_length": 500, "axis": axis, "resolution": 0.02}
+    real = {"field": {"uniform": 0}, "beam": {"sigma": [0.1, 0.1, 0.1]}, "cylinders": [barrel]}
+    hits = tf.simulate(real, 40, seed=1, gun={"count": 8}).hits
+    cylinders = tf.describe(hits, field=0).cylinders
+    assert [group.radius[0] for group in cylinders] == pytest.approx(barrel["radius"], abs=0.01)
+    assert list(cylinders[0].axis) == axis

@@ -1,4 +1,4 @@
-"""The layers that hits may lie on: cylinders about z or the field with discs, or planes in any direction."""
+"""The layers that hits may lie on: cylinders about a coordinate axis or the field with discs, or parallel planes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -66,6 +66,8 @@ def _frames(points: Floats, field: Floats) -> Iterator[Floats]:
     yield np.eye(3)
     if field[:2].any():
         yield _frame(field)
+    elif not field.any():  # nothing then tells the axis of a barrel
+        yield from map(_frame, np.eye(3)[:2])
 
 
 def _frame(axis: Floats) -> Floats:
