@@ -120,7 +120,7 @@ def track_located(
     if labels is None and lines is not None and lines["is_wire"].any():
         from trackfit.tracking.layers.wires.wire_finder import find_with_wires
 
-        labels = find_with_wires(table, hits, lines, detector)
+        labels = find_with_wires(table, hits, lines, detector, crowded)
     elif labels is None and lines is not None:
         from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
 

@@ -172,9 +172,11 @@ def test_several_tracks_in_planes_that_take_turns_among_angles(angles):
     planes["wires"] = {"angle": angles, "pitch": 12}
     detector = tf.load_detector({"field": {"uniform": 0}, "planes": [planes]})
     gun = {"direction": [0, 0, 1], "divergence": 0.1, "position": [0, 0, 0], "spread": [30, 30, 0], "vertices": 3}
-    _, _, figures = run(detector, 30, gun=gun)
+    _, reco, figures = run(detector, 30, gun=gun)
     assert figures["efficiency_all"] > 0.9
     assert figures["fakes"] < 0.05
+    assert ak.sum(reco.events.problem != "") <= 1
+    assert "too dense" in run(detector, 1, gun=gun, noise=300)[1].events.problem[0]
 
 
 def test_grouped_hits_with_drift_times_need_a_detector():

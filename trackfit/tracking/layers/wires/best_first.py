@@ -88,6 +88,7 @@ def search(work: Workspace, sense: float, is_first: bool) -> Leg:
                 there.layer == stop.near and there.path - stop.path > LONG_GAP * work.event.pitches[stop.near] > 0
             )
             offer_choices(work, following, last, total - WIRES.return_cost * has_returned, is_first)
+    counts.cut_short += _is_flat(work) and (counts.stops > spare_stops or not has_room(work.tree))
     return best
 
 

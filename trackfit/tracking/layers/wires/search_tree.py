@@ -57,7 +57,8 @@ NODE = np.dtype(
 )
 # The best branch of a leg that has taken a side of a hit, and its state after that.
 VISIT = np.dtype([*STATE, ("leg", "i8"), ("total", "f8")])
-COUNTS = np.dtype([(name, "i8") for name in ("legs", "stops", "nodes", "waiting")])
+# `cut_short` counts the event's legs that used up the large allowance of stops that planes have.
+COUNTS = np.dtype([(name, "i8") for name in ("legs", "stops", "nodes", "waiting", "cut_short")])
 
 
 class Tree(NamedTuple):

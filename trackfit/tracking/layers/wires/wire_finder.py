@@ -23,11 +23,17 @@ from trackfit.tracking.layers.wires.wire_settings import WIRES
 from trackfit.tracking.lines import place_hit
 
 PLACE_SIGMAS = 2.0  # the error of a place across its line, in that line's resolution
+MIN_CUT_SHORT = 8  # searches in an event; a few run out from stray hits, while each track has many other seeds
 
 
-def find_with_wires(table: Table, hits: Records, lines: Records, detector: Detector) -> Ints:
-    """Each hit's track within its event. The pixels and strips that the wires' tracks leave are then searched alone."""
-    labels, layer_of = _find_on_wires(table, hits, lines, detector), hits["layer"].copy()
+def find_with_wires(table: Table, hits: Records, lines: Records, detector: Detector, crowded: Ints) -> Ints:
+    """Each hit's track within its event. The pixels and strips that the wires' tracks leave are then searched alone.
+
+    Where a limit on effort bites, `crowded` gets the event's number of hits that are on no track.
+    """
+    labels, layer_of = _find_on_wires(table, hits, lines, detector, crowded), hits["layer"].copy()
+    n_noise = np.bincount(table.owners[labels == NOISE], minlength=len(table))
+    crowded[:] = n_noise * (crowded > MIN_CUT_SHORT)
     is_left = (labels == NOISE) & (lines["is_wire"] == 0) & (layer_of != NO_LAYER)
     if not is_left.any():
         return labels
@@ -40,7 +46,7 @@ def find_with_wires(table: Table, hits: Records, lines: Records, detector: Detec
     return np.where(others == NOISE, labels, others + counts[table.owners])
 
 
-def _find_on_wires(table: Table, hits: Records, lines: Records, detector: Detector) -> Ints:
+def _find_on_wires(table: Table, hits: Records, lines: Records, detector: Detector, crowded: Ints) -> Ints:
     """This also places the strips and wires of the tracks."""
     layers, labels, owners = detector.geometry.layers, np.full(len(hits), NOISE), table.owners
     rows = np.flatnonzero((hits["layer"] != NO_LAYER) & _is_in_time(table, hits, detector))
@@ -50,7 +56,7 @@ def _find_on_wires(table: Table, hits: Records, lines: Records, detector: Detect
     own_hits, own_lines, own_labels = np.take(hits, order), np.take(lines, order), labels[order]
     own_hits["density"] = layer_background(layers, own_hits, offsets)
     n_levels = len(np.unique(layers.level[layers.is_sensitive]))
-    _find(detector.geometry, _cells(detector), n_levels, own_hits, own_lines, offsets, own_labels)
+    _find(detector.geometry, _cells(detector), n_levels, own_hits, own_lines, offsets, own_labels, crowded)
     own_hits["density"] = hits["density"][order]
     for whole, part in ((hits, own_hits), (lines, own_lines), (labels, own_labels)):
         np.put(whole, order, part)
@@ -79,12 +85,21 @@ def _is_in_time(table: Table, hits: Records, detector: Detector) -> Bools:
 
 @kernel
 def _find(
-    geometry: Geometry, cells: Records, n_levels: int, hits: Records, lines: Records, offsets: Ints, labels: Ints
+    geometry: Geometry,
+    cells: Records,
+    n_levels: int,
+    hits: Records,
+    lines: Records,
+    offsets: Ints,
+    labels: Ints,
+    crowded: Ints,
 ) -> None:
     for number in range(len(offsets) - 1):
         first, stop = offsets[number], offsets[number + 1]
         event, found = make_event(hits[first:stop], lines[first:stop], cells), empty_found(stop - first)
-        count = find_candidates(Workspace(geometry, n_levels, event, empty_tree(stop - first)), found)
+        tree = empty_tree(stop - first)
+        count = find_candidates(Workspace(geometry, n_levels, event, tree), found)
+        crowded[number] = tree.counts[0].cut_short
         if count:
             weights = resolve_ambiguities(found.table, count, 0.0, stop - first)
             _make_tracks(event, found, count, weights, labels[first:stop])
