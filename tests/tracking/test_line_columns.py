@@ -94,3 +94,16 @@ def test_a_file_of_channels_needs_no_positions(tmp_path):
     tf.reconstruct_files(tmp_path / "hits.csv", detector, output=tmp_path / "out.parquet")
     (track,) = tf.read_result(tmp_path / "out.parquet").tracks[0]
     assert ak.to_numpy(track.direction) @ ACROSS == pytest.approx(0.02, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["telescope", "tpc"])
+def test_points_may_have_a_drift_time_and_the_length_of_a_step(name):
+    hits = tf.simulate(name, 1, seed=1).hits
+    with_more = ak.with_field(ak.with_field(hits, 5.0, "drift_time"), 0.3, "dx")
+    assert tf.reconstruct(with_more, name).labels.tolist() == tf.reconstruct(hits, name).labels.tolist()
+
+
+def test_shapes_are_not_sought_in_channels():
+    bars = {"event": [0, 0, 0, 1, 1, 1], "layer_id": [0, 1, 2] * 2, "channel": [3, 4, 5, 9, 8, 7]}
+    with pytest.raises(tf.TrackfitError, match="no x, y and z"):
+        tf.fit(tf.read_hits(bars), ["line"])

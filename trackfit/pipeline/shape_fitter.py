@@ -18,6 +18,7 @@ from trackfit.pipeline.event_points import AXES, EventPoints, coordinates_of, er
 from trackfit.pipeline.shape_tables import Found, shape_tables
 from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, meetings_of
 from trackfit.shapes.models.line import Line
+from trackfit.tracking.line_columns import has_only_channels
 
 SMALLEST_MEMBERSHIP = 1e-9  # that is stored
 FITTED_AT_CENTRES = "strips or wires were fitted as points at their centres, and only reconstruct measures them rightly"
@@ -107,6 +108,8 @@ class ShapeFitter(Computation):
         return Table(hits.events, hits.offsets, columns)
 
     def refuse_failed_run(self, hits: Table, tables: Tables) -> None:
+        if hits.offsets[-1] and has_only_channels(hits):
+            raise TrackfitError("These hits have no x, y and z. Reconstruct them with a detector file.")
         if not tables["prototypes"].offsets[-1] and tables["events"]["problem"].any():
             events = (hits.part(place, place + 1) for place in np.flatnonzero(hits.counts).tolist())
             self.check_settings(*sorted({coordinates_of(positions_of(event)) for event in events}))

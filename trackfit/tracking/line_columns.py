@@ -22,13 +22,22 @@ SAME_LEVEL = 1e-6  # mm
 def has_lines(table: Table, detector: Detector | None = None) -> bool:
     """dx or drift_time alone do not tell, since hits that are points may have such columns too."""
     is_stated = detector is not None and bool(np.any(detector.readouts["kind"] != UNSTATED))
-    return is_stated or "half_length" in table or "drift_radius" in table or ("drift_time" in table and "dx" in table)
+    is_in_gas = detector is not None and detector.gas is not None
+    return is_stated or "half_length" in table or "drift_radius" in table or (has_timed_wires(table) and not is_in_gas)
+
+
+def has_timed_wires(table: Table) -> bool:
+    """A lone dx beside a drift time is rather the length of a step."""
+    return "drift_time" in table and "dx" in table and any(name in table for name in ("dy", "dz", "half_length"))
+
+
+def has_only_channels(table: Table) -> bool:
+    return ("channel" in table or "coordinate" in table) and not any(table[axis].any() for axis in "xyz")
 
 
 def needs_readout(table: Table) -> bool:
     """Whether only a detector file can say where these hits are: they give a channel, or a drift time and no radius."""
-    lacks_position = ("channel" in table or "coordinate" in table) and not any(table[axis].any() for axis in "xyz")
-    return lacks_position or (has_lines(table) and "drift_time" in table and "drift_radius" not in table)
+    return has_only_channels(table) or (has_timed_wires(table) and "drift_radius" not in table)
 
 
 def locate_lines(table: Table, detector: Detector) -> tuple[Records, Records | None]:

@@ -9,7 +9,7 @@ from trackfit.core.table import Table
 from trackfit.detector.description import build_detector
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.propagation.navigation import NO_LAYER
-from trackfit.tracking.line_columns import DIRECTION
+from trackfit.tracking.line_columns import DIRECTION, has_only_channels
 from trackfit.tracking.measurements import locate
 
 GOLDEN = 0.618034  # its multiples fill a range evenly
@@ -17,7 +17,7 @@ MIN_REPEATS = 4.0  # of the average coordinate, which shows that hits give only 
 
 
 def has_strips(table: Table) -> bool:
-    if ("channel" in table or "coordinate" in table) and not any(table[axis].any() for axis in "xyz"):
+    if has_only_channels(table):
         raise TrackfitError("Hits with only a channel or a coordinate need a detector file that has their strips.")
     return "half_length" in table and bool(np.any(table["half_length"] > 0.0))
 

@@ -13,7 +13,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import build_detector
 from trackfit.detector.layers import GROUP_KEYS
 from trackfit.tracking.layers.layer_tracking import track_in_layers
-from trackfit.tracking.line_columns import DIRECTION
+from trackfit.tracking.line_columns import DIRECTION, has_timed_wires
 from trackfit.tracking.measurements import has_own_errors
 
 LAYER_GAP = 0.2  # pitches; wires whose levels differ by less lie in one layer
@@ -38,7 +38,7 @@ class Stack(NamedTuple):
 
 
 def has_wires(table: Table) -> bool:
-    if "drift_time" in table and "dx" in table and "drift_radius" not in table:
+    if has_timed_wires(table) and "drift_radius" not in table:
         raise TrackfitError(
             "These hits have drift times but no radii, so they need a detector file whose wires have a drift_speed or "
             "a drift_table. Or give them a column drift_radius."
