@@ -163,3 +163,13 @@ def test_a_barrel_with_only_two_stereo_layers(field, stereo):
     detector = {"field": {"uniform": field}, "beam": {"sigma": [0.1, 0.1, 1]}, "cylinders": [barrel]}
     sim = tf.simulate(detector, 50, seed=1, gun={"count": 1, "pt": [1, 3], "eta": [-0.7, 0.7]})
     assert ak.sum(tf.reconstruct(sim.hits, detector, vertices=False).tracks.n_hits == 12) >= 48
+
+
+def test_cosmic_rays_through_a_barrel_with_stereo_strips():
+    barrel = {"radius": np.linspace(100, 600, 12).tolist(), "half_length": 700, "resolution": 0.03}
+    barrel["strips"] = {"angle": [0, 0.1, 0, -0.1] * 3}
+    detector = {"field": {"uniform": 0}, "cylinders": [barrel]}
+    sim = tf.simulate(detector, 60, seed=1, cosmics={"radius": 80})
+    figures = tf.evaluate(tf.reconstruct(sim.hits, detector, vertices=False), sim)
+    assert figures["efficiency_all"] > 0.93
+    assert figures["fakes"] < 0.12

@@ -4,7 +4,7 @@ One strip leaves a track wide open along it, so the first updates are too large 
 update the filter runs over the branch's hits again, this time about the new estimate.
 """
 
-from math import pi, sqrt
+from math import inf, pi, sqrt
 
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
@@ -58,8 +58,8 @@ from trackfit.tracking.lines import line_of, place_hit
 from trackfit.tracking.measurements import covariance_of
 
 MAX_BEAM_CHI2 = 4.0  # a filter that starts again is brought at least this near to the beam
-FORGETTING = 3.0  # it begins with at most this many times the variance that its slopes had,
-MIN_SLOPE_ERROR = 0.05  # plus the square of this, which covers the error of a linear step
+FORGETTING = 3.0  # it begins with at most this many times the variance that it had,
+MIN_OFFSET_ERROR, MIN_SLOPE_ERROR = 1.0, 0.05  # plus the squares of these, which cover the error of a linear step
 
 
 @routine
@@ -142,7 +142,9 @@ def _at_origin(search: Search, row: Record) -> PropagatedTrack:
     state, _ = transport(geometry.field, track.state, path_to_line(track.state, track.field, line_of(first)))
     var_qop = cuts.qop_scale**2 * max(1.0 / setup.min_pt, 4.0 / setup.typical_momentum) ** 2
     var_along = first.half_length**2 / 3.0 + 100.0 * (first.errors[0] + first.errors[1] + first.errors[2])
-    covariance = broadcast(diagonal(var_along, var_along, cuts.slope**2, cuts.slope**2, var_qop), var_along)
+    max_var_offset, max_var_slope = _widest_errors(track, state, row.count > 1)
+    var_offset, var_slope = min(var_along, max_var_offset), min(max_var_slope, cuts.slope**2)
+    covariance = broadcast(diagonal(var_offset, var_offset, var_slope, var_slope, var_qop), var_along)
     if setup.has_beam:
         distance = norm(minus(state.position, load(setup.beam_center))) + 1.0
         variances = beam_variances(setup, cuts.beam_miss + cuts.slope * distance)
@@ -153,10 +155,7 @@ def _at_origin(search: Search, row: Record) -> PropagatedTrack:
             distance_back = distance
         # The direction must be free to reach all of the first strip, from all of the beam, at any momentum.
         errors = hit_errors(state, beam)
-        var_slope = (var_along + errors.uu + errors.vv) / distance**2
-        # With so wide an error, a linear filter lets parallel strips seem to measure a steep track along them.
-        var_known = track.covariance.slope_u.slope_u + track.covariance.slope_v.slope_v
-        var_slope = where(row.count > 1, min(var_slope, FORGETTING * var_known + MIN_SLOPE_ERROR**2), var_slope)
+        var_slope = min((var_along + errors.uu + errors.vv) / distance**2, max_var_slope)
         var_slope += var_qop * (GEV_PER_TESLA_MM * norm(track.field) * (distance - distance_back)) ** 2
         covariance = symmetric(
             Vector5(errors.uu, errors.uv, 0.0, 0.0, 0.0),
@@ -167,6 +166,18 @@ def _at_origin(search: Search, row: Record) -> PropagatedTrack:
         )
         covariance = broadcast(scatterer_moved(covariance, var_slope, -distance_back), var_along)
     return broadcast(start_track(geometry, state, covariance, NO_LAYER), var_along)
+
+
+@formula
+def _widest_errors(track: PropagatedTrack, start: State, is_filtered: bool) -> tuple[float, float]:
+    """The variances of an offset and a slope that a new start needs at most.
+
+    With wider ones, a linear filter lets parallel strips seem to measure a steep track along them.
+    """
+    c, lever = track.covariance, minus(track.state.position, start.position)
+    var_slope = FORGETTING * (c.slope_u.slope_u + c.slope_v.slope_v) + MIN_SLOPE_ERROR**2
+    var_offset = FORGETTING * (c.u.u + c.v.v) + var_slope * dot(lever, lever) + MIN_OFFSET_ERROR**2
+    return where(is_filtered, var_offset, inf), where(is_filtered, var_slope, inf)
 
 
 @formula

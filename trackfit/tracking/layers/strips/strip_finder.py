@@ -81,7 +81,10 @@ def _find_candidates(search: Search, seeding: Records, room: Room) -> int:
     for hit in range(len(search.is_claimed)):
         search.is_claimed[hit] = False
     index, cuts, (seeds, branches, candidates), count, size = search.hits, search.cuts, room, 0, 0
-    for rank, row in enumerate(seeding):
+    setup = search.geometry.setup
+    is_inward = setup.surrounds and not (setup.has_beam or cuts.outward)  # such tracks meet the outermost layer first
+    for rank in range(len(seeding)):
+        row = seeding[len(seeding) - 1 - rank if is_inward else rank]
         place, stop = index.starts[VIEWS * row.layer], index.starts[VIEWS * (row.layer + 1)]
         place = place if row.before <= cuts.max_before and row.after >= cuts.min_after else stop
         while True:

@@ -84,6 +84,7 @@ FROM_A_BEAM = (
 )
 # Before a dipole, decays point nearly forward, and this pass would double the time for few more tracks.
 AT_WIDE_ANGLES = StripPass(cost=7.0, slope=0.3, qop_scale=0.5, scattering=4.0, max_lag=6.0, min_gain=-9.0)
+WIDE_SLOPE = 0.6
 # With no beam, it takes two more hits to determine a track, and so far more branches.
 FROM_ANYWHERE = (
     # Tracks with no hole at ever wider angles. With holes, a narrow pass would take one view of a wide track.
@@ -124,6 +125,8 @@ def make_strip_plan(geometry: Geometry) -> StripPlan:
     if setup.has_beam and not is_spectrometer:
         passes.append(AT_WIDE_ANGLES)
     if setup.surrounds and not setup.has_beam:
+        # In a barrel no direction is special, and a narrow pass would take only the axial strips of a steep track.
+        passes = [cuts for cuts in passes if cuts.slope >= WIDE_SLOPE]
         passes = [cuts._replace(outward=outward) for cuts in passes for outward in (False, True)]
     rows = np.rec.array(passes, np.dtype(list(StripPass.__annotations__.items()), align=True))
     rows.linear_turn = STRIPS.linear_turn_in_planes if is_spectrometer else STRIPS.linear_turn

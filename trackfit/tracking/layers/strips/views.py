@@ -33,6 +33,7 @@ MEASUREMENT = np.dtype(
         *((name, "f8") for name in ("u", "v", "height")),
         *((name, "f8") for name in ("span_u", "span_v")),  # from one end to the other
         ("bulge", "f8"),  # by which a straight strip departs from a straight line in round coordinates
+        ("rise", "f8"),  # the farthest that it lies from the surface, which a stereo strip on a cylinder leaves
         *((name, "f8") for name in ("time", "var_time")),
         ("across", "f8"),  # the coordinate of its view
         ("density", "f8"),  # of the background: per mm across a line, or per mm² around a point
@@ -114,8 +115,10 @@ def _enter(row: Record, layer: Record, hit: Record, line: Record) -> None:
         row.errors[entry] = hit.errors[entry]
     row.half_length, row.variance, row.layer, row.module = line.half_length, line.variance, hit.layer, hit.module
     row.time, row.var_time, middle = hit.time, hit.var_time, to_local(layer, center)
-    low_u, low_v = _from_middle(layer, middle, to_local(layer, shifted(center, direction, -line.half_length)))
-    high_u, high_v = _from_middle(layer, middle, to_local(layer, shifted(center, direction, line.half_length)))
+    low = to_local(layer, shifted(center, direction, -line.half_length))
+    high = to_local(layer, shifted(center, direction, line.half_length))
+    (low_u, low_v), (high_u, high_v) = _from_middle(layer, middle, low), _from_middle(layer, middle, high)
+    row.rise = max(abs(low.height), abs(middle.height), abs(high.height))
     row.u, row.v, row.height = middle.u * scale, middle.v, middle.height
     row.span_u, row.span_v = (high_u - low_u) * scale, high_v - low_v
     row.bulge = 0.5 * (abs(high_u + low_u) * scale + abs(high_v + low_v))
@@ -143,7 +146,7 @@ def _sort_view(index: Views, view: Record, first: int, stop: int) -> None:
         variance = row.variance if row.half_length > 0.0 else max(row.errors[0], row.errors[1], row.errors[2])
         error = STRIPS.window_sigmas * sqrt(variance)
         view.reach = max(view.reach, 0.5 * abs(view.per_u * row.span_u + view.per_v * row.span_v) + row.bulge + error)
-        view.depth = max(view.depth, abs(row.height))
+        view.depth = max(view.depth, row.rise)
     sort_indices(index.order[first:], stop - first, index.keys)
     for place in range(first, stop):
         index.measurements[place] = index.unsorted[index.order[place]]
