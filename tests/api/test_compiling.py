@@ -20,7 +20,7 @@ def loaded():
 for step in toy_steps(tf.load_detector("barrel")):
     step()
 rehearsed = loaded()
-tf.reconstruct(tf.simulate("barrel", 20).hits, "barrel")
+tf.reconstruct(tf.simulate("barrel", 20).hits, "barrel").plot()
 print(len(rehearsed), *(name for name, _ in loaded() - rehearsed))
 """
 

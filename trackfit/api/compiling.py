@@ -12,6 +12,7 @@ from trackfit.core.jit.cache import folders, is_writable
 from trackfit.core.jit.processors import environment_for, levels_with
 from trackfit.core.rehearsals import Rehearsal, rehearse
 from trackfit.detector.description import Detector, DetectorLike
+from trackfit.display.track_lines import rehearse_tracing
 from trackfit.io.detector_input import bundled_names, load_detector
 from trackfit.io.events.memory import as_hit_table
 from trackfit.pipeline.reconstruction import Reconstructor
@@ -40,9 +41,9 @@ def fill_cache(detectors: Sequence[DetectorLike], level: str | None, workers: in
 
 
 def toy_steps(detector: Detector) -> list[Rehearsal]:
-    """Those of a simulation and its reconstruction. Only the search needs hits."""
-    _, *after_search = Reconstructor(detector, False, None, "hard").rehearsals(as_hit_table(np.empty((0, 3))))
-    return [partial(_run_toy, detector, vertices=False), *after_search]
+    """Those of a simulation, its reconstruction and a picture. Only the search needs hits."""
+    _, vertexing, fit = Reconstructor(detector, False, None, "hard").rehearsals(as_hit_table(np.empty((0, 3))))
+    return [partial(_run_toy, detector, vertices=False), vertexing, partial(rehearse_tracing, detector), fit]
 
 
 def _run_toy(detector: Detector, membership: str = "hard", vertices: bool = True) -> None:

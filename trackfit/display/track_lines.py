@@ -16,8 +16,10 @@ from trackfit.propagation.gas_motion import FITTED_POWER, advance
 from trackfit.propagation.state import state_at
 from trackfit.propagation.transport import transport
 from trackfit.tracking.extrapolation.regrouping import regroup
-from trackfit.tracking.extrapolation.surface_crossings import cross_from_hits
-from trackfit.tracking.extrapolation.surface_search import layer_surfaces
+from trackfit.tracking.extrapolation.surface_crossings import cross_from_hits, cross_surfaces
+from trackfit.tracking.extrapolation.surface_search import layer_surfaces, make_surfaces
+from trackfit.tracking.fitting.trials import plain_trials
+from trackfit.tracking.track_records import TRACK
 
 TURN_PER_POINT, MIN_POINTS, MAX_TURNS = 0.08, 24, 40
 POINTS_PER_GAS_STEP, MAX_POINTS_IN_GAS = 3, 5000
@@ -63,6 +65,13 @@ def trace_through_layers(hits: Table, labels: Ints, tracks: Table, detector: Det
         )
         for row, first, last in zip(rows.tolist(), firsts, lasts, strict=True)
     }
+
+
+def rehearse_tracing(detector: Detector) -> None:
+    """Call the kernels that draw tracks in layers, with no tracks."""
+    geometry, nowhere = detector.geometry, np.empty((0, 3))
+    trace(geometry.field, nowhere, nowhere, np.empty(0), nowhere)
+    cross_surfaces(geometry, np.empty(0, TRACK), plain_trials(0, 0.0), make_surfaces(nowhere, nowhere)[None], 0.0)
 
 
 def trace_spirals(tracks: Table, detector: Detector) -> dict[int, Floats]:

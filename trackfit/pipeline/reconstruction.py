@@ -67,13 +67,15 @@ class Reconstructor(Computation):
         return tables
 
     def rehearsals(self, hits: Table) -> list[Rehearsal]:
-        """The search, the fit and the vertexing. Some real hits call for the same kinds of kernel as all would."""
+        """The search, the vertexing and the fit. Some real hits call for the same kinds of kernel as all would."""
         count = min(hits.offsets[-1], REHEARSED_HITS)
         sample = Table(np.zeros(1, np.int64), np.array([0, count]), {key: hits[key][:count] for key in hits.columns})
         grouped = replace(sample, columns=sample.columns | {"label": np.where(np.arange(count) < 5, 0, NOISE)})
         tracking = replace(self, finds_vertices=False)
         steps: list[Rehearsal] = [partial(tracking.run, each, 1) for each in [sample, grouped]["label" in hits :]]
-        return [*steps, partial(rehearse_vertexing, self.detector)] if self.finds_vertices else steps
+        if self.finds_vertices:
+            steps.insert(1, partial(rehearse_vertexing, self.detector))
+        return steps
 
     def noise_labels(self, hits: Table) -> Table:
         return noise_labels(hits)
