@@ -27,6 +27,7 @@ from trackfit.tracking.sensor_clusters.touching import (
 
 SWEEP_AXIS = np.array([0.48, 0.6, 0.64])  # a skew unit vector, along which neighbours are sought
 MAX_NEIGHBOURS = 500  # that are tried on each side of a hit along it, which bounds the time
+MAX_NEAR = 16  # of those within reach, since a cluster holds together by its nearest hits
 
 
 class Clusters(NamedTuple):
@@ -154,13 +155,15 @@ def _visit(
     layer = layers[hit.layer]
     reach = reach_of(layer, setup, hit)
     for sense in (-1, 1):
+        n_near = 0
         for near in range(place + sense, min(max(place + sense * MAX_NEIGHBOURS, first - 1), stop), sense):
             other = hits[near]
-            if other.layer != hit.layer or abs(depths[near] - depths[place]) > reach.flat + reach.slope * reach.height:
+            is_far = abs(depths[near] - depths[place]) > reach.flat + reach.slope * reach.height
+            if other.layer != hit.layer or is_far or n_near == MAX_NEAR:
                 break
             if is_within(reach, minus(load(other.position), load(hit.position)), other.height - hit.height):
                 contacts, miss = contacts_of(layer, setup, hit, other, flat)
-                found |= contacts
+                found, n_near = found | contacts, n_near + 1
                 contacts &= wanted * (groups[near] == groups[place])
                 if contacts & PIXELS:
                     _unite(roots, place, near)
