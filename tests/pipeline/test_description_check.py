@@ -102,3 +102,11 @@ def test_a_run_that_goes_bad_later_finishes_and_names_the_events(tmp_path, caplo
     tf.reconstruct_files(tmp_path / "run.npz", TELESCOPE, output=tmp_path / "out.parquet", step_size=7)
     ranges = [re.match(r"Events (\d+) to (\d+) fit", message).groups() for message in caplog.messages]
     assert np.array(ranges, int) == pytest.approx(np.array([[200, 299]] * 2), abs=45)
+
+
+def test_a_wedge_of_a_vast_event_shows_its_misalignment():
+    real = tf.load_detector("barrel").misaligned(shift=0.3, turn=0.0)
+    hits = tf.simulate(real, 1, seed=1, collisions={"pileup": 500}).hits
+    assert len(hits[0]) > 60_000
+    with pytest.raises(tf.TrackfitError, match="misaligned"):
+        tf.reconstruct(hits, "barrel")

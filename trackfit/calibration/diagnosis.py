@@ -24,7 +24,7 @@ from trackfit.detector.description import Detector
 from trackfit.detector.layers import PLANE
 from trackfit.propagation.navigation import NO_LAYER
 
-SAMPLE_HITS = 6000
+SAMPLE_HITS, MAX_SAMPLE_HITS = 6000, 40_000
 MIN_TRACKS = 50  # that a finding rests on
 MIN_GAIN_PER_HIT = 2.0  # on a rival's tracks; chance tracks with wide errors gain less
 MIN_DROP = 300.0  # by which a rival must lower the objective
@@ -50,13 +50,23 @@ class Finding(NamedTuple):
 
 def diagnose(hits: Table, detector: Detector, symptoms: Symptoms) -> str | None:
     """What is wrong with the layers or the field, and what mends it."""
-    table = clustered(hits.first_events(SAMPLE_HITS), detector)
+    table = clustered(_sample_of(hits, detector), detector)
     given = find(table, detector, detector)
     findings: list[Finding] = []
     for rivals in (_wrong_fields(given), _wrong_layers(given, symptoms)):
         with suppress(TrackfitError, np.linalg.LinAlgError):  # a rival that cannot be searched or fitted is none
             findings += rivals
     return min(findings).text if findings else None
+
+
+def _sample_of(hits: Table, detector: Detector) -> Table:
+    """The first events. Each rival searches them again, so of a vast event only a wedge about the axis is kept."""
+    first, layer = hits.first_events(SAMPLE_HITS), detector.geometry.layers[0]
+    if first.offsets[-1] <= MAX_SAMPLE_HITS:
+        return first
+    offsets = np.column_stack([first[axis] for axis in "xyz"]) - layer.center
+    rows = np.sort(np.argsort(np.arctan2(offsets @ layer.axis_v, offsets @ layer.axis_u))[:MAX_SAMPLE_HITS])
+    return Table(first.events, np.searchsorted(rows, first.offsets), {key: first[key][rows] for key in first.columns})
 
 
 def diagnose_beam(tracks: Table, detector: Detector) -> str | None:
