@@ -192,3 +192,10 @@ def test_a_barrel_along_another_axis_with_no_field(axis):
     cylinders = tf.describe(hits, field=0).cylinders
     assert [group.radius[0] for group in cylinders] == pytest.approx(barrel["radius"], abs=0.01)
     assert list(cylinders[0].axis) == axis
+
+
+def test_no_sensor_is_given_absurd_material():
+    thick = {"radius": 200, "half_length": 800, "resolution": 0.02, "thickness": 40}
+    truth = tf.simulate(tf.load_detector("barrel").changed({"cylinders[3]": thick}), 60, seed=1)
+    thickness = tf.describe(truth.hits[["event", "x", "y", "z"]], field=2.0).geometry.layers.thickness
+    assert 3 < thickness.max() / np.median(thickness) < 10.1

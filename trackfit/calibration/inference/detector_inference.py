@@ -1,6 +1,7 @@
 """Infer a detector from hits alone: calibrate the best of some rival descriptions, or take the hits to lie in gas."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from trackfit.calibration.annealing import Annealed, anneal, best_blurred
 from trackfit.calibration.calibrating import kept_constants
-from trackfit.calibration.constants import freedom_of, significant
+from trackfit.calibration.constants import Constants, freedom_of, significant
 from trackfit.calibration.coverage import efficiencies, without_hot_spots
 from trackfit.calibration.diagnosis import WRONG_SHAPE, has_wrong_shape, misalignment_factor
 from trackfit.calibration.fitting.variance_fit import MATERIAL
@@ -38,6 +39,7 @@ CLEAR_GAIN = 0.05  # the share of the objective by which a beam or a later rival
 THICK_EVENTS = 20  # in fewer, the tracks of a gas may lie in slabs by chance
 ALIGNED = 1.2  # an alignment that lowers chi2 by a smaller factor is left out; it may do so by biasing the momenta
 CLEAR_SIGMAS = 5.0  # so many standard deviations show a field, or material between two planes
+MAX_MATERIAL = 10.0  # of a sensitive layer, over the usual
 OBSTACLE = 3.0  # such material is this many times the usual
 
 
@@ -168,10 +170,18 @@ def _with_obstacles(table: Table, guess: Detector) -> Annealed | None:
 
 def _fitted(annealed: Annealed) -> Detector:
     freedom = freedom_of(annealed.fitted.constants.given, [])
-    detector = kept_constants(annealed, efficiencies(annealed.found), freedom)[0].detector
+    detector = _with_plausible_material(kept_constants(annealed, efficiencies(annealed.found), freedom)[0]).detector
     if misalignment_factor(annealed) > ALIGNED:
         return detector
     return build_detector({key: value for key, value in _keys_of(detector).items() if key != "alignment"})
+
+
+def _with_plausible_material(constants: Constants) -> Constants:
+    """Far more than the other sensors have stands for a wrong field or beam, and its energy loss would be false."""
+    variances, sensors = constants.variances.copy(), constants.given.geometry.layers.is_sensitive
+    material = variances[sensors, MATERIAL]
+    variances[sensors, MATERIAL] = np.minimum(material, MAX_MATERIAL * np.median(material))
+    return replace(constants, variances=variances)
 
 
 def _keys_of(detector: Detector) -> dict[str, Any]:
