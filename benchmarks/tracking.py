@@ -115,7 +115,7 @@ def whole_particles(data: Path) -> None:
 def growth() -> None:
     for pileup in (100, 300, 1000, 3000):
         hits = tf.simulate("barrel", 1, seed=1, collisions={"pileup": pileup}).hits
-        spent = seconds(partial(tf.reconstruct, hits, "barrel", workers=1, vertices=False, check=False), 1)
+        spent = seconds(partial(tf.reconstruct, hits, "barrel", workers=1, vertices=False, check=False), 2)
         print(f"{len(hits[0]):,} hits in barrel: {spent:.3f} s")
 
 
