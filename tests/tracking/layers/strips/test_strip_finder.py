@@ -173,3 +173,32 @@ def test_cosmic_rays_through_a_barrel_with_stereo_strips():
     figures = tf.evaluate(tf.reconstruct(sim.hits, detector, vertices=False), sim)
     assert figures["efficiency_all"] > 0.93
     assert figures["fakes"] < 0.12
+
+
+def barrel_with_a_beam():
+    barrel = {"radius": np.linspace(100, 600, 12).tolist(), "half_length": 700, "resolution": 0.03}
+    barrel["strips"] = {"angle": [0, 0.1, 0, -0.1] * 3}
+    return {"field": {"uniform": 1}, "beam": {"sigma": [0.1, 0.1, 10]}, "cylinders": [barrel]}
+
+
+def test_a_beam_does_not_cut_cosmic_rays_in_two():
+    sim = tf.simulate(barrel_with_a_beam(), 100, seed=1, cosmics={"radius": 80})
+    assert ak.mean(ak.num(find(sim.hits, barrel_with_a_beam()).tracks) == 1) > 0.9
+
+
+def test_back_to_back_muons_from_the_beam_are_no_cosmic_ray():
+    guns = [{"particle": "mu+", "eta": 0.3, "phi": 1.0}, {"particle": "mu-", "eta": -0.3, "phi": 1.0 - np.pi}]
+    sides = [tf.simulate(barrel_with_a_beam(), 10, seed=1, gun=gun | {"pt": 2, "spread": [0] * 3}) for gun in guns]
+    hits = ak.without_field(ak.concatenate([side.hits for side in sides], axis=1), "hit_id")
+    assert ak.num(find(hits, barrel_with_a_beam()).tracks).tolist() == [2] * 10
+
+
+def test_a_beam_helps_where_each_view_has_its_planes_together():
+    planes = {"position": [100 + 40 * k for k in range(12)], "half_size": 400, "resolution": 0.03}
+    planes["strips"] = {"angle": np.repeat([0, QUARTER, 0.7], 4).tolist()}
+    without = {"field": {"uniform": 0}, "planes": [planes]}
+    with_beam = without | {"beam": {"sigma": [0.1, 0.1, 10]}}
+    gun = {"direction": [0, 0, 1], "divergence": 0.15, "count": 5, "momentum": [2, 5]}
+    sim = tf.simulate(with_beam, 60, seed=1, gun=gun)
+    found = [tf.evaluate(find(sim.hits, detector), sim).efficiency for detector in (without, with_beam)]
+    assert found[1] >= max(found[0], 0.97)

@@ -52,11 +52,14 @@ def find_on_strips(plan: StripPlan, hits: Records, lines: Records, offsets: Ints
     for event in range(len(offsets) - 1):
         own, n_tracks = slice(offsets[event], offsets[event + 1]), 0
         for cuts in plan.passes:
+            if cuts.crosses and n_tracks > STRIPS.max_beside_cosmic:
+                continue
             n_free = fill_views(index, layers, hits[own], lines[own], hints[own], labels[own])
             if n_free < MIN_HITS:
                 break
             demands, claims = _demands(cuts, hits_per_view(index)), is_claimed[: len(hits[own])]
-            search = Search(plan.geometry, plan.neighbours, cuts, demands, index, options, chosen, claims)
+            geometry = plan.beamless if cuts.crosses else plan.geometry
+            search = Search(geometry, plan.neighbours, cuts, demands, index, options, chosen, claims)
             count = _find_candidates(search, plan.seeding, room)
             n_new = _select(search, room.candidates[:count], labels[own], n_tracks)
             for done in range(0, n_new, DOUBLE_LANES):

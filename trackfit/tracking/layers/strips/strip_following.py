@@ -138,7 +138,7 @@ def _take_option(search: Search, row: Record, option: Record) -> None:
 def _finish(search: Search, row: Record, end_cost: float, candidates: Records) -> None:
     """Make a branch one of its seed's candidates, in the place of itself with more holes, or else of the worst."""
     net_gain, first = row.gain - end_cost - search.demands.cost, STRIPS.rivals * row.seed
-    if net_gain <= 0.0 or not _is_confirmed(search, row):
+    if net_gain <= 0.0 or not _is_confirmed(search, row) or (search.cuts.crosses and not _has_crossed(search, row)):
         return
     slot = first
     for other in range(first, first + STRIPS.rivals):
@@ -149,6 +149,15 @@ def _finish(search: Search, row: Record, end_cost: float, candidates: Records) -
     if net_gain > candidates[slot].net_gain:
         candidates[slot] = row
         candidates[slot].net_gain = net_gain
+
+
+@formula
+def _has_crossed(search: Search, row: Record) -> bool:
+    """Whether a branch that came in from outside has also gone out again, through several layers."""
+    last = lowest = search.hits.measurements[row.measurements[row.count - 1]].layer
+    for entry in range(row.count):
+        lowest = min(lowest, search.hits.measurements[row.measurements[entry]].layer)
+    return last - lowest >= MIN_HITS
 
 
 @formula

@@ -42,6 +42,7 @@ class StripSettings(NamedTuple):
     # The passes' `scattering` allows for tracks this many times softer than is typical, and shrinks if there are none.
     momentum_range: float = 10.0
     min_scattering_share: float = 0.3  # but slow kaons and protons need some of it
+    max_beside_cosmic: int = 2  # an event with more tracks from the beam is a collision, and spared the dear search
     placed_share: float = 0.05  # of a strip's half length; where a track is less sure than this, the fit places it
 
 
@@ -54,6 +55,7 @@ class StripPass(NamedTuple):
     slope: float = 0.0  # of tracks born anywhere: against the line from the beam, or else their first layer's normal
     cost_share: float = 0.15  # in a short or coarse detector the cost is at most this share of a whole track's gain
     outward: bool = False  # with no beam, whether they leave the detector's centre, or else run its forward way
+    crosses: bool = False  # whether they come from outside and cross a barrel, whatever its beam
     qop_scale: float = 0.35  # the width of q/p, in units of one over the lowest pT
     scattering: float = 1.0  # scales the scattering variance, since a track's momentum is measured late or never
     hole_scale: float = 1.0  # scales what a hole costs
@@ -85,6 +87,8 @@ FROM_A_BEAM = (
 # Before a dipole, decays point nearly forward, and this pass would double the time for few more tracks.
 AT_WIDE_ANGLES = StripPass(cost=7.0, slope=0.3, qop_scale=0.5, scattering=4.0, max_lag=6.0, min_gain=-9.0)
 WIDE_SLOPE = 0.6
+# In a barrel this comes before the displaced tracks, whose passes would take each half of a cosmic ray for one.
+COSMIC_RAYS = StripPass(cost=8.0, slope=WIDE_SLOPE, cost_share=1.0, crosses=True, min_after=0.0)
 # With no beam, it takes two more hits to determine a track, and so far more branches.
 FROM_ANYWHERE = (
     # Tracks with no hole at ever wider angles. With holes, a narrow pass would take one view of a wide track.
@@ -114,6 +118,7 @@ class StripPlan(NamedTuple):
     seeding: Records  # the sensitive layers, in the order in which their hits seed tracks
     neighbours: Records  # of each layer
     geometry: Geometry
+    beamless: Geometry  # the same, for tracks that cross the detector
 
 
 def make_strip_plan(geometry: Geometry) -> StripPlan:
@@ -124,6 +129,8 @@ def make_strip_plan(geometry: Geometry) -> StripPlan:
     passes = list(FROM_A_BEAM if setup.has_beam else FROM_ANYWHERE)
     if setup.has_beam and not is_spectrometer:
         passes.append(AT_WIDE_ANGLES)
+    if setup.surrounds and setup.has_beam:
+        passes.insert(sum(cuts.slope == 0.0 for cuts in passes), COSMIC_RAYS)
     if setup.surrounds and not setup.has_beam:
         # In a barrel no direction is special, and a narrow pass would take only the axial strips of a steep track.
         passes = [cuts for cuts in passes if cuts.slope >= WIDE_SLOPE]
@@ -140,7 +147,9 @@ def make_strip_plan(geometry: Geometry) -> StripPlan:
     grid["longest_step"] *= STRIPS.longer_steps
     grid["tolerance"] *= STRIPS.coarser_field
     searched = geometry._replace(field=geometry.field._replace(grid=grid))
-    return StripPlan(rows, _seeding_layers(geometry, sensitive, points), _neighbours(geometry), searched)
+    beamless = searched._replace(setup=setup.copy())
+    beamless.setup.has_beam = False
+    return StripPlan(rows, _seeding_layers(geometry, sensitive, points), _neighbours(geometry), searched, beamless)
 
 
 def _seeding_layers(geometry: Geometry, sensitive: Ints, points: Floats) -> Records:
