@@ -4,7 +4,7 @@ from math import sqrt
 
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import where
-from trackfit.core.maths.vectors import Vec, cross, scaled, shifted, unit
+from trackfit.core.maths.vectors import ZERO, Vec, cross, scaled, shifted, unit
 from trackfit.propagation.helix import helix_of
 from trackfit.propagation.kalman import ZERO5, scalar_update
 from trackfit.propagation.propagator import PropagatedTrack
@@ -15,12 +15,18 @@ MIN_SINE = 0.15  # of a track's angle to the field; a steeper helix is corrected
 
 
 @routine
-def updated_widely(track: PropagatedTrack, h: Vector5, residual: float, variance: float) -> PropagatedTrack:
-    """Take in one coordinate, whose derivatives are `h`. The further it may move the track, the less it is trusted."""
+def updated_widely(
+    track: PropagatedTrack, h: Vector5, residual: float, variance: float, faces_field: bool
+) -> PropagatedTrack:
+    """Take in one coordinate, whose derivatives are `h`. The further it may move the track, the less it is trusted.
+
+    A layer that `faces_field` measures no dip, but slopes against the field. So it corrects a track as a straight one.
+    """
     state, covariance, field, layer = track
     variance += WIRES.nonlinearity * inner(h, applied(covariance, h))
     kalman_gain, covariance, _ = scalar_update(covariance, h, variance)
-    state, covariance = _corrected_along_field(state, covariance, field, mixed(residual, kalman_gain, 0.0, ZERO5))
+    axis = ZERO if faces_field else field
+    state, covariance = _corrected_along_field(state, covariance, axis, mixed(residual, kalman_gain, 0.0, ZERO5))
     return PropagatedTrack(state, covariance, field, layer)
 
 

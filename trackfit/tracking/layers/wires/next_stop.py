@@ -32,6 +32,9 @@ def next_stop(work: Workspace, track: PropagatedTrack, stop: Record, turn: float
     `turn` is that since its last hit. `doubt` multiplies the variance of the scattering at the present stop.
     """
     geometry, setup, path = work.geometry, work.geometry.setup, stop.path
+    twin = NONE if stop.layer == NO_LAYER else work.event.views[stop.near].next
+    if twin != NONE:
+        return add_stop(work.tree, track, twin, path, turn, stop.depth + 1)
     near, pitch = geometry.layers[stop.near], work.event.pitches[stop.near]
     for _ in range(MAX_STEPS):
         before = track.state
@@ -60,7 +63,8 @@ def next_stop(work: Workspace, track: PropagatedTrack, stop: Record, turn: float
             break
         track = PropagatedTrack(state, covariance, field, layer if meets_layer else NO_LAYER)
         if geometry.layers[layer].is_sensitive if meets_layer else is_flat:
-            return add_stop(work.tree, track, layer if meets_layer else stop.near, path, turn, stop.depth + 1)
+            layer = work.event.views[layer].first if meets_layer else stop.near
+            return add_stop(work.tree, track, layer, path, turn, stop.depth + 1)
     return NONE
 
 

@@ -9,6 +9,7 @@ from trackfit.core.maths.covariance3 import along
 from trackfit.core.maths.vectors import Vec, cross, dot, load, minus
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.geometry import normal_at
+from trackfit.detector.layers import CYLINDER
 from trackfit.engine.objective import line_gain, plane_gain
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, determinant, hit_errors, inverse, residual_of, summed, track_errors
@@ -93,12 +94,16 @@ def _is_within_length(track: PropagatedTrack, crossing: Crossing, half_length: f
 
 @formula
 def _layers_at(work: Workspace, near: int, is_between: bool) -> tuple[int, int]:
-    """The first and the last layer to search: those in this one's place, or between layers the wires on both sides."""
+    """The first and the last layer to search: this one's view, or between layers the wires on both sides."""
     layers, pitches, lowest, highest = work.geometry.layers, work.event.pitches, near, near
     reach = 2.0 * pitches[near] if is_between else 0.0
     while lowest > 0 and abs(layers[lowest - 1].level - layers[near].level) <= reach:
+        if not is_between and work.event.views[lowest].is_new:
+            break
         lowest -= 1
     while highest + 1 < len(layers) and abs(layers[highest + 1].level - layers[near].level) <= reach:
+        if not is_between and work.event.views[highest + 1].is_new:
+            break
         highest += 1
     return lowest, highest
 
@@ -142,15 +147,18 @@ def _derivatives(track: PropagatedTrack, toward: Vec, lever: float) -> Vector5:
 @routine
 def with_hit(work: Workspace, track: PropagatedTrack, hit: int, side: float) -> PropagatedTrack:
     """A point is taken in as two coordinates, one after the other."""
-    line = work.event.lines[hit]
+    line, layer = work.event.lines[hit], work.geometry.layers[work.event.hits[hit].layer]
+    faces_field = layer.kind != CYLINDER and dot(load(layer.axis), track.field) ** 2 > 0.5 * dot(
+        track.field, track.field
+    )
     if line.half_length > 0.0:
         crossing = crossing_of(track.state, curvature(track.state, track.field), line_of(line))
         h, variance = _derivatives(track, crossing.left, crossing.lever), line.variance * crossing.cosine**2
-        return updated_widely(track, h, crossing.distance - side * line.radius, variance)
+        return updated_widely(track, h, crossing.distance - side * line.radius, variance, faces_field)
     point = work.event.hits[hit]
     for is_second in (False, True):
         residual = residual_of(track.state, curvature(track.state, track.field), load(point.position))
         toward, miss = (v_axis(track.state), residual.v) if is_second else (track.state.u, residual.u)
         h = _derivatives(track, toward, residual.lever)
-        track = updated_widely(track, h, miss, along(covariance_of(point), toward))
+        track = updated_widely(track, h, miss, along(covariance_of(point), toward), faces_field)
     return track

@@ -48,6 +48,7 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
     """Write a leg in the table as candidate k, and return the number of its hits. Its net gain tells if it counts."""
     event, table, setup, first = work.event, found.table, work.geometry.setup, found.table.offsets[k]
     number, stop, gains, offered, is_new = leg.last, first, 0.0, 0.0, False
+    has_wire = False  # pixels and strips alone are better left to their own searches
     earliest = work.tree.nodes[number].stop  # at which the track was well known
     while number != NONE and stop < len(table.hits):
         node = work.tree.nodes[number]
@@ -56,11 +57,12 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
         gains = gains + node.gain
         offered = offered + table.gains[stop]
         is_new = is_new or event.tries[node.hit] < CLAIMED
+        has_wire = has_wire or event.lines[node.hit].is_wire != 0
         if not is_blind(work.tree.stops[node.stop], leg.track):
             earliest = node.stop
         number, stop = node.before, stop + 1
     table.offsets[k + 1], found.net_gains[k] = stop, 0.0
-    if number == NONE and is_new and _spans_enough(work, table.hits[first:stop]):
+    if number == NONE and is_new and has_wire and _spans_enough(work, table.hits[first:stop]):
         start, path = track_at(work.tree.stops[earliest]), found.passages[first].path - found.passages[stop - 1].path
         is_prompt = setup.has_beam and (meets_beam(setup, leg.track) or meets_beam(setup, start))
         cost = min(WIRES.cost_per_layer * work.n_levels, WIRES.max_cost) * (WIRES.prompt_share if is_prompt else 1.0)

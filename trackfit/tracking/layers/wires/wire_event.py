@@ -18,6 +18,17 @@ PARALLEL = 0.03  # the sine of the largest angle between two wires that count as
 # How each layer is searched.
 CELLS = np.dtype([("pitch", "f8"), ("has_wires", "i8")])  # if an event has hits on the layer, they overrule the latter
 
+# How a layer's view stands to its neighbours'. Each view in one place is a stop of its own.
+VIEW = np.dtype(
+    [
+        ("first", "i8"),  # a layer of the first view in this place
+        ("next", "i8"),  # one of the next view in this place, or NONE
+        ("is_new", "?"),  # whether the layer before lies in the same place, at another angle
+        ("stands_alone", "?"),  # whether all wires within a stride, on both sides, are at other angles
+    ],
+    align=True,
+)
+
 
 class Outline(NamedTuple):
     """What the comparison of many hits with one track needs of each."""
@@ -36,6 +47,7 @@ class Event(NamedTuple):
     outlines: Floats  # a queue of Outline items
     starts: Ints  # the first hit of each layer
     pitches: Floats  # of each layer's wires; 0 for other layers
+    views: Records  # of each layer
     tries: Ints  # how many first legs have had each hit, or CLAIMED
     is_on_ring: Bools  # whether each hit lies near the circle of a curling candidate
 
@@ -45,7 +57,8 @@ def make_event(hits: Records, lines: Records, cells: Records) -> Event:
     """The hits come sorted, with the density per mm² that they would have if they were spread evenly."""
     size, starts, pitches = len(hits), np.zeros(len(cells) + 1, np.int64), np.empty(len(cells), np.float64)
     outlines = np.empty((_OUTLINE_ROWS, size + DOUBLE_LANES), np.float64)
-    event = Event(hits, lines, outlines, starts, pitches, np.zeros(size, np.int64), np.zeros(size, np.bool_))
+    views, tries = np.empty(len(cells), VIEW), np.zeros(size, np.int64)
+    event = Event(hits, lines, outlines, starts, pitches, views, tries, np.zeros(size, np.bool_))
     for hit in hits:
         starts[hit.layer + 1] += 1
     for layer in range(len(cells)):

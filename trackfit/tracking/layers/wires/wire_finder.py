@@ -3,6 +3,7 @@
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import kernel, routine, subkernel
 from trackfit.core.maths.sorting import sort_indices
 from trackfit.core.maths.vectors import load
@@ -15,9 +16,10 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.event_objective import layer_background
 from trackfit.tracking.layers.ambiguity_resolution import resolve_ambiguities
 from trackfit.tracking.layers.wires.curling import is_further_turn, lies_on_ring
+from trackfit.tracking.layers.wires.guides import GUIDE, make_guides
 from trackfit.tracking.layers.wires.search_tree import Workspace, empty_tree
 from trackfit.tracking.layers.wires.wire_candidates import MIN_HITS, Found, empty_found
-from trackfit.tracking.layers.wires.wire_event import CELLS, Event, make_event
+from trackfit.tracking.layers.wires.wire_event import CELLS, PARALLEL, Event, make_event
 from trackfit.tracking.layers.wires.wire_rounds import find_candidates
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 from trackfit.tracking.lines import place_hit
@@ -31,22 +33,51 @@ def find_with_wires(table: Table, hits: Records, lines: Records, detector: Detec
 
     Where a limit on effort bites, `crowded` gets the event's number of hits that are on no track.
     """
-    labels, layer_of = _find_on_wires(table, hits, lines, detector, crowded), hits["layer"].copy()
+    _require_seeds(detector)
+    is_other, guides = (lines["is_wire"] == 0) & (hits["layer"] != NO_LAYER), np.empty(0, GUIDE)
+    if is_other.any():
+        placed = hits.copy(), lines.copy()
+        guides = make_guides(*placed, _find_without_wires(table, *placed, detector, is_other), table.owners)
+    labels = _find_on_wires(table, hits, lines, detector, guides, crowded)
     n_noise = np.bincount(table.owners[labels == NOISE], minlength=len(table))
     crowded[:] = n_noise * (crowded > MIN_CUT_SHORT)
-    is_left = (labels == NOISE) & (lines["is_wire"] == 0) & (layer_of != NO_LAYER)
+    is_left = (labels == NOISE) & is_other
     if not is_left.any():
         return labels
-    from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
-
-    hits["layer"][~is_left] = NO_LAYER
-    others = find_with_strips(hits, lines, table.offsets, detector)
-    hits["layer"], counts = layer_of, np.zeros(len(table), np.int64)
+    others, counts = _find_without_wires(table, hits, lines, detector, is_left), np.zeros(len(table), np.int64)
     np.maximum.at(counts, table.owners, labels + 1)
     return np.where(others == NOISE, labels, others + counts[table.owners])
 
 
-def _find_on_wires(table: Table, hits: Records, lines: Records, detector: Detector, crowded: Ints) -> Ints:
+def _require_seeds(detector: Detector) -> None:
+    """Wires alone need two layers at one angle. Where the hits bring their directions, all stated angles are 0."""
+    layers = detector.geometry.layers
+    layers, readouts = layers[layers.is_sensitive], detector.readouts[layers.is_sensitive]
+    if np.any(readouts["kind"] != readout.WIRES) or not readouts["angle"].any():
+        return
+    is_parallel = np.abs(np.sin(readouts["angle"][:, None] - readouts["angle"])) < PARALLEL
+    is_turned = np.any(layers.axis_u[:, None] != layers.axis_u, axis=2)  # their angles cannot be compared
+    if not np.any((is_parallel | is_turned) & (layers.level[:, None] != layers.level)):
+        raise TrackfitError(
+            "No two layers of wires have the same angle, and the search for a track starts from two parallel wires. "
+            "Check the layers' wires.angle, or group the hits yourself and use fit_tracks."
+        )
+
+
+def _find_without_wires(table: Table, hits: Records, lines: Records, detector: Detector, is_used: Bools) -> Ints:
+    """The tracks of some of the pixels and strips. This also places those strips."""
+    from trackfit.tracking.layers.strips.mixed_hits import find_with_strips
+
+    layer_of = hits["layer"].copy()
+    hits["layer"][~is_used] = NO_LAYER
+    labels = find_with_strips(hits, lines, table.offsets, detector)
+    hits["layer"] = layer_of
+    return labels
+
+
+def _find_on_wires(
+    table: Table, hits: Records, lines: Records, detector: Detector, guides: Records, crowded: Ints
+) -> Ints:
     """This also places the strips and wires of the tracks."""
     layers, labels, owners = detector.geometry.layers, np.full(len(hits), NOISE), table.owners
     rows = np.flatnonzero((hits["layer"] != NO_LAYER) & _is_in_time(table, hits, detector))
@@ -56,7 +87,7 @@ def _find_on_wires(table: Table, hits: Records, lines: Records, detector: Detect
     own_hits, own_lines, own_labels = np.take(hits, order), np.take(lines, order), labels[order]
     own_hits["density"] = layer_background(layers, own_hits, offsets)
     n_levels = len(np.unique(layers.level[layers.is_sensitive]))
-    _find(detector.geometry, _cells(detector), n_levels, own_hits, own_lines, offsets, own_labels, crowded)
+    _find(detector.geometry, _cells(detector), n_levels, own_hits, own_lines, offsets, guides, own_labels, crowded)
     own_hits["density"] = hits["density"][order]
     for whole, part in ((hits, own_hits), (lines, own_lines), (labels, own_labels)):
         np.put(whole, order, part)
@@ -91,14 +122,19 @@ def _find(
     hits: Records,
     lines: Records,
     offsets: Ints,
+    guides: Records,
     labels: Ints,
     crowded: Ints,
 ) -> None:
+    last_guide = 0
     for number in range(len(offsets) - 1):
+        first_guide = last_guide
+        while last_guide < len(guides) and guides[last_guide].event == number:
+            last_guide += 1
         first, stop = offsets[number], offsets[number + 1]
         event, found = make_event(hits[first:stop], lines[first:stop], cells), empty_found(stop - first)
         tree = empty_tree(stop - first)
-        count = find_candidates(Workspace(geometry, n_levels, event, tree), found)
+        count = find_candidates(Workspace(geometry, n_levels, event, tree), guides[first_guide:last_guide], found)
         crowded[number] = tree.counts[0].cut_short
         if count:
             weights = resolve_ambiguities(found.table, count, 0.0, stop - first)

@@ -1,11 +1,15 @@
 """Search from each wire that no convincing track has yet, in rounds from the surest seeds to the least sure."""
 
+from trackfit.core.arrays import Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.vectors import load
 from trackfit.detector.field import field_at
+from trackfit.detector.layers import PLANE
 from trackfit.propagation.material_effects import FORWARD
 from trackfit.tracking.layers.wires.best_first import search
 from trackfit.tracking.layers.wires.curling import lies_on_ring
+from trackfit.tracking.layers.wires.guides import plant_guide
+from trackfit.tracking.layers.wires.layer_views import note_views
 from trackfit.tracking.layers.wires.search_tree import Workspace
 from trackfit.tracking.layers.wires.wire_candidates import Found, enter_leg, is_blind
 from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, are_parallel
@@ -13,27 +17,39 @@ from trackfit.tracking.layers.wires.wire_seeds import plant_seed, turn_round
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 # Axial wires, which run along the field, show a track's circle whatever its height.
-AXIAL_FROM_BEAM, AXIAL, STEREO = range(3)
+AXIAL_FROM_BEAM, AXIAL, STEREO, STEEP = range(4)
 
 
 @routine
-def find_candidates(work: Workspace, found: Found) -> int:
+def find_candidates(work: Workspace, guides: Records, found: Found) -> int:
     """Fill the table, and return the number of candidates."""
     event, count, has_axial = work.event, 0, False
+    note_views(work)
+    for number in range(len(guides)):
+        plant_guide(work, guides, number)
+        count = _follow(work, found, count)
     for hit in range(len(event.hits)):
         has_axial |= _is_axial(work, hit)
     is_bent_from_beam = work.geometry.setup.has_beam and work.geometry.field.grid.peak > 0.0
-    for kind in range(AXIAL_FROM_BEAM if is_bent_from_beam else AXIAL, STEREO + 1):
+    for kind in range(AXIAL_FROM_BEAM if is_bent_from_beam else AXIAL, STEEP + 1):
+        max_slope = WIRES.steep_slope if kind == STEEP else WIRES.max_slope
         for hit in range(len(event.hits)):
-            if not event.lines[hit].is_wire or event.tries[hit] >= WIRES.max_tries:
-                continue
-            if has_axial and not _is_axial(work, hit):
-                is_due = kind == STEREO and not event.is_on_ring[hit]
-            else:
-                is_due = kind != STEREO
-            if is_due and plant_seed(work, hit, kind == AXIAL_FROM_BEAM):
+            if _is_due(work, hit, kind, has_axial) and plant_seed(work, hit, kind == AXIAL_FROM_BEAM, max_slope):
                 count = _follow(work, found, count)
     return count
+
+
+@formula
+def _is_due(work: Workspace, hit: int, kind: int, has_axial: bool) -> bool:
+    """Whether a hit seeds in this round."""
+    event = work.event
+    if not event.lines[hit].is_wire or event.tries[hit] >= WIRES.max_tries:
+        return False
+    if kind == STEEP:
+        return work.geometry.layers[event.hits[hit].layer].kind == PLANE and event.tries[hit] == 0
+    if has_axial and not _is_axial(work, hit):
+        return kind == STEREO and not event.is_on_ring[hit]
+    return kind != STEREO
 
 
 @formula
@@ -42,7 +58,7 @@ def _is_axial(work: Workspace, hit: int) -> bool:
     return line.is_wire != 0 and are_parallel(load(line.direction), field_at(work.geometry.field, load(line.center)))
 
 
-@formula
+@routine
 def _follow(work: Workspace, found: Found, count: int) -> int:
     """Go out from the seed, then back over the whole track and beyond, and to and fro for as long as that adds hits.
 

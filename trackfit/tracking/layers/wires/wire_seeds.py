@@ -7,6 +7,7 @@ from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.vectors import cross, dot, load, minus, norm, rejected, scaled, shifted, unit
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.layers import PLANE
+from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack, start_track
 from trackfit.propagation.state import (
     State,
@@ -19,6 +20,7 @@ from trackfit.propagation.state import (
     v_axis,
 )
 from trackfit.tracking.layers.wires.best_first import Leg, offer_choices
+from trackfit.tracking.layers.wires.layer_views import are_crossed
 from trackfit.tracking.layers.wires.search_tree import Workspace, add_node, add_stop, clear_tree, let_wait
 from trackfit.tracking.layers.wires.wire_event import (
     CLAIMED,
@@ -34,7 +36,7 @@ MAX_SINE = 0.95  # of a tangent's angle to the line between its wires
 
 
 @routine
-def plant_seed(work: Workspace, hit: int, from_beam: bool) -> bool:
+def plant_seed(work: Workspace, hit: int, from_beam: bool, max_slope: float) -> bool:
     """Begin a tree at a wire, toward the free parallel wires on the next higher layer that has any within reach."""
     event, layers = work.event, work.geometry.layers
     wire, own = event.lines[hit], event.hits[hit].layer
@@ -43,13 +45,13 @@ def plant_seed(work: Workspace, hit: int, from_beam: bool) -> bool:
     for layer in range(own + 1, len(layers)):
         if work.event.pitches[layer] == 0.0 or layers[layer].level == layers[own].level:
             continue
-        if _is_other_view(work, wire, layer):
+        if _looks_past(work, own, layer):
             continue
         if layers[layer].level != level and (n_partners or n_levels == WIRES.max_stride):
             break
         n_levels, level = n_levels + (layers[layer].level != level), layers[layer].level
         rise = abs(layers[own].level - level)
-        reach_squared = rise**2 + (WIRES.max_slope * rise + 0.5 * work.event.pitches[layer]) ** 2
+        reach_squared = rise**2 + (max_slope * rise + 0.5 * work.event.pitches[layer]) ** 2
         for other in range(event.starts[layer], event.starts[layer + 1]):
             partner = event.lines[other]
             apart, is_free = across_wire(wire, partner), event.tries[other] < CLAIMED and n_partners < MAX_PARTNERS
@@ -62,12 +64,13 @@ def plant_seed(work: Workspace, hit: int, from_beam: bool) -> bool:
 
 
 @formula
-def _is_other_view(work: Workspace, wire: Record, layer: int) -> bool:
-    """Planes may take turns among any number of angles, so those at another angle do not count in the stride."""
-    first, stop = work.event.starts[layer], work.event.starts[layer + 1]
-    if work.geometry.layers[layer].kind != PLANE or first == stop:
-        return False
-    return not are_parallel(load(wire.direction), load(work.event.lines[first].direction))
+def _looks_past(work: Workspace, own: int, layer: int) -> bool:
+    """Layers may take turns among any number of angles, so those at another angle do not count in the stride.
+
+    Round layers with a near neighbour at their own angle do count them, or each superlayer would seed with the next.
+    """
+    takes_turns = work.geometry.layers[own].kind == PLANE or work.event.views[own].stands_alone
+    return takes_turns and are_crossed(work, own, layer)
 
 
 @formula
@@ -126,5 +129,6 @@ def turn_round(work: Workspace, leg: Leg) -> None:
     u, v, slope_u = mixed(scale, c.u, 0.0, c.u), mixed(scale, c.v, 0.0, c.v), mixed(scale, c.slope_u, 0.0, c.u)
     c = symmetric(u, v, slope_u, mixed(scale, c.slope_v, 0.0, c.u), mixed(scale, c.qop, 0.0, c.u))
     clear_tree(work.tree)
+    near = near if layer == NO_LAYER else work.event.views[near].first
     stop = add_stop(work.tree, PropagatedTrack(reversed_state(state), c, field, layer), near, 0.0, 0.0, 0)
     offer_choices(work, stop, NONE, 0.0, False)

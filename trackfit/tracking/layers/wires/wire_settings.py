@@ -10,8 +10,10 @@ from typing import NamedTuple
 class WireSettings(NamedTuple):
     # Seeds. Wider errors reach softer and steeper tracks, and leave more branches open.
     max_slope: float = 1.3  # the tangent of the incidence up to which two wires make a seed, beyond half a pitch
+    steep_slope: float = 5.0  # and that of a last round on planes, which cosmic rays cross at any angle
     max_stride: int = 3  # layers from a wire to its partner
     seed_slope_error: float = 0.3
+    guide_slope_error: float = 0.01  # of a chord through pixels or strips, for the scattering along it
     seed_dip_error: float = 1.0  # of its tangent
     seed_curvature_error: float = 0.2  # as a share of the curvature at the detector's min_pt
     beam_miss: float = 10.0  # mm, by which a track from the beam may miss it while it is roughly known
