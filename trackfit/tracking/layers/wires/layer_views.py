@@ -1,14 +1,12 @@
 """Which layers measure the same view, as an event's own wires and strips show."""
 
-from math import atan2, sin
-
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.vectors import dot, load
+from trackfit.core.maths.vectors import Vec, dot, load
 from trackfit.detector.geometry import local_axes
 from trackfit.detector.layers import PLANE
 from trackfit.tracking.layers.wires.search_tree import Workspace
-from trackfit.tracking.layers.wires.wire_event import NONE, PARALLEL, are_parallel
+from trackfit.tracking.layers.wires.wire_event import NONE, are_parallel
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 
@@ -50,10 +48,10 @@ def are_crossed(work: Workspace, one: int, other: int) -> bool:
         return False
     if layers[one].kind == PLANE:
         return not are_parallel(load(line.direction), load(other_line.direction))
-    return abs(sin(_stereo_angle(layers[one], line) - _stereo_angle(layers[other], other_line))) > PARALLEL
+    return not are_parallel(_local_direction(layers[one], line), _local_direction(layers[other], other_line))
 
 
 @formula
-def _stereo_angle(layer: Record, line: Record) -> float:
+def _local_direction(layer: Record, line: Record) -> Vec:
     axis_u, axis_v = local_axes(layer, load(line.center))
-    return atan2(-dot(load(line.direction), axis_u), dot(load(line.direction), axis_v))
+    return Vec(dot(load(line.direction), axis_u), dot(load(line.direction), axis_v), 0.0)

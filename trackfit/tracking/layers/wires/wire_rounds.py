@@ -58,7 +58,7 @@ def _is_axial(work: Workspace, hit: int) -> bool:
     return line.is_wire != 0 and are_parallel(load(line.direction), field_at(work.geometry.field, load(line.center)))
 
 
-@routine
+@formula
 def _follow(work: Workspace, found: Found, count: int) -> int:
     """Go out from the seed, then back over the whole track and beyond, and to and fro for as long as that adds hits.
 
