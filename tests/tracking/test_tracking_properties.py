@@ -182,7 +182,7 @@ def test_a_clump_that_overfills_every_window_spoils_no_other_track(family):
         clump = np.repeat(events[k][own][:6], 1100 if family in IN_LAYERS else 300, axis=0)
         events[k] = np.concatenate([events[k], rng.normal(clump, blur)])
         truth[k] = np.concatenate([np.where(own, -1, truth[k]), np.full(len(clump), -1)])
-    assert share_found(reconstructed(events, detector, membership="fuzzy"), truth) > 0.7
+    assert share_found(reconstructed(events, detector, allowed="outside|too densely", membership="fuzzy"), truth) > 0.7
 
 
 @pytest.mark.parametrize("family", [detectors.overlaps, detectors.solenoid_map, detectors.no_field])
