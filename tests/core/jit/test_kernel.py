@@ -88,3 +88,27 @@ def test_a_routine_is_not_forced_inline_by_the_formula_that_calls_it_first():
     assert kernel._compile(lambda x: cube(x), pipeline_class=KernelCompiler)(2.0) == 8.0  # a kernel with no cache
     forced = [[done.fndesc.inline for done in function.compiled.overloads.values()] for function in (cube, square)]
     assert forced == [[True], [False]]
+
+
+INTERRUPTED = """
+import signal, numpy as np
+from trackfit.vertexing.fitting.beam_spot import beam_spot_of
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED
+from trackfit.vertexing.primary.primary_finder import find_primaries
+
+no_tracks = np.empty(0, LINEARISED), np.zeros(2, np.int64), beam_spot_of(None).repeat(1)
+find_primaries(*no_tracks)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-3)
+        while True:
+            find_primaries(*no_tracks)
+    except (KeyboardInterrupt, SystemError):
+        pass
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_while_a_kernel_returns_records_is_no_crash():
+    assert subprocess.run([sys.executable, "-c", INTERRUPTED], timeout=300).returncode == 0

@@ -5,6 +5,7 @@ names are listed here, and checked before the first kernel is made.
 """
 
 import numba
+from numba.core import serialize
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.dispatcher import Dispatcher
@@ -21,6 +22,7 @@ METHODS = {
     Compiler: ["define_pipelines", "compile_extra"],
     CompileResult: ["_reduce", "_rebuild"],
     Dispatcher: ["get_call_template", "_compilation_chain_init_hook"],
+    serialize: ["_numba_unpickle"],
 }
 # Names that we set or override, each with a function of numba's that must still read it.
 READERS = {

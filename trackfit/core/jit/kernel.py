@@ -7,9 +7,11 @@ makes them fast, and so they must neither allocate nor return an array. Called f
 
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import numba
+from numba.core import serialize
 
 from trackfit.core.jit.cache import KernelCache
 from trackfit.core.jit.internals import require_internals
@@ -21,6 +23,8 @@ DEBUG = os.environ.get("TRACKFIT_DEBUG", "0") not in ("", "0")  # an index out o
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but those that remove checks for NaN and infinity
 
 require_internals()
+# A kernel calls this to return records, and crashes if it raises, as any Python code may on Ctrl-C. A cache runs none.
+serialize._numba_unpickle = cache(serialize._numba_unpickle)
 
 
 def kernel(function: Function) -> Function:
