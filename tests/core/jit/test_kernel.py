@@ -91,7 +91,7 @@ def test_a_routine_is_not_forced_inline_by_the_formula_that_calls_it_first():
 
 
 INTERRUPTED = """
-import signal, numpy as np
+import signal, time, numpy as np
 from trackfit.vertexing.fitting.beam_spot import beam_spot_of
 from trackfit.vertexing.fitting.linearised_tracks import LINEARISED
 from trackfit.vertexing.primary.primary_finder import find_primaries
@@ -102,8 +102,9 @@ signal.signal(signal.SIGALRM, signal.default_int_handler)
 for _ in range(300):
     try:
         signal.setitimer(signal.ITIMER_REAL, 1e-3)
-        while True:
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
             find_primaries(*no_tracks)
+        time.sleep(0.01)  # for a signal that is still on its way
     except (KeyboardInterrupt, SystemError):
         pass
 """
