@@ -4,6 +4,8 @@ Overriding a method that has gone raises no error: it would only switch off the 
 names are listed here, and checked before the first kernel is made.
 """
 
+from types import ModuleType
+
 import numba
 from numba.core import serialize
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
@@ -16,7 +18,7 @@ from trackfit.core.errors import TrackfitError
 TESTED = "0.68"  # the newest release that has passed the tests
 
 # Methods that we override or call.
-METHODS = {
+METHODS: dict[type | ModuleType, list[str]] = {
     JITCodeLibrary: ["finalize", "_optimize_functions", "_optimize_final_module", "_get_module_for_linking"],
     JITCPUCodegen: ["_add_module", "_module_pass_manager", "_pass_builder", "magic_tuple"],
     Compiler: ["define_pipelines", "compile_extra"],
