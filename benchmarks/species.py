@@ -21,9 +21,9 @@ NAMES = {211: "pion", 321: "kaon", 2212: "proton", 11: "electron", 13: "muon"}
 TRACK = ["event", "track_id"]
 
 
-def matched(folder: Path, changes: dict) -> pd.DataFrame:
+def matched(folder: Path, detector: tf.Detector) -> pd.DataFrame:
     """Each particle that was found, with its track's parameters."""
-    reco = tf.reconstruct(folder / "hits.csv.gz", tf.load_detector(folder / "detector.toml").changed(changes))
+    reco = tf.reconstruct(folder / "hits.csv.gz", detector)
     table = reco.tables["tracks"]
     names = ["track_id", "species", "n_hits", *PERIGEE, *(f"sigma_{name}" for name in PERIGEE)]
     tracks = pd.DataFrame({"event": table.row_events} | {name: table[name] for name in names})
@@ -44,14 +44,16 @@ def momenta(rows: pd.DataFrame) -> str:
 
 
 def full_simulation(data: Path) -> None:
+    barrel, given = (tf.load_detector(data / name / "detector.toml") for name in ("g4-barrel", "g4-cosmics"))
     for species in (None, "pion", "electron"):
-        rows = matched(data / "g4-barrel", {"particles.species": species} if species else {})
+        rows = matched(data / "g4-barrel", barrel.changed({"particles.species": species} if species else {}))
         for population in ("electron",) if species == "electron" else ("pt05", "pion", "slow", "electron"):
             print(f"g4-barrel as {species or 'default'}, {population}: {momenta(rows[rows[f'in_{population}'] == 1])}")
-    for changes in ({}, {"medium": "air"}):
-        rows = matched(data / "g4-cosmics", changes).query("in_all == 1")
+    calibrated = tf.calibrate(data / "g4-cosmics/hits.csv.gz", given).detector
+    for label, detector in (("as given", given), ("with air", given.changed(medium="air")), ("calibrated", calibrated)):
+        rows = matched(data / "g4-cosmics", detector).query("in_all == 1")
         pulls = " ".join(f"{pull(rows, name):.2f}" for name in PERIGEE)
-        print(f"g4-cosmics {changes}: d0 {1e3 * width((rows.d0 - rows.true_d0).to_numpy()):.0f} µm, pulls {pulls}")
+        print(f"g4-cosmics {label}: d0 {1e3 * width((rows.d0 - rows.true_d0).to_numpy()):.0f} µm, pulls {pulls}")
 
 
 def beam_test(data: Path) -> None:
