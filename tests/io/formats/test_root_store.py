@@ -23,7 +23,10 @@ def assert_hits(hits, x=X):
         np.testing.assert_allclose(hits[axis].to_numpy(), x + shift, atol=0.01)
 
 
-@pytest.mark.parametrize("tree", ["cycles;1", "near_friend", "far_friend", "annotated", "packed", "packed_and_padded"])
+@pytest.mark.parametrize(
+    "tree",
+    ["cycles;1", "near_friend", "far_friend", "annotated", "annotated_with_friend", "packed", "packed_and_padded"],
+)
 def test_trees_that_root_wrote(tree):
     assert_hits(tf.read_hits(TREES, tree=tree))
     assert_hits(ak.concatenate(list(tf.iterate(f"{TREES}:{tree}", step_size=3))))
@@ -40,6 +43,11 @@ def test_a_lost_friend_does_not_merge_events(tmp_path):
     with pytest.raises(tf.TrackfitError, match=r'friend "numbers" in friend\.root cannot be joined'):
         tf.read_hits(path, tree="far_friend")
     assert ak.num(tf.read_hits(path, tree="far_friend", columns={"event": None})).tolist() == [12]
+
+
+def test_a_friend_with_an_index_is_not_joined_by_entry():
+    with pytest.raises(tf.TrackfitError, match=r'friend "indexed" .* cannot be joined \(its entries are not'):
+        tf.read_hits(TREES, tree="indexed_friend")
 
 
 def padded(path, filler=0.0, **others):

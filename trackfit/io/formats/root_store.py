@@ -21,6 +21,7 @@ from trackfit.io.quantities import EVENT_NAME
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple", "ROOT::Experimental::RNTuple")
 HEADER_BYTES = 100
+UNREADABLE = (uproot.DeserializationError, NotImplementedError, ValueError)  # what uproot says of a foreign object
 # These need no further packages. uproot gives any other kind of URL to fsspec.
 HANDLERS = {"": uproot.MultithreadedFileSource, "http": uproot.HTTPSource, "https": uproot.HTTPSource}
 _RANGE = re.compile(r"\].*\[([^][,]+),([^][,]+)(?:,([^][,]+))?\]")  # after an array's length: x[n]/d[0,1000,20]
@@ -50,7 +51,7 @@ class RootStore(FileStore):
         tree = _tree(file, self.tree)
         self.where, self.entries = f'{self.name}: tree "{self.tree}"', int(tree.num_entries)
         leaves = trees[self.tree]()
-        for friend in tree.member("fFriends", none_if_missing=True) or ():
+        for friend in _link(file, self.tree, "fFriends") or ():
             self._add_friend(leaves, friend, file, opened)
         readable = opened.leaves = {name: leaf for name, leaf in leaves.items() if leaf}
         if len(readable) < len(leaves) and not position_column(readable, self.request.columns):
@@ -78,7 +79,7 @@ class RootStore(FileStore):
                 file = opened.add_friend(path, posixpath.dirname(self.path))
             name = name if name in file else posixpath.join(posixpath.dirname(self.tree or ""), name)
             tree = _tree(file, name)
-            if tree.num_entries < self.entries or tree.member("fTreeIndex", none_if_missing=True):
+            if tree.num_entries < self.entries or _link(file, name, "fTreeIndex"):
                 raise LookupError("its entries are not those of the tree")
         except (OSError, LookupError) as error:
             if "event" in self.request.columns or any(re.fullmatch(f"[fm]?{EVENT_NAME}", squeeze(n)) for n in leaves):
@@ -119,11 +120,24 @@ class _OpenFiles:
 def _tree(file: Any, name: str) -> Any:
     """uproot reads a tree's friends only together with the user's own objects in it, and may fail on those."""
     file.file.options["minimal_ttree_metadata"] = False
-    with suppress(uproot.DeserializationError, NotImplementedError, ValueError):
+    with suppress(*UNREADABLE):
         return file[name]
     file.file.options["minimal_ttree_metadata"] = True
     file.file.custom_classes = None  # after a failure uproot tries the file's own TTree class, which reads them too
     return file[name]
+
+
+def _link(file: Any, name: str, member: str) -> Any:
+    """A tree's friends or its index. They lie before the user's own objects, so a read that fails on those has them."""
+    tree = _tree(file, name)
+    if not isinstance(tree, uproot.TTree) or tree.has_member(member):
+        return tree.member(member, none_if_missing=True)
+    key, context = file.key(name), dict[str, Any]()
+    file.file.options["minimal_ttree_metadata"] = False
+    with suppress(*UNREADABLE):
+        type(tree).read(*key.get_uncompressed_chunk_cursor(), context, file.file, file.file, key)
+    half_read = context["breadcrumbs"]
+    return next((part.member(member) for part in half_read if part.has_member(member)), None)
 
 
 def _leaves(file: Any, name: str) -> dict[str, Leaf | None]:

@@ -24,17 +24,19 @@ void fill_arrays(const char *name, const char *x_leaf, const char *y_leaf, const
   tree.Write();
 }
 
-void write_numbers() {
+void fill_numbers(TTree &tree) {
   int event;
-  TTree tree("numbers", "");
   tree.Branch("event", &event);
   for (int row = 0; row < 12; row++) event = row / 3, tree.Fill();
-  tree.Write();
 }
+
+void write_numbers() { TTree tree("numbers", ""); fill_numbers(tree); tree.Write(); }
 
 struct Note : TObject {  // has no dictionary, so that nobody can read it back
   ClassDef(Note, 1)
 };
+
+void write_annotated(TTree &tree) { tree.GetUserInfo()->Add(new Note()); tree.Write(); }
 
 void make() {
   { TFile file("friend.root", "recreate"); write_numbers(); }
@@ -44,7 +46,10 @@ void make() {
   { TTree tree("near_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers"); tree.Write(); }
   { TTree tree("far_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers", "friend.root"); file.cd(); tree.Write(); }
   file.cd();
-  { TTree tree("annotated", ""); fill_rows(tree, 0, true); tree.GetUserInfo()->Add(new Note()); tree.Write(); }
+  { TTree tree("annotated", ""); fill_rows(tree, 0, true); write_annotated(tree); }
+  { TTree tree("annotated_with_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("numbers"); write_annotated(tree); }
+  { TTree tree("indexed", ""); fill_numbers(tree); tree.BuildIndex("event"); write_annotated(tree); }
+  { TTree tree("indexed_friend", ""); fill_rows(tree, 0, false); tree.AddFriend("indexed"); tree.Write(); }
   fill_arrays("packed", "x[n]/d[0,0,12]", "y[n]/d[0,1000,20]", "z[n]/f[-256,256,16]");
   fill_arrays("packed_and_padded", "x[8]/d", "y[8]/d[0,1000]", "z[8]/f[-256,256,16]");
 }
