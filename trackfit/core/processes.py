@@ -56,6 +56,8 @@ def _answer_call() -> None:
         pickle.dump((call(), None), pipe)
     except Exception as error:
         pickle.dump((None, error), pipe)
+    pipe.flush()
+    os._exit(0)  # freeing all that a compilation has made would take seconds
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 A rehearsal is one step, such as the search for tracks, on next to no input. It leaves its kernels in the cache.
 """
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -58,4 +59,5 @@ def rehearse(rehearsals: Sequence[Rehearsal], workers: int | None, environment: 
 
 
 def _without_result(rehearsal: Rehearsal) -> None:
+    gc.disable()  # the process ends soon, and nearly all that the compiler makes stays in use until then
     rehearsal()

@@ -26,6 +26,8 @@ UNUSED_PASSES = {
     "literal_unroll",
     "LiteralPropagation",
     "nopython_rewrites",
+    "inline_closure_likes",
+    "inline_overloads",
 }
 
 
