@@ -80,7 +80,8 @@ def _next_cylinder(
         searching &= (index != target) & (path <= limit)
         if any_of(searching):
             position = moved(helix, where(searching, path, 0.0)).position
-            meets = searching & (path > SHORTEST_PATH) & _is_inside(layer, position, slack)
+            along = dot(minus(position, load(layer.center)), load(layers[first].axis))
+            meets = searching & (path > SHORTEST_PATH) & _is_inside(layer, position, along, slack)
             found, limit, searching = where(meets, (index, path, False), (found, limit, searching))
         stride, n_turns = where(turns, -stride, stride), n_turns + turns
         index += stride
@@ -107,16 +108,18 @@ def _next_plane(layers: Records, first: int, stop: int, search: Search, bend: Ve
         if any_of(is_rough):  # the parabola is too far from the helix, so take a Newton step
             path += where(is_rough, (layer.level - dot(normal, there.position)) / dot(normal, there.direction), 0.0)
             there = where(is_rough, moved(helix, where(is_rough, path, 0.0)), there)
-        meets = searching & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, slack)
         sideways = rejected(minus(there.position, load(layer.center)), normal)
+        radius = norm(sideways)
+        meets = searching & (path > SHORTEST_PATH) & (path <= limit) & _is_inside(layer, there.position, radius, slack)
+        found, limit, searching = where(meets, (index, path, False), (found, limit, searching))
         # The search ends once the track has left the stack sideways, or stays within the hole of all its discs.
-        leaves = (dot(sideways, sideways) > layer.stack_radius**2) & (dot(sideways, there.direction) > 0.0)
-        if any_of(searching & not_(meets) & (dot(sideways, sideways) < layer.low_v**2)):
+        searching &= (radius <= layer.stack_radius) | (dot(sideways, there.direction) <= 0.0)
+        if any_of(searching & (radius < layer.stack_bore)):
             last = rejected(minus(moved(helix, limit).position, load(layer.center)), normal)
             sagitta = 0.125 * norm(bend) * (limit - path) ** 2
-            leaves |= max(norm(sideways), norm(last)) + sagitta + slack < layer.stack_bore
-        found, limit = where(meets, (index, path), (found, limit))
-        searching &= not_(meets | leaves)
+            searching &= not_(max(radius, norm(last)) + sagitta + slack < layer.stack_bore)
+        if not any_of(searching):
+            return found, limit
         index += stride
 
 
@@ -130,12 +133,10 @@ def _first_ahead(layers: Records, first: int, stop: int, current: int, level: fl
 
 
 @formula
-def _is_inside(layer: Record, position: Vec, slack: float) -> bool:
+def _is_inside(layer: Record, position: Vec, v: float, slack: float) -> bool:
+    """`v` is the position's second coordinate if the layer is a whole ring, for which the azimuth does not matter."""
     if any_of(layer.high_u < inf):
         return margin(layer, to_local(layer, position)) > -slack
-    # For whole rings, the azimuth does not matter.
-    offset, axis = minus(position, load(layer.center)), load(layer.axis)
-    v = where(layer.kind == CYLINDER, dot(offset, axis), norm(rejected(offset, axis)))
     return (v > layer.low_v - slack) & (v < layer.high_v + slack)
 
 

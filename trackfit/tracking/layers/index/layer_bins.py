@@ -132,8 +132,9 @@ def thin_grid(grid: Grid, layers: Records, n_points: int, labels: Ints) -> int:
 def _enter(bins: Record, point: Record, hit: Record, index: int, origin: Vec) -> None:
     position = minus(load(hit.position), origin)
     store(point.position, position)
-    for entry in range(6):  # the diagonal comes first
-        point.errors[entry] = hit.errors[entry] + (entry < 3) * POSITION_ROUNDING**2 * dot(position, position)
+    (xx, yy, zz, xy, xz, yz), rounding = covariance_of(hit), POSITION_ROUNDING**2 * dot(position, position)
+    store(point.errors, Vec(xx + rounding, yy + rounding, zz + rounding))
+    point.errors[3], point.errors[4], point.errors[5] = xy, xz, yz
     point.u, point.v, point.layer, point.hit = hit.u, hit.v, hit.layer, index
     bins.count, bins.depth = bins.count + 1, max(bins.depth, abs(hit.height))
     bins.low_u, bins.high_u = min(bins.low_u, point.u), max(bins.high_u, point.u)
