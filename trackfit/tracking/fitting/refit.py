@@ -1,18 +1,20 @@
 """Refine tracks: fit them, judge each hit by the others, and fit again where memberships changed."""
 
-from math import inf, sqrt
+from math import exp, inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, room_for, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, prefetch, room_for, where
 from trackfit.core.maths.sorting import group_by, sort_indices
+from trackfit.core.units import NOISE
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates, line_gain, plane_gain
 from trackfit.engine.refinement import refiner
+from trackfit.propagation.navigation import NO_LAYER
 from trackfit.tracking.fitting.bundle import Bundle, entry_at, n_coordinates, next_tracks
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.kalman_fit import fit_bundle
@@ -24,6 +26,7 @@ from trackfit.tracking.fitting.trials import Legs
 from trackfit.tracking.lines import side_of
 
 NODE_ROOM = room_for(NODE)
+ROUTE_DIGITS = 30.0  # the weights of the layers in a sorting key fall by e to this power, which a double still holds
 
 # A hit that may belong to a track. Both are numbered through the run, and `place` counts along the track.
 LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIELDS, ("place", "i8")])
@@ -49,12 +52,24 @@ def _refit(work: Workspace, tracks: Candidates, memberships: Floats) -> None:
     offsets, n_changed = tracks.offsets, _list_changed(work, tracks.offsets, memberships)
     for done in range(0, n_changed, DOUBLE_LANES):
         own = next_tracks(work.changed, done, n_changed)
+        _prefetch(work, tracks, next_tracks(work.changed, done + DOUBLE_LANES, n_changed))
         bundle = Bundle(work.hits, work.lines, tracks.hits, memberships, offsets[own], offsets[own + 1] - offsets[own])
         trial, (legs, earlier_hits) = work.trials[own], work.legs
         chi2, ndf = fit_bundle(work.geometry, bundle, work.lines, trial, work.nodes, legs, work.rows[own])
         gain = smooth(work.geometry.layers, bundle, work.lines, work.nodes, work.links, work.order, earlier_hits)
         trial.photon_gain = max(gain, trial.photon_gain)  # the hits that showed a photon may since have been left out
         _set_gains(work, bundle, work.lines, chi2, ndf, tracks.gains)
+
+
+@formula
+def _prefetch(work: Workspace, tracks: Candidates, upcoming: int) -> None:
+    """A bundle's hits lie all over the run, and the filter would wait for each in turn."""
+    first, stop = tracks.offsets[upcoming], tracks.offsets[upcoming + 1]
+    for place in range(largest(stop - first)):
+        entry = min(first + place, stop - 1)
+        prefetch(work.hits[tracks.hits[entry]])
+        prefetch(work.links[work.order[entry]])
+    prefetch(work.rows[upcoming])
 
 
 @formula
@@ -147,10 +162,10 @@ def fit_linked(
     memberships, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
     queue, changed, lengths = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64)
     longest = _group_by_track(links, hit_numbers, starts, order, lengths)
-    group_by(lengths, np.empty(longest + 2, np.int64), queue)
     nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
     work = Workspace(geometry, hits, lines, links, order, rows, trials, legs, nodes, fitted, queue, changed)
     tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
+    _queue_by_route(work, lengths, np.empty(n_tracks, np.float64), np.empty(len(geometry.layers) + 1, np.float64))
     _put_in_order(work, lines, tracks, memberships)
     if lines is not None:
         for done in range(0, n_tracks, DOUBLE_LANES):
@@ -158,7 +173,6 @@ def fit_linked(
             bundle = Bundle(hits, lines, hit_numbers, memberships, starts[own], lengths[own])
             place_hits(geometry, bundle, lines, rows[own])
         _put_in_order(work, lines, tracks, memberships)
-    _queue_by_route(work, tracks, gains)
     # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit few tracks.
     n_rounds = FIT.max_rounds if lines is None else FIT.line_rounds
     _refine(work, tracks, memberships, len(hits), temperatures, n_rounds, -inf)
@@ -182,14 +196,15 @@ def _put_in_order(work: Workspace, lines: Records | None, tracks: Candidates, me
 
 
 @formula
-def _queue_by_route(work: Workspace, tracks: Candidates, keys: Floats) -> None:
+def _queue_by_route(work: Workspace, lengths: Ints, keys: Floats, weights: Floats) -> None:
     """Sort tracks of one length by their layers, so that those of a bundle meet the same matter at the same step."""
-    per_layer = 1.0 / (len(work.geometry.layers) + 1)
-    for k in work.queue:
-        route = 0.0
-        for entry in range(tracks.offsets[k + 1] - 1, tracks.offsets[k] - 1, -1):
-            route = (route + work.hits[tracks.hits[entry]].layer + 1) * per_layer
-        keys[k] = tracks.offsets[k + 1] - tracks.offsets[k] + route
+    for layer in range(len(weights)):
+        weights[layer] = exp(-ROUTE_DIGITS * layer / len(weights))
+    for k in range(len(lengths)):
+        work.queue[k], keys[k] = k, lengths[k]
+    for link in work.links:
+        if link.track != NOISE:
+            keys[link.track] += weights[work.hits[link.hit].layer - NO_LAYER] / (lengths[link.track] + 1)
     sort_indices(work.queue, len(work.queue), keys)
 
 

@@ -8,7 +8,7 @@ many. Only branches differ: a comparison gives a mask, which chooses with `where
 from operator import not_
 
 from trackfit.core.jit.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
-from trackfit.core.jit.lanes.indexing import Rows
+from trackfit.core.jit.lanes.indexing import Rows, prefetch
 from trackfit.core.jit.lanes.masks import any_of, broadcast, each, lane_numbers, lane_of, largest, sum_of_lanes, where
 from trackfit.core.jit.lanes.queues import fetch, keep, lanes_at, push, put_lanes, recall, room_for
 
@@ -26,6 +26,7 @@ __all__ = [
     "lanes_at",
     "largest",
     "not_",
+    "prefetch",
     "push",
     "put_lanes",
     "recall",

@@ -21,10 +21,15 @@ from numba.extending import (
 )
 from numba.np.numpy_support import as_dtype
 
-from trackfit.core.jit.lanes.arithmetic import INDEX, WHOLE, Lanes, check_index, kind_of
+from trackfit.core.jit.lanes.arithmetic import INDEX, WHOLE, Lanes, call, check_index, kind_of
 
 POINTER = ir.IntType(8).as_pointer()
 NEIGHBOURS = 4  # numbers of a record that are loaded together
+CACHE_LINE = 64  # bytes
+
+
+def prefetch(records: Any) -> None:
+    """Start to load each lane's record into the processor's cache, and go on without waiting for it."""
 
 
 class Rows(types.Type):
@@ -201,3 +206,15 @@ def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: st
     rows, given = signature.args
     places = _within(builder, rows, values[0], INDEX(rows.element.offset(name)))
     return _write(context, builder, rows.element.typeof(name), places, given, values[1])
+
+
+type_callable(prefetch)(lambda _: lambda records: types.none if isinstance(records, Rows) else None)
+
+
+@lower_builtin(prefetch, Rows)
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    rows, (to_read, second_level, of_data) = signature.args[0], map(ir.IntType(32), (0, 2, 1))
+    for offset in (*range(0, rows.record_size - 1, CACHE_LINE), rows.record_size - 1):
+        for address in _addresses(builder, _within(builder, rows, values[0], INDEX(offset))):
+            call(builder, "prefetch", ir.VoidType(), address, to_read, second_level, of_data)
+    return context.get_dummy_value()
