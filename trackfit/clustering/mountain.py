@@ -15,10 +15,10 @@ MAX_POINTS = 3000  # every pair is compared, so more points than these are repre
 
 def mountain_peaks(points: Floats, weights: Floats, radius: float, count: int = 0) -> Ints:
     """The indices of the peaks, highest first: `count` of them, or with 0 as many as stand out."""
-    if len(points) <= max(MAX_POINTS, count):
+    size = max(MAX_POINTS, count)
+    if len(points) <= size:
         return _peaks(points, weights, radius, count)
     # Equal steps through the summed weights keep every region's share.
-    size = max(MAX_POINTS, count)
     order = np.argsort(points[:, 0], kind="stable")
     summed = np.cumsum(weights[order])
     drawn, times = np.unique(np.searchsorted(summed, (np.arange(size) + 0.5) * summed[-1] / size), return_counts=True)

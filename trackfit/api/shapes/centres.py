@@ -48,22 +48,21 @@ def kmeans(
 
     Events are taken as by `fit`, with `weights` and `workers`, and give EventShapes in place of a ShapeFit.
     """
-    stream, method = stream_of(as_count("seed", seed, 0)), as_choice("method", method, METHODS)
+    k, seed, method = as_count("k", k), as_count("seed", seed, 0), as_choice("method", method, METHODS)
     if method == "global" and (tolerance is not None or max_iterations is not None):
         raise TrackfitError('tolerance and max_iterations belong to method="lloyd". Add that, or leave them out.')
     limit = LLOYD_ITERATIONS if max_iterations is None else as_count("max_iterations", max_iterations)
+    name = "k-means" if method == "global" else "Lloyd's k-means"
     if has_events(points):
         cluster = partial(kmeans, k=k, seed=seed, method=method, start=start, tolerance=tolerance)
-        name = "k-means" if method == "global" else "Lloyd's k-means"
         return _in_events(points, partial(cluster, max_iterations=max_iterations), name, weights, workers)
-    points, weights, k, start = _checked(points, weights, k, start)
+    points, weights, start = _checked(points, weights, k, start)
+    centres = _first_centres(method, points, weights, k, seed, start)
     if method == "global":
-        return _hard_result(points, weights, global_centres(points, weights, k, stream, start), "k-means")
-    centres = kmeans_plus_plus(points, weights, k, stream) if start is None else start
+        return _hard_result(points, weights, centres, name)
     labels, iterations = lloyd(points, weights, centres, limit, _final_move(points, tolerance))
     objective = total_error(points, weights, centres, labels)
-    labeller = NearestCentre(centres)
-    return ShapeFit(points, weights, labels, objective, "Lloyd's k-means", labeller, iterations, iterations < limit)
+    return ShapeFit(points, weights, labels, objective, name, NearestCentre(centres), iterations, iterations < limit)
 
 
 def cmeans(
@@ -84,17 +83,14 @@ def cmeans(
     `method="global"` descends from the global minimum of k-means, and `method="lloyd"` from `start` or from random
     points. The other arguments are those of `kmeans`.
     """
-    m, stream = as_above("m", m, 1.0), stream_of(as_count("seed", seed, 0))
+    k, m, seed = as_count("k", k), as_above("m", m, 1.0), as_count("seed", seed, 0)
     limit, method = as_count("max_iterations", max_iterations), as_choice("method", method, METHODS)
     if has_events(points):
         cluster = partial(cmeans, k=k, m=m, seed=seed, method=method, start=start, tolerance=tolerance)
         return _in_events(points, partial(cluster, max_iterations=limit), "c-means", weights, workers)
-    points, weights, k, start = _checked(points, weights, k, start)
+    points, weights, start = _checked(points, weights, k, start)
     least = _final_move(points, tolerance)
-    if method == "global":
-        centres = global_centres(points, weights, k, stream, start)
-    else:
-        centres = kmeans_plus_plus(points, weights, k, stream) if start is None else start
+    centres = _first_centres(method, points, weights, k, seed, start)
     moved, iterations = fuzzy_centres(points, weights, centres, m, limit, least)
     labeller, objective = NearestCentre(centres, True, m), fuzzy_objective(points, weights, centres, m)
     return ShapeFit(
@@ -111,11 +107,12 @@ def mountain(
     radius, and less for large k. Beyond 3,000 points the peaks are sought in an even sample of that size.
     Events are taken as by `kmeans`.
     """
+    k = None if k is None else as_count("k", k)
     radius = None if radius is None else as_above("radius", radius, 0.0)
     if has_events(points):
         return _in_events(points, partial(mountain, k=k, radius=radius), "mountain clustering", weights, workers)
-    points, weights, count, _ = _checked(points, weights, 1 if k is None else k, None)
-    count = 0 if k is None else count
+    points, weights, _ = _checked(points, weights, k or 1, None)
+    count = k or 0
     radius = default_radius(points, weights, count) if radius is None else radius
     counted = np.flatnonzero(weights)
     peaks = counted[mountain_peaks(points[counted], weights[counted], radius, count)]
@@ -135,8 +132,7 @@ def boundary(first: ArrayLike, second: ArrayLike) -> Boundary:
 
 def _in_events(hits: Any, cluster: partial[ShapeFit], method: str, weights: Any, workers: int | None) -> EventShapes:
     k, m = cluster.keywords["k"], cluster.keywords.get("m", 1.0)
-    count = None if k is None and cluster.func is mountain else as_count("k", k)
-    settings = {"shapes": {"point": count}, "m": m, "seed": cluster.keywords.get("seed", 0)}
+    settings = {"shapes": {"point": k}, "m": m, "seed": cluster.keywords.get("seed", 0)}
     settings |= {"membership": "hard" if m == 1.0 else "fuzzy", "method": method, "only_centres": True}
 
     def fit_event(event: EventPoints) -> ShapeFit:
@@ -145,15 +141,21 @@ def _in_events(hits: Any, cluster: partial[ShapeFit], method: str, weights: Any,
     return fit_events(hits, fit_event, settings, weights, workers)
 
 
-def _checked(points: Any, weights: Any, k: Any, start: Any) -> tuple[Floats, Floats, int, Floats | None]:
-    points, k = as_points(points), as_count("k", k)
+def _checked(points: Any, weights: Any, k: int, start: Any) -> tuple[Floats, Floats, Floats | None]:
+    points = as_points(points)
     weights = as_weights(weights, len(points))
     if start is not None:
         start = as_points(start, points.shape[1]).copy()
         if len(start) != k:
             raise TrackfitError(f"start holds {len(start)} centres, and k is {k}. Give a row for each cluster.")
     require_distinct(points, weights, k, f"{k} clusters need" if k > 1 else "A cluster needs")
-    return points, weights, k, start
+    return points, weights, start
+
+
+def _first_centres(method: str, points: Floats, weights: Floats, k: int, seed: int, start: Floats | None) -> Floats:
+    if method == "global":
+        return global_centres(points, weights, k, stream_of(seed), start)
+    return kmeans_plus_plus(points, weights, k, stream_of(seed)) if start is None else start
 
 
 def _final_move(points: Floats, tolerance: float | None) -> float:
