@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from trackfit.core.jit.kernel import long_kernel
 from trackfit.shapes.meeting.curve_pair import CLOSEST, KINDS, PARALLEL, UNRELATED, describe, pair_of, relation
 from trackfit.shapes.meeting.fitted_curves import HELICAL, Curves, curves_of
 from trackfit.shapes.meeting.least_distances import minima
+from trackfit.shapes.meeting.vertex_rows import MeetingPlace
 from trackfit.shapes.models.model import FIRST, LAST
 from trackfit.shapes.models.prototype import Prototype
 
@@ -32,7 +32,7 @@ INTERSECTION = np.dtype(
 
 
 @dataclass(frozen=True, eq=False)
-class Intersection:
+class Intersection(MeetingPlace):
     """Where prototypes `first` and `second` meet. As an array, it is its `position`.
 
     `kind` is "crossing"; "tangent", with a long error along the curves; or in space "closest", if they miss each other
@@ -48,17 +48,9 @@ class Intersection:
     places: tuple[float, float]
     within: bool
 
-    @property
-    def errors(self) -> Floats:
-        return np.sqrt(np.abs(np.diag(self.covariance)))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        return np.array(self.position, dtype)
-
     def __repr__(self) -> str:
-        where = ", ".join(f"{value:.6g} ± {error:.2g}" for value, error in zip(self.position, self.errors, strict=True))
         gap = f", {self.distance:.3g} apart" if self.kind == "closest" else ""
-        return f"Intersection({self.first} and {self.second}, {self.kind} at ({where}){gap})"
+        return f"Intersection({self.first} and {self.second}, {self.kind} at ({self._position_text()}){gap})"
 
 
 class Intersections(list[Intersection]):

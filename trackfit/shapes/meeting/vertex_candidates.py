@@ -12,7 +12,7 @@ from trackfit.core.maths.sorting import sort_indices
 from trackfit.core.maths.vectors import Vec, load, store
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.engine.selection import select
+from trackfit.engine.selection import select_freely
 from trackfit.shapes.meeting.curve_pair import CLOSEST
 from trackfit.shapes.meeting.fitted_curves import POINT, Curves, curves_of, extent_of, point_at
 from trackfit.shapes.meeting.intersections import INTERSECTION, intersection_rows
@@ -54,8 +54,8 @@ def _vertex_rows(curves: Curves, intersections: Records, points: Floats) -> Vert
     size = float(np.ptp(points, axis=0).max())
     context = Context(size, log(n_usable - 1), usable, thicknesses(curves), stretch_offsets)
     candidates, positions = _propose(curves, context, intersections)
-    count, n_stretches = len(positions), int(stretch_offsets[-1])
-    chosen = select(candidates, n_stretches, np.zeros(count, np.int64), np.array([count]))
+    n_stretches = int(stretch_offsets[-1])
+    chosen = select_freely(candidates, n_stretches)
 
     # A stretch that two of the chosen vertices want goes to the one that gains more from it.
     candidates.gains[~chosen.repeat(np.diff(candidates.offsets))] = -1.0

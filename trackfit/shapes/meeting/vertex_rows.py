@@ -11,8 +11,25 @@ VERTEX = np.dtype([("position", "f8", 3), ("covariance", "f8", (3, 3)), ("chi2",
 MEMBER = np.dtype([("vertex", "i8"), ("prototype", "i8"), ("chi2", "f8"), ("gap", "f8"), ("ends", "?")], align=True)
 
 
+class MeetingPlace:
+    """What vertices and intersections share."""
+
+    position: Floats
+    covariance: Floats
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.abs(np.diag(self.covariance)))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        return np.array(self.position, dtype)
+
+    def _position_text(self) -> str:
+        return ", ".join(f"{value:.6g} ± {error:.2g}" for value, error in zip(self.position, self.errors, strict=True))
+
+
 @dataclass(frozen=True, eq=False)
-class Vertex:
+class Vertex(MeetingPlace):
     """A place where the prototypes `members` start, end or meet. As an array, it is its `position`.
 
     For each member, `ends` says whether it ends here or short of here, and does not run on. `gaps` holds the lengths
@@ -28,16 +45,9 @@ class Vertex:
     ends: Bools
     gaps: Floats
 
-    @property
-    def errors(self) -> Floats:
-        return np.sqrt(np.diag(self.covariance))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        return np.array(self.position, dtype)
-
     def __repr__(self) -> str:
-        where = ", ".join(f"{value:.6g} ± {error:.2g}" for value, error in zip(self.position, self.errors, strict=True))
-        return f"Vertex({', '.join(map(str, self.members))} at ({where}), chi2/ndf {self.chi2:.1f}/{self.ndf})"
+        members = ", ".join(map(str, self.members))
+        return f"Vertex({members} at ({self._position_text()}), chi2/ndf {self.chi2:.1f}/{self.ndf})"
 
 
 class VertexRows(NamedTuple):
