@@ -1,6 +1,7 @@
 """The paper's optimisers: direct searches over the parameters of all prototypes at once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -119,31 +120,27 @@ def _anneal(objective: VectorObjective, bounds: list[tuple[float, float]]) -> An
     return dual_annealing(objective, bounds, x0=start, maxfun=ANNEALING_CALLS, no_local_search=True, seed=seed)
 
 
-def _with_pymoo(name: str) -> Callable[[VectorObjective, list[tuple[float, float]]], Floats]:
-    def run(objective: VectorObjective, bounds: list[tuple[float, float]]) -> Floats:
-        try:
-            from pymoo.algorithms.soo.nonconvex import ga, pso
-            from pymoo.core import problem as pymoo_problem
-            from pymoo.optimize import minimize
-        except ImportError:
-            raise missing_extra(f'optimizer="{name}"', "pymoo", "optimizers") from None
+def _with_pymoo(name: str, objective: VectorObjective, bounds: list[tuple[float, float]]) -> Floats:
+    try:
+        from pymoo.algorithms.soo.nonconvex import ga, pso
+        from pymoo.core import problem as pymoo_problem
+        from pymoo.optimize import minimize
+    except ImportError:
+        raise missing_extra(f'optimizer="{name}"', "pymoo", "optimizers") from None
 
-        class Shapes(pymoo_problem.Problem):
-            def _evaluate(self, population: Floats, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-                out["F"] = objective(population)
+    class Shapes(pymoo_problem.Problem):
+        def _evaluate(self, population: Floats, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+            out["F"] = objective(population)
 
-        low, high = np.transpose(bounds)
-        algorithm = (ga.GA if name == "genetic" else pso.PSO)(pop_size=POPULATION, sampling=_population(objective))
-        seed = objective.seed
-        return minimize(Shapes(len(bounds), xl=low, xu=high), algorithm, ("n_gen", GENERATIONS), seed=seed).X
-
-    return run
+    low, high = np.transpose(bounds)
+    algorithm = (ga.GA if name == "genetic" else pso.PSO)(pop_size=POPULATION, sampling=_population(objective))
+    return minimize(Shapes(len(bounds), xl=low, xu=high), algorithm, ("n_gen", GENERATIONS), seed=objective.seed).X
 
 
-LIBRARIES = {
-    "genetic": _with_pymoo("genetic"),
+LIBRARIES: dict[str, Callable[..., Any]] = {
+    "genetic": partial(_with_pymoo, "genetic"),
     "evolution": _evolve,
-    "swarm": _with_pymoo("swarm"),
+    "swarm": partial(_with_pymoo, "swarm"),
     "annealing": _anneal,
 }
 OPTIMISERS = ("default", "pattern", *LIBRARIES)
