@@ -7,7 +7,6 @@ from trackfit.shapes.models.least_squares import CAREFUL
 from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
 from trackfit.shapes.models.prototype import Prototype
 from trackfit.shapes.search.density import log_peak, span_of
-from trackfit.shapes.search.problem import kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.shape_settings import SETTINGS
 
@@ -25,7 +24,7 @@ def is_faint(mixture: Mixture) -> bool:
 def _information(mixture: Mixture) -> tuple[Ints, Floats]:
     """The curves, and the Fisher information on the log of each one's count. A doubtful point tells less."""
     models = mixture.models
-    curves = np.flatnonzero(mixture.problem.curved[kinds_of(models)] & (models[:, REDUNDANT] == 0.0))
+    curves = np.flatnonzero(mixture.problem.is_curve(models) & (models[:, REDUNDANT] == 0.0))
     shares = mixture.memberships(POSTERIOR)
     weights = mixture.problem.weights[mixture.hits]
     return curves, np.bincount(mixture.owners, weights * shares**2, len(models)).astype(float)[curves] + 1e-3

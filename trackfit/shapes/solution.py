@@ -136,7 +136,7 @@ def _optimised(mixture: Mixture, options: FitOptions, start: Floats | None) -> M
 def _solve_without_noise(problem: Problem, options: FitOptions, start: Floats | None) -> Partition:
     models, trusted = (start, True) if start is not None else _seeds_without_noise(problem, options.seeding)
     partition = completed(problem, models, options.m)
-    partition.set_extents([not shape.geometry.has_turns for shape in problem.shapes])
+    partition.set_extents(~problem.has_turns)
     if options.optimiser == "default":
         partition = partition if trusted else with_random_restarts(partition.refine(MAX_ROUNDS, 1e-6))
         partition.refine(10 * MAX_ROUNDS, 1e-13, EXACT)

@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints
+from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.maths.random import next_uniforms
-from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
 from trackfit.shapes.models.least_squares import CAREFUL, StopRule
 from trackfit.shapes.models.model import REDUNDANT, SIGMA
@@ -58,24 +57,23 @@ class Partition:
     def objective(self) -> float:
         return float(np.vdot(self.fit_weights(), self.squares))
 
-    def set_extents(self, kinds: list[bool]) -> None:
+    def set_extents(self, kinds: Bools) -> None:
         """Set the extents and widths of the models of some kinds from the points nearest to them."""
         labels = self.labels()
-        for k in np.flatnonzero(np.array(kinds)[kinds_of(self.models)]):
+        for k in np.flatnonzero(kinds[kinds_of(self.models)]):
             own = np.flatnonzero(labels == k)
             self.problem.set_extent(self.models[k], own, self.squares[k, own], self.places[k, own])
 
     def refine(self, rounds: int, tolerance: float, stop_rule: StopRule = CAREFUL) -> "Partition":
         """Refit and reassign until a round wins less than this share of the objective."""
         fit_weights, self.stop_rule = self.fit_weights().ravel(), stop_rule
-        candidates = Candidates(self.offsets, self.hits, self.squares.ravel(), np.zeros(len(self.models)))
-        tolerance *= float(fit_weights @ candidates.gains)
-        _refine(self, candidates, fit_weights, self.problem.count, np.array([self.m]), rounds, tolerance)
+        tolerance *= float(fit_weights @ self.squares.ravel())
+        _refine(self, self, fit_weights, self.problem.count, np.array([self.m]), rounds, tolerance)
         return self
 
     def finish(self) -> None:
         """Describe the final models."""
-        self.set_extents([True] * len(self.problem.shapes))
+        self.set_extents(np.ones(len(self.problem.shapes), bool))
         held = np.bincount(self.labels(), self.problem.weights > 0.0, len(self.models))
         across = np.array([setup.free.across for setup in self.problem.setups])[kinds_of(self.models)]
         if not self.problem.sigma:  # an exact fit leaves nothing from which to tell the scatter
@@ -83,21 +81,21 @@ class Partition:
         self.models[held == 0, REDUNDANT] = 1.0
 
 
-def _refit(partition: Partition, candidates: Candidates, fit_weights: Floats) -> None:
-    partition.problem.refit(partition.models, candidates.offsets, candidates.hits, fit_weights, partition.stop_rule)
+def _refit(partition: Partition, _: Partition, fit_weights: Floats) -> None:
+    problem = partition.problem
+    problem.refit(partition.models, partition.offsets, partition.hits, fit_weights, partition.stop_rule)
     partition.measure()
-    with_turns = [shape.geometry.has_turns for shape in partition.problem.shapes]
-    if any(with_turns):
-        partition.set_extents(with_turns)
+    if problem.has_turns.any():
+        partition.set_extents(problem.has_turns)
+
+
+def _share(partition: Partition, n_points: int, m: float, fit_weights: Floats) -> float:
+    """Fill in the weights of the next refit, and return the objective."""
     fit_weights[:] = partition.fit_weights().ravel()
+    return float(fit_weights @ partition.squares.ravel())
 
 
-def _total(candidates: Candidates, n_points: int, m: float, fit_weights: Floats) -> float:
-    """The candidates hold squared distances in place of gains, and the refit has already shared out the points."""
-    return float(fit_weights @ candidates.gains)
-
-
-_refine = refiner(_refit, _total)
+_refine = refiner(_refit, _share)
 
 
 def completed(problem: Problem, models: Floats, m: float) -> Partition:

@@ -1,6 +1,6 @@
 """The mathematics that a family of shapes must provide in order to be fitted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -10,7 +10,6 @@ import numpy as np
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.jit.kernel import formula, kernel, variant
 from trackfit.core.maths.vectors import Vec
-from trackfit.shapes.models.model import N_STEPS
 
 
 class FreeParameters(NamedTuple):
@@ -20,13 +19,6 @@ class FreeParameters(NamedTuple):
     lows: Floats  # per step: limits on the size of its scalar
     highs: Floats
     across: int  # the number of directions in which a point can miss the prototype
-
-
-def free_parameters(steps: tuple[int, ...], across: int, limits: Mapping[int, tuple[float, float]]) -> FreeParameters:
-    lows, highs = np.zeros(N_STEPS), np.full(N_STEPS, np.inf)
-    for step, (low, high) in limits.items():
-        lows[step], highs[step] = low, high
-    return FreeParameters(np.array(steps, np.int64), lows, highs, across)
 
 
 @formula

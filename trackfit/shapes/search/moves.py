@@ -39,7 +39,7 @@ def loosened(mixture: Mixture) -> Mixture:
     Where they overlap, whichever took a stretch first keeps it, and this lets them share their points anew.
     """
     problem, models = mixture.problem, mixture.models.copy()
-    wide = problem.curved[kinds_of(models)] & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
+    wide = problem.is_curve(models) & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
     if wide.sum() < 3:
         return mixture
     margins = SETTINGS.loose_margin * (models[:, LAST] - models[:, FIRST]) * wide

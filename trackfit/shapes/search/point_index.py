@@ -15,7 +15,7 @@ PRECISION = 1e-8  # of the box: exact data are given this scatter
 class PointIndex(NamedTuple):
     """Block b holds the points order[starts[b]:stops[b]], within radii[b] of centres[:, b].
 
-    Each run of BUNCH blocks has a ball of its own, so that a small prototype need not look at every block.
+    Each run of GROUP blocks has a ball of its own, so that a small prototype need not look at every block.
     """
 
     columns: Floats

@@ -11,9 +11,9 @@ from trackfit.core.maths.random import stream_of
 from trackfit.shapes.background import LocalDensity, box_of
 from trackfit.shapes.models.bounds import fit_within, slack
 from trackfit.shapes.models.least_squares import EXACT, StopRule, fit_kernel
-from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, SIGMA, SPAN, blank_model
+from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, N_STEPS, SIGMA, SPAN, blank_model
 from trackfit.shapes.models.prototype import Prototype, Shape, Support
-from trackfit.shapes.models.shape_geometry import columns_of, distance_kernel, free_parameters
+from trackfit.shapes.models.shape_geometry import FreeParameters, columns_of, distance_kernel
 from trackfit.shapes.search.density import ShapeSetup, span_of
 from trackfit.shapes.search.entry_sums import parameter_costs
 from trackfit.shapes.search.point_index import PointIndex, index_of, min_sigma_of
@@ -42,6 +42,7 @@ class Problem:
         self.shapes = [request.shape for request in self.requests]
         self.quotas = np.array([request.quota for request in self.requests])
         self.curved = np.array([shape.geometry.is_curve for shape in self.shapes])
+        self.has_turns = np.array([shape.geometry.has_turns for shape in self.shapes])
         # A given number of round clusters could never match the noise in a thin box that their points fill.
         self.counted_clusters = not self.curved.any() and self.quotas.max() < ANY_NUMBER
         self.box = box_of(points, self.counted_clusters)
@@ -53,13 +54,12 @@ class Problem:
         self.n_steps = np.array([len(setup.free.steps) for setup in self.setups])
 
     def _setup_for(self, request: ShapeRequest) -> ShapeSetup:
-        limits = {}
+        lows, highs = np.zeros(N_STEPS), np.full(N_STEPS, np.inf)
         for name, (step, size_of) in request.shape.limits.items():
             low, high = request.bounds.get(name, (-np.inf, np.inf))
-            sizes = size_of(max(float(low), 0.0)), size_of(float(high))
-            limits[step] = min(sizes), max(sizes)
-        across = self.dimensions - request.shape.geometry.is_curve
-        free = free_parameters(request.shape.steps(self.dimensions) or (), across, limits)
+            lows[step], highs[step] = sorted([size_of(max(float(low), 0.0)), size_of(float(high))])
+        steps = np.array(request.shape.steps(self.dimensions) or (), np.int64)
+        free = FreeParameters(steps, lows, highs, across=self.dimensions - request.shape.geometry.is_curve)
         return ShapeSetup(free, self.box.log_volume, self.size, self.sigma, self.min_sigma, 0.0)
 
     @cached_property
@@ -128,10 +128,13 @@ class Problem:
     def parameter_costs(self, models: Floats) -> Floats:
         return parameter_costs(models, self.n_steps, self.size)
 
+    def is_curve(self, models: Floats) -> Bools:
+        return self.curved[kinds_of(models)]
+
     def is_blob(self, models: Floats) -> Bools:
         """Which curves have so wide a scatter that they are blobs."""
         min_aspect = 0.0 if self.sigma else SETTINGS.min_aspect
-        return self.curved[kinds_of(models)] & (models[:, SPAN] < min_aspect * models[:, SIGMA])
+        return self.is_curve(models) & (models[:, SPAN] < min_aspect * models[:, SIGMA])
 
     def surplus(self, models: Floats) -> Ints:
         """By how many the models exceed each kind's quota."""
@@ -148,13 +151,13 @@ class Problem:
         """The median width, by points. Thin curves count most, since a wide one may be several."""
         models = models[models[:, SIGMA].argsort()]
         thinness = np.minimum(models[:, SPAN] / (SETTINGS.thin_aspect * models[:, SIGMA]), 1.0)
-        held = (models[:, COUNT] * np.where(self.curved[kinds_of(models)], thinness**2, 1.0)).cumsum()
+        held = (models[:, COUNT] * np.where(self.is_curve(models), thinness**2, 1.0)).cumsum()
         return float(models[held.searchsorted(0.5 * held[-1]), SIGMA]) if len(models) > 1 else 0.0
 
     def pool_sigmas(self, models: Floats) -> None:
         """Set the sigma that new curves are drawn toward, from the curves found; and likewise for clusters."""
         for is_curve in set(self.curved):
-            sigma = self.typical_sigma(models[self.curved[kinds_of(models)] == is_curve])
+            sigma = self.typical_sigma(models[self.is_curve(models) == is_curve])
             for kind in np.flatnonzero(self.curved == is_curve):
                 self.setups[kind] = self.setups[kind]._replace(pooled_sigma=sigma)
 

@@ -7,7 +7,7 @@ from trackfit.core.arrays import Floats, Ints
 from trackfit.shapes.models.least_squares import QUICK, StopRule
 from trackfit.shapes.models.model import KIND, SIGMA, SPAN
 from trackfit.shapes.search.growing import Competition, growth_kernel
-from trackfit.shapes.search.problem import Problem, kinds_of
+from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.sampling import seed_kernel
 from trackfit.shapes.search.shape_mixture import Mixture
 from trackfit.shapes.shape_settings import SETTINGS
@@ -29,7 +29,7 @@ def propose(
         else:
             parents = grown[problem.shapes.index(shape.grows_from)] if shape.grows_from else None
             if parents is not None and known is not None:
-                parents = np.concatenate([known.models[problem.curved[kinds_of(known.models)]], parents])
+                parents = np.concatenate([known.models[problem.is_curve(known.models)], parents])
             seeds = _start_seeds(problem, kind, patches, parents, unassigned)
         taken = np.zeros(problem.count) if known is None else known.highest(kind)
         stop_rule = HELICAL_STEPS if shape.geometry.has_turns else QUICK

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints
+from trackfit.core.arrays import Bools, Floats, Ints, offsets_of
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 from trackfit.engine.refinement import refiner
@@ -32,8 +32,7 @@ class Mixture:
         if len(parts) != 1:
             parts = [[np.concatenate(pieces) for pieces in zip(NO_ENTRIES, *parts, strict=True)]]
         self.counts, self.hits, self.densities = parts[0]
-        self.offsets = np.zeros(len(models) + 1, np.int64)
-        self.counts.cumsum(out=self.offsets[1:])
+        self.offsets = offsets_of(self.counts)
         self.totals = np.bincount(self.hits, self.densities, problem.count).astype(float)
         self.geometry_only, self.stop_rule = False, QUICK
 

@@ -8,7 +8,7 @@ from trackfit.core.maths.random import next_uniforms
 from trackfit.shapes.background import unevenness
 from trackfit.shapes.models.model import COUNT, SIGMA, SPAN
 from trackfit.shapes.search.moves import loosened, penalised_objective, polish
-from trackfit.shapes.search.problem import Problem, kinds_of
+from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.proposing import propose
 from trackfit.shapes.search.shape_mixture import Mixture
 from trackfit.shapes.shape_request import ANY_NUMBER
@@ -51,7 +51,7 @@ def _search_once(problem: Problem, patches: Patches) -> Mixture:
     # Begin strictly, with thin curves only, for a wide one would hide those under it; and with room to spare,
     # for with given counts one wrong choice would keep a right one out.
     pool = problem.joined(*found)
-    widest = SETTINGS.strict_width * problem.typical_sigma(pool[problem.curved[kinds_of(pool)]]) or np.inf
+    widest = SETTINGS.strict_width * problem.typical_sigma(pool[problem.is_curve(pool)]) or np.inf
     best = polish(_improve(problem, empty, found, problem.quotas + SETTINGS.spare_prototypes, widest))
     if _is_complete(best) and problem.surplus(best.models).max() <= 0:
         return best
@@ -85,7 +85,7 @@ def _is_complete(mixture: Mixture) -> bool:
 
 
 def _thinner(problem: Problem, models: Floats, widest: float) -> Bools:
-    return ~problem.curved[kinds_of(models)] | (models[:, SIGMA] <= widest)
+    return ~problem.is_curve(models) | (models[:, SIGMA] <= widest)
 
 
 def _improve(problem: Problem, best: Mixture, found: list[Floats], quotas: Ints, widest: float) -> Mixture:

@@ -15,7 +15,8 @@ from trackfit.shapes.shape_settings import SETTINGS
 
 def find(problem: Problem, seeding: str) -> Mixture:
     """The best mixture that is found. The problem is left with the background that goes with it."""
-    return (_search_samples if problem.count > 2 * SETTINGS.first_sample else _search_with_background)(problem, seeding)
+    is_large = problem.count > 2 * SETTINGS.first_sample
+    return _search_samples(problem, seeding) if is_large else _search_with_background(problem, seeding)
 
 
 def _search_with_background(problem: Problem, seeding: str) -> Mixture:

@@ -153,8 +153,7 @@ def _with_the_rest(mixture: Mixture, scales: Scales, seeding: str) -> Mixture:
 
 def _searched(part: Problem, width: float, seeding: str) -> Floats:
     """The general search. Here broad shapes are clumps of noise, and those with turns not worth their time."""
-    has_turns = np.array([shape.geometry.has_turns for shape in part.shapes])
-    part.quotas = np.where(has_turns & (part.quotas == ANY_NUMBER), 0, part.quotas)
+    part.quotas = np.where(part.has_turns & (part.quotas == ANY_NUMBER), 0, part.quotas)
     models = find(part, seeding).models if part.quotas.any() else part.joined()
     widest = np.maximum(TRACK_SETTINGS.max_rest_widths * width, models[:, SPAN] / SETTINGS.thin_aspect)
     return models[models[:, SIGMA] < widest]

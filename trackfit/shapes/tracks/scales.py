@@ -49,7 +49,7 @@ def scales_to_follow(problem: Problem) -> Scales | None:
     tuned, count, is_flat = TRACK_SETTINGS, problem.count, problem.dimensions == 2
     if problem.dimensions not in (2, 3) or not problem.curved.all():
         return None
-    has_turns = any(shape.geometry.has_turns for shape in problem.shapes)
+    has_turns = problem.has_turns.any()
     if count < (tuned.min_points if has_turns and not is_flat else tuned.min_thick_points):
         return None
     if is_flat and count < tuned.min_scattered_points and not _is_on_grid(problem.points):
