@@ -47,10 +47,8 @@ def calibrate_detector(
 ) -> Calibrated:
     if given.gas or not given.numbered_layers:
         raise TrackfitError(f'Calibration is for sensitive layers, and the detector "{given.name}" has gas or none.')
-    numbers = np.full(len(given.geometry.layers), -1)
-    numbers[list(given.numbered_layers.values())] = list(given.numbered_layers)
     table, hot = without_hot_spots(table, given)
-    hot["layer"] = numbers[hot["layer"]]
+    hot["layer"] = given.layer_numbers[hot["layer"]]
     annealed = anneal(clustered(table, given), given, freedom, advance) if len(table) else None
     if annealed is None:
         finding = (
@@ -62,12 +60,12 @@ def calibrate_detector(
 
     (fitted, found), seen = annealed, efficiencies(annealed.found)
     constants, notes = kept_constants(annealed, seen, freedom)
-    dead, residuals = seen.dead, _unbiased_residuals(annealed, numbers)
-    dead["layer"] = numbers[dead["layer"]]
+    dead, residuals = seen.dead, _unbiased_residuals(annealed, given.layer_numbers)
+    dead["layer"] = given.layer_numbers[dead["layer"]]
     return Calibrated(
         constants.detector,
         _layer_columns(annealed, constants, seen, residuals),
-        _module_columns(fitted, numbers),
+        _module_columns(fitted, given.layer_numbers),
         _beam_figures(constants, fitted),
         name_weak_modes(constants, fitted.solution),
         hot,

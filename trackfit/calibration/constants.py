@@ -72,8 +72,7 @@ class Constants:
     @cached_property
     def detector(self) -> Detector:
         """The given description with these constants. Each layer has a group of its own."""
-        given = self.given
-        keys = given.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        given, keys = self.given, self.given.stated_keys()
         groups = [(kind, group) for kind in GROUP_KEYS for group in keys.pop(kind, ())]
         for index, (kind, group) in enumerate(groups):
             for rank, place in enumerate(given.places_in_group(index)):

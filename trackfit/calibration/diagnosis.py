@@ -181,13 +181,13 @@ def _misalignment(annealed: Annealed) -> str | None:
     variances = np.maximum(given.variances, fitted.constants.variances)  # wide errors may cover a misalignment
     if min(misalignment_factor(annealed), found.misfit(fitted.residuals[0], variances)) < MISALIGNED_CHI2:
         return None
-    readings, numbers = found.equations.readings, {place: n for n, place in given.given.numbered_layers.items()}
+    readings, numbers = found.equations.readings, given.given.layer_numbers
     on_layers = np.flatnonzero(readings["layer"] >= 0)
     squares = np.bincount(
         readings["layer"][on_layers], np.diff(fitted.residuals, axis=0)[0, on_layers] ** 2, len(variances)
     )
     sizes = np.sqrt(squares / np.maximum(found.on_tracks, MIN_TRACKS))
-    return f"its layers are misaligned, by up to {sizes.max():.2g} mm on layer {numbers[int(np.argmax(sizes))]}"
+    return f"its layers are misaligned, by up to {sizes.max():.2g} mm on layer {numbers[np.argmax(sizes)]}"
 
 
 def _too_fine(annealed: Annealed) -> str | None:

@@ -4,11 +4,11 @@ import logging
 
 import numpy as np
 
+from trackfit.calibration.constants import significant
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
-from trackfit.detector.layers import GROUP_KEYS
 from trackfit.tracking.layers.layer_tracking import track_in_layers
 from trackfit.tracking.line_columns import locate_lines
 from trackfit.tracking.measurements import has_times
@@ -37,9 +37,8 @@ def with_time_resolution(hits: Table, detector: Detector, labels: Ints | None = 
     if sigmas is None:
         log.warning("The hits' times are not used, as too few tracks show their flight in ns. %s to use them.", ADVICE)
         return detector
-    keys = [f"{key}[{k}].time_resolution" for key in GROUP_KEYS for k in range(len(getattr(detector, key)))]
-    groups = zip(keys, sigmas, detector.layer_groups, strict=True)
-    changes = {key: float(f"{sigma:.2g}") for key, sigma, group in groups if group.resolution}
+    groups = zip(detector.groups_by_path.items(), sigmas, strict=True)
+    changes = {f"{path}.time_resolution": significant(sigma, 2) for (path, group), sigma in groups if group.resolution}
     ends = dict.fromkeys(f"{end(changes.values()):g}" for end in (min, max))
     log.warning("The hits' times have errors of %s ns, to judge by the first events. %s.", " to ".join(ends), ADVICE)
     return detector.changed(changes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trackfit.calibration.constants import MOVES, Constants
 from trackfit.calibration.fitting.layer_fit import Solution
-from trackfit.core.arrays import Bools, Floats
+from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.detector.layers import CYLINDER
 
 MOSTLY = 0.8  # the share of a pattern that must be weak for it to lend its name
@@ -19,13 +19,14 @@ def wholly_weak(solution: Solution) -> Bools:
 
 
 def name_weak_modes(constants: Constants, solution: Solution) -> list[str]:
-    size, numbers = constants.moves.size, {place: n for n, place in constants.given.numbered_layers.items()}
+    size, numbers = constants.moves.size, constants.given.layer_numbers
     is_weak, names = wholly_weak(solution)[:size].reshape(-1, 6), []
-    if len(idle := np.flatnonzero(is_weak.all(axis=1))):
-        names.append(f"every move of {_layers([numbers[place] for place in idle.tolist()])}")
-    for move, places in zip(MOVES, (is_weak & ~is_weak.all(axis=1, keepdims=True)).T, strict=True):
-        if places.any():
-            names.append(f"{move} of {_layers([numbers[place] for place in np.flatnonzero(places).tolist()])}")
+    is_idle = is_weak.all(axis=1)
+    if is_idle.any():
+        names.append(f"every move of {_layers(numbers[is_idle])}")
+    for move, is_named in zip(MOVES, is_weak.T & ~is_idle, strict=True):
+        if is_named.any():
+            names.append(f"{move} of {_layers(numbers[is_named])}")
 
     modes, scales = solution.weak_modes[:size] * ~is_weak.reshape(-1, 1), solution.scales[:size]
     left, count = modes, round(float(np.sum(modes**2)))
@@ -39,7 +40,7 @@ def name_weak_modes(constants: Constants, solution: Solution) -> list[str]:
     return names + [f"{count} more that mix{'es' * (count == 1)} several moves"] * (count > 0)
 
 
-def _layers(numbers: list[int]) -> str:
+def _layers(numbers: Ints) -> str:
     return f"layer{'s' * (len(numbers) > 1)} {', '.join(map(str, sorted(numbers)))}"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from trackfit.core.arrays import Records
+from trackfit.core.arrays import Ints, Records
 from trackfit.core.errors import TrackfitError, suggest
 from trackfit.detector.alignment import Alignment, Motions, motions_of
 from trackfit.detector.field import MagneticField
@@ -82,8 +82,8 @@ class Detector(Section):
     def _check(self) -> Self:
         if self.format != FORMAT:
             raise ValueError(f"format: this trackfit reads format {FORMAT}, not {self.format}; upgrade trackfit")
-        parts = {f"{key}[{k}]": group for key in GROUP_KEYS for k, group in enumerate(getattr(self, key))}
-        materials = {f"{key}.material": part.material for key, part in (parts | {"gas": self.gas}).items() if part}
+        parts = self.groups_by_path | {"gas": self.gas}
+        materials = {f"{path}.material": part.material for path, part in parts.items() if part}
         for key, material in (materials | {"medium": self.medium}).items():
             if material is not None and material not in self.all_materials:
                 raise ValueError(f'{key}: "{material}" is not known. {suggest(material, self.all_materials)}')
@@ -109,6 +109,11 @@ class Detector(Section):
     @property
     def layer_groups(self) -> tuple[LayerGroup, ...]:
         return (*self.cylinders, *self.discs, *self.planes)
+
+    @property
+    def groups_by_path(self) -> dict[str, LayerGroup]:
+        """The same groups, under the paths by which `changed` and errors name them: cylinders[0] and so on."""
+        return {f"{key}[{k}]": group for key in GROUP_KEYS for k, group in enumerate(getattr(self, key))}
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -139,6 +144,13 @@ class Detector(Section):
         ids = self.geometry.layers.layer_id[places].tolist()
         has_ids = NO_ID not in ids and len(set(ids)) == len(ids)
         return dict(zip(ids if has_ids else range(len(places)), places, strict=True))
+
+    @cached_property
+    def layer_numbers(self) -> Ints:
+        """The reverse: the number of each of the geometry's layers, or NO_ID for one that is only material."""
+        numbers = np.full(len(self.geometry.layers), NO_ID)
+        numbers[list(self.numbered_layers.values())] = list(self.numbered_layers)
+        return numbers
 
     @cached_property
     def motions(self) -> Motions | None:
@@ -172,6 +184,10 @@ class Detector(Section):
     def as_dict(self) -> dict[str, Any]:
         """The description as plain values, from which `load_detector` builds it again."""
         return self.model_dump(mode="json", exclude_none=True)
+
+    def stated_keys(self) -> dict[str, Any]:
+        """A new dict like `as_dict`, without the keys that were left at their defaults."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
     def changed(self, changes: dict[str, Any] | None = None, /, **keys: Any) -> "Detector":
         """A copy with some keys replaced, validated like a file. None removes a key.
@@ -207,7 +223,7 @@ class Detector(Section):
 
     def to_toml(self) -> str:
         """The text of a detector file that describes this detector."""
-        return to_toml(self.model_dump(mode="json", exclude_unset=True, exclude_none=True))
+        return to_toml(self.stated_keys())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Detector) and self.as_dict == other.as_dict

@@ -80,9 +80,9 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
     detector = _calibrated(table.first_events(CALIBRATION_HITS), best, has_errors)
     if detector.beam and not detector.planes and len(sample) >= MORE_EVENTS * len(table.first_events(CALIBRATION_HITS)):
         beam = refitted_beam(find(clustered(sample, detector), detector, detector))
-        detector = build_detector(_keys_of(detector) | {"beam": _rounded(beam)}) if beam else detector
+        detector = build_detector(detector.stated_keys() | {"beam": _rounded(beam)}) if beam else detector
     summary = f"Inferred from {sample.offsets[-1]} hits: {_summary(detector, has_errors)}"
-    return build_detector(_keys_of(detector) | {"description": summary})
+    return build_detector(detector.stated_keys() | {"description": summary})
 
 
 def tracks_bend(table: Table, detector: Detector) -> bool:
@@ -110,7 +110,8 @@ def _best_rival(table: Table, keys: dict[str, Any], rivals: list[Groups]) -> Fou
             without = _search(table, detector)
             searches.append(without)
             if not detector.planes:
-                beamed = _search(table, build_detector(_keys_of(detector) | {"beam": _rounded(beam_on_axis(detector))}))
+                beam = _rounded(beam_on_axis(detector))
+                beamed = _search(table, build_detector(detector.stated_keys() | {"beam": beam}))
                 if come_from_axis(without) or beamed.objective < (1.0 + CLEAR_GAIN) * without.objective:
                     searches[-1] = beamed
     lowest = min((found.objective for found in searches), default=0.0)
@@ -130,16 +131,15 @@ def _calibrated(table: Table, first: Found, has_errors: bool) -> Detector:
     annealed = _with_obstacles(table, guess) if guess.planes else _anneal(table, guess)
     if annealed is None:
         blur = first.blur.max() * (not has_errors)
-        return guess.changed(
-            {
-                f"{kind}[{place}].resolution": [significant(value) for value in np.hypot(group.resolution, blur)]
-                for kind in GROUP_KEYS
-                for place, group in enumerate(getattr(guess, kind))
-            }
-        )
+        blurred = {
+            f"{path}.resolution": [significant(value) for value in np.hypot(group.resolution, blur)]
+            for path, group in guess.groups_by_path.items()
+            if group.resolution
+        }
+        return guess.changed(blurred)
     if has_wrong_shape(annealed):
         raise TrackfitError(f"No detector with this uniform field explains the hits: {WRONG_SHAPE}")
-    keys = _keys_of(_fitted(annealed))
+    keys = _fitted(annealed).stated_keys()
     if guess.planes and (beam := waist(annealed.found)):
         keys["beam"] = _rounded(beam)
     return build_detector(keys)
@@ -154,7 +154,7 @@ def _with_obstacles(table: Table, guess: Detector) -> Annealed | None:
 
     Kinks at the planes on both sides could stand in for it only with resolutions that are far too fine.
     """
-    keys, levels = _keys_of(guess), np.unique(guess.geometry.layers.level)
+    keys, levels = guess.stated_keys(), np.unique(guess.geometry.layers.level)
     outline = {key: keys["planes"][0][key] for key in ("normal", "axis_u", "center")}
     outline["half_size"] = significant(2.0 * guess.geometry.setup.extent)
     gaps = [outline | {"position": level} for level in (0.5 * (levels[1:-2] + levels[2:-1])).tolist()]
@@ -173,7 +173,7 @@ def _fitted(annealed: Annealed) -> Detector:
     detector = _with_plausible_material(kept_constants(annealed, efficiencies(annealed.found), freedom)[0]).detector
     if misalignment_factor(annealed) > ALIGNED:
         return detector
-    return build_detector({key: value for key, value in _keys_of(detector).items() if key != "alignment"})
+    return build_detector({key: value for key, value in detector.stated_keys().items() if key != "alignment"})
 
 
 def _with_plausible_material(constants: Constants) -> Constants:
@@ -182,10 +182,6 @@ def _with_plausible_material(constants: Constants) -> Constants:
     material = variances[sensors, MATERIAL]
     variances[sensors, MATERIAL] = np.minimum(material, MAX_MATERIAL * np.median(material))
     return replace(constants, variances=variances)
-
-
-def _keys_of(detector: Detector) -> dict[str, Any]:
-    return detector.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
 def _rounded(value: Any, key: str = "") -> Any:
