@@ -133,9 +133,8 @@ class LayerGroup(Section):
             return np.zeros(len(rows), READOUT)
         order = np.argsort(self.levels, kind="stable")
         rows = rows[np.argsort(order)]
-        radii = np.where(rows.kind == CYLINDER, rows.level, 0.5 * (rows.low_v + rows.high_v))
         spans = rows.high_u - rows.low_u
-        widths = np.where(rows.kind == PLANE, spans, np.minimum(spans, 2 * np.pi) * radii)
+        widths = np.where(rows.kind == PLANE, spans, np.minimum(spans, 2 * np.pi) * middle_radii(rows))
         return self.readout.rows(widths, bool(np.isinf(spans[0])))[order]
 
     def rows(self, material: Material) -> Records:
@@ -245,6 +244,12 @@ class Planes(LayerGroup):
         _stack_along_axis(rows, self.center, self.position)
         rows.high_u, rows.high_v = self.half_size
         rows.low_u, rows.low_v = -rows.high_u, -rows.high_v
+
+
+def middle_radii(layers: Records) -> Floats:
+    """The radii at which strips and wires have their pitch: half way out on a disc, and 1 for a plane's u in mm."""
+    middles = np.where(layers["kind"] == DISC, 0.5 * (layers["low_v"] + layers["high_v"]), 1.0)
+    return np.where(layers["kind"] == CYLINDER, layers["level"], middles)
 
 
 def _unit(vector: Vector | Floats) -> Floats:

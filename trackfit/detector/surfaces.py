@@ -3,7 +3,7 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats, Records
-from trackfit.detector.layers import CYLINDER, PLANE, PROFILE_BINS
+from trackfit.detector.layers import CYLINDER, PLANE, PROFILE_BINS, middle_radii
 
 
 def u_limits(layers: Records) -> tuple[Floats, Floats]:
@@ -57,8 +57,7 @@ def lines_at(layers: Records, index: np.ndarray, angles: Floats, coordinates: Fl
     On a plane the coordinate is the distance from the centre. On a cylinder or a disc it is the arc, half way along v.
     """
     kind, middle = layers["kind"][index], 0.5 * (layers["low_v"][index] + layers["high_v"][index])
-    radius = np.where(kind == CYLINDER, layers["level"][index], np.where(kind == PLANE, 1.0, middle))
-    u = np.where(kind == PLANE, coordinates * np.cos(angles), coordinates / radius)
+    u = np.where(kind == PLANE, coordinates * np.cos(angles), coordinates / middle_radii(layers)[index])
     points = surface_points(layers, index, u, np.where(kind == PLANE, coordinates * np.sin(angles), middle))
     return points, line_directions(layers, index, angles, points)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.detector.description import Detector
-from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.detector.layers import CYLINDER, PLANE, middle_radii
 from trackfit.detector.readout import STRIPS
 from trackfit.detector.surfaces import lines_at, normals_at, spans_of_lines
 
@@ -43,10 +43,10 @@ def coordinates_at(layers: Records, index: Ints, angles: Floats, points: Floats,
         middles, directions = lines_at(layers, index, angles, coordinates)
         return np.sum((points - middles) * np.cross(directions, headings), axis=1)
 
-    kind, offsets = layers["kind"][index], points - layers["center"][index]
-    radii = np.where(kind == CYLINDER, layers["level"][index], 0.5 * (layers["low_v"] + layers["high_v"])[index])
+    is_plane, radii = layers["kind"][index] == PLANE, middle_radii(layers)[index]
+    offsets = points - layers["center"][index]
     azimuths = np.arctan2(*(np.sum(offsets * layers[axis][index], axis=1) for axis in ("axis_v", "axis_u")))
-    coordinates, longest = np.where(kind == PLANE, (0.0 * radii, radii + np.inf), (azimuths * radii, 0.3 * radii))
+    coordinates, longest = np.where(is_plane, 0.0, azimuths * radii), np.where(is_plane, np.inf, 0.3 * radii)
     for _ in range(NEWTON_STEPS):
         here = miss(coordinates)
         slope = (miss(coordinates + SMALL_STEP) - here) / SMALL_STEP

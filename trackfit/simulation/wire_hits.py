@@ -14,7 +14,7 @@ from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
 from trackfit.detector.field import Field
 from trackfit.detector.geometry import Geometry
-from trackfit.detector.layers import CYLINDER, PLANE
+from trackfit.detector.layers import PLANE, middle_radii
 from trackfit.detector.readout import WIRES
 from trackfit.detector.surfaces import lines_at, normals_at, spans_of_lines, u_limits
 from trackfit.propagation.state import state_at
@@ -103,7 +103,7 @@ def _wires_in_reach(detector: Detector, hits: Records) -> tuple[Ints, Records]:
     channels += np.arange(len(owners)) - (offsets_of(counts)[:-1] + counts // 2)[owners]
 
     index, readouts = hits["layer"][owners], readouts[owners]
-    radii = np.where(layers["kind"] == CYLINDER, layers["level"], 0.5 * (layers["low_v"] + layers["high_v"]))[index]
+    radii = middle_radii(layers)[index]
     is_closed, is_plane = np.isinf(layers["high_u"][index]), layers["kind"][index] == PLANE
     channels[is_closed] %= np.rint(2.0 * np.pi * radii / readouts["pitch"])[is_closed]
     coordinates = readouts["offset"] + channels * readouts["pitch"]
