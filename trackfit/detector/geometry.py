@@ -81,8 +81,8 @@ def build_geometry(
 
     setup = np.zeros(1, SETUP).view(np.recarray)[0]
     setup.has_beam = beam is not None
-    if beam or len(layers):
-        setup.beam_center = beam["center"] if beam else layers.center.mean(axis=0)
+    setup.middle = layers.center.mean(axis=0) if len(layers) else 0.0
+    setup.beam_center = beam["center"] if beam else setup.middle
     distances = np.linalg.norm(layers.center - setup.beam_center, axis=1)
     setup.extent = np.max(distances + _radii(layers), initial=1.0)
     flat = layers[layers.kind != CYLINDER]
@@ -90,7 +90,6 @@ def build_geometry(
     given = particles.pop("direction")
     setup.forward = given or (flat.axis[0] if is_telescope else DOWNWARD)
     setup.surrounds = len(flat) < len(layers) and not given
-    setup.middle = layers.center.mean(axis=0) if len(layers) else 0.0
     if setup.surrounds:
         _enclose(
             setup, layers[layers.is_sensitive | ~layers.is_sensitive.any()], layers.axis[layers.kind == CYLINDER][0]

@@ -104,16 +104,10 @@ class Source(Section):
     @property
     def particles_per_event(self) -> float:
         """On average, before decays."""
-        gun, collisions = self.gun, self.collisions
-        return (
-            (gun.count * gun.vertices if gun else 0)
-            + (
-                collisions.pileup * max(collisions.multiplicity + collisions.k0s + collisions.lambdas, 1)
-                if collisions
-                else 0
-            )
-            + (self.cosmics.count if self.cosmics else 0)
-        )
+        count: float = self.gun.count * self.gun.vertices if self.gun else 0
+        if collisions := self.collisions:
+            count += collisions.pileup * max(collisions.multiplicity + collisions.k0s + collisions.lambdas, 1)
+        return count + (self.cosmics.count if self.cosmics else 0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

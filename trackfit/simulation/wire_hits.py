@@ -5,7 +5,7 @@ A wire records only its shortest drift, so one particle, or noise, may hide anot
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Records, offsets_of
+from trackfit.core.arrays import Floats, Ints, Records, spans
 from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.random import RandomStreams
@@ -78,18 +78,17 @@ def with_wires(
     columns: dict[str, np.ndarray], detector: Detector, index: Ints, wires: Records
 ) -> dict[str, np.ndarray]:
     """The hits' columns with those of their wires. A layer with a drift relation also gives times."""
-    is_wire, times = wires["half_length"] > 0.0, np.full(len(wires), np.nan)
+    is_wire = wires["half_length"] > 0.0
     own = [*wires["center"].T, *wires["direction"].T, wires["half_length"]]
     for name, values in zip(("x", "y", "z", "dx", "dy", "dz", "half_length"), own, strict=True):
         columns[name] = np.where(is_wire, values, columns.get(name, 0.0))
+    columns["drift_radius"] = np.where(is_wire, wires["radius"], np.nan)
     for place, group in enumerate(detector.layer_groups):
         if group.wires and group.wires.has_relation:
             rows = is_wire & (detector.geometry.layers.group[index] == place)
+            times = columns.setdefault("drift_time", np.full(len(wires), np.nan))
             times[rows] = group.wires.time_at(wires["radius"][rows])
-    columns["drift_radius"] = np.where(is_wire, wires["radius"], np.nan)
-    return columns | (
-        {"drift_time": times} if any(g.wires and g.wires.has_relation for g in detector.layer_groups) else {}
-    )
+    return columns
 
 
 def _wires_in_reach(detector: Detector, hits: Records) -> tuple[Ints, Records]:
@@ -100,7 +99,7 @@ def _wires_in_reach(detector: Detector, hits: Records) -> tuple[Ints, Records]:
     counts = np.where(is_noise, 1, 2 * NEIGHBOURS + 1)
     owners = np.repeat(np.arange(len(hits)), counts)
     channels = np.rint((coordinates - readouts["offset"]) / readouts["pitch"])[owners]
-    channels += np.arange(len(owners)) - (offsets_of(counts)[:-1] + counts // 2)[owners]
+    channels += spans(-(counts // 2), counts)
 
     index, readouts = hits["layer"][owners], readouts[owners]
     radii = middle_radii(layers)[index]

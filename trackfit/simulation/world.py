@@ -9,6 +9,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.vectors import Vec, dot, minus, rejected
 from trackfit.detector.description import Detector
+from trackfit.detector.gas import Gas
 from trackfit.detector.surfaces import rims
 
 CLEARANCE = 1.0  # mm between the outermost sensor and the end of the world
@@ -23,26 +24,22 @@ class World(NamedTuple):
     half_length: float
 
 
-def gas_rims(detector: Detector, points: int = 65) -> Floats:
-    """The circles that bound the gas: 2 radii x 2 ends x points x 3, or none."""
-    gas = detector.gas
-    if not (gas and gas.radii and gas.z):
-        return np.zeros((0, 2, points, 3))
-    radius, z, azimuth = np.meshgrid(gas.radii, gas.z, np.linspace(-np.pi, np.pi, points), indexing="ij")
-    return np.stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z], axis=-1)
+def _gas_rims(gas: Gas) -> Floats:
+    """Points on the four circles that bound the gas."""
+    if not (gas.radii and gas.z):
+        raise TrackfitError("To simulate a gas, give its radii and z in the detector file.")
+    radius, z, azimuth = np.meshgrid(gas.radii, gas.z, np.linspace(-np.pi, np.pi, 65), indexing="ij")
+    return np.stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z], axis=-1).reshape(-1, 3)
 
 
 def world_of(detector: Detector) -> World:
     """The smallest cylinder about the first layer's axis that holds the layers and the beam's centre."""
-    if detector.gas and not (detector.gas.radii and detector.gas.z):
-        raise TrackfitError("To simulate a gas, give its radii and z in the detector file.")
     layers, setup = detector.geometry.layers, detector.geometry.setup
     origin, axis = (layers[0].center, layers[0].axis) if len(layers) else (setup.beam_center, np.array([0.0, 0.0, 1.0]))
     if detector.gas and not len(layers):
         origin = np.zeros(3)
-    offsets = (
-        np.concatenate([rims(layers).reshape(-1, 3), gas_rims(detector).reshape(-1, 3), [setup.beam_center]]) - origin
-    )
+    walls = _gas_rims(detector.gas) if detector.gas else np.zeros((0, 3))
+    offsets = np.concatenate([rims(layers).reshape(-1, 3), walls, [setup.beam_center]]) - origin
     along, sideways = offsets @ axis, np.linalg.norm(np.cross(offsets, axis), axis=1)
     clearance = CLEARANCE + np.max(layers.depth, initial=0.0)
     center = origin + 0.5 * (along.min() + along.max()) * axis
