@@ -37,18 +37,13 @@ class Annealed(NamedTuple):
     found: Found  # the tracks of the last round
 
 
-def hits_wanted(table: Table, detector: Detector) -> int:
-    return (
-        MAX_WANTED_HITS if "module_id" in table else min(WANTED_HITS * len(detector.numbered_layers), MAX_WANTED_HITS)
-    )
-
-
 def anneal(
     table: Table, given: Detector, freedom: Freedom, advance: Callable[[int], object] = lambda done: None
 ) -> Annealed | None:
     """None if the events hold too few tracks. `advance` is told of each round."""
-    constants, guide, result = Constants.of(given), _as_guide(Constants.of(given)), None
-    size, wanted = min(FIRST_HITS * len(given.numbered_layers), MAX_FIRST_HITS), hits_wanted(table, given)
+    constants, n_layers, has_modules = Constants.of(given), len(given.numbered_layers), "module_id" in table
+    guide, result, size = _as_guide(constants), None, min(FIRST_HITS * n_layers, MAX_FIRST_HITS)
+    wanted = MAX_WANTED_HITS if has_modules else min(WANTED_HITS * n_layers, MAX_WANTED_HITS)
     untried = given.geometry.layers.is_sensitive.copy()
     while True:
         sample = table.first_events(size)
@@ -63,7 +58,7 @@ def anneal(
                 break
             # On matrices this small BLAS's threads gain nothing, and they spin for seconds if the cores are busy.
             with threadpool_limits(1, "blas"):
-                result = Annealed(fit_constants(constants, found, freedom, is_last and "module_id" in table), found)
+                result = Annealed(fit_constants(constants, found, freedom, is_last and has_modules), found)
             constants, before = result.fitted.constants, constants
             advance(1)
             if _is_stable(result.fitted, found, before) and not (lost_layers(found) & untried).any():

@@ -26,8 +26,8 @@ def with_time_resolution(hits: Table, detector: Detector, labels: Ints | None = 
     """The detector, with the resolutions that give unit pulls on the first events' tracks. It says what it did."""
     if "t" not in hits or has_times(hits, detector.geometry) or detector.gas or not detector.layer_groups:
         return detector
-    sample = hits.part(0, min(int(np.searchsorted(hits.offsets, SAMPLE_HITS)), len(hits)))
-    if not np.any(np.abs(np.diff(sample["t"]))[np.diff(sample.owners) == 0] > 0.0):
+    sample = hits.first_events(SAMPLE_HITS)
+    if not np.any(_differences(sample) > 0.0):
         return detector
     try:
         sigmas = _resolutions(sample, detector, None if labels is None else labels[: sample.offsets[-1]])
@@ -48,7 +48,8 @@ def _resolutions(sample: Table, detector: Detector, labels: Ints | None) -> Floa
     """For each group of layers, in ns."""
     tracked, (hits, _) = track_in_layers(sample, detector, False, labels), locate_lines(sample, detector)
     group_of, has_time = detector.geometry.layers.group[hits["layer"]], np.isfinite(sample["t"])
-    hits["time"], sigmas = np.nan_to_num(sample["t"]), np.full(len(detector.layer_groups), _spread(sample))
+    hits["time"] = np.nan_to_num(sample["t"])
+    sigmas = np.full(len(detector.layer_groups), float(np.nanmean(_differences(sample))))
     ndf = tracked.rows["ndf"]
     is_long = ndf >= (np.median(ndf) if len(ndf) else 0.0)  # short tracks may be noise
     for _ in range(ROUNDS):
@@ -71,8 +72,9 @@ def _coarse(sigmas: Floats, usual: float) -> Floats:
     return STEP ** np.round(np.log(shared) / np.log(STEP))
 
 
-def _spread(sample: Table) -> float:
-    return float(np.nanmean(np.abs(np.diff(sample["t"]))[np.diff(sample.owners) == 0]))
+def _differences(sample: Table) -> Floats:
+    """Between the times of consecutive hits of one event."""
+    return np.abs(np.diff(sample["t"]))[np.diff(sample.owners) == 0]
 
 
 def _width(entries: Records) -> float:

@@ -17,7 +17,6 @@ class BeamFit(NamedTuple):
     shift: Floats
     variances: Floats  # of the beam along x, y and z
     is_member: Bools  # for each reading
-    shift_errors: Floats
     variance_errors: Floats
 
 
@@ -35,7 +34,7 @@ def fit_beam(gradients: Floats, misses: Floats, var_tracks: Floats, given: Float
     A fourth term scales the tracks' own variances, since a small fault in those would outweigh a narrow beam.
     """
     shares, start = np.column_stack([gradients**2, var_tracks]), np.append(given, 1.0)
-    shift, terms, shift_errors, errors = np.zeros(3), start, np.zeros(3), np.zeros(4)
+    shift, terms, errors = np.zeros(3), start, np.zeros(4)
     for _ in range(ITERATIONS):
         residuals, total = misses + gradients @ shift, shares @ terms
         chi2 = (residuals**2 / total).reshape(-1, 2)
@@ -50,6 +49,6 @@ def fit_beam(gradients: Floats, misses: Floats, var_tracks: Floats, given: Float
         inverse = np.linalg.inv(0.5 * shares.T * weights**2 @ shares + np.diag(prior))
         target = 0.5 * shares.T @ (weights * (misses + gradients @ shift)) ** 2 + prior * start
         terms = np.maximum(inverse @ target, np.maximum(0.1 * terms, NARROWEST**2))
-        shift_errors, errors = np.sqrt(np.diag(covariance)), np.sqrt(np.diag(inverse))
+        errors = np.sqrt(np.diag(inverse))
     variances = np.maximum(terms, np.minimum(errors, start))[:3]  # too narrow a beam would mislead the vertices
-    return BeamFit(shift, variances, is_member, shift_errors, errors[:3])
+    return BeamFit(shift, variances, is_member, errors[:3])

@@ -133,8 +133,8 @@ def weights_of(batches: list[Batch], variances: Floats, radiation_lengths: Float
 
 def weighted(batches: list[Batch], weights: Weights, residuals: Floats) -> Floats:
     """W r for all readings."""
-    products = (np.einsum("nij,nj->ni", w, residuals[b.readings]) for b, w in zip(batches, weights[0], strict=True))
-    return np.concatenate([product.ravel() for product in products])
+    pairs = zip(batches, weights.matrices, strict=True)
+    return np.concatenate([np.einsum("nij,nj->ni", w, residuals[batch.readings]).ravel() for batch, w in pairs])
 
 
 def diagonal_of(weights: Weights) -> Floats:

@@ -71,10 +71,10 @@ def next_variances(
         ties = (members[:, None] == np.unique(members)) / unit[:, None]
         ties /= ties.max(axis=0)
         tied = matrix @ ties
-        covariance = np.linalg.inv(ties.T @ tied)
-        shared, is_floored = _above_floor(ties.T @ tied, ties.T @ target)
+        reduced = ties.T @ tied  # the matrix for the shared values
+        shared, is_floored = _above_floor(reduced, ties.T @ target)
         is_open = ~is_floored
-        inverse = np.linalg.inv((ties.T @ tied)[np.ix_(is_open, is_open)])
+        inverse = np.linalg.inv(reduced[np.ix_(is_open, is_open)])
         unexplained = np.diag(matrix) - np.sum(tied[:, is_open] @ inverse * tied[:, is_open], axis=1)
         sigmas = (target - tied @ shared) / np.sqrt(np.maximum(unexplained, 1e-9))
         is_low = ties @ is_floored > 0.0
@@ -82,7 +82,7 @@ def next_variances(
         if np.all(sigmas < limits):
             break
         members[np.argmax(sigmas * (sigmas >= limits))] = members.max() + 1
-    result[free], errors[free] = unit * (ties @ shared), unit * (ties @ np.sqrt(np.diag(covariance)))
+    result[free], errors[free] = unit * (ties @ shared), unit * (ties @ np.sqrt(np.diag(np.linalg.inv(reduced))))
     return result, errors
 
 

@@ -59,15 +59,13 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         keys = _rounded(tried_on_tracks(table.first_events(CALIBRATION_HITS), keys))
         return build_detector(keys | {"description": wire_summary(keys, sample.offsets[-1])})
     points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
-    rivals = (
-        [infer_strips(sample, vector, sigma)]
-        if has_strips(sample)
-        else _thin_and_thick(points, len(sample), vector, sigma)
-    )
     trial = table.first_events(TRIAL_HITS)
-    best = _best_rival(trial, keys, rivals)
-    if best is None and has_strips(sample):
-        raise TrackfitError("No track could cross enough of the layers of these strips. Give a detector file.")
+    if has_strips(sample):
+        best = _best_rival(trial, keys, [infer_strips(sample, vector, sigma)])
+        if best is None:
+            raise TrackfitError("No track could cross enough of the layers of these strips. Give a detector file.")
+    else:
+        best = _best_rival(trial, keys, _thin_and_thick(points, len(sample), vector, sigma))
     if best is None and len(points) <= LONE_HITS:
         best = _best_rival(trial, keys, list(lone_layers(points, vector, sigma)))
         best = best if best and np.mean(best.tracked.links["track"] != NOISE) >= LONE_SHARE else None
@@ -159,13 +157,14 @@ def _with_obstacles(table: Table, guess: Detector) -> Annealed | None:
     outline["half_size"] = significant(2.0 * guess.geometry.setup.extent)
     gaps = [outline | {"position": level} for level in (0.5 * (levels[1:-2] + levels[2:-1])).tolist()]
     planes = keys["planes"]
-    while (annealed := _anneal(table, build_detector(keys | {"planes": planes + gaps}))) and gaps:
-        constants, errors = annealed.fitted.constants, annealed.fitted.variance_errors[:, MATERIAL]
-        material = constants.variances[:, MATERIAL]
-        is_clear = (material > CLEAR_SIGMAS * errors) & (material > OBSTACLE * np.median(material))
-        places = [constants.given.places_in_group(len(planes) + k)[0] for k in range(len(gaps))]
-        planes, gaps = planes + [gap for gap, place in zip(gaps, places, strict=True) if is_clear[place]], []
-    return annealed
+    trial = build_detector(keys | {"planes": planes + gaps})
+    annealed = _anneal(table, trial)
+    if annealed is None or not gaps:
+        return annealed
+    material, errors = annealed.fitted.constants.variances[:, MATERIAL], annealed.fitted.variance_errors[:, MATERIAL]
+    is_clear = (material > CLEAR_SIGMAS * errors) & (material > OBSTACLE * np.median(material))
+    obstacles = [gap for index, gap in enumerate(gaps, len(planes)) if is_clear[trial.places_in_group(index)[0]]]
+    return _anneal(table, build_detector(keys | {"planes": planes + obstacles}))
 
 
 def _fitted(annealed: Annealed) -> Detector:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trackfit.calibration.constants import significant
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
@@ -46,7 +47,7 @@ def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = UPWARD) -> di
     """
     from scipy.spatial import KDTree
 
-    hits = hits.part(0, min(int(np.searchsorted(hits.offsets, MAX_HITS)), MAX_EVENTS, len(hits)))
+    hits = hits.part(0, MAX_EVENTS).first_events(MAX_HITS)
     points, events = np.column_stack([hits[axis] for axis in "xyz"]), hits.owners
     largest = hits.counts.max(initial=0)
     if largest < MIN_HITS or not np.ptp(points, axis=0).any():
@@ -83,9 +84,9 @@ def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = UPWARD) -> di
     sizes = [np.median(np.ptp(own, axis=0)) for own in np.split(points, hits.offsets[1:-1]) if len(own)]
     gap = max(GAP_SHARE * np.median(sizes), GAP_IN_WIDTHS * max(resolution), gap_in_spacings * spacing)
     return {
-        "resolution": [_rounded(one) for one in resolution],
-        "spacing": _rounded(spacing),
-        "longest_gap": _rounded(gap),
+        "resolution": [significant(one) for one in resolution],
+        "spacing": significant(spacing),
+        "longest_gap": significant(gap),
     }
 
 
@@ -159,7 +160,3 @@ def _widths(patches: Patches) -> tuple[float, float]:
         return np.sqrt(across), np.sqrt(across)
     along = np.median((patches.upward - across * patches.climb)[flat] / (1.0 - patches.climb[flat]))
     return np.sqrt(across), np.sqrt(max(float(along), 0.05 * across))
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")

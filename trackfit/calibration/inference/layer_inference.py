@@ -89,14 +89,15 @@ def _common_normal(points: Floats) -> Floats | None:
     patches -= patches.mean(axis=1, keepdims=True)
     moments = patches.transpose(0, 2, 1) @ patches
     sizes, axes = np.linalg.eigh(moments)
-    normals = axes[sizes[:, 0] < FLAT**2 * sizes[:, 1], :, 0]
+    is_flat = sizes[:, 0] < FLAT**2 * sizes[:, 1]
+    normals = axes[is_flat, :, 0]
     if not len(normals):
         return None
     agrees = np.abs(normals @ normals.T) > 1.0 - FLAT**2
     own = agrees[np.argmax(agrees.sum(axis=0))]
     if own.sum() < EXPLAINED * len(patches):
         return None
-    normal = np.linalg.eigh(moments[sizes[:, 0] < FLAT**2 * sizes[:, 1]][own].sum(axis=0))[1][:, 0]
+    normal = np.linalg.eigh(moments[is_flat][own].sum(axis=0))[1][:, 0]
     return normal * np.sign(normal[np.argmax(np.abs(normal))])
 
 

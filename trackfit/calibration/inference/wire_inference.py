@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trackfit.calibration.constants import significant
 from trackfit.calibration.inference.layer_inference import infer_layers
 from trackfit.core.arrays import Floats, Ints
 from trackfit.core.errors import TrackfitError
@@ -57,7 +58,7 @@ def infer_wires(table: Table, sigma: float | None) -> dict[str, list[dict[str, A
         raise TrackfitError("Wires with no direction, and wires together with strips, need a detector file.")
     centers, directions = points[is_wire], directions[is_wire] / np.linalg.norm(directions[is_wire], axis=1)[:, None]
     ends = centers + np.array([-1.0, 1.0])[:, None, None] * table["half_length"][is_wire, None] * directions
-    pitch = float(f"{2.0 * np.percentile(table['drift_radius'][is_wire], 98):.3g}")
+    pitch = significant(2.0 * np.percentile(table["drift_radius"][is_wire], 98))
     stack = _best_stack(centers, directions, table.owners[is_wire], pitch)
 
     shapes = [_shape(stack, layer, ends, pitch) for layer in range(stack.layer_of.max() + 1)]
