@@ -6,7 +6,6 @@ from trackfit.core.arrays import Floats, Records
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER, DISC, LAYER, PLANE, Cylinders, Discs
 from trackfit.detector.surfaces import rims, surface_points, u_limits, v_limits
-from trackfit.simulation.world import world_of
 
 AXES = "xyz"
 ALIGNED = 0.99  # the cosine above which two directions count as one
@@ -17,7 +16,7 @@ def main_axis(detector: Detector | None) -> str:
     """The coordinate along which the detector is built."""
     if detector is None or detector.gas or not len(detector.geometry.layers):
         return "z"
-    return AXES[np.argmax(np.abs(world_of(detector).axis))]
+    return AXES[np.argmax(np.abs(detector.geometry.layers.axis[0]))]
 
 
 def best_views(detector: Detector | None) -> list[str]:

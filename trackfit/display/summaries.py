@@ -52,7 +52,7 @@ def problem_notes(events: Table) -> list[str]:
 
 
 def _first_tracks(tracks: Table) -> Rows:
-    events = tracks.events[np.searchsorted(tracks.offsets, np.arange(min(tracks.offsets[-1], SHOWN_ROWS)), "right") - 1]
+    events = tracks.first_events(SHOWN_ROWS).row_events[:SHOWN_ROWS]
     first = {name: column[:SHOWN_ROWS] for name, column in tracks.columns.items()}
     axis = _common_axis(first)
     names = ["charge", "pT [GeV]", "phi", "theta", "d0 [mm]", "z0 [mm]"]
