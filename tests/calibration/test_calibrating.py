@@ -204,6 +204,12 @@ def test_tubes_get_their_drift_speed_time_offset_and_shift():
     assert found.alignment[1].shift[0] == pytest.approx(0.3, abs=0.03)
 
 
+def test_wires_keep_the_scattering_of_their_whole_gas():
+    truth = tf.simulate("chamber", 10, seed=1)
+    layers = tf.calibrate(truth.hits, "chamber", fixed=["material"]).detector.geometry.layers
+    assert layers.radiation_lengths == pytest.approx(truth.detector.geometry.layers.radiation_lengths, rel=0.005)
+
+
 def test_air_is_not_taken_for_the_layers():
     beam = {"particle": "pi+", "momentum": 0.5, "direction": [0, 0, 1], "divergence": 0.01, "spread": [3, 3, 0]}
     keys = {"medium": "air", "particles": {"typical_momentum": 0.5}, "planes[0].position": (10 * PLANES).tolist()}

@@ -88,8 +88,10 @@ class Constants:
         *squares, material = self.variances[place]
         if squares != [layer.sigma_u**2, layer.sigma_v**2]:
             keys["resolution"] = [significant(np.sqrt(square)) for square in squares]
-        if material != max(layer.radiation_lengths, NO_MATERIAL):
-            total = material * self.given.all_materials[group.material].radiation_length
+        # Layers of wires scatter more in their group than alone, so they need a new thickness even to stay as they are.
+        radiation_length = self.given.all_materials[group.material].radiation_length
+        if material != max(layer.thickness / radiation_length, NO_MATERIAL):
+            total = material * radiation_length
             support = total * group.support / (layer.thickness or 1.0)
             keys |= {"thickness": significant(total - support)} | ({"support": significant(support)} if support else {})
         if self.efficiencies[place] != group.efficiency:
