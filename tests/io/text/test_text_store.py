@@ -107,6 +107,11 @@ def test_units_apply_to_errors_and_must_not_contradict(tmp_path):
         read(tmp_path, "x [inch],y [inch],z [inch]\n1,2,3\n")
 
 
+def test_a_drift_time_has_the_unit_in_its_own_name(tmp_path):
+    assert read(tmp_path, "x,y,z,drift_time [us]\n1,2,3,0.25\n").drift_time.tolist() == [[250.0]]
+    assert read(tmp_path, "x,y,z,drift_time,t [us]\n1,2,3,250,1\n").drift_time.tolist() == [[250.0]]
+
+
 def test_files_that_numpy_and_pandas_write(tmp_path):
     points = np.random.default_rng(1).normal(size=(6, 3))
     numbered = np.column_stack([[0, 0, 0, 1, 1, 1], points])

@@ -32,9 +32,9 @@ def length_scales(found: Mapping[str, str], units: str | None, where: str) -> di
         if units and key in AXES and scale != mm_per(units):
             raise TrackfitError(f'{where}: column "{found[key]}" is not in {units}. Leave out the units.')
     usual = mm_per(units) if units else next((scales[axis] for axis in AXES if axis in scales), 1.0)
-    times = {key: NS_PER_UNIT.get(split_unit(found[key])[1] or "") for key in TIMES if key in found}
-    times_scales = {key: scale or times.get("t") or 1.0 for key, scale in times.items()}
-    return {key: scales.get(key, usual) for key in named} | times_scales
+    times = {key: NS_PER_UNIT.get(split_unit(found[key])[1] or "") for key in (*TIMES, "drift_time") if key in found}
+    time_scales = {key: scale or (times.get("t") if key in TIMES else None) or 1.0 for key, scale in times.items()}
+    return {key: scales.get(key, usual) for key in named} | time_scales
 
 
 def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> Columns:
