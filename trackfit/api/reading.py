@@ -50,7 +50,7 @@ def read_hits(
     names = files if isinstance(files, list | tuple) else [files]
     if isinstance(files, Iterator) or all(isinstance(name, str | PathLike) for name in names):
         chunk = read_chunk(files, request, events)
-        return _as_array(chunk, chunk.parts[-1].catalogue.file > 0)
+        return _as_array(chunk, chunk.parts[-1].file > 0)
     if tree or events is not None or request.describes_text:
         raise TrackfitError("tree, events, sep, decimal and header apply to files. Slice hits that are in memory.")
     return hits_to_awkward(read_arrays(files, request))
@@ -82,7 +82,7 @@ def iterate(
 
 def _as_array(chunk: Chunk, several_files: bool) -> ak.Array:
     hits = hits_to_awkward(chunk.load_with_origins(several_files))
-    for source in (part.catalogue.source for part in chunk.parts):
+    for source in (part.source for part in chunk.parts):
         if source.lacks_z and "z" not in source.request.columns:
             hits.attrs[NO_Z] = source.name
     return hits

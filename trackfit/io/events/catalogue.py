@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trackfit.core.arrays import Ints
+from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError
-from trackfit.io.events.hit_columns import are_distinct, event_starts
+from trackfit.core.table import Table
+from trackfit.io.events.hit_columns import Columns, are_distinct, event_starts
 from trackfit.io.events.hit_source import HitSource
 from trackfit.io.events.paths import Input, open_store
 from trackfit.io.events.repeats import are_one_event
@@ -24,7 +25,7 @@ NO_EVENTS = np.empty(0, np.int64)
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The chosen events of one source."""
+    """The chosen events of one source, with their hits if those have been read."""
 
     source: HitSource
     file: int  # its place among the inputs
@@ -32,6 +33,7 @@ class Catalogue:
     end: int  # the entry after the last of them
     numbers: Ints  # the events' own, unless those are taken
     scattered: bool  # the entries of an event do not follow each other, so their starts mean nothing
+    columns: Columns | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -39,6 +41,15 @@ class Catalogue:
     def part(self, start: int, stop: int) -> "Catalogue":
         end = int(self.groups.start[stop]) if stop < len(self) else self.end
         return replace(self, groups=self.groups.take(slice(start, stop)), end=end, numbers=self.numbers[start:stop])
+
+    def load(self) -> Table:
+        start = int(self.groups.start[0]) if len(self) else self.end
+        columns = dict(self.columns or self.source.read(start, self.end))
+        columns |= {key: columns[key].astype(kind, copy=False) for key, kind in self.source.types.items()}
+        table = Table(self.numbers, offsets_of(self.groups.hits), columns)
+        if "hit_id" not in columns:  # hits with no ids of their own are numbered from 0 in each event
+            columns["hit_id"] = table.places
+        return table
 
 
 def catalogue_files(

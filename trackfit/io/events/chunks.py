@@ -1,7 +1,7 @@
 """Chunks: whole events in amounts that suit memory, which any thread or machine can load."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +10,9 @@ from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.io.events.catalogue import Catalogue, EventRange, catalogue_files
-from trackfit.io.events.hit_columns import Columns
-from trackfit.io.events.hit_source import common_type
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.events.scattered import gather
+from trackfit.io.formats.containers import common_type
 from trackfit.io.quantities import EVENT_KEYS
 from trackfit.io.request import Request
 
@@ -22,45 +21,27 @@ HITS_PER_EMPTY_EVENT = 5  # what an event weighs by itself, which bounds a chunk
 
 
 @dataclass(frozen=True)
-class Part:
-    """Consecutive events of one source, with their hits if those could only be read in turn."""
-
-    catalogue: Catalogue
-    columns: Columns | None = None
-
-    def load(self) -> Table:
-        source, groups, end = self.catalogue.source, self.catalogue.groups, self.catalogue.end
-        columns = dict(self.columns or source.read(int(groups.start[0]) if len(groups.start) else end, end))
-        columns |= {key: columns[key].astype(kind, copy=False) for key, kind in source.types.items()}
-        table = Table(self.catalogue.numbers, offsets_of(groups.hits), columns)
-        if "hit_id" not in columns:  # hits with no ids of their own are numbered from 0 in each event
-            columns["hit_id"] = table.places
-        return table
-
-
-@dataclass(frozen=True)
 class Chunk:
-    parts: Sequence[Part]
+    parts: Sequence[Catalogue]  # consecutive events of one source each
 
     def __len__(self) -> int:
-        return sum(len(part.catalogue) for part in self.parts)
+        return sum(map(len, self.parts))
 
     def load(self) -> Table:
         tables = []
         for part in self.parts:
             tables.append(part.load())
             if part is not self.parts[-1]:  # the file ends in this chunk
-                part.catalogue.source.release()
+                part.source.release()
         return Table.concatenate(tables)
 
     def origins(self) -> dict[str, Ints]:
         """For each event, the place of its file among the inputs, and its own event and run number there."""
-        catalogues = [part.catalogue for part in self.parts]
-        own = np.concatenate([catalogue.groups.event for catalogue in catalogues])
+        own = np.concatenate([part.groups.event for part in self.parts])
         return {
-            "file": np.concatenate([np.full(len(catalogue), catalogue.file) for catalogue in catalogues]),
-            "input_event": own.view(np.uint64) if any(each.source.has_huge_numbers for each in catalogues) else own,
-            "run": np.concatenate([catalogue.groups.run for catalogue in catalogues]),
+            "file": np.concatenate([np.full(len(part), part.file) for part in self.parts]),
+            "input_event": own.view(np.uint64) if any(part.source.has_huge_numbers for part in self.parts) else own,
+            "run": np.concatenate([part.groups.run for part in self.parts]),
         }
 
     def load_with_origins(self, several_files: bool) -> Table:
@@ -68,7 +49,7 @@ class Chunk:
         table, origins = self.load(), self.origins()
         renumbered = not np.array_equal(origins["input_event"], table.events)
         shown = ["file", "input_event"] if several_files else ["input_event"] if renumbered else []
-        shown += ["run"] if any("run" in part.catalogue.source.found for part in self.parts) else []
+        shown += ["run"] if any("run" in part.source.found for part in self.parts) else []
         table.columns.update({key: np.repeat(origins[key], table.counts) for key in shown})
         return table
 
@@ -78,15 +59,14 @@ def make_chunks(catalogues: Iterable[Catalogue], step_size: int | None = None) -
     if step_size is not None and (not isinstance(step_size, int | np.integer) or step_size < 1):
         raise TrackfitError(f"The step size is a number of events, at least 1, not {step_size!r}.")
     size = step_size or HITS_PER_CHUNK
-    parts: list[Part] = []
+    parts: list[Catalogue] = []
     filled = 0
     for catalogue in filter(len, catalogues):
-        if parts and _column_names(parts[0].catalogue) != _column_names(catalogue):
+        if parts and _column_names(parts[0]) != _column_names(catalogue):
             yield Chunk(parts)
             parts, filled = [], 0
-        weights = offsets_of(
-            np.ones(len(catalogue), int) if step_size else catalogue.groups.hits + HITS_PER_EMPTY_EVENT
-        )
+        per_event = np.ones(len(catalogue), int) if step_size else catalogue.groups.hits + HITS_PER_EMPTY_EVENT
+        weights = offsets_of(per_event)
         cuts = _cuts(weights, size, filled)
         for part, weight in zip(make_parts(catalogue, cuts), np.diff(weights[cuts]), strict=True):
             parts.append(part)
@@ -98,14 +78,16 @@ def make_chunks(catalogues: Iterable[Catalogue], step_size: int | None = None) -
         yield Chunk(parts)
 
 
-def make_parts(catalogue: Catalogue, cuts: Sequence[int]) -> Iterator[Part]:
-    pieces = [catalogue.part(start, stop) for start, stop in pairwise(cuts)] if len(cuts) > 2 else [catalogue]
+def make_parts(catalogue: Catalogue, cuts: Sequence[int]) -> Iterable[Catalogue]:
+    """The events between each two cuts, with their hits if those can only be read in turn."""
+    parts = [catalogue.part(start, stop) for start, stop in pairwise(cuts)] if len(cuts) > 2 else [catalogue]
     if catalogue.scattered and len(catalogue):
-        yield from map(Part, pieces, gather(catalogue, cuts))
-    elif catalogue.source.store.is_sequential and len(pieces) > 1:
-        yield from (Part(piece, Part(piece).load().columns) for piece in pieces)
-    else:
-        yield from map(Part, pieces)
+        return (replace(part, columns=hits) for part, hits in zip(parts, gather(catalogue, cuts), strict=True))
+    return map(_with_hits, parts) if catalogue.source.store.is_sequential and len(parts) > 1 else parts
+
+
+def _with_hits(part: Catalogue) -> Catalogue:
+    return replace(part, columns=part.load().columns)
 
 
 def _cuts(weights: Ints, size: int, filled: int) -> list[int]:
@@ -123,28 +105,25 @@ def _column_names(catalogue: Catalogue) -> set[str]:
 
 def read_chunk(files: Files, request: Request, events: EventRange = None) -> Chunk:
     """All the chosen events as one chunk, already read."""
-    parts: list[Part] = []
+    parts: list[Catalogue] = []
     for catalogue in catalogue_files(find_inputs(files), request, events, hold=events is None):
-        first = parts[0].catalogue if parts else catalogue
+        first = parts[0] if parts else catalogue
         if differing := _column_names(first) ^ _column_names(catalogue):
             key = min(differing)
             raise TrackfitError(
                 f"Only one of {first.source.name} and {catalogue.source.name} has the column {key}. "
                 f'Read them apart, or leave it out with columns={{"{key}": None}}.'
             )
-        (part,) = make_parts(catalogue, [0, len(catalogue)])
-        parts.append(Part(catalogue, part.load().columns))
-    unify_types([part.catalogue for part in parts])
+        parts += map(_with_hits, make_parts(catalogue, [0, len(catalogue)]))
+    unify_types(parts)
     return Chunk(parts)
 
 
 def unify_types(catalogues: Sequence[Catalogue]) -> None:
     """Give each kept column, and the events' own numbers, one type in all files."""
     sources = [catalogue.source for catalogue in catalogues]
-    types = {
-        key: [s.types[key] for s in sources if key in s.types] for key in {key for s in sources for key in s.types}
-    }
-    common = {key: common_type(list(set(kinds))) for key, kinds in types.items()}
+    keys = {key for source in sources for key in source.types}
+    common = {key: common_type({source.types[key] for source in sources if key in source.types}) for key in keys}
     has_huge_numbers = any(source.has_huge_numbers for source in sources)
     for source in sources:
         source.types, source.has_huge_numbers = {key: common[key] for key in source.types}, has_huge_numbers

@@ -9,7 +9,7 @@ from trackfit.core.errors import TrackfitError
 from trackfit.io.events.hit_collection import find_collection
 from trackfit.io.events.hit_columns import Columns
 from trackfit.io.formats.array_store import ArrayStore
-from trackfit.io.formats.containers import Column, Shape
+from trackfit.io.formats.containers import Column, Shape, common_type
 from trackfit.io.formats.store import Batch, FileStore, Store
 from trackfit.io.quantities import AXES, EVENT_KEYS, QUANTITIES
 from trackfit.io.request import INFER, Request
@@ -122,14 +122,6 @@ class HitSource:
         """Whole numbers may give way to fractions or gaps later in a file, and all chunks must agree."""
         for key, name in self.kept.items():
             kind = batch[name].values.dtype
-            self.types[key] = common_type([self.types.get(key, kind), kind])
+            self.types[key] = common_type({self.types.get(key, kind), kind})
         if "event" in self.keys and (numbers := batch[self.keys["event"]].values).dtype.kind == "u":
             self.has_huge_numbers |= int(numbers.max(initial=0)) >= 2**63
-
-
-def common_type(types: list[np.dtype]) -> np.dtype:
-    """One type for a column that has several in different files, or in parts of one text file."""
-    if any(kind.kind in "UO" for kind in types):
-        return np.dtype(str)
-    is_mixed = {kind.kind for kind in types} == {"i", "u"} and np.dtype(np.uint64) in types
-    return np.dtype(np.uint64) if is_mixed else np.result_type(*types)  # numpy would round large ids to floats

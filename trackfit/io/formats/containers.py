@@ -44,9 +44,17 @@ class Column(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         values, counts = zip(*parts, strict=True)
-        if {part.dtype.kind for part in values} == {"i", "u"}:  # numpy would round large ids to floats
-            values = tuple(part.astype(np.uint64) for part in values)
+        if len(types := {part.dtype for part in values}) > 1:
+            values = tuple(part.astype(common_type(types), copy=False) for part in values)
         return Column(np.concatenate(values), None if counts[0] is None else np.concatenate(counts))
+
+
+def common_type(types: set[np.dtype]) -> np.dtype:
+    """One type for a column that has several in different files, or in parts of one text file."""
+    if any(kind.kind in "UO" for kind in types):
+        return np.dtype(str)
+    is_mixed = {kind.kind for kind in types} == {"i", "u"} and np.dtype(np.uint64) in types
+    return np.dtype(np.uint64) if is_mixed else np.result_type(*types)  # numpy would round large ids to floats
 
 
 def named_arrays(table: Any) -> dict[str, Any] | None:

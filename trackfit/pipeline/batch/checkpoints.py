@@ -49,9 +49,8 @@ class Checkpoints:
     def path(self, chunk: Chunk) -> Path:
         digest = xxh3_128(self.settings)
         for part in chunk.parts:
-            catalogue = part.catalogue
-            digest.update(repr((catalogue.source.identity, catalogue.file)).encode())
-            digest.update(np.stack([catalogue.numbers, *catalogue.groups]).tobytes())
+            digest.update(repr((part.source.identity, part.file)).encode())
+            digest.update(np.stack([part.numbers, *part.groups]).tobytes())
         return self.folder / f"{digest.hexdigest()}.chunk"
 
     def save(self, path: Path, finished: Finished, writer: Any) -> None:

@@ -163,7 +163,7 @@ class _Run:
                 saved = self.checkpoints.load(path) if is_done else None
                 finished = saved or result or self.task.run((chunk, 1))
                 assert finished is not None
-                *past, current = *in_use, *(part.catalogue.source for part in chunk.parts)
+                *past, current = *in_use, *(part.source for part in chunk.parts)
                 in_use = [current]
                 for source in past:
                     if source is not current:

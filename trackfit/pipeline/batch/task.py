@@ -35,7 +35,7 @@ class Task:
         if chunk is None:
             return None
         hits = chunk.load()
-        source = chunk.parts[0].catalogue.source
+        source = chunk.parts[0].source
         own = without_kept(hits)
         where = source.name + (" and the files after it" if len(chunk.parts) > 1 else "")
         tables = self.computation.run(own, threads)
@@ -57,8 +57,7 @@ class Task:
             raise ClusterError("A worker has another trackfit than this process. Install the same one on all.")
         chunk, threads = order
         if chunk is not None:
-            catalogues = [replace(part.catalogue, source=_reused(part.catalogue.source)) for part in chunk.parts]
-            chunk = Chunk([replace(part, catalogue=new) for part, new in zip(chunk.parts, catalogues, strict=True)])
+            chunk = Chunk([replace(part, source=_reused(part.source)) for part in chunk.parts])
         return self.run((chunk, threads))
 
 
