@@ -123,9 +123,8 @@ def _recognise(shapes: tuple, chosen: tuple, units: str | None, where: str) -> t
     found = find_chosen(names, choices, where)
     positions = [found[axis] for axis in AXES if axis in found]
     shape = dict(shapes)[next(found[key] for key in (*AXES, *ACROSS_STRIPS) if key in found)]
-    keys = [
-        key for key in QUANTITIES if key not in (*AXES, *choices, *found) and (key != "n_hits" or shape is Shape.ARRAY)
-    ]
+    settled = {*AXES, *choices, *found} | (set() if shape is Shape.ARRAY else {"n_hits"})
+    keys = [key for key in QUANTITIES if key not in settled]
     candidates = [name for name in names if shape is not Shape.VALUE or name not in lists]
     found = find_others(keys, candidates, found, where, rows=shape is Shape.VALUE)
     if is_open and is_truth(positions) and (measured := [name for name in names if _MEASURED.match(name)]):

@@ -53,13 +53,8 @@ def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> 
             columns[key] = whole_numbers(values, key, locate, wrap=key in EVENT_KEYS)
         else:
             values = _as_floats(values, key, locate)
-            _require(
-                ~np.isinf(values) if QUANTITIES[key].may_be_blank else np.isfinite(values),
-                values,
-                key,
-                "a finite number",
-                locate,
-            )
+            is_sound = ~np.isinf(values) if QUANTITIES[key].may_be_blank else np.isfinite(values)
+            _require(is_sound, values, key, "a finite number", locate)
             if QUANTITIES[key].kind is Kind.SIZE or key == "sigma_t":
                 _require(~(values < 0), values, key, "zero or more", locate)
             columns[key] = values if scales.get(key, 1.0) == 1.0 else values * scales[key]

@@ -50,7 +50,7 @@ def open_store(named: Input, request: Request) -> FileStore:
 def is_text_file(name: str) -> bool:
     """Whether a name is that of one file, which is read as text."""
     path = Path(name).expanduser()
-    return path.exists() and not path.is_dir() and _format_of(name) in (None, list(FORMATS.values())[-1])
+    return path.exists() and not path.is_dir() and _format_of(name) in (None, TEXT)
 
 
 def _format_of(name: str) -> tuple[str, str] | None:

@@ -172,15 +172,12 @@ def _flatten(layout: Any, row_depth: int) -> Column:
         if np.ma.is_masked(values):
             values = values.filled("") if values.dtype.kind in "US" else values.astype(float).filled(np.nan)
         return Column(np.asarray(values))
-    if isinstance(layout, ak.contents.UnmaskedArray):
-        layout = layout.content
-    elif not layout.is_list:  # a missing list is an empty one
+    if not layout.is_list:  # a missing list is an empty one
         present = np.asarray(layout.mask_as_bool(True)) if layout.is_option else np.ones(layout.length, bool)
         values, counts = _flatten(layout.project(), row_depth)
         all_counts = np.zeros(layout.length, np.int64)
         all_counts[present] = counts
         return Column(values, all_counts)
-    layout = layout.to_RegularArray() if layout.is_numpy else layout
     lists = layout if isinstance(layout, ak.contents.ListOffsetArray) else layout.to_ListOffsetArray64(True)
     offsets = lists.offsets.data.astype(np.int64, copy=False)
     values, inner_counts = _flatten(lists.content[offsets[0] : offsets[-1]], row_depth)

@@ -1,5 +1,6 @@
 """The columns of a Parquet file, with a row for each hit or for each event."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from threading import Lock
@@ -27,12 +28,9 @@ class ParquetStore(FileStore):
                 leaves += leaf_columns(ak.from_arrow_schema(pa.schema([(field.name, kind)])))
         self.shapes = {name: shape for name, _, shape in leaves}
         self._fields = {name: fields for name, fields, _ in leaves}
-        paths = [column.path for column in file.schema]  # as Parquet has them, with a level for each list
-        return (
-            file,
-            {path.replace(".list.element", "").replace(".list.item", "").strip("."): path for path in paths},
-            Lock(),
-        )
+        # Parquet's own paths have a level for each list.
+        paths = {re.sub(r"\.list\.(element|item)", "", each.path).strip("."): each.path for each in file.schema}
+        return file, paths, Lock()
 
     def edges(self, name: str) -> Ints:
         return self._edges
@@ -43,6 +41,5 @@ class ParquetStore(FileStore):
         with lock:
             groups = range(*self._edges.searchsorted([start, stop]))
             rows = file.read_row_groups(groups, [paths.get(path, path)], use_threads=False)
-        return {
-            name: as_column(select(ak.from_arrow(rows.replace_schema_metadata(), highlevel=False), self._fields[name]))
-        }
+        records = ak.from_arrow(rows.replace_schema_metadata(), highlevel=False)
+        return {name: as_column(select(records, self._fields[name]))}

@@ -158,9 +158,8 @@ class _Window:
             while start < stop:
                 if not self.start <= start < self.stop:
                     self._move(store, names, start, stop)
-                parts.append(
-                    [self._take(name, start - self.start, min(stop, self.stop) - self.start) for name in names]
-                )
+                first, last = start - self.start, min(stop, self.stop) - self.start
+                parts.append([self._take(name, first, last) for name in names])
                 start = self.stop
         return dict(zip(names, map(Column.join, zip(*parts, strict=True)), strict=True))
 

@@ -55,10 +55,11 @@ class Writer:
 def recover(path: Path, places: dict[str, int]) -> Encoded:
     """Single baskets of an unfinished file can be read, whatever came after them."""
     with uproot.open({path: None}, array_cache=None) as file:
-        baskets = {name: {each.name: each.basket(k) for each in file[name].branches} for name, k in places.items()}
-        return _encode(
-            {name: {key: each.array(library="np") for key, each in baskets[name].items()} for name in places}
-        )
+        tables = {
+            name: {branch.name: branch.basket(k).array(library="np") for branch in file[name].branches}
+            for name, k in places.items()
+        }
+    return _encode(tables)
 
 
 def read_metas(path: Path) -> list[Meta]:

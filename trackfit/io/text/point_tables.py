@@ -55,11 +55,8 @@ def _coordinates(names: list[str], table: Any, path: str) -> list[str]:
         return list(sets[0])
     # A column with no name among named ones goes by its place, and holds row numbers.
     others = NOT_COORDINATES + WEIGHTS + EVENTS + (() if names[-1].isdigit() else ("0",))
-    numeric = [
-        name
-        for name in names
-        if table[name].dtype.kind in "iuf" and (squeeze(name) not in others or not name.isascii())
-    ]
+    unknown = [name for name in names if squeeze(name) not in others or not name.isascii()]
+    numeric = [name for name in unknown if table[name].dtype.kind in "iuf"]
     if not numeric:
         raise TrackfitError(f"{path} has no column of numbers. Give each point a row, and each coordinate a column.")
     return numeric
