@@ -19,9 +19,7 @@ def describe(hits: Any, *, field: FieldLike | None = None, sigma: float | None =
     Layers are found if they are parallel planes, or cylinders about z or the field; with no field, also about x or y.
     `detector.to_toml()` gives the file.
     """
-    from trackfit.calibration.inference.detector_inference import (
-        infer_detector,
-    )  # scipy's sparse matrices take long to import
+    from trackfit.calibration.inference.detector_inference import infer_detector  # scipy.sparse is slow to import
 
     return infer_detector(with_sigma(as_hit_table(hits), sigma), require_field(field), sigma)
 

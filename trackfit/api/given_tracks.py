@@ -26,6 +26,15 @@ class Given(NamedTuple):
     def rows(self) -> Records:
         return self.table["rows"]
 
+    def own(self, name: str) -> np.ndarray | None:
+        """Another of the tracks' columns, if they have it."""
+        names = self.source if isinstance(self.source, dict) else self.source.fields
+        return _column(self.source[name]) if len(self.rows) and name in names else None
+
+    def nested(self, events: ak.Array) -> ak.Array:
+        """A list for each event, or the only one if the tracks came so."""
+        return ak.Array(events.layout.content) if self.is_single else events
+
 
 def as_tracks(tracks: Any) -> Given:
     """From one list of tracks, a list of such lists, a Table, or a Reconstruction."""
@@ -55,12 +64,6 @@ def as_tracks(tracks: Any) -> Given:
         }
         columns |= {"mass": native(_column(source["mass"]))} if "mass" in names else {}
     return Given(Table(np.arange(len(offsets) - 1), native(offsets, np.int64), columns), is_single, source)
-
-
-def own_reasons(given: Given) -> Any:
-    """Why each track is not valid, as it says itself."""
-    names = given.source if isinstance(given.source, dict) else given.source.fields
-    return _column(given.source["reason"]) if len(given.rows) and "reason" in names else np.full(len(given.rows), "")
 
 
 def _column(values: Any) -> Any:

@@ -189,9 +189,7 @@ def _event_numbers(events: int | Iterable[int] | None) -> Events:
     if events is None or (isinstance(events, Integral) and int(events) >= 0):
         events = range(10 if events is None else int(events))
     if isinstance(events, range):
-        if events[MAX_EVENTS:] or (
-            events and not 0 <= min(events[0], events[-1]) <= max(events[0], events[-1]) < 2**63
-        ):
+        if events[MAX_EVENTS:] or (events and not all(0 <= end < 2**63 for end in (events[0], events[-1]))):
             raise TrackfitError(refusal)
         return events
     numbers = np.array(list(events) if isinstance(events, Iterable) else [-1])

@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackfit.api.given_tracks import Given, own_reasons
+from trackfit.api.given_tracks import Given
 from trackfit.core.arrays import Floats, Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.vertexing.standalone import member_masses, momentum_covariances
@@ -95,8 +95,8 @@ class VertexFit:
     @property
     def track_reasons(self) -> Any:
         """Why a track was left out: "stray", or the reason for which it is not valid; else empty."""
-        own = own_reasons(self.given)
-        own = np.where(own == "", "bad covariance", own)
+        stated = self.given.own("reason")
+        own = "bad covariance" if stated is None else np.where(stated == "", "bad covariance", stated)
         is_stray = (self.links["membership"] < 0.5) & ~np.repeat(self._is_lost, self.given.table.counts)
         return self._each_track(np.where(self.links["size"] == 0.0, own, np.where(is_stray, "stray", "")), None)
 

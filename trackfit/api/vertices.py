@@ -73,7 +73,7 @@ def find_vertices(
     sigma: the error in mm of tracks that have no covariance; 0.1 by default.
     """
     given, tables = _find(tracks, detector, field, beam, sigma, workers, ["vertices", "vertex_tracks"])
-    return _nested_like(given, with_tracks(*tables))
+    return given.nested(with_tracks(*tables))
 
 
 def find_v0s(
@@ -93,7 +93,7 @@ def find_v0s(
     pointing: False also keeps pairs whose momentum does not point back to a primary vertex, as in cascade decays.
     """
     given, [v0s] = _find(tracks, detector, field, beam, sigma, workers, ["v0s" if pointing else "pairs"])
-    return _nested_like(given, v0s.to_awkward())
+    return given.nested(v0s.to_awkward())
 
 
 def find_kinks(
@@ -112,7 +112,7 @@ def find_kinks(
     given, [kinks] = _find(tracks, detector, field, beam, sigma, workers, ["kinks"])
     if len(given.rows) and (np.isnan(given.rows["first_hit"]).all() or np.isnan(given.rows["last_hit"]).all()):
         raise TrackfitError("Kinks lie where tracks end. Pass first_hit= and last_hit= when you make the tracks.")
-    return _nested_like(given, kinks.to_awkward())
+    return given.nested(kinks.to_awkward())
 
 
 def impact_parameters(
@@ -131,13 +131,13 @@ def impact_parameters(
     """
     if vertex is None:
         given, [impacts] = _find(tracks, detector, field, None, sigma, None, ["impacts"])
-        return _nested_like(given, impacts.to_awkward())
+        return given.nested(impacts.to_awkward())
     given = as_tracks(tracks)
     compiled, table = _detector(given, detector, field, None).geometry.field, given.table
     is_own = isinstance(vertex, VertexFit) and np.array_equal(vertex.given.rows["position"], given.rows["position"])
     memberships = native(vertex.links["membership"]) if is_own else np.zeros(len(given.rows))
     impacts = impacts_from(_as_vertices(vertex, len(table)), table, compiled, _sigma(given, sigma), memberships)
-    return _nested_like(given, impacts.to_awkward())
+    return given.nested(impacts.to_awkward())
 
 
 def _as_vertices(vertex: Any, n_events: int) -> Records:
@@ -169,10 +169,6 @@ def _find(
     described, assumed = _detector(given, detector, field, beam), _sigma(given, sigma)
     refit = tracks.refit() if isinstance(tracks, Reconstruction) else None
     return given, find_tables(given.table, described, assumed, workers, names, refit)
-
-
-def _nested_like(given: Given, events: ak.Array) -> ak.Array:
-    return ak.Array(events.layout.content) if given.is_single else events
 
 
 def _detector(given: Given, detector: DetectorLike | None, field: FieldLike | None, beam: Any) -> Detector:

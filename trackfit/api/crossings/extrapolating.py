@@ -70,15 +70,14 @@ def extrapolate(
         return reco.map_with_hits(from_hits, workers).to_awkward()
     given = as_tracks(tracks)
     result = Table(given.table.events, given.table.offsets, _from_states(given, described, surface, max_turns, workers))
-    return result.to_awkward()[0] if given.is_single else result.to_awkward()
+    return given.nested(result.to_awkward())
 
 
 def _from_states(
     given: Given, detector: Detector, surface: Records, max_turns: float, workers: int | None
 ) -> dict[str, np.ndarray]:
-    names = given.source if isinstance(given.source, dict) else given.source.fields
-    own = {"mass": np.asarray(ak.Array(given.source["mass"]))} if len(given.rows) and "mass" in names else {}
-    masses = masses_of(own, len(given.rows), detector)
+    own = given.own("mass")
+    masses = masses_of({} if own is None else {"mass": own}, len(given.rows), detector)
 
     def work(first: int) -> dict[str, np.ndarray]:
         rows = given.rows[first : first + ROWS_AT_ONCE]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
 from trackfit.api.result import Reconstruction
@@ -58,7 +59,6 @@ def measure_layers(reco: Reconstruction, tracks: Any = None) -> LayerReport:
 
     tracks: a mask like `reco.tracks`, such as `reco.tracks.chi2 < 20`, to use only some.
     """
-    import awkward as ak
     import pandas as pd
 
     if not isinstance(reco, Reconstruction):
@@ -69,9 +69,8 @@ def measure_layers(reco: Reconstruction, tracks: Any = None) -> LayerReport:
     if tracks is not None:
         if ak.Array(tracks).ndim != 2 or ak.num(tracks).tolist() != reco.tables["tracks"].counts.tolist():
             raise TrackfitError("tracks must be a mask with one value for each of reco.tracks.")
-        counts &= (
-            ak.flatten(tracks).to_numpy().astype(bool)[rows_of_labels(table, table["track_id"], reco.tables["tracks"])]
-        )
+        is_chosen = ak.flatten(tracks).to_numpy().astype(bool)
+        counts &= is_chosen[rows_of_labels(table, table["track_id"], reco.tables["tracks"])]
     crossings, detector = crossings[counts & _is_in_active_area(crossings)], reco.detector
     numbers, places = zip(*sorted(detector.numbered_layers.items()), strict=True)
     layers = pd.DataFrame([_measured(crossings[crossings.layer == number]) for number in numbers], index=numbers)
