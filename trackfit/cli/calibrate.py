@@ -13,13 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FILE.toml", help="the calibrated detector file")
     parser.add_argument("--detector", metavar="NAME|FILE", help="the nominal description (default: inferred)")
     parser.add_argument("--field", type=field, metavar="T", help="Bz or Bx,By,Bz; required without a detector")
-    parser.add_argument(
-        "--fixed",
-        action="append",
-        default=[],
-        metavar="0,5,...",
-        help="layers or constants to hold, as in 0,3.turn_z,beam",
-    )
+    advice = "layers or constants to hold, as in 0,3.turn_z,beam"
+    parser.add_argument("--fixed", action="append", default=[], metavar="0,5,...", help=advice)
     parser.add_argument("--plot", metavar="PICTURE", help="also draw the residuals before and after")
     parser.add_argument("--quiet", action="store_true", help="no progress and no summary")
     add_input_arguments(parser)

@@ -27,10 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
         save_picture(result.plot, arguments.plot)
     if arguments.json:
         rows = result.table.to_dict("index").items()
-        print(
-            json.dumps(
-                {name: {key: x if isfinite(x) else None for key, x in row.items()} for name, row in rows}, indent=1
-            )
-        )
+        figures = {name: {key: x if isfinite(x) else None for key, x in row.items()} for name, row in rows}
+        print(json.dumps(figures, indent=1))
     else:
         print(result)

@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+PHYSICS = ("detector", "field", "sigma", "membership", "vertices", "calibrate", "check")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("hits", nargs="+", metavar="HITS", help="files of hits, patterns, folders or URLs")
@@ -47,14 +49,10 @@ def add_input_arguments(parser: argparse.ArgumentParser, with_columns: bool = Tr
     group.add_argument(
         "--repeated-events", choices=["separate", "merge"], help="rows that repeat an event's number (default: judged)"
     )
-    add_text_arguments(group)
-    return group
-
-
-def add_text_arguments(group: Any) -> None:
     group.add_argument("--sep", metavar="CHAR", help="a text file's separator, or tab or space (default: guessed)")
     group.add_argument("--decimal", metavar="CHAR", help="its decimal mark (default: guessed)")
     group.add_argument("--header", metavar="N|none|NAME,...", help="its header's line from 0, or the columns' names")
+    return group
 
 
 def input_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -109,9 +107,6 @@ def event_range(text: str) -> slice:
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.api.reconstructing import reconstruct_files
 
-    physics = {
-        name: getattr(arguments, name)
-        for name in ("detector", "field", "sigma", "membership", "vertices", "calibrate", "check")
-    }
+    physics = {name: getattr(arguments, name) for name in PHYSICS}
     options = physics | job_options(arguments) | input_options(arguments)
     run_job(lambda: reconstruct_files(arguments.hits, **options), arguments.quiet)
