@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -43,7 +44,8 @@ def map_on_cluster(
     from distributed import KilledWorker
 
     def submit(piece: Piece) -> Any:
-        return client.submit(_Call(work, piece), key=f"trackfit-{uuid4().hex}")
+        """`partial` hides the piece from Dask, which would search it for futures and rebuild its containers."""
+        return client.submit(partial(work, piece), key=f"trackfit-{uuid4().hex}")
 
     def depth() -> int:
         return max(MIN_TASKS, TASKS_PER_THREAD * sum(client.nthreads().values()))
@@ -58,13 +60,3 @@ def map_on_cluster(
         raise ClusterError(f"A worker lacks a package ({error}). Install the same trackfit on all.") from error
     except (CancelledError, OSError) as error:
         raise ClusterError("The connection to the cluster was lost. Start it again.") from error
-
-
-class _Call:
-    """Hides the arguments from Dask, which would search them for futures and rebuild every container in them."""
-
-    def __init__(self, work: Callable[[Any], Any], piece: Any) -> None:
-        self.work, self.piece = work, piece
-
-    def __call__(self) -> Any:
-        return self.work(self.piece)
