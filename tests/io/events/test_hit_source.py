@@ -7,6 +7,7 @@ import pytest
 import uproot
 
 import trackfit as tf
+from trackfit.io.text import text_store
 
 BARREL, END_CAP = ak.Array([[1.0, 2.0], [], [3.0]]), ak.Array([[4.0], [5.0], []])
 COLLECTIONS = {
@@ -35,6 +36,19 @@ def test_several_collections(tmp_path, in_memory):
     assert hits.hit_id.tolist() == [[0, 1, 2], [0], [0]]
     assert hits.event.tolist() == [[7] * 3, [8], [9]]
     assert "layer_id" not in hits.fields  # the end caps have none
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.root"])
+def test_a_column_that_the_first_hits_leave_empty(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(text_store, "BLOCK_BYTES", 500)
+    places = np.arange(600)
+    lengths = np.where(places < 300, np.nan, 50.0)  # pixels, and then strips
+    frame = pd.DataFrame({"event": places // 200, "x": places + 0.5, "y": 1.5, "half_length": lengths, "t": np.nan})
+    path = tmp_path / name
+    tree(path, {key: frame[key].to_numpy() for key in frame}) if name == "a.root" else frame.to_csv(path, index=False)
+    for hits in (tf.read_hits(path), ak.concatenate(list(tf.iterate(path, step_size=1)))):
+        np.testing.assert_array_equal(ak.flatten(hits.half_length).to_numpy(), lengths)
+        assert "t" not in hits.fields
 
 
 def test_a_folder_of_acts_gives_its_measurements_or_says_that_it_has_none(tmp_path, caplog):

@@ -92,7 +92,7 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
     found = {
         key: name
         for key, name in recognised.items()
-        if key in AXES or name == position or key in choices or _belongs(key, name, store, sizes)
+        if key in AXES or name == position or key in choices or _belongs(key, name, store, position, sizes)
     }
     prefix = prefix_of([found[axis] for axis in AXES if axis in found]) if shared_keys else ""
     for pattern in request.keep:
@@ -101,7 +101,8 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
             is_named = not own or name in (pattern, prefix + pattern)
             is_own = name.startswith(prefix) or store.shapes[name] is Shape.VALUE
             is_time = name != "t" and name == found.get("t")  # it is used, and also kept under its own name
-            if (is_time or name not in found.values()) and is_own and (is_named or _belongs("", name, store, sizes)):
+            is_new = is_time or name not in found.values()
+            if is_new and is_own and (is_named or _belongs("", name, store, position, sizes)):
                 key = (split_unit(name)[0] if name.endswith(("]", ")")) else name).removeprefix(prefix)
                 found[f"input_{key}" if key in RESERVED or key in found else key] = name
     may_be_padded = store.shapes[position] is Shape.ARRAY and "n_hits" not in (*found, *choices) and "x" in found
@@ -136,7 +137,7 @@ def _recognise(shapes: tuple, chosen: tuple, units: str | None, where: str) -> t
     return found, length_scales(found, units, where)
 
 
-def _belongs(key: str, name: str, store: Store, sizes: Ints | None) -> bool:
+def _belongs(key: str, name: str, store: Store, position: str, sizes: Ints | None) -> bool:
     """A column with a promising name may be something else, as the charges of tracks or the name of a volume are."""
     is_list = store.shapes[name] is not Shape.VALUE
     if key in (*EVENT_KEYS, "n_hits"):
@@ -145,7 +146,10 @@ def _belongs(key: str, name: str, store: Store, sizes: Ints | None) -> bool:
         return False
     values, counts = store.sample(name)
     if key and not _holds_numbers(values):
-        return False
+        # The first hits may be of a kind that leaves this column empty, as pixels do those of strips.
+        may_fill_later = values.dtype.kind == "f" and QUANTITIES[key].may_be_blank
+        if not may_fill_later or all(np.isnan(batch[name].values).all() for batch in store.scan([position, name])):
+            return False
     return counts is None or (sizes is not None and np.array_equal(counts, sizes))
 
 

@@ -70,7 +70,7 @@ class TextStore(FileStore):
     def sample(self, name: str) -> Column:
         if name in self.layout.lists:
             return self._parse(next(self._blocks(), b""), [name], self.layout.first_line)[name]
-        return Column(np.empty(0, str if name in self.blank else self.types[name]))
+        return Column(np.full(1, np.nan) if name in self.blank else np.empty(0, self.types[name]))
 
     def scan(self, names: Sequence[str]) -> Iterator[Batch]:
         """This also finds where the blocks lie, so it comes before any `read`."""
