@@ -28,7 +28,7 @@ def _list_crossings(rows: Records, field: Field, sigma: float, tracks: Records, 
         row_a, row_b = rows[first], rows[(first + 1 + pair // n_tracks) % n_tracks]
         linearise(tracks[0], row_a, field, sigma)
         linearise(tracks[1], row_b, field, sigma)
-        if not (tracks[0].is_usable and tracks[1].is_usable) or count == ENOUGH_CROSSINGS:
+        if not (tracks[0].is_usable and tracks[1].is_usable):
             continue
         a, b = track_helix(tracks[0], field), track_helix(tracks[1], field)
         limit_a, limit_b = path_to_hit(a, load(row_a.first_hit)), path_to_hit(b, load(row_b.first_hit))
@@ -37,6 +37,8 @@ def _list_crossings(rows: Records, field: Field, sigma: float, tracks: Records, 
             points[0, count], points[1, count], points[2, count] = approach.point
             points[3, count], order[count] = sqrt(approach.variance), count
             count += 1
+        if count == ENOUGH_CROSSINGS:
+            break
     return count
 
 
