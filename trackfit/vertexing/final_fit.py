@@ -15,7 +15,7 @@ from trackfit.vertexing.fitting.impacts import nearest_vertex
 from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at
 from trackfit.vertexing.fitting.momenta import invariant_mass, refit_momentum
 from trackfit.vertexing.fitting.position_fit import COARSE, MEDIUM, fit_position
-from trackfit.vertexing.secondary.decays import describe_flight, describe_v0, is_v0, measure_pointing
+from trackfit.vertexing.secondary.decays import describe_flight, describe_v0, is_neutral_pair, is_v0, measure_pointing
 from trackfit.vertexing.vertex_records import (
     DECAY,
     FITTED,
@@ -80,7 +80,7 @@ def _classify(vertex: Record, links: Records, members: Records, primaries: Recor
         has_no_parent = vertex.pointing_angle > MAX_DECAY_ANGLE or vertex.parent_id == NO_VERTEX
         if has_no_parent and beam.source != DESCRIBED and len(links) >= MIN_COLLISION_TRACKS:
             vertex.kind = PRIMARY
-        elif len(links) == 2 and is_v0(vertex, members[0].charge, members[1].charge):
+        elif is_v0(vertex, members):
             vertex.kind = V0
     if vertex.kind == PRIMARY:
         vertex.flight = vertex.sigma_flight = vertex.flight_significance = 0.0
@@ -163,7 +163,7 @@ def assemble(
                     links[k].track_id, links[k].index = rows[indices[k]].track_id, indices[k]
                 _count_tracks(vertex, links, members, pions)
                 _classify(vertex, links, members, event_primaries, beam)
-                if vertex.kind != PRIMARY and size == 2 and members[0].charge == -members[1].charge != 0:
+                if vertex.kind != PRIMARY and is_neutral_pair(members):
                     describe_v0(out.decays[n_decays], vertex, links, 0 if members[0].charge > 0 else 1, masses)
                     n_decays += 1
                 _set_parents(vertex, first, indices, weights, parents, best_weights)

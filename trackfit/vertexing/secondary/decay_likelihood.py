@@ -11,10 +11,10 @@ from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3
 from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus, norm, rejected, unit
-from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER, plane_gain
+from trackfit.engine.objective import misfit, plane_gain
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.fitting.momenta import total_momentum
-from trackfit.vertexing.secondary.decays import is_v0
+from trackfit.vertexing.secondary.decays import is_neutral_pair, is_v0
 from trackfit.vertexing.secondary.layer_evidence import first_hit_gain
 from trackfit.vertexing.secondary.material_vertices import weigh_in_material
 from trackfit.vertexing.secondary.other_origins import Background
@@ -59,16 +59,14 @@ def weigh_vertex(
 
 @formula
 def _weigh_decay(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
-    size = len(tracks)
     if vertex.parent_id != NO_VERTEX:
-        is_neutral = size == 2 and is_v0(vertex, tracks[0].charge, tracks[1].charge)
         volume = vertex.flight**3
-        pointing = _weigh_from_parent(vertex, tracks, links, background, is_neutral, gains)
+        pointing = _weigh_from_parent(vertex, tracks, links, background, gains)
     else:
         volume = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
-        pointing = SETTINGS.v0_bonus if size == 2 and tracks[0].charge == -tracks[1].charge != 0 else 0.0
+        pointing = SETTINGS.v0_bonus if is_neutral_pair(tracks) else 0.0
     position_cost = log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
-    like_charges = SETTINGS.like_charges_cost if size == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
+    like_charges = SETTINGS.like_charges_cost if len(tracks) == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
     return SETTINGS.decay_cost + position_cost - pointing + like_charges
 
 
@@ -94,11 +92,10 @@ def _weigh_alone(vertex: Record, tracks: Records, links: Records, n_tracks: int,
 
 
 @formula
-def _weigh_from_parent(
-    vertex: Record, tracks: Records, links: Records, background: Background, is_neutral: bool, gains: Floats
-) -> float:
+def _weigh_from_parent(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
     """Fill in the gains, and return the log odds from the tracks' total momentum, which should point back."""
     flight, mean_square = unit(minus(position_of(vertex), position_of(background.primaries[vertex.parent_id]))), 0.0
+    is_neutral = is_v0(vertex, tracks)
     excess = 1.0 if is_neutral else _forward_excess(flight, background.beam)  # a V0's bonus has no direction
     for k in range(len(tracks)):
         angle_squared = excess * (2.0 - 2.0 * dot(flight, load(links[k].direction))) + SETTINGS.min_opening_angle**2
@@ -125,9 +122,8 @@ def _decay_odds(flight: float, pt: float) -> float:
 def _v0_gain(vertex: Record, momentum: float, mean_square: float) -> float:
     """A V0 points back within its errors, and flies in proportion to its momentum."""
     variance = max(vertex.pointing_angle**2 / max(vertex.pointing_chi2, 1e-9), SETTINGS.min_pointing_error**2)
-    misfit = TAIL_POWER * log(1.0 + vertex.pointing_chi2 / TAIL_FREEDOM)
     odds = vertex.flight / (vertex.flight + SETTINGS.v0_flight * momentum)
-    return SETTINGS.v0_bonus + log(odds * mean_square / variance) - misfit
+    return SETTINGS.v0_bonus + log(odds * mean_square / variance) - misfit(vertex.pointing_chi2)
 
 
 @formula

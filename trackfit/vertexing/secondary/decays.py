@@ -108,9 +108,14 @@ def flies_ahead(vertex: Record) -> bool:
 
 
 @formula
-def is_v0(vertex: Record, charge_a: int, charge_b: int) -> bool:
+def is_neutral_pair(tracks: Records) -> bool:
+    return len(tracks) == 2 and tracks[0].charge == -tracks[1].charge != 0
+
+
+@formula
+def is_v0(vertex: Record, tracks: Records) -> bool:
     """Two opposite charges whose total momentum points back to their parent."""
-    return charge_a == -charge_b != 0 and vertex.pointing_chi2 <= SETTINGS.pointing_chi2 and flies_ahead(vertex)
+    return is_neutral_pair(tracks) and vertex.pointing_chi2 <= SETTINGS.pointing_chi2 and flies_ahead(vertex)
 
 
 @routine

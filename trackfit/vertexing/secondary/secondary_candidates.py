@@ -13,7 +13,7 @@ from trackfit.vertexing.fitting.linearised_tracks import propagate_near, relinea
 from trackfit.vertexing.fitting.momenta import refit_momentum, take_momentum
 from trackfit.vertexing.fitting.position_fit import COARSE, fit_position
 from trackfit.vertexing.secondary.decay_likelihood import is_apart, weigh_vertex
-from trackfit.vertexing.secondary.decays import describe_flight, flies_ahead, measure_pointing
+from trackfit.vertexing.secondary.decays import describe_flight, flies_ahead, is_neutral_pair, measure_pointing
 from trackfit.vertexing.secondary.other_origins import Background
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.secondary.track_pairs import Pairing, list_approaches
@@ -78,8 +78,7 @@ def _describe(work: Workspace, vertex: Record, members: Records, links: Records)
     for place in range(len(members)):
         take_momentum(links[place], members[place], vertex)
     describe_flight(vertex, links, work.primaries, work.beam)
-    is_neutral = len(members) == 2 and members[0].charge == -members[1].charge != 0
-    if is_neutral and is_apart(vertex, work.origins, work.beam) and flies_ahead(vertex):
+    if is_neutral_pair(members) and is_apart(vertex, work.origins, work.beam) and flies_ahead(vertex):
         for place in range(2):
             refit_momentum(links[place], members[place], vertex, 1.0)
         describe_flight(vertex, links, work.primaries, work.beam)
