@@ -38,9 +38,9 @@ def _beam_and_primaries(
         timed = np.flatnonzero(np.isfinite(given["time"]) & (given["sigma_time"] > 0.0))
         tracks["time"][timed], tracks["var_time"][timed] = given["time"][timed], given["sigma_time"][timed] ** 2
     primaries = find_primaries(tracks, offsets, beams)
-    moved = np.flatnonzero(beams["source"] == INFERRED).tolist() if described else []
-    empty = np.array([event for event in moved if primaries.offsets[event] == primaries.offsets[event + 1]], np.int64)
-    if len(empty):
+    moved = np.flatnonzero(beams["source"] == INFERRED)
+    empty = moved[primaries.offsets[moved] == primaries.offsets[moved + 1]]
+    if described and len(empty):
         beams[empty] = beam_spot_of(described)
         linearise_at_beam(rows, offsets, field, beams, sigma, empty, tracks)
         beams["source"][empty] = DESCRIBED  # linearising has marked it as doubted again
@@ -59,15 +59,12 @@ def find_all(
     field, offsets = detector.geometry.field, given.offsets
     beams, tracks, primaries = _beam_and_primaries(rows, given, field, detector.beam, sigma)
     secondaries = find_secondaries(tracks, offsets, detector.geometry, beams, primaries)
-    members, stops_short = (
-        tracks,
-        not (detector.beam or detector.geometry.setup.surrounds) and primaries.offsets[-1] > 0,
-    )
+    stops_short = not (detector.beam or detector.geometry.setup.surrounds) and primaries.offsets[-1] > 0
+    members = tracks
     if refit and (secondaries.offsets[-1] or stops_short):
         wanted = primaries if stops_short else primaries._replace(offsets=np.zeros_like(primaries.offsets))
-        members = at_their_vertices(
-            tracks, assemble(rows, tracks, offsets, field, beams, wanted, secondaries)[0], refit, field
-        )
+        first_fit = assemble(rows, tracks, offsets, field, beams, wanted, secondaries)[0]
+        members = at_their_vertices(tracks, first_fit, refit, field)
     final, parents, weights = assemble(rows, members, offsets, field, beams, primaries, secondaries)
     radiate = detector.beam is not None and not arms_of(detector)
     kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights, radiate)

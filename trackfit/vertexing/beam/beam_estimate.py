@@ -23,10 +23,9 @@ def estimate_beams(
     if described:
         linearise_at_beam(rows, offsets, field, beams, sigma, np.arange(len(beams)), tracks)
         shifts = recentre(tracks, offsets, beams)
-    changed = np.flatnonzero(sources != DESCRIBED)
-    if len(changed):
+    if (sources != DESCRIBED).any():
         infer_beam_spots(rows, offsets, field, beams, sigma)
-        linearise_at_beam(rows, offsets, field, beams, sigma, changed[sources[changed] != DESCRIBED], tracks)
+        linearise_at_beam(rows, offsets, field, beams, sigma, np.flatnonzero(sources != DESCRIBED), tracks)
     return beams, tracks, shifts
 
 

@@ -80,11 +80,8 @@ def _grow(seed: Record, blocks: TrackBlocks, beam: Record, best_chi2: Floats, is
             chi2 = _chi2_with(block, seed)
             fall = max(lanes_at(best_chi2, first) - chi2 - SETTINGS.seed_margin, 0.0)
             weight = where(fall > 0.0, tail_weight(chi2), 0.0)
-            sums, n_taken, total_fall = (
-                with_track(sums, block, point, weight),
-                n_taken + (fall > 0.0),
-                total_fall + fall,
-            )
+            sums = with_track(sums, block, point, weight)
+            n_taken, total_fall = n_taken + (fall > 0.0), total_fall + fall
             if is_timed:
                 times = with_times(times, block, seed.mean_time, where(chi2 < SETTINGS.max_time_chi2, weight, 0.0))
         if sum_of_lanes(n_taken) < 2.0:

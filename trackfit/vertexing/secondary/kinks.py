@@ -14,10 +14,7 @@ from trackfit.propagation.helix import moved
 from trackfit.propagation.state import load_matrix5
 from trackfit.vertexing.fitting.beam_spot import neighbours
 from trackfit.vertexing.fitting.closest_approach import path_with_turns
-from trackfit.vertexing.fitting.linearised_tracks import (
-    LINEARISED,
-    track_helix,
-)
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, track_helix
 from trackfit.vertexing.secondary.kink_fit import describe_kink, fit_kink
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import KINK, VERTEX
