@@ -3,7 +3,8 @@
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records
-from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.covariance3 import along, times
 from trackfit.core.maths.vectors import Vec, dot, load, shifted, store
 from trackfit.detector.alignment import Motions
 from trackfit.detector.geometry import Geometry, to_local
@@ -34,9 +35,9 @@ def with_moved_edges(geometry: Geometry, motions: Motions | None) -> Geometry:
     shifts = centers + motions.translations[: len(layers)] - layers.center
     is_plane, is_cylinder = (layers.kind[:, None] == kind for kind in (PLANE, CYLINDER))
     for name, axes in (("u", is_plane * layers.axis_u), ("v", is_plane * layers.axis_v + is_cylinder * layers.axis)):
-        along = np.sum(shifts * axes, axis=1)
-        layers[f"low_{name}"] += np.minimum(along, 0.0)
-        layers[f"high_{name}"] += np.maximum(along, 0.0)
+        shift = np.sum(shifts * axes, axis=1)
+        layers[f"low_{name}"] += np.minimum(shift, 0.0)
+        layers[f"high_{name}"] += np.maximum(shift, 0.0)
     return geometry._replace(layers=layers)
 
 
@@ -47,19 +48,11 @@ def _move(layers: Records, hits: Records, places: Ints, rotations: Floats, trans
             continue
         rotation = rotations[places[index]]
         x, y, z = load(rotation[0]), load(rotation[1]), load(rotation[2])
-        position = shifted(_product(x, y, z, load(hit.position)), load(translations[places[index]]), 1.0)
+        nominal, errors = load(hit.position), covariance_of(hit)
+        rotated = Vec(dot(x, nominal), dot(y, nominal), dot(z, nominal))
+        position = shifted(rotated, load(translations[places[index]]), 1.0)
         store(hit.position, position)
         hit.u, hit.v, hit.height, _ = to_local(layers[hit.layer], position)
-        xx, yy, zz, xy, xz, yz = covariance_of(hit)
-        first, second, third = Vec(xx, xy, xz), Vec(xy, yy, yz), Vec(xz, yz, zz)
-        by_y, by_z = _product(first, second, third, y), _product(first, second, third, z)
-        hit.errors[0] = dot(x, _product(first, second, third, x))
-        hit.errors[1] = dot(y, by_y)
-        hit.errors[2] = dot(z, by_z)
+        by_y, by_z = times(errors, y), times(errors, z)
+        hit.errors[0], hit.errors[1], hit.errors[2] = along(errors, x), dot(y, by_y), dot(z, by_z)
         hit.errors[3], hit.errors[4], hit.errors[5] = dot(x, by_y), dot(x, by_z), dot(y, by_z)
-
-
-@formula
-def _product(x: Vec, y: Vec, z: Vec, a: Vec) -> Vec:
-    """The matrix with these rows, times a."""
-    return Vec(dot(x, a), dot(y, a), dot(z, a))
