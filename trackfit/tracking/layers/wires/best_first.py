@@ -14,26 +14,16 @@ from trackfit.core.maths.sorting import pop_heap
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.geometry import margin, to_local
 from trackfit.detector.layers import CYLINDER
+from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.kalman import scalar_update
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import Vector5, inner, mixed, v_axis
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.wires.next_stop import next_stop
-from trackfit.tracking.layers.wires.search_tree import (
-    Workspace,
-    add_node,
-    has_room,
-    let_wait,
-    load_state,
-    store_state,
-    track_at,
-)
+from trackfit.tracking.layers.wires.search_tree import Workspace, add_node, has_room, let_wait, track_at
 from trackfit.tracking.layers.wires.touches import find_touches, with_hit
-from trackfit.tracking.layers.wires.wire_event import (
-    CLAIMED,
-    NONE,
-)
+from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 LONG_GAP = 8.0  # pitches between two crossings of a layer, beyond which a track has left the wires and returned
@@ -84,9 +74,8 @@ def search(work: Workspace, sense: float, is_first: bool) -> Leg:
                 break
         else:
             there = work.tree.stops[following]
-            has_returned = (
-                there.layer == stop.near and there.path - stop.path > LONG_GAP * work.event.pitches[stop.near] > 0
-            )
+            long_gap = LONG_GAP * work.event.pitches[stop.near]
+            has_returned = there.layer == stop.near and there.path - stop.path > long_gap > 0
             offer_choices(work, following, last, total - WIRES.return_cost * has_returned, is_first)
     counts.cut_short += _is_flat(work) and (counts.stops > spare_stops or not has_room(work.tree))
     return best
@@ -150,7 +139,7 @@ def _repeats_a_rival(work: Workspace, track: PropagatedTrack, node: Record) -> b
 
 @routine
 def _chi2_between(track: PropagatedTrack, visit: Record) -> float:
-    state, covariance, other = track.state, track.covariance, load_state(visit)
+    state, covariance, other = track.state, track.covariance, state_of_knot(visit)
     offset, v = minus(other.position, state.position), v_axis(state)
     slopes = dot(other.direction, state.u), dot(other.direction, v)
     apart, chi2 = Vector5(dot(offset, state.u), dot(offset, v), slopes[0], slopes[1], other.qop - state.qop), 0.0

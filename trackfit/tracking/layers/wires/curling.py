@@ -60,6 +60,7 @@ def starts_at_last(setup: Record, first: PropagatedTrack, last: PropagatedTrack,
     Those are, from the surest down: that only one end leads to the beam, that it slows, and its way along the field.
     """
     helix, center, one, other = helix_ahead(last), load(setup.beam_center), first.state, last.state
+    to_first, to_last = minus(one.position, center), minus(other.position, center)
     if abs(helix.rate * path) > MIN_TURN:
         at_first, at_last = _leaves_beam(setup, first, -1.0), _leaves_beam(setup, last, 1.0)
         if is_prompt and at_first != at_last:
@@ -68,11 +69,9 @@ def starts_at_last(setup: Record, first: PropagatedTrack, last: PropagatedTrack,
         if slowing**2 > WIRES.slowing_chi2 * variance + (WIRES.min_slowing * other.qop) ** 2:
             return slowing < 0.0
         if setup.has_beam:
-            return abs(dot(minus(other.position, center), helix.axis)) < abs(
-                dot(minus(one.position, center), helix.axis)
-            )
+            return abs(dot(to_last, helix.axis)) < abs(dot(to_first, helix.axis))
     if setup.has_beam and not is_prompt:
-        return norm(minus(other.position, center)) < norm(minus(one.position, center))
+        return norm(to_last) < norm(to_first)
     return runs_backward(setup, one.position, other.position, one.position)
 
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.jit.kernel import routine
-from trackfit.core.maths.vectors import across, cross, load, norm, unit
+from trackfit.core.maths.vectors import cross, load, norm, unit
 from trackfit.core.units import GEV_PER_TESLA_MM, NOISE
 from trackfit.detector.field import field_at
 from trackfit.propagation.propagator import start_track
-from trackfit.propagation.state import State, diagonal
+from trackfit.propagation.state import diagonal, state_at
 from trackfit.tracking.layers.wires.best_first import offer_choices
 from trackfit.tracking.layers.wires.search_tree import Workspace, add_stop, clear_tree
 from trackfit.tracking.layers.wires.wire_event import NONE
+from trackfit.tracking.layers.wires.wire_seeds import seed_var_qop
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 # The chord of a track from its first hit to its last, and the variance of those two places.
@@ -41,11 +42,11 @@ def plant_guide(work: Workspace, guides: Records, number: int) -> None:
     """Begin a tree along a chord. The track's hits are choices like any other, but its windows are narrow."""
     guide, geometry = guides[number], work.geometry
     start, chord = load(guide.start), load(guide.chord)
-    var_qop = (WIRES.seed_curvature_error / geometry.setup.min_pt) ** 2 + 1.0 / geometry.setup.typical_momentum**2
+    var_qop = seed_var_qop(geometry.setup)
     turn_per_qop = GEV_PER_TESLA_MM * norm(cross(chord, field_at(geometry.field, start)))
     var_slope = guide.variance / norm(chord) ** 2 + (0.5 * turn_per_qop) ** 2 * var_qop + WIRES.guide_slope_error**2
     covariance = diagonal(guide.variance, guide.variance, var_slope, var_slope, var_qop)
-    track = start_track(geometry, State(start, unit(chord), across(unit(chord)), 0.0), covariance, guide.layer)
+    track = start_track(geometry, state_at(start, unit(chord), 0.0), covariance, guide.layer)
     clear_tree(work.tree)
     stop = add_stop(work.tree, track, work.event.views[guide.layer].first, 0.0, 0.0, 0)
     offer_choices(work, stop, NONE, 0.0, False)

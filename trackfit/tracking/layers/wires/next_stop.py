@@ -13,9 +13,7 @@ from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import EDGE_SLACK, PropagatedTrack, after_medium, helix_ahead, step_to_next_layer
 from trackfit.propagation.state import widened
 from trackfit.tracking.layers.wires.search_tree import Workspace, add_stop
-from trackfit.tracking.layers.wires.wire_event import (
-    NONE,
-)
+from trackfit.tracking.layers.wires.wire_event import NONE
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 # A track that runs along a layer passes many wires, so it also stops between layers.

@@ -13,18 +13,15 @@ from trackfit.core.jit.kernel import formula, subkernel
 from trackfit.core.maths.sorting import push_heap
 from trackfit.core.maths.vectors import load, store
 from trackfit.detector.geometry import Geometry
+from trackfit.following.knot_states import STATE, state_of_knot, store_state
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import State, load_matrix5, store_matrix5
-from trackfit.tracking.layers.wires.wire_event import (
-    NONE,
-    Event,
-)
+from trackfit.propagation.state import load_matrix5, store_matrix5
+from trackfit.tracking.layers.wires.wire_event import NONE, Event
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MAX_STOPS, MAX_NODES = 2048, 16384  # in one leg
 MAX_TOUCHES = 24  # at one stop
 
-STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]
 STOP = np.dtype(
     [
         *STATE,
@@ -114,20 +111,7 @@ def add_stop(tree: Tree, track: PropagatedTrack, near: int, path: float, turn: f
 
 @formula
 def track_at(stop: Record) -> PropagatedTrack:
-    return PropagatedTrack(load_state(stop), load_matrix5(stop.covariance), load(stop.field), stop.layer)
-
-
-@formula
-def store_state(row: Record, state: State) -> None:
-    store(row.position, state.position)
-    store(row.direction, state.direction)
-    store(row.u, state.u)
-    row.qop = state.qop
-
-
-@formula
-def load_state(row: Record) -> State:
-    return State(load(row.position), load(row.direction), load(row.u), row.qop)
+    return PropagatedTrack(state_of_knot(stop), load_matrix5(stop.covariance), load(stop.field), stop.layer)
 
 
 @formula

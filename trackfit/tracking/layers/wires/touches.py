@@ -19,10 +19,7 @@ from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import Vector5, applied, inner, v_axis
 from trackfit.tracking.layers.wires.large_update import updated_widely
 from trackfit.tracking.layers.wires.search_tree import MAX_TOUCHES, Workspace, has_taken
-from trackfit.tracking.layers.wires.wire_event import (
-    NO_OUTLINE,
-    Outline,
-)
+from trackfit.tracking.layers.wires.wire_event import NO_OUTLINE, Outline
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 from trackfit.tracking.lines import line_of
 from trackfit.tracking.measurements import covariance_of
@@ -57,9 +54,8 @@ def find_touches(work: Workspace, track: PropagatedTrack, near: int, last: int) 
         crossings = crossing_of(broadcast(state, outline.variance), broadcast(bend, outline.variance), outline.line)
         is_near &= (abs(crossings.lever) < reach.lever + reach.slope * abs(crossings.distance)) | (pitch == 0.0)
         h = _derivatives(track, crossings.left, crossings.lever)
-        variances = outline.variance * crossings.cosine**2 + (1.0 + WIRES.nonlinearity) * inner(
-            h, applied(track.covariance, h)
-        )
+        var_track = (1.0 + WIRES.nonlinearity) * inner(h, applied(track.covariance, h))
+        variances = outline.variance * crossings.cosine**2 + var_track
         for lane in each(is_near):
             hit, line, crossing = first + lane, event.lines[first + lane], lane_of(crossings, lane)
             if has_taken(work.tree, last, hit):
@@ -87,9 +83,8 @@ def _may_touch(track: PropagatedTrack, hit: Outline, width: float, reach: Reach)
 
 @formula
 def _is_within_length(track: PropagatedTrack, crossing: Crossing, half_length: float) -> bool:
-    return max(abs(crossing.along) - half_length, 0.0) ** 2 < WIRES.max_chi2 * (
-        track.covariance.u.u + track.covariance.v.v
-    )
+    beyond_end = max(abs(crossing.along) - half_length, 0.0)
+    return beyond_end**2 < WIRES.max_chi2 * (track.covariance.u.u + track.covariance.v.v)
 
 
 @formula
@@ -148,9 +143,8 @@ def _derivatives(track: PropagatedTrack, toward: Vec, lever: float) -> Vector5:
 def with_hit(work: Workspace, track: PropagatedTrack, hit: int, side: float) -> PropagatedTrack:
     """A point is taken in as two coordinates, one after the other."""
     line, layer = work.event.lines[hit], work.geometry.layers[work.event.hits[hit].layer]
-    faces_field = layer.kind != CYLINDER and dot(load(layer.axis), track.field) ** 2 > 0.5 * dot(
-        track.field, track.field
-    )
+    normal_field = dot(load(layer.axis), track.field)
+    faces_field = layer.kind != CYLINDER and normal_field**2 > 0.5 * dot(track.field, track.field)
     if line.half_length > 0.0:
         crossing = crossing_of(track.state, curvature(track.state, track.field), line_of(line))
         h, variance = _derivatives(track, crossing.left, crossing.lever), line.variance * crossing.cosine**2

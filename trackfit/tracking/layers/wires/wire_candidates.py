@@ -54,8 +54,7 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
         node = work.tree.nodes[number]
         table.hits[stop], table.gains[stop] = node.hit, max(node.gain, 0.0) + WIRES.lost_hit_cost
         _note_passage(found.passages[stop], node, work.tree.stops[node.stop], event.lines[node.hit])
-        gains = gains + node.gain
-        offered = offered + table.gains[stop]
+        gains, offered = gains + node.gain, offered + table.gains[stop]
         is_new = is_new or event.tries[node.hit] < CLAIMED
         has_wire = has_wire or event.lines[node.hit].is_wire != 0
         if not is_blind(work.tree.stops[node.stop], leg.track):

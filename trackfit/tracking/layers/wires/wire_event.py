@@ -7,9 +7,11 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine, subkernel
 from trackfit.core.jit.lanes import DOUBLE_LANES, room_for
+from trackfit.core.maths.covariance3 import trace
 from trackfit.core.maths.vectors import ZERO, Vec, cross, dot, load, minus, rejected
 from trackfit.propagation.line_crossing import Line
 from trackfit.tracking.layers.wires.wire_settings import WIRES
+from trackfit.tracking.measurements import covariance_of
 
 NONE = -1
 CLAIMED = 1000  # the `tries` of a hit on a convincing candidate
@@ -76,7 +78,7 @@ def _prepare(event: Event, number: int) -> None:
     for axis in range(3):
         outlines[axis, number], outlines[3 + axis, number] = line.center[axis], line.direction[axis]
         outlines[6 + axis, number] = line.normal[axis]
-    outlines[9, number] = line.variance if line.half_length > 0.0 else hit.errors[0] + hit.errors[1] + hit.errors[2]
+    outlines[9, number] = line.variance if line.half_length > 0.0 else trace(covariance_of(hit))
     if line.is_wire:  # each of the wires around counts for both its sides
         reach, count = WIRES.density_reach * event.pitches[hit.layer], 0
         for other in event.lines[event.starts[hit.layer] : event.starts[hit.layer + 1]]:

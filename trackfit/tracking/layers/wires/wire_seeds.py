@@ -22,12 +22,7 @@ from trackfit.propagation.state import (
 from trackfit.tracking.layers.wires.best_first import Leg, offer_choices
 from trackfit.tracking.layers.wires.layer_views import are_crossed
 from trackfit.tracking.layers.wires.search_tree import Workspace, add_node, add_stop, clear_tree, let_wait
-from trackfit.tracking.layers.wires.wire_event import (
-    CLAIMED,
-    NONE,
-    across_wire,
-    are_parallel,
-)
+from trackfit.tracking.layers.wires.wire_event import CLAIMED, NONE, across_wire, are_parallel
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
 MAX_PARTNERS = 8
@@ -43,15 +38,13 @@ def plant_seed(work: Workspace, hit: int, from_beam: bool, max_slope: float) -> 
     clear_tree(work.tree)
     n_partners, n_levels, level = 0, 0, layers[own].level
     for layer in range(own + 1, len(layers)):
-        if work.event.pitches[layer] == 0.0 or layers[layer].level == layers[own].level:
-            continue
-        if _looks_past(work, own, layer):
+        if event.pitches[layer] == 0.0 or layers[layer].level == layers[own].level or _looks_past(work, own, layer):
             continue
         if layers[layer].level != level and (n_partners or n_levels == WIRES.max_stride):
             break
         n_levels, level = n_levels + (layers[layer].level != level), layers[layer].level
         rise = abs(layers[own].level - level)
-        reach_squared = rise**2 + (max_slope * rise + 0.5 * work.event.pitches[layer]) ** 2
+        reach_squared = rise**2 + (max_slope * rise + 0.5 * event.pitches[layer]) ** 2
         for other in range(event.starts[layer], event.starts[layer + 1]):
             partner = event.lines[other]
             apart, is_free = across_wire(wire, partner), event.tries[other] < CLAIMED and n_partners < MAX_PARTNERS
@@ -80,18 +73,15 @@ def _plant_tangent(work: Workspace, hit: int, side: float, other: int, other_sid
     direction, apart = load(wire.direction), across_wire(wire, partner)
     sine = (other_side * partner.radius - side * wire.radius) / norm(apart)
     # A drift circle that is smaller than its error has only one side to speak of.
-    is_twin = (side < 0.0 and wire.radius**2 < wire.variance) or (
-        other_side < 0.0 and partner.radius**2 < partner.variance
-    )
+    is_twin = side < 0.0 and wire.radius**2 < wire.variance
+    is_twin |= other_side < 0.0 and partner.radius**2 < partner.variance
     if abs(sine) > MAX_SINE or is_twin:
         return
     heading = shifted(scaled(unit(apart), sqrt(1.0 - sine**2)), cross(direction, unit(apart)), -sine)
     left = cross(direction, heading)
     state = State(shifted(load(wire.center), left, -side * wire.radius), heading, left, 0.0)
-    var_qop = (WIRES.seed_curvature_error / setup.min_pt) ** 2 + 1.0 / setup.typical_momentum**2
-    covariance = diagonal(
-        wire.variance, wire.half_length**2 / 3.0, WIRES.seed_slope_error**2, WIRES.seed_dip_error**2, var_qop
-    )
+    var_slope, var_dip = WIRES.seed_slope_error**2, WIRES.seed_dip_error**2
+    covariance = diagonal(wire.variance, wire.half_length**2 / 3.0, var_slope, var_dip, seed_var_qop(setup))
     track = start_track(work.geometry, state, covariance, work.event.hits[hit].layer)
     if from_beam:
         track = _from_beam(setup, track)
@@ -106,6 +96,12 @@ def _plant_tangent(work: Workspace, hit: int, side: float, other: int, other_sid
 
 
 @formula
+def seed_var_qop(setup: Record) -> float:
+    """The variance of q/p with which a straight seed starts."""
+    return (WIRES.seed_curvature_error / setup.min_pt) ** 2 + 1.0 / setup.typical_momentum**2
+
+
+@formula
 def _from_beam(setup: Record, track: PropagatedTrack) -> PropagatedTrack:
     """Bend the track so that it comes from the beam, and tie its height to its dip. Its true origin is left open."""
     state, c, field, layer = track
@@ -114,9 +110,8 @@ def _from_beam(setup: Record, track: PropagatedTrack) -> PropagatedTrack:
     qop = 2.0 * dot(back, state.u) / (length**2 * bend_per_qop)
     var_qop = (2.0 * WIRES.beam_miss / (length**2 * bend_per_qop)) ** 2 + (CHORD_ERROR * qop) ** 2
     var_dip = c.slope_v.slope_v
-    v = Vector5(
-        0.0, length**2 * var_dip + WIRES.beam_height_miss**2 + setup.beam_sigma[2] ** 2, 0.0, length * var_dip, 0.0
-    )
+    var_height = length**2 * var_dip + WIRES.beam_height_miss**2 + setup.beam_sigma[2] ** 2
+    v = Vector5(0.0, var_height, 0.0, length * var_dip, 0.0)
     c = symmetric(c.u, v, c.slope_u, c.slope_v, Vector5(0.0, 0.0, 0.0, 0.0, min(var_qop, c.qop.qop)))
     return PropagatedTrack(State(state.position, state.direction, state.u, qop), c, field, layer)
 
