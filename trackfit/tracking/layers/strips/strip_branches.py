@@ -9,8 +9,9 @@ from trackfit.core.jit.kernel import formula, subkernel
 from trackfit.core.jit.lanes import DOUBLE_LANES, lane_numbers
 from trackfit.core.maths.vectors import load, store
 from trackfit.detector.geometry import Geometry
+from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import State, load_matrix5, store_matrix5
+from trackfit.propagation.state import load_matrix5, store_matrix5
 from trackfit.tracking.layers.strips.views import Views
 
 MAX_STRIPS = 64  # hits on one track
@@ -96,15 +97,12 @@ def next_places(done: int, count: int) -> int:
 
 @formula
 def track_of(row: Record) -> PropagatedTrack:
-    state = State(load(row.position), load(row.direction), load(row.u), row.qop)
-    return PropagatedTrack(state, load_matrix5(row.covariance), load(row.field), row.layer)
+    return PropagatedTrack(state_of_knot(row), load_matrix5(row.covariance), load(row.field), row.layer)
 
 
 @formula
 def store_track(row: Record, track: PropagatedTrack) -> None:
-    store(row.position, track.state.position)
-    store(row.direction, track.state.direction)
-    store(row.u, track.state.u)
+    store_state(row, track.state)
     store(row.field, track.field)
     store_matrix5(row.covariance, track.covariance)
-    row.qop, row.layer = track.state.qop, track.layer
+    row.layer = track.layer

@@ -9,7 +9,7 @@ from math import inf, pi, sqrt
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, largest, not_, where
-from trackfit.core.maths.covariance3 import Covariance3
+from trackfit.core.maths.covariance3 import Covariance3, diagonal3, trace
 from trackfit.core.maths.vectors import ALMOST_ZERO, dot, load, minus, norm, scaled
 from trackfit.core.units import GEV_PER_TESLA_MM
 from trackfit.detector.field import field_at
@@ -27,7 +27,7 @@ from trackfit.propagation.kalman import (
     track_errors,
     updated,
 )
-from trackfit.propagation.line_crossing import crossing_of, in_two_dimensions, path_to_line, track_variance
+from trackfit.propagation.line_crossing import Crossing, crossing_of, in_two_dimensions, path_to_line, track_variance
 from trackfit.propagation.material_effects import BACKWARD, FORWARD
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import (
@@ -141,14 +141,13 @@ def _at_origin(search: Search, row: Record) -> PropagatedTrack:
     first, track = search.hits.measurements[row.measurements[0]], track_of(row)
     state, _ = transport(geometry.field, track.state, path_to_line(track.state, track.field, line_of(first)))
     var_qop = cuts.qop_scale**2 * max(1.0 / setup.min_pt, 4.0 / setup.typical_momentum) ** 2
-    var_along = first.half_length**2 / 3.0 + 100.0 * (first.errors[0] + first.errors[1] + first.errors[2])
+    var_along = first.half_length**2 / 3.0 + 100.0 * trace(covariance_of(first))
     max_var_offset, max_var_slope = _widest_errors(track, state, row.count > 1)
     var_offset, var_slope = min(var_along, max_var_offset), min(max_var_slope, cuts.slope**2)
     covariance = broadcast(diagonal(var_offset, var_offset, var_slope, var_slope, var_qop), var_along)
     if setup.has_beam:
         distance = norm(minus(state.position, load(setup.beam_center))) + 1.0
-        variances = beam_variances(setup, cuts.beam_miss + cuts.slope * distance)
-        beam = Covariance3(variances.x, variances.y, variances.z, 0.0, 0.0, 0.0)
+        beam = diagonal3(beam_variances(setup, cuts.beam_miss + cuts.slope * distance))
         if cuts.slope == 0.0:
             state, distance_back = _at_beam(geometry, state, beam), 0.0 * distance
         else:  # a track that is born anywhere has not come through the field before its first hit
@@ -222,15 +221,21 @@ def _scattered(search: Search, track: PropagatedTrack, sense: float, share: floa
 @routine
 def _updated(track: PropagatedTrack, measurement: Record) -> PropagatedTrack:
     state, covariance, field, layer = track
-    bend, is_line = curvature(state, field), measurement.half_length > 0.0
-    crossing = crossing_of(state, bend, line_of(measurement))
-    variance = track_variance(crossing, covariance) + measurement.variance * crossing.cosine**2
+    is_line = measurement.half_length > 0.0
+    crossing, variance = compare_line(track, measurement)
     residual, weight = in_two_dimensions(crossing, crossing.distance, 1.0 / variance)
     if any_of(not_(is_line)):
         offset, errors = compare_point(track, measurement)
         residual, weight = where(is_line, (residual, weight), (offset, inverse(errors)))
     state, covariance, _ = updated(state, covariance, residual, weight)
     return PropagatedTrack(state, covariance, field, layer)
+
+
+@formula
+def compare_line(track: PropagatedTrack, measurement: Record) -> tuple[Crossing, float]:
+    """Where a track passes a strip, and the variance of their distance."""
+    crossing = crossing_of(track.state, curvature(track.state, track.field), line_of(measurement))
+    return crossing, track_variance(crossing, track.covariance) + measurement.variance * crossing.cosine**2
 
 
 @formula

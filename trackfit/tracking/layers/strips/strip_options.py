@@ -10,18 +10,15 @@ from trackfit.core.units import LIGHT_SPEED
 from trackfit.detector.geometry import Local, local_axes, margin, normal_at, to_local
 from trackfit.detector.layers import CYLINDER, NO_ID, PLANE
 from trackfit.engine.objective import line_gain, plane_gain
-from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import Residual, chi2_of, determinant, inverse, track_errors
-from trackfit.propagation.line_crossing import crossing_of, track_variance
 from trackfit.propagation.material_effects import GRAZING, slant
 from trackfit.propagation.propagator import PropagatedTrack
 from trackfit.propagation.state import v_axis
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.strips.strip_branches import HOLE, MAX_STRIPS, NO_POINT, Option, Search, track_of
-from trackfit.tracking.layers.strips.strip_filter import compare_point
+from trackfit.tracking.layers.strips.strip_filter import compare_line, compare_point
 from trackfit.tracking.layers.strips.strip_plan import STRIPS
 from trackfit.tracking.layers.strips.views import VIEWS, are_parallel, first_beyond, middle_scale
-from trackfit.tracking.lines import line_of
 from trackfit.tracking.timing.time_settings import TIMING
 
 FAR_SIDE = 1.2  # rad round a cylinder, beyond which a strip's own plane says nothing of where a track would meet it
@@ -107,8 +104,7 @@ def _gain_of(track: PropagatedTrack, layer: Record, measurement: Record) -> floa
         residual, errors = compare_point(track, measurement)
         chi2, density = chi2_of(residual, inverse(errors)), measurement.density * slant(layer, state)
         return plane_gain(chi2, determinant(errors), density) if chi2 < max_chi2 else -inf
-    crossing = crossing_of(state, curvature(state, track.field), line_of(measurement))
-    variance = track_variance(crossing, track.covariance) + measurement.variance * crossing.cosine**2
+    crossing, variance = compare_line(track, measurement)
     chi2, density = crossing.distance**2 / variance, measurement.density / crossing.cosine
     max_chi2 = STRIPS.wide_sigmas**2 if variance * density**2 > STRIPS.wide_window**2 else max_chi2
     if not chi2 < max_chi2:
