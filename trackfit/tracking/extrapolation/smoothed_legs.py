@@ -2,8 +2,8 @@
 
 from trackfit.core.arrays import Floats, Record
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.vectors import load
 from trackfit.detector.geometry import Geometry
+from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.propagator import PropagatedTrack, start_track
 from trackfit.propagation.state import (
     Matrix5,
@@ -22,8 +22,7 @@ from trackfit.propagation.state import (
 
 @formula
 def leg_start(geometry: Geometry, leg: Record) -> PropagatedTrack:
-    state = State(load(leg.position), load(leg.direction), load(leg.u), leg.qop)
-    return start_track(geometry, state, load_matrix5(leg.covariance), leg.layer)
+    return start_track(geometry, state_of_knot(leg), load_matrix5(leg.covariance), leg.layer)
 
 
 @routine

@@ -16,6 +16,7 @@ from trackfit.propagation.material_effects import (
     BACKWARD,
     FORWARD,
     MAX_LOSS,
+    Effect,
     affected,
     layer_effect,
     medium_effect,
@@ -118,20 +119,19 @@ def walk_tracks(
 
 @routine
 def _walk(walk: Walk, row: Record, max_turn: float) -> None:
-    geometry, legs, first, length = walk.geometry, walk.legs.legs, walk.trial.first_leg, 0.0
+    geometry, first, length = walk.geometry, walk.trial.first_leg, 0.0
+    legs = walk.legs.legs[first : first + walk.trial.n_legs]
     state, covariance = state_of(row), load_matrix5(row.state_covariance)
     layer, share = _layer_at(geometry, state)
-    end, share_at_end, last_position = start_track(geometry, state, covariance, layer), share, state
-    for place in range(first, first + walk.trial.n_legs):
-        length += legs[place].path
-    if walk.trial.n_legs:
-        last_position, path = leg_start(geometry, legs[first]).state, length
-        _reset(walk, last_position, inf)
-        for place in range(first, first + walk.trial.n_legs):
-            stretch = Stretch(
-                leg_start(geometry, legs[place]), legs[place].path, BACKWARD, path, legs[place].qop_squared, place
-            )
-            if place == first:
+    end, share_at_end, at_last_hit = start_track(geometry, state, covariance, layer), share, state
+    for leg in legs:
+        length += leg.path
+    if len(legs):
+        at_last_hit, path = leg_start(geometry, legs[0]).state, length
+        _reset(walk, at_last_hit, inf)
+        for place, leg in enumerate(legs):
+            stretch = Stretch(leg_start(geometry, leg), leg.path, BACKWARD, path, leg.qop_squared, first + place)
+            if place == 0:
                 at_end, errors = _state_in(walk, stretch, 0.0)
                 end = start_track(geometry, reversed_state(at_end), reversed_covariance(errors), stretch.track.layer)
             _scan(walk, stretch)
@@ -140,9 +140,10 @@ def _walk(walk: Walk, row: Record, max_turn: float) -> None:
     if max_turn == 0.0:
         return
     if walk.finds_all or not walk.found[0]:
-        _reset(walk, last_position, length)
+        _reset(walk, at_last_hit, length)
         _go_on(walk, end, share_at_end, FORWARD, length, max_turn)
-    if not geometry.setup.has_beam if walk.finds_all else not walk.found[0]:
+    goes_back = not geometry.setup.has_beam if walk.finds_all else walk.found[0] == 0
+    if goes_back:
         _reset(walk, state, 0.0)
         start = start_track(geometry, reversed_state(state), reversed_covariance(covariance), layer)
         _go_on(walk, start, (1.0 - share) * (layer != NO_LAYER), BACKWARD, 0.0, min(max_turn, pi))
@@ -202,11 +203,15 @@ def _go_on(walk: Walk, track: PropagatedTrack, share: float, sense: float, path:
 
 @formula
 def _with_medium(walk: Walk, stretch: Stretch, step: Step) -> PropagatedTrack:
+    return cross_medium(step, _effect_on(walk, stretch, step)) if walk.geometry.setup.medium_per_mm else step.track
+
+
+@formula
+def _effect_on(walk: Walk, stretch: Stretch, step: Step) -> Effect:
+    """That of the medium, on a step from the stretch's start."""
     setup, trial = walk.geometry.setup, walk.trial
-    if not setup.medium_per_mm:
-        return step.track
     effect = medium_effect(setup, step.track.state, trial.mass, stretch.qop_squared, stretch.sense, abs(step.path))
-    return cross_medium(step, with_soft_photons(effect, trial.soft_loss, stretch.sense))
+    return with_soft_photons(effect, trial.soft_loss, stretch.sense)
 
 
 @routine
@@ -218,24 +223,18 @@ def _state_in(walk: Walk, stretch: Stretch, offset: float) -> tuple[State, Matri
         return state, covariance
     leg, jacobian = walk.legs.legs[stretch.leg], step.jacobian
     if walk.geometry.setup.medium_per_mm:
-        effect = medium_effect(
-            walk.geometry.setup, step.track.state, walk.trial.mass, leg.qop_squared, BACKWARD, abs(offset)
-        )
-        jacobian = with_qop_row_times(
-            jacobian, with_soft_photons(effect, walk.trial.soft_loss, BACKWARD).qop_derivative
-        )
+        jacobian = with_qop_row_times(jacobian, _effect_on(walk, stretch, step).qop_derivative)
     jacobian = chained(jacobian, load_matrix5(leg.jacobian))
     return smoothed_state(state, covariance, jacobian, walk.legs.earlier_hits[leg.entry], walk.room)
 
 
 @routine
 def _scan(walk: Walk, stretch: Stretch) -> None:
+    field, start = walk.geometry.field, stretch.track.state
     for place, surface in enumerate(walk.surfaces):
         done = 0.0
         while done < inf:
-            done = next_crossing(
-                walk.geometry.field, surface, stretch.track.state, done, stretch.length, walk.is_above[place]
-            )
+            done = next_crossing(field, surface, start, done, stretch.length, walk.is_above[place])
             if done < inf:
                 path, walk.is_above[place] = stretch.path + stretch.sense * done, not walk.is_above[place]
                 if abs(path - walk.last_crossed[place]) > SAME_CROSSING:
