@@ -194,16 +194,10 @@ def _merged(gas: Tracked, layers: Tracked) -> Tracked:
     links[LINK_FIELDS][len(gas.links) :] = layers.links[LINK_FIELDS]
     links["track"][len(gas.links) :] += len(gas.rows)
     links["track"] = np.argsort(order)[links["track"]]
-    names = [*gas.more_columns, "species_probability"]
-    columns = {
-        name: np.concatenate([part.more_columns.get(name, np.full(len(part.rows), np.nan)) for part in (gas, layers)])[
-            order
-        ]
-        for name in names
-    }
-    event_columns = (
-        layers.event_columns
-        | gas.event_columns
-        | {"objective": gas.event_columns["objective"] + layers.event_columns["objective"]}
-    )
+    columns = {}
+    for name in [*gas.more_columns, "species_probability"]:
+        parts = [part.more_columns.get(name, np.full(len(part.rows), np.nan)) for part in (gas, layers)]
+        columns[name] = np.concatenate(parts)[order]
+    objective = gas.event_columns["objective"] + layers.event_columns["objective"]
+    event_columns = layers.event_columns | gas.event_columns | {"objective": objective}
     return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, event_columns)

@@ -100,6 +100,15 @@ def clear(knot: Record) -> None:
 
 
 @formula
+def unconstrain(track: Record) -> None:
+    """Take the vertex's constraint off a track's first knot."""
+    for i in range(OF_STATE):
+        track.gradient[i] = 0.0
+        for j in range(OF_STATE):
+            track.information[i, j] = 0.0
+
+
+@formula
 def in_space(state: State, u: float, v: float) -> Vec:
     """The vector with these components across a track."""
     return shifted(scaled(state.u, u), v_axis(state), v)

@@ -30,6 +30,7 @@ from trackfit.propagation.state import (
     load_vector5,
     mixed,
     store_vector5,
+    turned_row,
     v_axis,
 )
 from trackfit.tracking.gas.knots import N_MEASURED, N_PARAMETERS, OF_STATE, RATE, Spirals
@@ -107,11 +108,8 @@ def _linearise(volume: Volume, species: int, knot: Record, following: Record, se
     store_vector5(segment.jacobian[SLOPE_U], mixed(cosine, jacobian.slope_u, sine, jacobian.slope_v))
     store_vector5(segment.jacobian[SLOPE_V], mixed(cosine, jacobian.slope_v, -sine, jacobian.slope_u))
     store_vector5(segment.jacobian[QOP], jacobian.qop)
-    by_rate = move.by_rate
-    segment.jacobian[U, RATE] = cosine * by_rate.u + sine * by_rate.v
-    segment.jacobian[V, RATE] = cosine * by_rate.v - sine * by_rate.u
-    segment.jacobian[SLOPE_U, RATE], segment.jacobian[SLOPE_V, RATE] = cosine * by_rate.slope_u, -sine * by_rate.slope_u
-    segment.jacobian[QOP, RATE], segment.jacobian[RATE, RATE] = by_rate.qop, 1.0
+    store_vector5(segment.jacobian[:, RATE], turned_row(move.by_rate, cosine, sine))
+    segment.jacobian[RATE, RATE] = 1.0
     offset, direction = minus(move.state.position, goal.position), move.state.direction
     defect = Vector5(dot(offset, u), dot(offset, v), dot(direction, u), dot(direction, v), move.state.qop - goal.qop)
     store_vector5(segment.defect, defect)

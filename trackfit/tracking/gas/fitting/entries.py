@@ -7,8 +7,9 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import kernel, routine
+from trackfit.core.maths.covariance3 import trace
 from trackfit.core.maths.neighbours import Grid, make_grid, within
-from trackfit.core.maths.vectors import Vec, dot, load
+from trackfit.core.maths.vectors import ZERO, dot, load
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
@@ -91,20 +92,21 @@ def score_entries(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entri
     is what keeps two tracks from sharing one cloud.
     """
     medium, settings, candidates = volume.medium, cloud.settings, entries.candidates
+    min_cost_in_hits = max(settings.cost_in_hits, settings.cost_in_steps * medium.step / medium.spacing)
     for k, track in enumerate(spirals.tracks):
         background = cloud.background[track.event] / track.density
         known = UNSEEN
-        state, bend = state_of_knot(spirals.knots[track.first]), Vec(0.0, 0.0, 0.0)
+        state, bend = state_of_knot(spirals.knots[track.first]), ZERO
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             row, hit = entries.rows[entry], candidates.hits[entry]
             if row.knot != known:
                 known, state = row.knot, state_of_knot(spirals.knots[row.knot])
                 bend = curvature(state, field_at(volume.field, state.position))
             residual = residual_of(state, bend, load(cloud.points[hit]))
-            errors = hit_errors(state, covariance_of(cloud, hit, track.variance_scale))
+            smearing = covariance_of(cloud, hit, track.variance_scale)
+            errors = hit_errors(state, smearing)
             # Smearing along a curved track puts hits outside it, on average.
-            trace = cloud.variances[hit, 0] + cloud.variances[hit, 1] + cloud.variances[hit, 2]
-            outward = 0.5 * (track.variance_scale * trace - errors.uu - errors.vv)
+            outward = 0.5 * (trace(smearing) - errors.uu - errors.vv)
             row.u, row.v = residual.u + outward * dot(bend, state.u), residual.v + outward * dot(bend, v_axis(state))
             row.lever, row.chi2 = residual.lever, chi2_of(residual, inverse(errors))
             row.uu, row.uv, row.vv = errors
@@ -114,7 +116,5 @@ def score_entries(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entri
             candidates.gains[entry] = gain if is_on_track else -settings.entry_gate
         typical = plane_gain(2.0, medium.width**4, cloud.background[track.event] * medium.spacing)
         # A wide track costs more, since any curve through a clump of noise is a wide track.
-        n_hits = (
-            max(settings.cost_in_hits, settings.cost_in_steps * medium.step / medium.spacing) * track.variance_scale
-        )
+        n_hits = min_cost_in_hits * track.variance_scale
         candidates.costs[k] = n_hits * max(typical, 1.0) + track.count + 0.5 * (track.kink_chi2 + track.kink_penalty)

@@ -39,7 +39,7 @@ from trackfit.propagation.state import (
     v_axis,
     widened,
 )
-from trackfit.tracking.gas.knots import OF_STATE, Spirals
+from trackfit.tracking.gas.knots import OF_STATE, Spirals, unconstrain
 
 MAX_CHI2 = 25.0  # the chi2 within which a track comes from the beam, or from another track's vertex
 NEAR = 6.0  # widths of the beam, or of the cloud, within which a closest approach is worth testing
@@ -71,7 +71,8 @@ def _group_tracks(volume: Volume, tracks: Records, knots: Records, seeds: Ints, 
     no_track, wide = len(tracks), Vec(3.0 * width, 3.0 * width, 3.0 * width)
     for k, track in enumerate(tracks):
         seeds[k], variances[k] = NO_SEED, inf
-        _unconstrain(track)
+        track.has_vertex = False
+        unconstrain(track)
         arrives = track.is_fitted and _propagate_to(volume, track, knots, center, blurred)
         if arrives and _is_compatible(medium, track, center, beam):
             seeds[k] = k
@@ -93,15 +94,6 @@ def _group_tracks(volume: Volume, tracks: Records, knots: Records, seeds: Ints, 
             if arrives and _is_compatible(medium, track, point, errors):
                 seeds[k], variances[k] = seed, inf
         _fit_and_constrain(volume, tracks, knots, seeds, seed)
-
-
-@formula
-def _unconstrain(track: Record) -> None:
-    track.has_vertex = False
-    for i in range(OF_STATE):
-        track.gradient[i] = 0.0
-        for j in range(OF_STATE):
-            track.information[i, j] = 0.0
 
 
 @formula
@@ -158,9 +150,8 @@ def _measured_origin(medium: Record, track: Record) -> tuple[Vec, Covariance2]:
     """Where a track's hits alone put its origin, and the errors of that across the track."""
     state, jacobian, shift = state_of_knot(track.origin), load_matrix5(track.jacobian), load_vector5(track.shift)
     point = shifted(shifted(state.position, state.u, inner(jacobian.u, shift)), v_axis(state), inner(jacobian.v, shift))
-    return point, summed(
-        track_errors(transformed(jacobian, load_matrix5(track.covariance)), 0.0), _extra_errors(medium, track), 1.0
-    )
+    errors = track_errors(transformed(jacobian, load_matrix5(track.covariance)), 0.0)
+    return point, summed(errors, _extra_errors(medium, track), 1.0)
 
 
 @formula

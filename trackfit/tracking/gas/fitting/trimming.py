@@ -4,7 +4,7 @@ from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import dot, load, minus
 from trackfit.detector.gas import Volume
 from trackfit.tracking.gas.fitting.knot_sums import visible_share
-from trackfit.tracking.gas.knots import Spirals
+from trackfit.tracking.gas.knots import Spirals, unconstrain
 
 
 @kernel
@@ -29,5 +29,5 @@ def trim(volume: Volume, spirals: Spirals, min_end_hits: float) -> None:
             elif total > best and k > start and knots[k].count >= min_end_hits:
                 first, stop, best = start, k + 1, total
         if first != track.first:  # the vertex's constraint on the old first knot does not apply to the new one
-            track.gradient[:], track.information[:] = 0.0, 0.0
+            unconstrain(track)
         track.first, track.stop = first, stop
