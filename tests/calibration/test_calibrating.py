@@ -208,6 +208,7 @@ def test_wires_keep_the_scattering_of_their_whole_gas():
     truth = tf.simulate("chamber", 10, seed=1)
     layers = tf.calibrate(truth.hits, "chamber", fixed=["material"]).detector.geometry.layers
     assert layers.radiation_lengths == pytest.approx(truth.detector.geometry.layers.radiation_lengths, rel=0.005)
+    assert layers.thickness == pytest.approx(truth.detector.geometry.layers.thickness, rel=1e-6)
 
 
 def test_air_is_not_taken_for_the_layers():

@@ -88,10 +88,11 @@ class Constants:
         *squares, material = self.variances[place]
         if squares != [layer.sigma_u**2, layer.sigma_v**2]:
             keys["resolution"] = [significant(np.sqrt(square)) for square in squares]
-        # Layers of wires scatter more in their group than alone, so they need a new thickness even to stay as they are.
-        radiation_length = self.given.all_materials[group.material].radiation_length
-        if material != max(layer.thickness / radiation_length, NO_MATERIAL):
-            total = material * radiation_length
+        if material != max(layer.radiation_lengths, NO_MATERIAL):
+            mm_per_x0 = self.given.all_materials[group.material].radiation_length
+            if layer.thickness:  # layers of wires scatter more together than each would alone
+                mm_per_x0 = layer.thickness / layer.radiation_lengths
+            total = material * mm_per_x0
             support = total * group.support / (layer.thickness or 1.0)
             keys |= {"thickness": significant(total - support)} | ({"support": significant(support)} if support else {})
         if self.efficiencies[place] != group.efficiency:

@@ -16,7 +16,7 @@ from trackfit.detector.gas import Gas, Volume
 from trackfit.detector.geometry import Geometry, build_geometry
 from trackfit.detector.key_paths import with_changes
 from trackfit.detector.layers import GROUP_KEYS, NO_ID, Cylinders, Discs, LayerGroup, Planes
-from trackfit.detector.materials import MATERIALS, Material
+from trackfit.detector.materials import MATERIALS, Material, joint_scattering
 from trackfit.detector.particle_source import Source
 from trackfit.detector.particles import USUAL_SPECIES, Abundances, Hypotheses, hypotheses_of
 from trackfit.detector.readout import READOUT
@@ -119,6 +119,11 @@ class Detector(Section):
     def geometry(self) -> Geometry:
         """The compiled form, which kernels read."""
         rows = [group.rows(self.all_materials[group.material]) for group in self.layer_groups]
+        # One gas fills the layers of wires, and Highland's formula wants its whole thickness.
+        wires = [own for own, group in zip(rows, self.layer_groups, strict=True) if group.wires]
+        whole = sum(own.radiation_lengths.sum() for own in wires)
+        for own in wires:
+            own.radiation_lengths *= joint_scattering(own.radiation_lengths[0], whole)
         beam = self.beam.model_dump() if self.beam else None
         medium = self.all_materials[self.medium] if self.medium else None
         particles = self.particles.model_dump(exclude={"species"}) | {"mass": self.particles.usual_mass}

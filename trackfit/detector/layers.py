@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from trackfit.core.arrays import Floats, Records
 from trackfit.core.maths.vectors import Vec, across
-from trackfit.detector.materials import IONISATION_FIELDS, Material, joint_scattering
+from trackfit.detector.materials import IONISATION_FIELDS, Material
 from trackfit.detector.readout import READOUT, Strips, Wires
 from trackfit.detector.section import (
     Direction,
@@ -153,9 +153,6 @@ class LayerGroup(Section):
         rows.hole_cost = -np.log(max(1.0 - self.efficiency, MIN_INEFFICIENCY))
         rows.second_share = self.thickness / (self.thickness + self.support or 1.0)
         rows.radiation_lengths = rows.thickness / material.radiation_length
-        if self.wires:  # one gas fills them all, and Highland's formula wants its whole thickness
-            each = (self.thickness + self.support) / material.radiation_length
-            rows.radiation_lengths = each * joint_scattering(each, len(rows))
         material.fill(rows)
         rows.volume_id, rows.layer_id = self.volume_id, self.layer_ids or NO_ID
         return rows

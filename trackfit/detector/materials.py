@@ -84,10 +84,11 @@ def scattering_variance(qop_squared: float, mass: float, radiation_lengths: floa
     return (HIGHLAND_GEV * correction) ** 2 * qop_squared * inverse_beta_squared * radiation_lengths
 
 
-def joint_scattering(radiation_lengths: float, n_slices: int) -> float:
-    """How much more a slice of a medium scatters than it would if it stood alone."""
-    whole, alone = (scattering_variance(1.0, 0.0, n * radiation_lengths + 1e-12) / n for n in (n_slices, 1))
-    return whole / alone if radiation_lengths else 1.0
+def joint_scattering(own: float, whole: float) -> float:
+    """How much more a slice scatters in a whole medium than it would if it stood alone. Both are in X0."""
+    if not own:
+        return 1.0
+    return scattering_variance(1.0, 0.0, whole) / whole * own / scattering_variance(1.0, 0.0, own)
 
 
 @formula
