@@ -104,3 +104,8 @@ def test_inference_finds_the_width_and_the_spacing(resolution, spacing):
 def test_inference_needs_hits():
     with pytest.raises(tf.TrackfitError, match="Give one, or use fit_tracks"):
         infer_gas(as_hit_table(np.eye(3)), None)
+
+
+def test_the_name_of_the_gas_may_have_capitals():
+    tpc = tf.load_detector("tpc")
+    assert tpc.changed({"gas.material": tpc.gas.material.upper()}).gas.material == tpc.gas.material

@@ -17,7 +17,17 @@ from trackfit.detector.field import Field
 from trackfit.detector.layers import CYLINDER
 from trackfit.detector.materials import Material
 from trackfit.detector.particles import KINDS, NAMES, names_for
-from trackfit.detector.section import NotNegative, Numbers, Positive, PositivePair, Range, Section, Vector, listed
+from trackfit.detector.section import (
+    Lowercase,
+    NotNegative,
+    Numbers,
+    Positive,
+    PositivePair,
+    Range,
+    Section,
+    Vector,
+    listed,
+)
 
 GV_PER_MM = 1e-12  # of 1 V/m
 STEP_IN_WIDTHS, STEP_IN_SPACINGS = 5.0, 2.5  # a step along a track is the longer of these two
@@ -115,7 +125,7 @@ class Gas(Section):
     distortion: NotNegative = 0.0  # rad by which a straight track seems to turn, at random, over 1 m
     longest_gap: Positive | None = None
     gain: Positive | None = None  # the gas gain: a hit's charge for each MeV lost
-    material: str = "argon"
+    material: Lowercase = "argon"
     target: bool = False
     species: Annotated[tuple[Species, ...], BeforeValidator(listed)] = ()
     stopping_power: Literal["catima"] | dict[str, tuple[Positive, ...]] | None = None
