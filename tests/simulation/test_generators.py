@@ -96,3 +96,12 @@ def test_generators_add_up():
 def test_a_file_with_no_source_gets_particles_that_cross_it(layers):
     detector = {"field": {"uniform": 0.5}} | {key: [groups[0] | {"resolution": 0.01}] for key, groups in layers.items()}
     assert ak.mean(generated(detector, 20).in_all) > 0.8
+
+
+def test_a_given_cascade_keeps_its_vertex_and_adds_up_its_flights():
+    planes = {"position": [400.0], "half_size": 50, "resolution": 0.01, "time_resolution": 1e-4}
+    detector = {"field": {"uniform": 0}, "planes": [planes], "source": {"time_spread": 0}}
+    cascade = {"particle_id": [3, 2, 1, 0], "parent_id": [2, 1, 0, -1], "vz": [300, 200, 100, 0], "q": [1, 0, 0, 0]}
+    sim = tf.simulate(detector, particles=cascade | {"px": 0, "py": 0, "pz": 1.0, "m": 1.0})
+    assert sim.particles.vertex_id.tolist() == [[0, 0, 0, 0]]
+    assert sim.hits.t[0, 0] == pytest.approx(400 * 2**0.5 / 299.792458, abs=1e-3)

@@ -6,7 +6,7 @@ from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.maths.random import RandomStreams
 from trackfit.core.units import LIGHT_SPEED, NOISE
 from trackfit.detector.description import Detector
-from trackfit.simulation.particle_rows import NONE
+from trackfit.simulation.particle_rows import NONE, traced_back
 
 
 def collision_times(detector: Detector, events: RandomStreams, vertices: Records) -> Floats:
@@ -29,12 +29,12 @@ def hit_times(
 
 def _births(particles: Records, collisions: Floats) -> Floats:
     """A daughter is born when its parent, flying straight, reaches it. A particle with no vertex starts at 0."""
-    births, daughters = np.append(collisions, 0.0)[particles["vertex"]], particles["parent"] != NONE
+    delays, daughters = np.zeros(len(particles)), particles["parent"] != NONE
     parents = particles[particles["parent"][daughters]]
     flights = np.linalg.norm(particles["position"][daughters] - parents["position"], axis=1)
     momenta = np.maximum(np.linalg.norm(parents["momentum"], axis=1), 1e-9)
-    births[daughters] += flights * np.hypot(1.0, parents["mass"] / momenta) / LIGHT_SPEED
-    return births
+    delays[daughters] = flights * np.hypot(1.0, parents["mass"] / momenta) / LIGHT_SPEED
+    return np.append(collisions, 0.0)[particles["vertex"]] + traced_back(particles["parent"], delays)[1]
 
 
 def _stream_for_each(events: RandomStreams, name: str, row_events: Ints) -> tuple[RandomStreams, Ints]:

@@ -11,7 +11,7 @@ from trackfit.core.maths.random import RandomStreams
 from trackfit.core.table import Table
 from trackfit.detector.particle_source import MAX_PER_EVENT
 from trackfit.detector.particles import KINDS, NEUTRALS
-from trackfit.simulation.particle_rows import NONE, PARTICLE, VERTEX, Generated
+from trackfit.simulation.particle_rows import NONE, PARTICLE, VERTEX, Generated, traced_back
 
 MOMENTUM, POSITION = ("px", "py", "pz"), ("vx", "vy", "vz")
 WHOLE_NUMBERS = ("event", "pdg", "q", "particle_id", "parent_id")
@@ -109,7 +109,7 @@ def given_particles(table: Table, events: Ints, streams: RandomStreams) -> Gener
     points, places = np.unique(origins[is_new], axis=0, return_inverse=True)
     particles["vertex"] = NONE
     particles["vertex"][is_primary] = places.ravel()[np.cumsum(is_new) - 1]
-    particles["vertex"][~is_primary] = particles["vertex"][particles["parent"][~is_primary]]
+    particles["vertex"] = particles["vertex"][traced_back(particles["parent"], np.zeros(len(rows)))[0]]
     vertices = np.zeros(len(points), VERTEX)
     vertices["event"], vertices["position"] = points[:, 0], points[:, 1:]
     return Generated(particles, vertices)

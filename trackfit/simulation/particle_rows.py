@@ -98,3 +98,13 @@ def _daughters(decay: Decay, parents: Records, rows: Ints) -> list[Records]:
         daughter["parent"], daughter["vertex"] = rows, parents["vertex"]
         daughters.append(daughter)
     return daughters
+
+
+def traced_back(parents: Ints, amounts: Floats) -> tuple[Ints, Floats]:
+    """Each particle's primary ancestor, and the sum of the amounts on the way there. Those of primaries must be 0."""
+    ancestors = np.where(parents == NONE, np.arange(len(parents)), parents)
+    for _ in range(len(parents).bit_length()):  # each round doubles the generations that a step spans
+        if np.array_equal(ancestors[ancestors], ancestors):
+            break
+        amounts, ancestors = amounts + amounts[ancestors], ancestors[ancestors]
+    return ancestors, amounts
