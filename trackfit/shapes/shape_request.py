@@ -43,7 +43,7 @@ def requests_of(
     for name, count in counts.items():
         shape = shape_named(name)
         is_optional = skips_impossible and count == ANY_NUMBER and any(shape_named(n).steps(dimensions) for n in counts)
-        if shape.steps(dimensions) is None and is_optional:
+        if shape.steps(dimensions) is None and (is_optional or count == 0):
             count = 0
         elif shape.steps(dimensions) is None:
             sizes = " or ".join(str(size) for size in (2, 3) if shape.steps(size))
@@ -53,7 +53,11 @@ def requests_of(
         unused, choices = unused - set(own), choices | set(known)
         if isinstance(bounds.get(name), Mapping):
             own, unused = own | dict(bounds[name]), unused - {name}
-        requests.append(ShapeRequest(shape, count, {key: _interval(name, key, own[key], known) for key in own}))
+        intervals = {key: _interval(name, key, own[key], known) for key in own}
+        for key, pair in intervals.items():
+            if count and any(bound.shape not in ((), (1,), (dimensions,)) for bound in pair):
+                raise TrackfitError(f"bounds: the points have {dimensions} coordinates, so give {key} 1 or as many.")
+        requests.append(ShapeRequest(shape, count, intervals))
     for key in unused:
         raise TrackfitError(f'bounds: "{key}" is no parameter of these shapes. {suggest(str(key), sorted(choices))}')
     if not any(counts.values()):
