@@ -101,3 +101,14 @@ def test_kept_columns_reach_the_result_but_not_the_reconstruction():
         assert set(reco.hits.fields) - set(plain.hits.fields) == {"label", "note"}
         assert ak.flatten(reco.hits.note).tolist() == [f"hit {number}" for number in ak.flatten(reco.hits.hit_id)]
         assert reco.labels.tolist() == plain.labels.tolist()
+
+
+@pytest.mark.parametrize("n_pixels", [8, 300])
+def test_gaps_that_r_writes_as_na(tmp_path, n_pixels):
+    lengths = np.where(np.arange(400) < n_pixels, np.nan, 50.0)
+    frame = pd.DataFrame({"x": np.arange(400) + 0.5, "y": 1.5, "half_length": lengths, "t": np.nan, "fate": "None"})
+    frame.to_csv(tmp_path / "a.csv", index=False, na_rep="NA")
+    hits = tf.read_hits(tmp_path / "a.csv", keep="fate")
+    np.testing.assert_array_equal(hits.half_length[0].to_numpy(), lengths)
+    assert "t" not in hits.fields
+    assert set(hits.fate[0].tolist()) == {"None"}

@@ -252,3 +252,17 @@ def test_a_forked_process_reads_a_large_file(tmp_path):
     in_parent = tf.read_hits(path)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert ak.array_equal(pool.apply_async(tf.read_hits, (path,)).get(timeout=120), in_parent)
+
+
+@pytest.mark.parametrize(("unit", "ns"), [("sec", 1e9), ("usec", 1e3), ("PS", 1e-3), ("nanoseconds", 1.0)])
+def test_units_of_time_as_people_spell_them(tmp_path, unit, ns):
+    hits = read(tmp_path, f"x,y,z,t [{unit}],sigma_t\n1,2,3,2,1\n")
+    assert (hits.t[0, 0], hits.sigma_t[0, 0]) == (2 * ns, ns)
+
+
+def test_ticks_are_never_taken_for_ns(tmp_path):
+    assert not {"t", "sigma_t"} & set(read(tmp_path, "x,y,z,t [ticks],sigma_t\n1,2,3,2,1\n").fields)
+    with pytest.raises(tf.TrackfitError, match="no unit of time"):
+        read(tmp_path, "x,y,z,t [ticks]\n1,2,3,2\n", columns={"t": "t [ticks]"})
+    with pytest.raises(tf.TrackfitError, match="no unit of time"):
+        read(tmp_path, "x,y,z,drift_time [TDC]\n1,2,3,2\n")

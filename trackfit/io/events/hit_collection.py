@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from trackfit.core.arrays import Ints, offsets_of, spans
 from trackfit.core.errors import TrackfitError
+from trackfit.core.units import ns_per
 from trackfit.io.events.hit_columns import Columns, Locate, clean_columns, length_scales, whole_numbers
 from trackfit.io.formats.containers import Shape
 from trackfit.io.formats.store import Batch, Store
@@ -24,7 +25,7 @@ from trackfit.io.names import (
     prefix_of,
     split_unit,
 )
-from trackfit.io.quantities import ACROSS_STRIPS, AXES, EVENT_KEYS, QUANTITIES
+from trackfit.io.quantities import ACROSS_STRIPS, AXES, EVENT_KEYS, QUANTITIES, TIMES
 from trackfit.io.request import Choices, Request
 
 _MEASURED = re.compile(r"(?i)(rec|reco|meas|measured)_|loc(al)?_?0")
@@ -88,6 +89,9 @@ def find_collection(store: Store, choices: Choices, request: Request, shared_key
     """With `shared_keys`, kept columns lose the collection's prefix, so that pix_t and strip_t are both t."""
     recognised, scales = _recognise(tuple(store.shapes.items()), tuple(choices.items()), request.units, store.where)
     position = next(recognised[key] for key in (*AXES, *ACROSS_STRIPS) if key in recognised)
+    for key in recognised:
+        if QUANTITIES[key].may_be_blank:
+            store.allow_gaps(recognised[key])
     sizes = store.sample(position).counts
     found = {
         key: name
@@ -134,6 +138,9 @@ def _recognise(shapes: tuple, chosen: tuple, units: str | None, where: str) -> t
             f'true ones. Write measured x, y and z to it, or ask for the truth with columns={{"x": "{positions[0]}"}} '
             f"or --columns x={positions[0]}."
         )
+    # Clock ticks are of no use, and no reason to refuse a file. A chosen column or a drift time is refused below.
+    if any(key in found and key not in choices and ns_per(split_unit(found[key])[1] or "ns") is None for key in TIMES):
+        found = {key: name for key, name in found.items() if key not in TIMES or key in choices}
     return found, length_scales(found, units, where)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trackfit.core.arrays import Ints, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
-from trackfit.core.units import NS_PER_UNIT, mm_per
+from trackfit.core.units import mm_per, ns_per
 from trackfit.io.names import split_unit
 from trackfit.io.quantities import AXES, EVENT_KEYS, LENGTHS, QUANTITIES, TIMES, Kind
 
@@ -32,9 +32,22 @@ def length_scales(found: Mapping[str, str], units: str | None, where: str) -> di
         if units and key in AXES and scale != mm_per(units):
             raise TrackfitError(f'{where}: column "{found[key]}" is not in {units}. Leave out the units.')
     usual = mm_per(units) if units else next((scales[axis] for axis in AXES if axis in scales), 1.0)
-    times = {key: NS_PER_UNIT.get(split_unit(found[key])[1] or "") for key in (*TIMES, "drift_time") if key in found}
-    time_scales = {key: scale or (times.get("t") if key in TIMES else None) or 1.0 for key, scale in times.items()}
-    return {key: scales.get(key, usual) for key in named} | time_scales
+    return {key: scales.get(key, usual) for key in named} | _time_scales(found, where)
+
+
+def _time_scales(found: Mapping[str, str], where: str) -> dict[str, float]:
+    """The error of a time has that time's unit, unless it names its own."""
+    scales: dict[str, float] = {}
+    for key in (key for key in (*TIMES, "drift_time") if key in found):
+        unit = split_unit(found[key])[1]
+        scale = ns_per(unit) if unit else scales.get("t", 1.0) if key in TIMES else 1.0
+        if scale is None:
+            raise TrackfitError(
+                f'{where}: column "{found[key]}" is in no unit of time. Convert it to ps, ns, us, ms or s, '
+                f'or leave it out with columns={{"{key}": None}}.'
+            )
+        scales[key] = scale
+    return scales
 
 
 def clean_columns(raw: Columns, scales: Mapping[str, float], locate: Locate) -> Columns:

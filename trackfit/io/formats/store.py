@@ -61,6 +61,9 @@ class Store(ABC):
         """The user's choices of columns, completed by what the format knows."""
         return choices
 
+    def allow_gaps(self, name: str) -> None:  # noqa: B027 (only text has to guess the types of its columns)
+        """This column may hold numbers for only some hits."""
+
     def locate(self, entry: int) -> str:
         return f"{self.where}, entry {entry}"
 

@@ -24,7 +24,7 @@ from trackfit.io.names import position_sets
 from trackfit.io.quantities import AXES
 from trackfit.io.request import Choices, Request
 from trackfit.io.text.csv_layout import SAMPLE_ROWS, Layout, Sample, count_numbers, find_layout
-from trackfit.io.text.csv_table import count_lines, data_lines, made_regular, parse_cells, parse_regular
+from trackfit.io.text.csv_table import MISSING, count_lines, data_lines, made_regular, parse_cells, parse_regular
 from trackfit.io.text.headerless import guess_columns
 
 BLOCK_BYTES = 1 << 21
@@ -48,7 +48,8 @@ class TextStore(FileStore):
         self.layout, sample, titles = self._study(head.replace(self.newline, b"\n"))
         self.shapes = {name: Shape.LIST if name in self.layout.lists else Shape.VALUE for name in sample}
         self.types = {name: _type_of(cells, self.layout.lists.get(name)) for name, cells in sample.items()}
-        self.blank = {name for name, cells in sample.items() if cells and not any(cells)} - self.layout.lists.keys()
+        gapped = {name: cells for name, cells in sample.items() if not set(MISSING).isdisjoint(cells)}
+        self._between_gaps = {name: [cell for cell in gapped[name] if cell not in MISSING] for name in gapped}
         self.unnamed = (sample, titles) if all(map(str.isdigit, sample)) else None
         self.first_byte = sum(map(len, titles)) or len(head) - len(head.removeprefix(BOM_UTF8))
         self._starts = [(0, self.first_byte, self.layout.first_line)]  # the entry, byte and line of each block
@@ -70,7 +71,13 @@ class TextStore(FileStore):
     def sample(self, name: str) -> Column:
         if name in self.layout.lists:
             return self._parse(next(self._blocks(), b""), [name], self.layout.first_line)[name]
-        return Column(np.full(1, np.nan) if name in self.blank else np.empty(0, self.types[name]))
+        is_blank = self._between_gaps.get(name) == [] and self.types[name] is not str
+        return Column(np.full(1, np.nan) if is_blank else np.empty(0, self.types[name]))
+
+    def allow_gaps(self, name: str) -> None:
+        """In any other column, NA or None may be a word that the user wants to keep."""
+        if name in self._between_gaps and name not in self.layout.lists:
+            self.types[name] = _type_of(self._between_gaps[name], None)
 
     def scan(self, names: Sequence[str]) -> Iterator[Batch]:
         """This also finds where the blocks lie, so it comes before any `read`."""
