@@ -8,7 +8,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from trackfit.core.arrays import Ints, encode_text, offsets_of
+from trackfit.core.arrays import Floats, Ints, encode_text, offsets_of
 
 _BACKEND = ak.contents.EmptyArray().backend  # awkward would take longer to find it than to wrap a column
 
@@ -48,6 +48,11 @@ class Table:
     def places(self) -> Ints:
         """Each row's position in its event."""
         return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.counts)
+
+    @property
+    def positions(self) -> Floats:
+        """The columns x, y and z, side by side."""
+        return np.column_stack([self[axis] for axis in "xyz"])
 
     def part(self, start: int, stop: int) -> "Table":
         """The events at positions start to stop, without a copy."""

@@ -18,7 +18,7 @@ def shape_scene(tables: Tables, fit: Any) -> Scene:
         path = np.tile(scene.hits[0], (len(outline), 1))  # for the coordinate that flat hits share
         path[:, ["xyz".index(axis) for axis in fit.coordinates]] = outline
         lines.append(Line(label, path, f"{prototype.kind} {label}: {prototype.n_points} hits"))
-    crossings, vertices = (np.column_stack([tables[name][a] for a in "xyz"]) for name in ("intersections", "vertices"))
+    crossings, vertices = (tables[name].positions for name in ("intersections", "vertices"))
     marks = {"intersection": crossings[tables["intersections"]["kind"] != "closest"], "candidate": vertices}
     marks = {kind: positions for kind, positions in marks.items() if len(positions)}
     title = f"{scene.title}, {census(fit.prototypes) or 'no shapes'}"

@@ -7,6 +7,7 @@ import numpy as np
 from trackfit.core.arrays import Bools, Floats, Ints
 from trackfit.core.jit.kernel import kernel, routine, subkernel
 from trackfit.core.maths.sorting import group_by, make_heap, pop_heap, sift_down
+from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
 
 SWEEPS = 3  # of local moves; a further one almost never finds anything
@@ -194,3 +195,15 @@ def _try_without(candidates: Candidates, choice: Choice, k: int) -> bool:
         _flip(candidates, choice, other)
     _flip(candidates, choice, k)
     return False
+
+
+@subkernel
+def select_entries(candidates: Candidates, n_hits: int) -> Floats:
+    """For each entry, 1 if its candidate is selected and keeps that hit, or else 0. The others lose their gains."""
+    chosen = select_freely(candidates, n_hits)
+    for k in range(len(candidates.costs)):
+        for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
+            candidates.gains[entry] = candidates.gains[entry] if chosen[k] else 0.0
+    weights = np.empty(candidates.offsets[len(candidates.costs)], np.float64)
+    assign(candidates, n_hits, HARD, weights)
+    return weights

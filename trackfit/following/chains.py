@@ -11,10 +11,10 @@ from trackfit.core.maths.neighbours import make_grid
 from trackfit.core.maths.sorting import sort_indices
 from trackfit.following.follow_settings import FollowSettings
 from trackfit.following.follower import Motion, Progress, follower
-from trackfit.following.knot_states import UNSEEN, doubled, state_of_knot, store_state
+from trackfit.following.knot_states import UNSEEN, doubled
 from trackfit.following.line_seeds import FREE, USED, line_seed
 from trackfit.following.nodes import Workspace
-from trackfit.propagation.state import Matrix5, diagonal, reversed_state
+from trackfit.propagation.state import Matrix5, diagonal, load_state, reversed_state, store_state
 
 MAX_KNOTS = 20_000  # on one chain
 
@@ -121,7 +121,7 @@ def _keep_if_new(work: Workspace, onward: Progress, back: Progress, status: Ints
     for hit in work.claimed[: back.n_claimed]:
         status[hit] = USED
     for place in range(n_back):
-        store_state(knots[place], reversed_state(state_of_knot(own[back.stop - 1 - place])))
+        store_state(knots[place], reversed_state(load_state(own[back.stop - 1 - place])))
     for place in range(n_back, size):
-        store_state(knots[place], state_of_knot(own[onward.state_knot + 1 + place - n_back]))
+        store_state(knots[place], load_state(own[onward.state_knot + 1 + place - n_back]))
     return size

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from trackfit.core.arrays import Records
 from trackfit.core.jit.kernel import routine, variant
 from trackfit.core.maths.vectors import Vec
-from trackfit.following.knot_states import UNSEEN, store_state
+from trackfit.following.knot_states import UNSEEN
 from trackfit.following.line_seeds import Seed
 from trackfit.following.nodes import Workspace, node_at
 from trackfit.propagation.kalman import Covariance2, Residual, inverse, summed, track_errors
-from trackfit.propagation.state import Matrix5, State
+from trackfit.propagation.state import Matrix5, State, store_state
 
 
 class Motion(NamedTuple):

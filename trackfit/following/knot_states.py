@@ -2,26 +2,10 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Record, Records
-from trackfit.core.jit.kernel import formula, kernel
-from trackfit.core.maths.vectors import load, store
-from trackfit.propagation.state import State
+from trackfit.core.arrays import Records
+from trackfit.core.jit.kernel import kernel
 
 UNSEEN = -1  # stands for no hit, no knot or no event
-STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]
-
-
-@formula
-def state_of_knot(knot: Record) -> State:
-    return State(load(knot.position), load(knot.direction), load(knot.u), knot.qop)
-
-
-@formula
-def store_state(knot: Record, state: State) -> None:
-    store(knot.position, state.position)
-    store(knot.direction, state.direction)
-    store(knot.u, state.u)
-    knot.qop = state.qop
 
 
 @kernel

@@ -92,7 +92,7 @@ def _require_fit_to_detector(hits: Table, outside: int, on_tracks: int, detector
         scaled = Table(hits.events[:1], np.array([0, len(sample["x"])]), {axis: scale * sample[axis] for axis in "xyz"})
         is_outside = locate(scaled, detector.geometry)["layer"] == NO_LAYER
         if detector.gas:
-            is_outside &= ~detector.gas.contains(np.column_stack([scaled[axis] for axis in "xyz"]))
+            is_outside &= ~detector.gas.contains(scaled.positions)
         if scale != 1.0 and np.mean(is_outside) < 0.2 * outside / total:
             raise TrackfitError(
                 f'{finding} They would if they were in {unit}: use read_hits(..., units="{unit}") or --units {unit}.'

@@ -21,11 +21,10 @@ def crossing_table(hits: Table, tables: Tables, detector: Detector, labels_hits:
         _label(tables, regrouped, matches[layers.under_test[matches["layer"]] & (matches["hit"] != NO_HIT)])
     u, v, margins = places_on_layers(layers, matches)
     is_kept = (margins >= 0.0) | (matches["hit"] != NO_HIT)
-    matches, numbers = matches[is_kept], np.zeros(len(layers), np.int64)
-    numbers[list(detector.numbered_layers.values())] = list(detector.numbered_layers)
+    matches = matches[is_kept]
     columns = {
         "track_id": tracks["track_id"][matches["track"]],
-        "layer": numbers[matches["layer"]],
+        "layer": detector.layer_numbers[matches["layer"]],
         "has_hit": matches["hit"] != NO_HIT,
         "hit_id": np.append(regrouped.table["hit_id"], NO_HIT)[matches["hit"]],
         "is_fitted": matches["is_fitted"] > 0,

@@ -26,17 +26,13 @@ class EventPoints(NamedTuple):
         return self.errors**-2.0 * (1.0 if self.weights is None else self.weights)
 
 
-def positions_of(hits: Table) -> Floats:
-    return np.column_stack([hits[axis] for axis in AXES])
-
-
 def columns_named(coordinates: str) -> list[int]:
     return [AXES.index(axis) for axis in coordinates]
 
 
 def event_points(event: Table, weights: str | None) -> EventPoints:
     """`weights` names a column."""
-    positions = positions_of(event)
+    positions = event.positions
     coordinates = coordinates_of(positions)
     points = positions.take(columns_named(coordinates), axis=1)
     return EventPoints(int(event.events[0]), coordinates, points, event[weights] if weights else None, _errors(event))

@@ -14,7 +14,7 @@ from trackfit.core.rehearsals import Rehearsal
 from trackfit.core.table import Table, Tables
 from trackfit.core.units import NOISE
 from trackfit.pipeline.computation import Computation
-from trackfit.pipeline.event_points import AXES, EventPoints, coordinates_of, error_columns, event_points, positions_of
+from trackfit.pipeline.event_points import AXES, EventPoints, coordinates_of, error_columns, event_points
 from trackfit.pipeline.shape_tables import Found, shape_tables
 from trackfit.shapes.meeting.vertex_candidates import NO_MEETINGS, meetings_of
 from trackfit.shapes.models.line import Line
@@ -112,7 +112,7 @@ class ShapeFitter(Computation):
             raise TrackfitError("These hits have no x, y and z. Reconstruct them with a detector file.")
         if not tables["prototypes"].offsets[-1] and tables["events"]["problem"].any():
             events = (hits.part(place, place + 1) for place in np.flatnonzero(hits.counts).tolist())
-            self.check_settings(*sorted({coordinates_of(positions_of(event)) for event in events}))
+            self.check_settings(*sorted({coordinates_of(event.positions) for event in events}))
 
     def totals(self, tables: Tables) -> dict[str, int]:
         found = {name: int(tables[name].offsets[-1]) for name in ("prototypes", "intersections", "vertices")}

@@ -95,6 +95,12 @@ def track_errors(c: Matrix5, lever: float) -> Covariance2:
 
 
 @formula
+def variance_toward(direction: Vec, state: State, errors: Covariance2) -> float:
+    """The variance of a position along a direction, from its errors across the track."""
+    return chi2_of(Residual(dot(direction, state.u), dot(direction, v_axis(state)), 0.0), errors)
+
+
+@formula
 def updated(state: State, c: Matrix5, residual: Residual, weight: Covariance2) -> tuple[State, Matrix5, Update]:
     """Take in a hit. `weight` is the inverse of the track's plus the hit's errors."""
     # `with_u` holds the parameters' covariances with the predicted u, and `k_u` the Kalman gain for its residual.

@@ -6,11 +6,12 @@ direction. Perigee parameters are singular along the z axis, so they are only ev
 
 from typing import NamedTuple
 
-from trackfit.core.arrays import Floats
+from trackfit.core.arrays import Floats, Record
 from trackfit.core.jit.kernel import formula
-from trackfit.core.maths.vectors import Vec, across, cross, dot, rejected, scaled, shifted, unit
+from trackfit.core.maths.vectors import Vec, across, cross, dot, load, rejected, scaled, shifted, store, unit
 
 U, V, SLOPE_U, SLOPE_V, QOP = range(5)  # the order of the deviations, where they are in an array
+STATE = [("position", "f8", 3), ("direction", "f8", 3), ("u", "f8", 3), ("qop", "f8")]  # as fields of a record
 
 
 class State(NamedTuple):
@@ -234,6 +235,19 @@ def in_standard_frame(state: State, covariance: Matrix5) -> tuple[State, Matrix5
         mixed(cosine, slope_v, -sine, slope_u),
         covariance.qop,
     )
+
+
+@formula
+def load_state(record: Record) -> State:
+    return State(load(record.position), load(record.direction), load(record.u), record.qop)
+
+
+@formula
+def store_state(record: Record, state: State) -> None:
+    store(record.position, state.position)
+    store(record.direction, state.direction)
+    store(record.u, state.u)
+    record.qop = state.qop
 
 
 @formula

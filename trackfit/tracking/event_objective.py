@@ -9,7 +9,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, kernel
-from trackfit.core.jit.lanes import DOUBLE_LANES, lane_numbers, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, next_places, where
 from trackfit.detector.layers import CYLINDER, PLANE
 from trackfit.engine.objective import line_gain, plane_gain
 from trackfit.propagation.navigation import NO_LAYER
@@ -84,7 +84,7 @@ def layer_gains(links: Records, background: Floats, lines: Records | None) -> Fl
     """The gain of each link to a hit on a layer; 0 unless the hit belongs to that track and beats the background."""
     gains = np.empty(len(links), np.float64)
     for done in range(0, len(links), DOUBLE_LANES):
-        place = min(lane_numbers(DOUBLE_LANES) + done, len(links) - 1)
+        place = next_places(done, len(links))
         link = links[place]
         gain = plane_gain(link.chi2, link.determinant, background[link.hit])
         if lines is not None:  # the background per mm across a line; a wire's hit stands on both of its sides

@@ -59,7 +59,7 @@ def locate_lines(table: Table, detector: Detector) -> tuple[Records, Records | N
 def _with_positions(table: Table, detector: Detector) -> Table:
     """A hit with a coordinate or a channel, and no position, gets the middle of that strip of its layer."""
     coordinates, channels = _column(table, "coordinate"), _column(table, "channel")
-    positions = np.column_stack([table[axis] for axis in "xyz"])
+    positions = table.positions
     rows = np.flatnonzero(~positions.any(axis=1) & (np.isfinite(coordinates) | np.isfinite(channels)))
     if not len(rows):
         return table

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Floats, Ints, Record, Records, native
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.jit.kernel import formula, kernel
-from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, lane_numbers, largest, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, next_places, where
 from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, rejected, scaled, store
 from trackfit.core.table import Table
@@ -77,6 +77,10 @@ def has_times(table: Table, geometry: Geometry) -> bool:
     return "t" in table and ("sigma_t" in table or bool(geometry.layers.sigma_time.any()))
 
 
+def is_under_test(hits: Records, geometry: Geometry) -> Bools:
+    return np.append(geometry.layers["under_test"], False)[hits["layer"]]
+
+
 def has_own_errors(table: Table) -> bool:
     """Whether the hits give the errors of their positions, in place of their layers' resolutions."""
     return any(name.startswith("sigma") and name != "sigma_t" for name in table.columns)
@@ -95,7 +99,7 @@ def _sigmas(table: Table, axes: str) -> list[Floats]:
 @kernel
 def _locate(geometry: Geometry, columns: Columns, hits: Records) -> None:
     for done in range(0, len(hits), DOUBLE_LANES):
-        place = min(lane_numbers(DOUBLE_LANES) + done, len(hits) - 1)
+        place = next_places(done, len(hits))
         position = Vec(columns.x[place], columns.y[place], columns.z[place])
         index, local = _find_layer(
             geometry, _within_reach(position), _id(columns.volume_id, place), _id(columns.layer_id, place)

@@ -1,7 +1,7 @@
 """From a tracker's links to the tables that users see. Layers and gas both end here.
 
 A new column for all tracks is a field of TRACK, which both trackers must fill. For the tracks or events of one it is
-an item of `Tracked.more_columns` or `Tracked.event_columns`. For hits it is part of the table of labels, below.
+an item of `Tracked.more_columns` or `Tracked.event_columns`, and for its hits one of `Tracked.hit_columns`.
 """
 
 from collections.abc import Callable

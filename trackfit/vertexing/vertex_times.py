@@ -15,7 +15,7 @@ def vertex_times(vertices: Table, links: Records, rows: Records, tracks: Table, 
     """The columns `time` and `sigma_time`. `tracks` has the TIME_COLUMNS of the TRACK rows."""
     index, count = links["index"], vertices.offsets[-1]
     of_link = vertices.offsets[tracks.owners[index]] + links["vertex_id"]
-    points = np.column_stack([vertices[axis] for axis in "xyz"])[of_link]
+    points = vertices.positions[of_link]
     times, variances = _times_at(points, links["direction"], rows, index, tracks, mass)
     is_timed = np.isfinite(times + variances)
     of_link, times, variances = of_link[is_timed], times[is_timed], variances[is_timed]

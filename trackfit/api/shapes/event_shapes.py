@@ -14,7 +14,7 @@ from trackfit.core.arrays import Floats, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.display import shape_summary
-from trackfit.pipeline.event_points import columns_named, positions_of
+from trackfit.pipeline.event_points import columns_named
 from trackfit.shapes.labelling import Labeller, NearestCentre, NoPrototypes
 from trackfit.shapes.models.model import ORIGIN, WIDTH
 from trackfit.shapes.shape_request import ANY_NUMBER, requests_of
@@ -55,7 +55,7 @@ class EventShapes(EventTables):
     def _fit_at(self, place: int) -> ShapeFit:
         own = {name: table.part(place, place + 1) for name, table in self.tables.items()}
         labels, event = own["labels"], {name: column[0].item() for name, column in own["events"].columns.items()}
-        points = positions_of(labels).take(columns_named(event["coordinates"]), axis=1)
+        points = labels.positions.take(columns_named(event["coordinates"]), axis=1)
         weights = np.array(labels["weight"]) if "weight" in labels else np.ones(len(points))
         has_errors = "sigma" in labels and np.isfinite(labels["sigma"]).all()
         fit = ShapeFit(

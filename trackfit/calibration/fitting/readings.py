@@ -9,6 +9,7 @@ import numpy as np
 from trackfit.calibration.fitting.beam_fit import across_beam
 from trackfit.calibration.fitting.reference_paths import NO_HIT
 from trackfit.core.arrays import Floats, Ints, Records
+from trackfit.core.maths.covariance3 import AS_MATRIX
 from trackfit.detector.description import Detector
 from trackfit.detector.geometry import Geometry
 from trackfit.detector.surfaces import line_directions, normals_at
@@ -16,7 +17,7 @@ from trackfit.propagation.material_effects import GRAZING
 from trackfit.propagation.navigation import NO_LAYER
 
 NEAR_THE_HIT = 1.0  # mm; a track that starts this close to its first hit does not come from the beam
-SQUARE = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])  # the places of a Covariance3's entries
+
 
 READING = np.dtype(
     [
@@ -71,7 +72,7 @@ def _across_track(axis: Floats, normal: Floats, direction: Floats) -> Floats:
 
 def _of_points(detector: Detector, nodes: Records, places: Ints, hits: Records) -> list[Records]:
     own, index, direction = nodes["hit"][places], nodes["layer"][places], nodes["direction"][places]
-    point, errors = hits["position"][own], hits["errors"][own][:, SQUARE]
+    point, errors = hits["position"][own], hits["errors"][own][:, AS_MATRIX]
     normal, axis_v = _sensor_axes(detector, index, hits["module"][own], point)
     axis_u = np.cross(axis_v, normal)
     along_u, along_v = (_across_track(axis, normal, direction) for axis in (axis_u, axis_v))

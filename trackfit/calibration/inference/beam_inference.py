@@ -11,11 +11,11 @@ from trackfit.calibration.symptoms import misses_of
 from trackfit.core.arrays import Floats
 from trackfit.detector.description import Detector
 from trackfit.detector.layers import CYLINDER
+from trackfit.tracking.species.evidence import SIGMA_PER_DEVIATION
 from trackfit.vertexing.beam.beam_estimate import common_center
 
 COMPACT = 0.15  # a beam is narrower than this share of the innermost layer's radius
 FLAT_SIGMAS = 3.0  # a beam is round unless its two widths differ by this much
-MAD_TO_SIGMA = 1.4826
 
 Beam = dict[str, Any]  # its keys
 
@@ -75,4 +75,4 @@ def waist(found: Found) -> Beam | None:
 
 
 def _width(values: Floats) -> Floats:
-    return MAD_TO_SIGMA * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
+    return SIGMA_PER_DEVIATION * np.median(np.abs(values - np.median(values, axis=0)), axis=0)

@@ -58,7 +58,7 @@ def infer_detector(table: Table, field: ArrayLike, sigma: float | None) -> Detec
         keys |= {} if "planes" in keys else {"beam": beam_on_axis(build_detector(keys))}
         keys = _rounded(tried_on_tracks(table.first_events(CALIBRATION_HITS), keys))
         return build_detector(keys | {"description": wire_summary(keys, sample.offsets[-1])})
-    points = np.column_stack([sample[axis] for axis in "xyz"])[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
+    points = sample.positions[:: sample.offsets[-1] // (2 * GEOMETRY_HITS) + 1]
     trial = table.first_events(TRIAL_HITS)
     if has_strips(sample):
         best = _best_rival(trial, keys, [infer_strips(sample, vector, sigma)])

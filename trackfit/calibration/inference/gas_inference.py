@@ -48,7 +48,7 @@ def infer_gas(hits: Table, sigma: float | None, field: ArrayLike = UPWARD) -> di
     from scipy.spatial import KDTree
 
     hits = hits.part(0, MAX_EVENTS).first_events(MAX_HITS)
-    points, events = np.column_stack([hits[axis] for axis in "xyz"]), hits.owners
+    points, events = hits.positions, hits.owners
     largest = hits.counts.max(initial=0)
     if largest < MIN_HITS or not np.ptp(points, axis=0).any():
         raise TrackfitError(

@@ -9,6 +9,8 @@ from trackfit.core.maths.vectors import Vec, cross, dot, load, store
 
 MIN_EIGENVALUE_RATIO = 1e-12  # of the smallest to the largest; below it, rounding errors decide the inverse
 
+AS_MATRIX = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]  # the place in a Covariance3 of each entry of the 3 x 3 matrix
+
 
 class Covariance3(NamedTuple):
     """The covariance of a point in space, or its inverse."""

@@ -15,12 +15,11 @@ from trackfit.core.maths.vectors import Vec, cross, norm, rejected, scaled, shif
 from trackfit.following.chains import Clouds, chain_finder
 from trackfit.following.follow_settings import as_record
 from trackfit.following.follower import Motion
-from trackfit.following.knot_states import STATE
 from trackfit.following.line_seeds import Seed
 from trackfit.following.nodes import Workspace
 from trackfit.propagation.gas_motion import SHORTEST_STEP, TURN_PER_STEP
 from trackfit.propagation.kalman import Covariance2, Residual, updated
-from trackfit.propagation.state import Matrix5, State, Vector5, diagonal, symmetric, v_axis
+from trackfit.propagation.state import STATE, Matrix5, State, Vector5, diagonal, symmetric, v_axis
 from trackfit.shapes.tracks.scales import Scales
 from trackfit.shapes.tracks.track_settings import THICK_FOLLOWING, THIN_FOLLOWING, TRACK_SETTINGS
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records, native
 from trackfit.core.jit.kernel import kernel
+from trackfit.core.maths.covariance3 import AS_MATRIX
 from trackfit.core.maths.vectors import dot, load, minus, rejected
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
@@ -28,7 +29,6 @@ MATCH = np.dtype(
         *((name, "f8") for name in ("chi2", "path")),
     ]
 )
-FROM_COVARIANCE3 = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
 
 
 def match_layers(regrouped: Regrouped, tracks: Table, detector: Detector) -> Records:
@@ -102,7 +102,7 @@ def _compared(layers: Records, grouped: Grouped, crossings: Records, numbers: In
     per_climb = normals / np.sum(normals * directions, axis=1, keepdims=True)
     onto = axes @ (np.eye(3) - directions[:, :, None] * per_climb[:, None, :])
     of_track = axes @ covariance_on_surface(crossings, normals)[:, :3, :3] @ axes.mT
-    errors = of_track + onto @ hits["errors"][:, FROM_COVARIANCE3] @ onto.mT
+    errors = of_track + onto @ hits["errors"][:, AS_MATRIX] @ onto.mT
     residuals = np.einsum("nij,nj->ni", onto, hits["position"] - points)
     if grouped.lines is not None:
         residuals[is_line] = (residuals - np.sign(residuals) * radii[:, None])[is_line] * (1.0, 0.0)

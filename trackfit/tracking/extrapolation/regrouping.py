@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records
+from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
 from trackfit.detector.description import Detector
@@ -15,6 +15,7 @@ from trackfit.tracking.fitting.refit import LINK
 from trackfit.tracking.fitting.rerun import Grouped, rerun
 from trackfit.tracking.fitting.trials import plain_trials
 from trackfit.tracking.line_columns import locate_lines
+from trackfit.tracking.measurements import is_under_test
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import Clusters, find_clusters
 from trackfit.tracking.species.rival_fits import fit_as
@@ -37,7 +38,7 @@ def regroup(table: Table, track_ids: Ints, tracks: Table, detector: Detector) ->
         hits, lines = locate_lines(table, detector)
     align(hits, lines, detector.geometry.layers, detector.motions)
     links = np.zeros(len(hits), LINK)
-    links["hit"], links["track"] = np.arange(len(hits)), np.where(is_under_test(hits, detector), NOISE, owners)
+    links["hit"], links["track"] = np.arange(len(hits)), np.where(is_under_test(hits, detector.geometry), NOISE, owners)
     links["weight"] = links["track"] != NOISE
     grouped, has_hits = Grouped(hits, lines, links), np.bincount(links["track"] + 1, minlength=tracks.offsets[-1] + 1)
     own = np.flatnonzero(tracks["is_valid"] & (has_hits[1:] > 0))
@@ -60,10 +61,6 @@ def rows_of_labels(table: Table, track_ids: Ints, tracks: Table) -> Ints:
     keys = tracks.owners * len(ids) + np.searchsorted(ids, tracks["track_id"])
     rows = np.searchsorted(keys, table.owners * len(ids) + np.searchsorted(ids, track_ids))
     return np.where(track_ids < 0, NOISE, rows)
-
-
-def is_under_test(hits: Records, detector: Detector) -> Bools:
-    return np.append(detector.geometry.layers["under_test"], False)[hits["layer"]]
 
 
 def masses_of(columns: dict[str, np.ndarray], count: int, detector: Detector) -> Floats:

@@ -3,7 +3,6 @@
 from trackfit.core.arrays import Floats, Record
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.detector.geometry import Geometry
-from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.propagator import PropagatedTrack, start_track
 from trackfit.propagation.state import (
     Matrix5,
@@ -11,6 +10,7 @@ from trackfit.propagation.state import (
     applied,
     corrected,
     load_matrix5,
+    load_state,
     load_vector5,
     mixed,
     store_matrix5,
@@ -22,7 +22,7 @@ from trackfit.propagation.state import (
 
 @formula
 def leg_start(geometry: Geometry, leg: Record) -> PropagatedTrack:
-    return start_track(geometry, state_of_knot(leg), load_matrix5(leg.covariance), leg.layer)
+    return start_track(geometry, load_state(leg), load_matrix5(leg.covariance), leg.layer)
 
 
 @routine

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, broadcast, lane_numbers, where
+from trackfit.core.jit.lanes import broadcast, next_places, where
 from trackfit.core.maths.covariance3 import Covariance3
 from trackfit.core.maths.vectors import Vec, load
 from trackfit.tracking.measurements import covariance_of
@@ -33,7 +33,7 @@ class Hit(NamedTuple):
 @formula
 def next_tracks(tracks: Ints, done: int, count: int) -> int:
     """The next tracks of a list, one for each lane. The last track is repeated to fill spare lanes."""
-    return tracks[min(lane_numbers(DOUBLE_LANES) + done, count - 1)]
+    return tracks[next_places(done, count)]
 
 
 @formula

@@ -9,9 +9,8 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula
-from trackfit.core.maths.vectors import store
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import Matrix5, store_matrix5
+from trackfit.propagation.state import STATE, Matrix5, store_matrix5, store_state
 
 TRIAL = np.dtype(
     [
@@ -34,8 +33,7 @@ TRIAL = np.dtype(
 # A leg is one step of the filter, which runs backward in time, and so holds a reversed state. No layer lies within it.
 LEG = np.dtype(
     [
-        *((name, "f8", 3) for name in ("position", "direction", "u")),  # this is the filter's estimate at its start
-        ("qop", "f8"),
+        *STATE,  # the filter's estimate at its start
         ("covariance", "f8", (5, 5)),
         ("jacobian", "f8", (5, 5)),  # from the hit that the filter took in last
         ("qop_squared", "f8"),  # at which the medium acts
@@ -68,9 +66,7 @@ def plain_trials(count: int, mass: float | Floats) -> Records:
 
 @formula
 def store_leg(leg: Record, track: PropagatedTrack, jacobian: Matrix5, qop_squared: float) -> None:
-    store(leg.position, track.state.position)
-    store(leg.direction, track.state.direction)
-    store(leg.u, track.state.u)
+    store_state(leg, track.state)
     store_matrix5(leg.covariance, track.covariance)
     store_matrix5(leg.jacobian, jacobian)
-    leg.qop, leg.qop_squared, leg.layer = track.state.qop, qop_squared, track.layer
+    leg.qop_squared, leg.layer = qop_squared, track.layer

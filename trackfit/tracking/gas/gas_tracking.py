@@ -32,7 +32,7 @@ def track_in_gas(table: Table, detector: Detector, fuzzy: bool, labels: Ints | N
 
     Tracks are found in the gas, and followed from there into any layers. The layers' other hits are then tracked alone.
     """
-    points = np.column_stack([table[axis] for axis in "xyz"])
+    points = table.positions
     gas, has_sensors = detector.gas, detector.geometry.layers["is_sensitive"].any()
     assert gas is not None
     hits = locate(table, detector.geometry) if len(detector.geometry.layers) else None

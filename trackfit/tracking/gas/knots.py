@@ -8,9 +8,8 @@ from trackfit.core.arrays import Bools, Floats, Ints, Record, Records, offsets_o
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, load, minus, norm, scaled, shifted
 from trackfit.detector.gas import Volume
-from trackfit.following.knot_states import STATE, state_of_knot, store_state
 from trackfit.propagation.kalman import Covariance2, Residual
-from trackfit.propagation.state import QOP, State, reversed_state, v_axis
+from trackfit.propagation.state import QOP, STATE, State, load_state, reversed_state, store_state, v_axis
 
 RATE = QOP + 1  # a knot has the five parameters of a State, and then a rate of loss
 N_MEASURED, OF_STATE, N_PARAMETERS = 4, 5, 6  # the parameters that hits measure, those of a State, and all
@@ -167,7 +166,7 @@ def copied(spirals: Spirals, which: Ints, reverse: Bools | None = None) -> Spira
 def _reverse(knots: Records, turned: Bools) -> None:
     for k in range(len(knots)):
         if turned[k]:
-            store_state(knots[k], reversed_state(state_of_knot(knots[k])))
+            store_state(knots[k], reversed_state(load_state(knots[k])))
             knots[k].rate = -knots[k].rate
             for i in range(N_MEASURED):
                 knots[k].gradient[i] *= UNDER_REVERSAL[i]

@@ -5,7 +5,7 @@ import numpy as np
 from trackfit.core.arrays import Ints, Records
 from trackfit.core.jit.kernel import kernel
 from trackfit.core.maths.vectors import Vec, scaled, store
-from trackfit.following.knot_states import state_of_knot
+from trackfit.propagation.state import load_state
 from trackfit.tracking.gas.fitting.entries import Entries
 from trackfit.tracking.gas.fitting.track_mixture import Mixture
 from trackfit.tracking.gas.knots import Spirals, in_space
@@ -40,7 +40,7 @@ def _fill(spirals: Spirals, entries: Entries, links: Records) -> None:
     for k, track in enumerate(spirals.tracks):
         for entry in range(entries.candidates.offsets[k], entries.candidates.offsets[k + 1]):
             link, row = links[entry], entries.rows[entry]
-            state = state_of_knot(spirals.knots[row.knot])
+            state = load_state(spirals.knots[row.knot])
             link.track, link.knot, link.lever, link.chi2 = k, row.knot, row.lever, row.chi2 * track.variance_scale
             store(link.residual, in_space(state, row.u, row.v))
             store(link.errors, scaled(Vec(row.uu, row.uv, row.vv), 1.0 / track.variance_scale))

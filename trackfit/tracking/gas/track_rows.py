@@ -9,7 +9,6 @@ from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FIRST_LISTED, FITTED, Volume
-from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.gas_motion import FITTED_POWER, loss_at
 from trackfit.propagation.perigee import parameter_derivatives
 from trackfit.propagation.state import (
@@ -19,6 +18,7 @@ from trackfit.propagation.state import (
     added,
     in_standard_frame,
     load_matrix5,
+    load_state,
     mixed,
     store_matrix5,
     transformed,
@@ -72,10 +72,10 @@ def _describe(volume: Volume, spirals: Spirals, rows: Records) -> None:
     for k, track in enumerate(spirals.tracks):
         row, knot = rows[k], spirals.knots[track.first]
         kink = track.first_kink if track.has_vertex else _scattering_at_start(track, spirals.knots, load(row.first_hit))
-        state, own = state_of_knot(knot), widened(load_matrix5(track.covariance), kink, 0.0)
+        state, own = load_state(knot), widened(load_matrix5(track.covariance), kink, 0.0)
         constrained = widened(load_matrix5(track.constrained_covariance), kink, 0.0)
         if track.has_vertex:
-            state = state_of_knot(track.origin)
+            state = load_state(track.origin)
             own, constrained = _at_origin(track, own), _at_origin(track, constrained)
         field = field_at(volume.field, state.position)
         has_momentum = _is_bent(volume, spirals.knots[track.first : track.stop])

@@ -3,13 +3,10 @@
 from math import log, pi
 from typing import NamedTuple
 
-import numpy as np
-
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine, subkernel
-from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.engine.selection import select_freely
+from trackfit.engine.selection import select_entries
 from trackfit.propagation.material_effects import FORWARD
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.following.candidates import SEED_HITS, Entries, Workspace
@@ -95,13 +92,7 @@ def resolve_ambiguities(table: Candidates, size: int, extra_cost: float, n_point
     candidates = Candidates(table.offsets[: size + 1], table.hits, table.gains, table.costs[:size])
     for k in range(size):
         table.costs[k] += extra_cost
-    chosen = select_freely(candidates, n_points)
-    for k in range(size):  # a candidate that is not chosen offers its hits nothing
-        for entry in range(table.offsets[k], table.offsets[k + 1]):
-            table.gains[entry] *= chosen[k]
-    weights = np.empty(table.offsets[size], np.float64)
-    assign(candidates, n_points, HARD, weights)
-    return weights
+    return select_entries(candidates, n_points)
 
 
 @routine

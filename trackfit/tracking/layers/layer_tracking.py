@@ -26,7 +26,7 @@ from trackfit.tracking.layers.arms.stubs import arms_of
 from trackfit.tracking.layers.plan.passes import Plan, make_plan
 from trackfit.tracking.layers.track_finder import find_tracks
 from trackfit.tracking.line_columns import locate_lines
-from trackfit.tracking.measurements import has_times
+from trackfit.tracking.measurements import has_times, is_under_test
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.species.identification import identify
@@ -77,7 +77,7 @@ def _without_tested(
     table: Table, hits: Records, lines: Records | None, detector: Detector, fuzzy: bool, labels: Ints | None
 ) -> Tracked:
     """Track as if the layers under test had no hits."""
-    is_kept = ~np.append(detector.geometry.layers["under_test"], False)[hits["layer"]]
+    is_kept = ~is_under_test(hits, detector.geometry)
     if labels is not None:  # a given group keeps its row, even if it has no other hits
         groups = np.unique(table.owners * (labels.max(initial=0) + 2) + labels + 1, return_inverse=True)[1]
         is_kept |= (labels != NOISE) & (np.bincount(groups, is_kept)[groups] == 0)

@@ -23,9 +23,9 @@ from trackfit.propagation.kalman import (
     weighted,
 )
 from trackfit.propagation.perigee import SMALLEST_SINE
-from trackfit.propagation.state import in_standard_frame, load_matrix5, v_axis
+from trackfit.propagation.state import in_standard_frame, load_matrix5, load_state, v_axis
 from trackfit.vertexing.fitting.beam_spot import neighbours
-from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at, linearise, propagate_near, track_state
+from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at, linearise, propagate_near
 from trackfit.vertexing.vertex_records import IMPACT, NO_VERTEX, VERTEX, position_of
 
 NEAREST = 6  # vertices that are tried on each side of a track
@@ -61,7 +61,7 @@ def _without_track(
 @formula
 def _measure(row: Record, track: Record, vertex: Record, membership: float, has_vertex: bool) -> None:
     point, perigee = position_of(vertex), _at_perigee(track, position_of(vertex))
-    state, covariance = in_standard_frame(track_state(track), load_matrix5(track.covariance))
+    state, covariance = in_standard_frame(load_state(track), load_matrix5(track.covariance))
     near, sine = residual_of(state, load(track.bend), perigee), max(v_axis(state).z, SMALLEST_SINE)
     own, shared = track_errors(covariance, near.lever), hit_errors(state, load_covariance3(vertex.covariance))
     miss, shared = _without_track(Residual(near.u, near.v + (point.z - perigee.z) * sine, 0.0), own, shared, membership)

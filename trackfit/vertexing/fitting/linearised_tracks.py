@@ -15,7 +15,17 @@ from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, shifted, st
 from trackfit.detector.field import Field, field_at
 from trackfit.propagation.helix import Helix, curvature, helix_of, path_to_point
 from trackfit.propagation.kalman import determinant, track_errors
-from trackfit.propagation.state import Matrix5, State, diagonal, load_matrix5, store_matrix5, transformed, v_axis
+from trackfit.propagation.state import (
+    Matrix5,
+    State,
+    diagonal,
+    load_matrix5,
+    load_state,
+    store_matrix5,
+    store_state,
+    transformed,
+    v_axis,
+)
 from trackfit.propagation.transport import transport
 from trackfit.tracking.track_records import SOUND, state_of
 
@@ -70,22 +80,14 @@ def set_state(track: Record, field: Field, state: State, covariance: Matrix5) ->
     if track.assumed_sigma > 0.0:
         offset, slope = track.assumed_sigma**2, ASSUMED_SLOPE**2
         covariance = diagonal(offset, offset, slope, slope, (ASSUMED_RESOLUTION * state.qop) ** 2)
-    store(track.position, state.position)
-    store(track.direction, state.direction)
-    store(track.u, state.u)
+    store_state(track, state)
     store(track.bend, curvature(state, field_at(field, state.position)))
     store_matrix5(track.covariance, covariance)
-    track.qop = state.qop
-
-
-@formula
-def track_state(track: Record) -> State:
-    return State(load(track.position), load(track.direction), load(track.u), track.qop)
 
 
 @formula
 def track_helix(track: Record, field: Field) -> Helix:
-    return helix_of(track_state(track), field_at(field, load(track.position)))
+    return helix_of(load_state(track), field_at(field, load(track.position)))
 
 
 @formula
@@ -124,7 +126,7 @@ def _propagate_to(track: Record, field: Field, point: Vec, path: float) -> None:
 
 @routine
 def propagate(track: Record, field: Field, path: float) -> None:
-    state, jacobian = transport(field, track_state(track), path)
+    state, jacobian = transport(field, load_state(track), path)
     set_state(track, field, state, transformed(jacobian, load_matrix5(track.covariance)))
 
 
@@ -140,7 +142,7 @@ def _is_short(track: Record, field: Field, path: float) -> bool:
 
 @routine
 def _set_axes(track: Record, lever: float) -> None:
-    state, errors = track_state(track), track_errors(load_matrix5(track.covariance), lever)
+    state, errors = load_state(track), track_errors(load_matrix5(track.covariance), lever)
     track.determinant = determinant(errors)
     first, second = pull_axes(state.u, v_axis(state), errors.uu, errors.uv, track.determinant)
     store(track.first_axis, first)

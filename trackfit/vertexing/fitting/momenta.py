@@ -8,9 +8,9 @@ from trackfit.core.jit.lanes import where
 from trackfit.core.maths.covariance3 import Covariance3, along, load_covariance3, times
 from trackfit.core.maths.vectors import Vec, dot, load, scaled, shifted, store, unit
 from trackfit.propagation.kalman import Covariance2, chi2_of, inverse, residual_of, track_errors, updated
-from trackfit.propagation.state import load_matrix5, v_axis
+from trackfit.propagation.state import load_matrix5, load_state, v_axis
 from trackfit.tracking.track_records import SMALLEST_QOP
-from trackfit.vertexing.fitting.linearised_tracks import chi2_at, lever_to, track_state
+from trackfit.vertexing.fitting.linearised_tracks import chi2_at, lever_to
 from trackfit.vertexing.vertex_records import PRIMARY, position_of
 
 MIN_MEMBERSHIP = 0.05  # a track of less membership is not forced through the vertex
@@ -31,7 +31,7 @@ def take_momentum(link: Record, track: Record, vertex: Record) -> None:
 @routine
 def refit_momentum(link: Record, track: Record, vertex: Record, membership: float) -> None:
     """Fill in a LINK from a track that is linearised at the vertex, which acts as one more of its hits."""
-    state, covariance, bend = track_state(track), load_matrix5(track.covariance), load(track.bend)
+    state, covariance, bend = load_state(track), load_matrix5(track.covariance), load(track.bend)
     residual = residual_of(state, bend, position_of(vertex))
     weight = inverse(track_errors(covariance, residual.lever))
     link.vertex_id, link.membership, link.chi2 = vertex.vertex_id, membership, chi2_of(residual, weight)

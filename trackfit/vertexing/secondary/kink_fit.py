@@ -6,16 +6,18 @@ from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula
 from trackfit.core.maths.vectors import Vec, cross, dot, load, minus, norm, rejected, unit
 from trackfit.detector.field import Field
-from trackfit.propagation.state import Matrix5, Vector5, corrected, diagonal, load_matrix5, transformed, v_axis
-from trackfit.vertexing.fitting.closest_approach import closest_approach, path_to_hit, path_with_turns
-from trackfit.vertexing.fitting.linearised_tracks import (
-    lever_to,
-    propagate,
-    propagate_near,
-    set_state,
-    track_helix,
-    track_state,
+from trackfit.propagation.state import (
+    Matrix5,
+    Vector5,
+    corrected,
+    diagonal,
+    load_matrix5,
+    load_state,
+    transformed,
+    v_axis,
 )
+from trackfit.vertexing.fitting.closest_approach import closest_approach, path_to_hit, path_with_turns
+from trackfit.vertexing.fitting.linearised_tracks import lever_to, propagate, propagate_near, set_state, track_helix
 from trackfit.vertexing.fitting.position_fit import MEDIUM, fit_position
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import FITTED, copy_position, position_of, set_position
@@ -29,7 +31,7 @@ def _move_to_end(track: Record, row: Record, field: Field) -> None:
     mirrored = _mirrored(start, lever_to(track, load(row.first_hit)))
     propagate(track, field, path)
     propagate_near(track, field, hit, 0.0)
-    state = track_state(track)
+    state = load_state(track)
     offset = minus(hit, state.position)
     u, v = dot(offset, state.u), dot(offset, v_axis(state))
     if track.charge == 0 and u * u + v * v < SETTINGS.kink_chi2 * (mirrored.u.u + mirrored.v.v):
@@ -81,7 +83,7 @@ def _angle(pair: Records) -> tuple[float, float]:
     """The angle between two tracks, and its error."""
     before, after, variance = load(pair[0].direction), load(pair[1].direction), 0.0
     for track in pair:
-        state, c = track_state(track), load_matrix5(track.covariance)
+        state, c = load_state(track), load_matrix5(track.covariance)
         turn = unit(rejected(minus(after, before), state.direction))
         u, v = dot(turn, state.u), dot(turn, v_axis(state))
         variance += u * u * c.slope_u.slope_u + 2.0 * u * v * c.slope_u.slope_v + v * v * c.slope_v.slope_v

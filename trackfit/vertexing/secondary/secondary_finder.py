@@ -15,9 +15,8 @@ from trackfit.core.maths.sorting import sort_by_buckets
 from trackfit.core.maths.vectors import load
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.engine.selection import select_freely
+from trackfit.engine.selection import select_entries
 from trackfit.vertexing.fitting.closest_approach import path_to_hit
 from trackfit.vertexing.fitting.impacts import nearest_vertex
 from trackfit.vertexing.fitting.linearised_tracks import LINEARISED, chi2_at, track_helix
@@ -38,13 +37,8 @@ def _select(work: Workspace, n_displaced: int) -> tuple[Candidates, Floats, Reco
     vertices = np.empty(max_candidates, VERTEX)
     hits, gains = np.empty(max_entries, np.int64), np.empty(max_entries, np.float64)
     count = build_candidates(work, n_displaced, vertices, Candidates(starts, hits, gains, costs))
-    candidates, weights = Candidates(starts, hits, gains, costs[:count]), np.empty(starts[count], np.float64)
-    chosen = select_freely(candidates, len(work.tracks))
-    for k in range(count):
-        for entry in range(starts[k], starts[k + 1]):
-            gains[entry] = gains[entry] if chosen[k] else 0.0
-    assign(candidates, len(work.tracks), HARD, weights)
-    return candidates, weights, vertices
+    candidates = Candidates(starts, hits, gains, costs[:count])
+    return candidates, select_entries(candidates, len(work.tracks)), vertices
 
 
 @routine

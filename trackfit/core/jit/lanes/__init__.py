@@ -10,6 +10,7 @@ from operator import not_
 from trackfit.core.jit.lanes.arithmetic import DOUBLE_LANES, SINGLE_LANES
 from trackfit.core.jit.lanes.indexing import Rows, prefetch
 from trackfit.core.jit.lanes.masks import any_of, broadcast, each, lane_numbers, lane_of, largest, sum_of_lanes, where
+from trackfit.core.jit.lanes.places import next_places
 from trackfit.core.jit.lanes.queues import fetch, keep, lanes_at, push, put_lanes, recall, room_for
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "lane_of",
     "lanes_at",
     "largest",
+    "next_places",
     "not_",
     "prefetch",
     "push",

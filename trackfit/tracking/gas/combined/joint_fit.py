@@ -9,13 +9,12 @@ from trackfit.core.jit.kernel import kernel, routine
 from trackfit.core.maths.vectors import load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
-from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, determinant, hit_errors, inverse, residual_of, weighted
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import EDGE_SLACK, NO_COVARIANCE, helix_ahead, start_track, step_to_next_layer
-from trackfit.propagation.state import State, reversed_state
+from trackfit.propagation.state import State, load_state, reversed_state, store_state
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.fitting.outliers import gain_over_outlier, spare_all_but_worst
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
@@ -74,11 +73,11 @@ def _add_layer_knots(geometry: Geometry, spirals: Spirals, room: int, is_target:
     """Extend each track back to the beam, and onward if it has hits on layers."""
     for k, track in enumerate(spirals.tracks):
         if not is_target:
-            start = reversed_state(state_of_knot(spirals.knots[track.first]))
+            start = reversed_state(load_state(spirals.knots[track.first]))
             limit = path_limit_to_beam(geometry, start)
             track.first -= _extend(geometry, start, limit, spirals.knots, track.first, -1, room)
         if has_hits[k]:
-            end = state_of_knot(spirals.knots[track.stop - 1])
+            end = load_state(spirals.knots[track.stop - 1])
             track.stop += _extend(geometry, end, inf, spirals.knots, track.stop - 1, 1, room)
 
 
@@ -119,7 +118,7 @@ def _measure(geometry: Geometry, spirals: Spirals, hits: Records, links: Records
             clear(spirals.knots[link.knot])
     for link in links:
         knot, hit = spirals.knots[link.knot], hits[link.hit]
-        state = state_of_knot(knot)
+        state = load_state(knot)
         residual = residual_of(state, curvature(state, field_at(geometry.field, state.position)), load(hit.position))
         errors = hit_errors(state, covariance_of(hit))
         w, link.fit_weight = inverse(errors), link.weight

@@ -13,12 +13,11 @@ from trackfit.detector.gas import Volume, is_read_out
 from trackfit.detector.geometry import Geometry
 from trackfit.engine.memberships import HARD, assign
 from trackfit.engine.objective import Candidates
-from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.beam import path_limit_to_beam
 from trackfit.propagation.material_effects import BACKWARD, FORWARD
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import start_track
-from trackfit.propagation.state import Matrix5, State, load_matrix5, reversed_covariance, reversed_state
+from trackfit.propagation.state import Matrix5, State, load_matrix5, load_state, reversed_covariance, reversed_state
 from trackfit.tracking.gas.fitting.broken_lines import fit_knots
 from trackfit.tracking.gas.knots import Spirals, copied
 from trackfit.tracking.gas.links import LINK
@@ -76,7 +75,7 @@ def _follow_ends(
         clear(work, 0, 0.0)
         for sense in (BACKWARD, FORWARD):
             knot = spirals.knots[track.first if sense == BACKWARD else track.stop - 1]
-            state = reversed_state(state_of_knot(knot)) if sense == BACKWARD else state_of_knot(knot)
+            state = reversed_state(load_state(knot)) if sense == BACKWARD else load_state(knot)
             covariance = reversed_covariance(load_matrix5((track if sense == BACKWARD else far_ends[k]).covariance))
             # A track that ends deep in the gas was born there, or ended there.
             leaves = not is_read_out(volume.medium, shifted(state.position, state.direction, volume.medium.longest_gap))

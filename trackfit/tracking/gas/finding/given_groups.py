@@ -7,10 +7,9 @@ from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, load, minus, norm, unit
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
-from trackfit.following.knot_states import store_state
 from trackfit.propagation.gas_motion import largest_qop
 from trackfit.propagation.helix import helix_of, moved, path_to_point
-from trackfit.propagation.state import state_at
+from trackfit.propagation.state import state_at, store_state
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.finding.gas_finder import loose_tracks
 from trackfit.tracking.gas.fitting.hypotheses import identify

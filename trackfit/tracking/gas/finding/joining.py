@@ -10,9 +10,8 @@ from trackfit.core.maths.neighbours import make_grid, within
 from trackfit.core.maths.vectors import dot, load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import LOOSE, Volume
-from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.helix import helix_of, moved, path_to_point
-from trackfit.propagation.state import State, reversed_state
+from trackfit.propagation.state import State, load_state, reversed_state
 from trackfit.tracking.gas.finding.cutting import fit_pairs
 from trackfit.tracking.gas.gas_settings import GasSettings
 from trackfit.tracking.gas.knots import Spirals, copied, merged
@@ -68,7 +67,7 @@ def _find_partners(
 @formula
 def _leaving(spirals: Spirals, end: int) -> State:
     track = spirals.tracks[end // 2]
-    state = state_of_knot(spirals.knots[track.stop - 1 if end % 2 else track.first])
+    state = load_state(spirals.knots[track.stop - 1 if end % 2 else track.first])
     return state if end % 2 else reversed_state(state)
 
 

@@ -15,7 +15,6 @@ from trackfit.core.maths.cholesky import cholesky, invert_factored
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import FITTED, Volume
-from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.gas_motion import FITTED_POWER, advance, largest_qop, through_layer
 from trackfit.propagation.helix import helix_of, path_to_point
 from trackfit.propagation.state import (
@@ -27,8 +26,10 @@ from trackfit.propagation.state import (
     V,
     Vector5,
     corrected,
+    load_state,
     load_vector5,
     mixed,
+    store_state,
     store_vector5,
     turned_row,
     v_axis,
@@ -95,7 +96,7 @@ def fit_knots(volume: Volume, spirals: Spirals, iterations: int) -> None:
 
 @routine
 def _linearise(volume: Volume, species: int, knot: Record, following: Record, segment: Record) -> None:
-    state, goal = state_of_knot(knot), state_of_knot(following)
+    state, goal = load_state(knot), load_state(following)
     mean = State(state.position, state.direction, state.u, 0.5 * (state.qop + goal.qop))
     path = path_to_point(helix_of(mean, field_at(volume.field, state.position)), goal.position)
     move = advance(volume, species, state, knot.rate, path)
@@ -267,7 +268,7 @@ def _move(volume: Volume, track: Record, knots: Records, work: Workspace, share:
 
 @formula
 def _move_knot(knot: Record, deviation: Floats, largest: float) -> None:
-    store_state(knot, corrected(state_of_knot(knot), load_vector5(deviation)))
+    store_state(knot, corrected(load_state(knot), load_vector5(deviation)))
     knot.qop = copysign(min(abs(knot.qop), largest), knot.qop)
     knot.rate += deviation[RATE]
     for i in range(N_MEASURED):

@@ -13,10 +13,10 @@ from trackfit.core.maths.vectors import ZERO, dot, load
 from trackfit.detector.field import field_at
 from trackfit.detector.gas import Volume
 from trackfit.engine.objective import Candidates, plane_gain
-from trackfit.following.knot_states import UNSEEN, doubled, state_of_knot
+from trackfit.following.knot_states import UNSEEN, doubled
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, determinant, hit_errors, inverse, residual_of
-from trackfit.propagation.state import v_axis
+from trackfit.propagation.state import load_state, v_axis
 from trackfit.tracking.gas.cloud import Cloud, covariance_of
 from trackfit.tracking.gas.knots import Spirals, chord_after
 
@@ -60,7 +60,7 @@ def _gather(
     found, places, least = scratch
     medium, gate, first_hit, size = volume.medium, cloud.settings.entry_gate, cloud.starts[track.event], 0
     for k in range(track.first, track.stop):
-        state = state_of_knot(spirals.knots[k])
+        state = load_state(spirals.knots[k])
         bend = curvature(state, field_at(volume.field, state.position))
         behind = REACH * chord_after(spirals.knots, k - 1) if k > track.first else medium.step
         ahead = REACH * chord_after(spirals.knots, k) if k < track.stop - 1 else medium.step
@@ -96,11 +96,11 @@ def score_entries(volume: Volume, cloud: Cloud, spirals: Spirals, entries: Entri
     for k, track in enumerate(spirals.tracks):
         background = cloud.background[track.event] / track.density
         known = UNSEEN
-        state, bend = state_of_knot(spirals.knots[track.first]), ZERO
+        state, bend = load_state(spirals.knots[track.first]), ZERO
         for entry in range(candidates.offsets[k], candidates.offsets[k + 1]):
             row, hit = entries.rows[entry], candidates.hits[entry]
             if row.knot != known:
-                known, state = row.knot, state_of_knot(spirals.knots[row.knot])
+                known, state = row.knot, load_state(spirals.knots[row.knot])
                 bend = curvature(state, field_at(volume.field, state.position))
             residual = residual_of(state, bend, load(cloud.points[hit]))
             smearing = covariance_of(cloud, hit, track.variance_scale)

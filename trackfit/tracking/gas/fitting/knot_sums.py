@@ -6,9 +6,8 @@ from trackfit.core.arrays import Floats, Record
 from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.maths.vectors import Vec, dot, load, shifted
 from trackfit.detector.gas import Volume
-from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.kalman import Covariance2, Residual, chi2_of, inverse, weighted
-from trackfit.propagation.state import State, v_axis
+from trackfit.propagation.state import State, load_state, v_axis
 from trackfit.tracking.gas.cloud import Cloud
 from trackfit.tracking.gas.fitting.entries import Entries
 from trackfit.tracking.gas.gas_settings import GasSettings
@@ -67,7 +66,7 @@ def _add_hit(medium: Record, settings: GasSettings, knot: Record, row: Record, w
     if settings.models_profile:
         # Where the hole cuts off one side of the cloud, the hits follow a truncated Gaussian. Their mean then lies
         # further out than the track, and they hold less information.
-        normal_u, normal_v, depth = _edge(medium, state_of_knot(knot), row.lever, errors)
+        normal_u, normal_v, depth = _edge(medium, load_state(knot), row.lever, errors)
         if depth > -3.0:
             clip = min(depth, MAX_DEPTH)
             kept = 0.5 * erfc(clip / sqrt(2.0))

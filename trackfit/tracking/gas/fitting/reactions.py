@@ -13,7 +13,6 @@ from trackfit.core.maths.covariance3 import Covariance3, added, along, from_sigm
 from trackfit.core.maths.point_fit import minimum, prior_sums, pull_axes, with_pull
 from trackfit.core.maths.vectors import Vec, dot, in_units, load, minus, norm, shifted, store
 from trackfit.detector.gas import Volume, is_read_out
-from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.gas_motion import advance, step_at
 from trackfit.propagation.kalman import (
     Covariance2,
@@ -33,8 +32,10 @@ from trackfit.propagation.state import (
     diagonal,
     inner,
     load_matrix5,
+    load_state,
     load_vector5,
     store_matrix5,
+    store_state,
     transformed,
     v_axis,
     widened,
@@ -120,7 +121,7 @@ def _fit_and_constrain(volume: Volume, tracks: Records, knots: Records, seeds: I
 def _propagate_to(volume: Volume, track: Record, knots: Records, goal: Vec, sigma: Vec) -> bool:
     """Propagate a track from its first knot to its closest approach to a point, with distances in these units."""
     knot = knots[track.first]
-    state, lead_in, unseen, n_near_steps = state_of_knot(knot), 0.0, 0, 0
+    state, lead_in, unseen, n_near_steps = load_state(knot), 0.0, 0, 0
     jacobian, scattering = diagonal(1.0, 1.0, 1.0, 1.0, 1.0), diagonal(0.0, 0.0, 0.0, 0.0, 0.0)
     for _ in range(MAX_STEPS):
         offset, heading = in_units(minus(goal, state.position), sigma), in_units(state.direction, sigma)
@@ -148,7 +149,7 @@ def _propagate_to(volume: Volume, track: Record, knots: Records, goal: Vec, sigm
 @routine
 def _measured_origin(medium: Record, track: Record) -> tuple[Vec, Covariance2]:
     """Where a track's hits alone put its origin, and the errors of that across the track."""
-    state, jacobian, shift = state_of_knot(track.origin), load_matrix5(track.jacobian), load_vector5(track.shift)
+    state, jacobian, shift = load_state(track.origin), load_matrix5(track.jacobian), load_vector5(track.shift)
     point = shifted(shifted(state.position, state.u, inner(jacobian.u, shift)), v_axis(state), inner(jacobian.v, shift))
     errors = track_errors(transformed(jacobian, load_matrix5(track.covariance)), 0.0)
     return point, summed(errors, _extra_errors(medium, track), 1.0)
@@ -164,7 +165,7 @@ def _extra_errors(medium: Record, track: Record) -> Covariance2:
 @formula
 def _is_compatible(medium: Record, track: Record, point: Vec, errors: Covariance3) -> bool:
     """Whether a track passes a point. The errors are widened, as overlapping tracks are still biased."""
-    state = state_of_knot(track.origin)
+    state = load_state(track.origin)
     origin, own = _measured_origin(medium, track)
     offset, blur = minus(point, origin), Covariance2(medium.width**2, 0.0, medium.width**2)
     total = summed(summed(own, hit_errors(state, errors), 1.0), blur, 1.0)
@@ -178,7 +179,7 @@ def _fit_vertex(medium: Record, tracks: Records, seeds: Ints, seed: int, without
     sums = prior_sums(center, load(medium.beam_sigma), center)
     for k, track in enumerate(tracks):
         if seeds[k] == seed and k != without:
-            state, (origin, errors) = state_of_knot(track.origin), _measured_origin(medium, track)
+            state, (origin, errors) = load_state(track.origin), _measured_origin(medium, track)
             for axis in pull_axes(state.u, v_axis(state), errors.uu, errors.uv, determinant(errors)):
                 sums = with_pull(sums, axis, dot(minus(center, origin), axis), 1.0)
     return minimum(sums, center)[:2]
@@ -187,7 +188,7 @@ def _fit_vertex(medium: Record, tracks: Records, seeds: Ints, seed: int, without
 @formula
 def _constrain(medium: Record, track: Record, point: Vec, errors: Covariance3) -> None:
     """Express a measurement of the track's origin as one of its first knot."""
-    state, rows = state_of_knot(track.origin), track.jacobian
+    state, rows = load_state(track.origin), track.jacobian
     w = inverse(summed(hit_errors(state, errors), _extra_errors(medium, track), 1.0))
     off_u, off_v = dot(minus(point, state.position), state.u), dot(minus(point, state.position), v_axis(state))
     for i in range(OF_STATE):

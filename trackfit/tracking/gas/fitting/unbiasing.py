@@ -8,7 +8,6 @@ from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.maths.vectors import dot, load, store
 from trackfit.detector.gas import Volume
-from trackfit.following.knot_states import state_of_knot
 from trackfit.propagation.kalman import (
     Covariance2,
     Residual,
@@ -18,7 +17,7 @@ from trackfit.propagation.kalman import (
     track_errors,
     weighted,
 )
-from trackfit.propagation.state import SLOPE_U, load_matrix5, v_axis
+from trackfit.propagation.state import SLOPE_U, load_matrix5, load_state, v_axis
 from trackfit.tracking.gas.fitting.broken_lines import filter_back, make_workspace
 from trackfit.tracking.gas.knots import N_PARAMETERS, Spirals, in_space
 
@@ -75,7 +74,7 @@ def _times_transposed(a: Floats, b: Floats, product: Floats) -> None:
 @formula
 def _leave_out(link: Record, knot: Record, fitted: Covariance2) -> None:
     """With the hit's covariance V, its weight w and the track's covariance P, the residual grows by V / (V - w P)."""
-    state, own = state_of_knot(knot), Covariance2(link.errors[0], link.errors[1], link.errors[2])
+    state, own = load_state(knot), Covariance2(link.errors[0], link.errors[1], link.errors[2])
     residual = Residual(dot(load(link.residual), state.u), dot(load(link.residual), v_axis(state)), link.lever)
     weight = min(link.fit_weight, MAX_LEVERAGE / _largest_ratio(fitted, own))
     scaled = weighted(residual, inverse(summed(own, fitted, -weight)))

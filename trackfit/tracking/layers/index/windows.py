@@ -8,9 +8,17 @@ from trackfit.core.jit.kernel import formula
 from trackfit.core.jit.lanes import SINGLE_LANES, broadcast, each, lane_numbers, lane_of, lanes_at, push, where
 from trackfit.core.maths.vectors import Vec, dot, load, shifted
 from trackfit.detector.geometry import local_axes, normal_at, to_local
-from trackfit.propagation.kalman import Covariance2, Residual, chi2_of, hit_errors, residual_of, summed, track_errors
+from trackfit.propagation.kalman import (
+    Covariance2,
+    Residual,
+    hit_errors,
+    residual_of,
+    summed,
+    track_errors,
+    variance_toward,
+)
 from trackfit.propagation.material_effects import GRAZING
-from trackfit.propagation.state import Matrix5, State, v_axis
+from trackfit.propagation.state import Matrix5, State
 from trackfit.tracking.layers.index.layer_bins import Grid, column_of, row_of
 from trackfit.tracking.layers.precision import COVARIANCE_ROUNDING
 from trackfit.tracking.measurements import covariance_of
@@ -39,8 +47,8 @@ def window_of(layer: Record, bins: Record, state: State, errors: Covariance2, si
     cosine = max(abs(climb), GRAZING)
     per_climb = copysign(1.0 / cosine, climb)
     slope_u, slope_v = dot(axis_u, state.direction) * per_climb, dot(axis_v, state.direction) * per_climb
-    var_u = _variance_along(shifted(axis_u, normal, -slope_u), state, errors) + bins.var_u
-    var_v = _variance_along(shifted(axis_v, normal, -slope_v), state, errors) + bins.var_v
+    var_u = variance_toward(shifted(axis_u, normal, -slope_u), state, errors) + bins.var_u
+    var_v = variance_toward(shifted(axis_v, normal, -slope_v), state, errors) + bins.var_v
     per_mm = 1.0 / max(local.mm_per_u, 1e-9)
     return Window(
         local.u - local.height * slope_u * per_mm,
@@ -48,11 +56,6 @@ def window_of(layer: Record, bins: Record, state: State, errors: Covariance2, si
         (sigmas * sqrt(var_u) + bins.depth * abs(slope_u)) * per_mm,
         sigmas * sqrt(var_v) + bins.depth * abs(slope_v),
     ), cosine
-
-
-@formula
-def _variance_along(direction: Vec, state: State, errors: Covariance2) -> float:
-    return chi2_of(Residual(dot(direction, state.u), dot(direction, v_axis(state)), 0.0), errors)
 
 
 @formula

@@ -6,12 +6,10 @@ import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, subkernel
-from trackfit.core.jit.lanes import DOUBLE_LANES, lane_numbers
 from trackfit.core.maths.vectors import load, store
 from trackfit.detector.geometry import Geometry
-from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import load_matrix5, store_matrix5
+from trackfit.propagation.state import load_matrix5, load_state, store_matrix5, store_state
 from trackfit.tracking.layers.strips.views import Views
 
 MAX_STRIPS = 64  # hits on one track
@@ -90,14 +88,8 @@ def empty_options() -> Options:
 
 
 @formula
-def next_places(done: int, count: int) -> int:
-    """One place for each lane. The last is repeated to fill spare lanes."""
-    return min(lane_numbers(DOUBLE_LANES) + done, count - 1)
-
-
-@formula
 def track_of(row: Record) -> PropagatedTrack:
-    return PropagatedTrack(state_of_knot(row), load_matrix5(row.covariance), load(row.field), row.layer)
+    return PropagatedTrack(load_state(row), load_matrix5(row.covariance), load(row.field), row.layer)
 
 
 @formula

@@ -11,19 +11,12 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine, subkernel
-from trackfit.core.jit.lanes import DOUBLE_LANES
+from trackfit.core.jit.lanes import DOUBLE_LANES, next_places
 from trackfit.core.units import NOISE
 from trackfit.engine.objective import Candidates
 from trackfit.tracking.layers.ambiguity_resolution import resolve_ambiguities
 from trackfit.tracking.layers.finder_settings import FINDER
-from trackfit.tracking.layers.strips.strip_branches import (
-    MAX_BRANCHES,
-    STRIP_BRANCH,
-    Demands,
-    Search,
-    empty_options,
-    next_places,
-)
+from trackfit.tracking.layers.strips.strip_branches import MAX_BRANCHES, STRIP_BRANCH, Demands, Search, empty_options
 from trackfit.tracking.layers.strips.strip_filter import place_track
 from trackfit.tracking.layers.strips.strip_following import MIN_HITS, follow_strips
 from trackfit.tracking.layers.strips.strip_plan import STRIPS, StripPlan

@@ -8,21 +8,13 @@ from math import copysign, inf
 
 from trackfit.core.arrays import Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, each, lane_numbers, lane_of
+from trackfit.core.jit.lanes import DOUBLE_LANES, each, lane_numbers, lane_of, next_places
 from trackfit.core.maths.vectors import dot, load, minus, scaled, unit
 from trackfit.detector.geometry import margin, normal_at, to_local
 from trackfit.propagation.propagator import NO_COVARIANCE, start_track
 from trackfit.propagation.state import state_at
 from trackfit.tracking.layers.finder_settings import FINDER
-from trackfit.tracking.layers.strips.strip_branches import (
-    HOLE,
-    MAX_BRANCHES,
-    MAX_STRIPS,
-    NO_POINT,
-    Search,
-    next_places,
-    store_track,
-)
+from trackfit.tracking.layers.strips.strip_branches import HOLE, MAX_BRANCHES, MAX_STRIPS, NO_POINT, Search, store_track
 from trackfit.tracking.layers.strips.strip_filter import advance, restart, take_hit
 from trackfit.tracking.layers.strips.strip_options import add_options
 from trackfit.tracking.layers.strips.strip_plan import STRIPS

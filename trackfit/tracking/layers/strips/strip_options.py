@@ -10,10 +10,9 @@ from trackfit.core.units import LIGHT_SPEED
 from trackfit.detector.geometry import Local, local_axes, margin, normal_at, to_local
 from trackfit.detector.layers import CYLINDER, NO_ID, PLANE
 from trackfit.engine.objective import line_gain, plane_gain
-from trackfit.propagation.kalman import Residual, chi2_of, determinant, inverse, track_errors
+from trackfit.propagation.kalman import chi2_of, determinant, inverse, track_errors, variance_toward
 from trackfit.propagation.material_effects import GRAZING, slant
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import v_axis
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.strips.strip_branches import HOLE, MAX_STRIPS, NO_POINT, Option, Search, track_of
 from trackfit.tracking.layers.strips.strip_filter import compare_line, compare_point
@@ -70,8 +69,7 @@ def _half_width(track: PropagatedTrack, layer: Record, local: Local, view: Recor
 
 @formula
 def _variance_along(track: PropagatedTrack, direction: Vec, lever: float) -> float:
-    shares = Residual(dot(direction, track.state.u), dot(direction, v_axis(track.state)), 0.0)
-    return chi2_of(shares, track_errors(track.covariance, lever))
+    return variance_toward(direction, track.state, track_errors(track.covariance, lever))
 
 
 @formula

@@ -14,11 +14,10 @@ from trackfit.core.maths.sorting import pop_heap
 from trackfit.core.maths.vectors import dot, minus
 from trackfit.detector.geometry import margin, to_local
 from trackfit.detector.layers import CYLINDER
-from trackfit.following.knot_states import state_of_knot, store_state
 from trackfit.propagation.kalman import scalar_update
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import Vector5, inner, mixed, v_axis
+from trackfit.propagation.state import Vector5, inner, load_state, mixed, store_state, v_axis
 from trackfit.tracking.layers.finder_settings import FINDER
 from trackfit.tracking.layers.wires.next_stop import next_stop
 from trackfit.tracking.layers.wires.search_tree import Workspace, add_node, has_room, let_wait, track_at
@@ -139,7 +138,7 @@ def _repeats_a_rival(work: Workspace, track: PropagatedTrack, node: Record) -> b
 
 @routine
 def _chi2_between(track: PropagatedTrack, visit: Record) -> float:
-    state, covariance, other = track.state, track.covariance, state_of_knot(visit)
+    state, covariance, other = track.state, track.covariance, load_state(visit)
     offset, v = minus(other.position, state.position), v_axis(state)
     slopes = dot(other.direction, state.u), dot(other.direction, v)
     apart, chi2 = Vector5(dot(offset, state.u), dot(offset, v), slopes[0], slopes[1], other.qop - state.qop), 0.0

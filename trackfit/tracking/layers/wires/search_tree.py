@@ -13,9 +13,8 @@ from trackfit.core.jit.kernel import formula, subkernel
 from trackfit.core.maths.sorting import push_heap
 from trackfit.core.maths.vectors import load, store
 from trackfit.detector.geometry import Geometry
-from trackfit.following.knot_states import STATE, state_of_knot, store_state
 from trackfit.propagation.propagator import PropagatedTrack
-from trackfit.propagation.state import load_matrix5, store_matrix5
+from trackfit.propagation.state import STATE, load_matrix5, load_state, store_matrix5, store_state
 from trackfit.tracking.layers.wires.wire_event import NONE, Event
 from trackfit.tracking.layers.wires.wire_settings import WIRES
 
@@ -111,7 +110,7 @@ def add_stop(tree: Tree, track: PropagatedTrack, near: int, path: float, turn: f
 
 @formula
 def track_at(stop: Record) -> PropagatedTrack:
-    return PropagatedTrack(state_of_knot(stop), load_matrix5(stop.covariance), load(stop.field), stop.layer)
+    return PropagatedTrack(load_state(stop), load_matrix5(stop.covariance), load(stop.field), stop.layer)
 
 
 @formula
