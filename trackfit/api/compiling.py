@@ -43,7 +43,16 @@ def fill_cache(detectors: Sequence[DetectorLike], level: str | None, workers: in
 def toy_steps(detector: Detector) -> list[Rehearsal]:
     """Those of a simulation, its reconstruction and a picture. Only the search needs hits."""
     _, vertexing, fit = Reconstructor(detector, False, None, "hard").rehearsals(as_hit_table(np.empty((0, 3))))
-    return [partial(_run_toy, detector, vertices=False), vertexing, partial(rehearse_tracing, detector), fit]
+    return [
+        partial(_run_toy, detector, vertices=False),
+        partial(_in_turn, vertexing, partial(rehearse_tracing, detector)),
+        fit,
+    ]
+
+
+def _in_turn(*steps: Rehearsal) -> None:
+    for step in steps:
+        step()
 
 
 def _run_toy(detector: Detector, membership: str = "hard", vertices: bool = True) -> None:

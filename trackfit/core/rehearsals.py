@@ -3,7 +3,6 @@
 A rehearsal is one step, such as the search for tracks, on next to no input. It leaves its kernels in the cache.
 """
 
-import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -14,7 +13,7 @@ from trackfit.core.processes import call_in_fresh_process
 from trackfit.core.threads import count_workers
 
 Rehearsal = Callable[[], object]  # it must be possible to pickle it
-Plan = Callable[[], Sequence[Rehearsal]]  # the slowest to compile first
+Plan = Callable[[], Sequence[Rehearsal]]  # the slowest to compile first; steps beyond two only take work off those
 
 IN_REHEARSAL = "TRACKFIT_REHEARSAL"  # set for those processes, which must not start more
 
@@ -41,7 +40,7 @@ def rehearse_planned() -> bool:
     if count_workers(workers) == 1:
         return False
     with suppress(Exception):
-        rehearse(plan(), workers)
+        rehearse(plan()[: count_workers(workers)], workers)  # a step that had to wait would only repeat an earlier one
     return True
 
 
@@ -59,5 +58,4 @@ def rehearse(rehearsals: Sequence[Rehearsal], workers: int | None, environment: 
 
 
 def _without_result(rehearsal: Rehearsal) -> None:
-    gc.disable()  # the process ends soon, and nearly all that the compiler makes stays in use until then
     rehearsal()
