@@ -83,7 +83,7 @@ class Reconstruction(EventTables):
 
     def map_with_hits(self, work: Callable[[Table, Tables], Table], workers: int | None = None) -> Table:
         """Join what is made from the hits, as they were fitted, and the tables of each run of events."""
-        pieces = split_events(self._fitted_hits())
+        pieces = split_events(self._fitted_hits(), workers)
         starts = offsets_of([len(piece) for piece in pieces])
 
         def of_piece(k: int) -> Table:

@@ -21,7 +21,8 @@ from trackfit.core.table import Table
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
-ROWS_PER_PIECE = 16_000  # enough work to hide Python's share of a call, and little enough to balance the threads
+MIN_ROWS, MAX_ROWS = 16_000, 40_000  # of a piece: fewer leave Python a large share, and more spill from the cache
+PIECES_PER_THREAD = 4  # so that threads finish together
 REMINDER_SECONDS = 0.5
 
 _OWN = local()
@@ -120,9 +121,11 @@ def in_order(futures: Iterable[Any], depth: Callable[[], int]) -> Generator[Any,
             future.cancel()
 
 
-def split_events(table: Table, rows: int = ROWS_PER_PIECE) -> list[Table]:
-    """Runs of whole events with about this many rows each; always at least one."""
-    if table.offsets[-1] <= rows:
+def split_events(table: Table, workers: int | None) -> list[Table]:
+    """Runs of whole events for these threads to share; always at least one."""
+    if table.offsets[-1] <= MIN_ROWS:
         return [table]
+    threads = count_workers(workers)
+    rows = MAX_ROWS if threads == 1 else np.clip(table.offsets[-1] // (PIECES_PER_THREAD * threads), MIN_ROWS, MAX_ROWS)
     cuts = np.flatnonzero(np.diff(table.offsets[:-1] // rows)) + 1
     return [table.part(start, stop) for start, stop in pairwise([0, *cuts, len(table)])]

@@ -50,7 +50,7 @@ class Computation(ABC):
 
     def run(self, hits: Table, workers: int | None) -> Tables:
         """The tables of any number of events, even if all of them failed."""
-        pieces = split_events(hits)
+        pieces = split_events(hits, workers)
         is_slow = hits.counts.max(initial=0) > HITS_OF_A_SLOW_EVENT
         with heeding_ctrl_c(), compiling_on_all_cores(partial(self.rehearsals, hits), workers):
             results = stream_threaded(self._compute_or_report, pieces, workers, is_slow)

@@ -26,7 +26,10 @@ def find_tables(
         own = (lambda index, masses, origins: refit(first + index, masses, origins)) if refit else None
         return list(find_all(part["rows"], part, detector, sigma, names, own).values())
 
-    return [Table.concatenate(parts) for parts in zip(*run_threaded(find, split_events(tracks), workers), strict=True)]
+    return [
+        Table.concatenate(parts)
+        for parts in zip(*run_threaded(find, split_events(tracks, workers), workers), strict=True)
+    ]
 
 
 def with_tracks(vertices: Table, links: Table) -> ak.Array:
@@ -47,7 +50,7 @@ def fit_events(
     def fit(part: Table) -> tuple[Records, Records, Floats]:
         return fit_each(part["rows"], part.offsets, field, beam_spot_of(beam)[0], sigma, estimate, robust)
 
-    parts = run_threaded(fit, split_events(tracks), workers)
+    parts = run_threaded(fit, split_events(tracks, workers), workers)
     return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
