@@ -27,7 +27,9 @@ def as_csv(columns: Columns, with_header: bool = False) -> np.ndarray:
     for key, column in columns.items():
         names = _cell_names(key, column.shape[1:])
         if column.dtype.kind == "U":  # polars would put quotes around an empty text, but writes nothing for None
-            cells[names[0]] = pl.Series([_escaped(text) if text else None for text in column.tolist()], dtype=pl.String)
+            texts = column.tolist()
+            escaped = {text: _escaped(text) or None for text in set(texts)}  # most columns repeat a few names
+            cells[names[0]] = pl.Series([escaped[text] for text in texts], dtype=pl.String)
         else:
             cells |= dict(zip(names, column.reshape(len(column), len(names)).T, strict=True))
     text: Any = _Pieces()
