@@ -84,6 +84,18 @@ def test_event_numbers_from_two_to_the_63(tmp_path, name):
     assert hits.input_event.tolist() == numbers.tolist()
 
 
+@pytest.mark.parametrize("key", ["tag", "event"])
+def test_signed_and_unsigned_files_join_exactly_or_are_refused(tmp_path, key):
+    for name, value in {"huge": np.uint64(2**63 + 1), "small": np.int64(3), "negative": np.int64(-1)}.items():
+        pd.DataFrame({"event": 0, "tag": 0, "x": [1.0], "y": 2.0, "z": 3.0, key: value}).to_parquet(
+            tmp_path / f"{name}.parquet"
+        )
+    hits = ak.flatten(tf.read_hits([tmp_path / "small.parquet", tmp_path / "huge.parquet"], keep=["tag"]))
+    assert hits["input_event" if key == "event" else key].tolist() == [3, 2**63 + 1]
+    with pytest.raises(tf.TrackfitError, match=rf"{key} is negative \(-1\)"):
+        tf.read_hits([tmp_path / "negative.parquet", tmp_path / "huge.parquet"], keep=["tag"])
+
+
 def test_a_hit_id_from_two_to_the_63_is_refused():
     with pytest.raises(tf.TrackfitError, match="hit_id is 9223372036854775808, but must be below"):
         tf.read_hits({"hit_id": np.array([2**63], np.uint64), "x": [1], "y": [2], "z": [3]})

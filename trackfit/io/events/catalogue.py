@@ -14,6 +14,7 @@ from trackfit.io.events.hit_source import HitSource
 from trackfit.io.events.paths import Input, open_store
 from trackfit.io.events.repeats import are_one_event
 from trackfit.io.events.stretches import Stretches, find_stretches
+from trackfit.io.formats.containers import as_type
 from trackfit.io.names import describe_set, is_truth
 from trackfit.io.quantities import AXES
 from trackfit.io.request import Request
@@ -45,7 +46,7 @@ class Catalogue:
     def load(self) -> Table:
         start = int(self.groups.start[0]) if len(self) else self.end
         columns = dict(self.columns or self.source.read(start, self.end))
-        columns |= {key: columns[key].astype(kind, copy=False) for key, kind in self.source.types.items()}
+        columns |= {key: as_type(columns[key], kind, key) for key, kind in self.source.types.items()}
         table = Table(self.numbers, offsets_of(self.groups.hits), columns)
         if "hit_id" not in columns:  # hits with no ids of their own are numbered from 0 in each event
             columns["hit_id"] = table.places

@@ -12,7 +12,7 @@ from trackfit.core.table import Table
 from trackfit.io.events.catalogue import Catalogue, EventRange, catalogue_files
 from trackfit.io.events.paths import Files, find_inputs
 from trackfit.io.events.scattered import gather
-from trackfit.io.formats.containers import common_type
+from trackfit.io.formats.containers import as_type, common_type
 from trackfit.io.quantities import EVENT_KEYS
 from trackfit.io.request import Request
 
@@ -125,5 +125,8 @@ def unify_types(catalogues: Sequence[Catalogue]) -> None:
     keys = {key for source in sources for key in source.types}
     common = {key: common_type({source.types[key] for source in sources if key in source.types}) for key in keys}
     has_huge_numbers = any(source.has_huge_numbers for source in sources)
+    for catalogue in catalogues:
+        if has_huge_numbers and not catalogue.source.has_huge_numbers:  # its numbers will be viewed as unsigned too
+            as_type(catalogue.groups.event, np.uint64, "event")
     for source in sources:
         source.types, source.has_huge_numbers = {key: common[key] for key in source.types}, has_huge_numbers

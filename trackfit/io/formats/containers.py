@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from trackfit.core.arrays import Ints, offsets_of
 from trackfit.core.errors import TrackfitError
@@ -45,7 +45,7 @@ class Column(NamedTuple):
             return parts[0]
         values, counts = zip(*parts, strict=True)
         if len(types := {part.dtype for part in values}) > 1:
-            values = tuple(part.astype(common_type(types), copy=False) for part in values)
+            values = tuple(as_type(part, common_type(types), "A column") for part in values)
         return Column(np.concatenate(values), None if counts[0] is None else np.concatenate(counts))
 
 
@@ -55,6 +55,16 @@ def common_type(types: set[np.dtype]) -> np.dtype:
         return np.dtype(str)
     is_mixed = {kind.kind for kind in types} == {"i", "u"} and np.dtype(np.uint64) in types
     return np.dtype(np.uint64) if is_mixed else np.result_type(*types)  # numpy would round large ids to floats
+
+
+def as_type(values: NDArray[Any], kind: DTypeLike, name: str) -> NDArray[Any]:
+    """The values in a column's common type. numpy would turn a negative number into a huge unsigned one."""
+    if np.dtype(kind).kind == "u" and values.dtype.kind == "i" and (lowest := values.min(initial=0)) < 0:
+        raise TrackfitError(
+            f"{name} is negative ({lowest}) in one part of the input and unsigned in another, "
+            "and no 64-bit type holds both. Read them apart."
+        )
+    return values.astype(kind, copy=False)
 
 
 def named_arrays(table: Any) -> dict[str, Any] | None:

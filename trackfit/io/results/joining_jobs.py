@@ -8,6 +8,7 @@ import numpy as np
 
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table, Tables, concatenate_tables
+from trackfit.io.formats.containers import as_type
 from trackfit.io.results.loading_tables import read_file
 from trackfit.io.results.storage import EVENTS, Meta
 
@@ -55,10 +56,8 @@ def _keep_large_numbers(parts: Sequence[Tables]) -> None:
     for name, first in parts[0].items():
         for key in first.columns:
             if {part[name][key].dtype.name for part in parts} == {"int64", "uint64"}:
-                if any((part[name][key] < 0).any() for part in parts):
-                    raise TrackfitError(f"{key} is negative in one result and unsigned in another. Read them apart.")
                 for part in parts:
-                    part[name].columns[key] = part[name][key].astype(np.uint64)
+                    part[name].columns[key] = as_type(part[name][key], np.uint64, key)
 
 
 def _with_distinct_numbers(tables: Tables) -> Tables:
