@@ -37,6 +37,22 @@ class Tracked(NamedTuple):
     hit_columns: dict[str, np.ndarray] | None = None  # further ones for the table of labels
     refit: Refit | None = None
 
+    def among(self, n_hits: int, places: Ints) -> "Tracked":
+        """The result for a table of so many hits, of which only those in these rows were tracked."""
+        links = self.links.copy()  # a refit needs the numbers that they have
+        links["hit"] = places[links["hit"]]
+        columns = {}
+        for name, own in (self.hit_columns or {}).items():
+            columns[name] = blank_like(own, n_hits)
+            columns[name][places] = own
+        return self._replace(links=links, hit_columns=columns)
+
+
+def blank_like(column: np.ndarray, count: int) -> np.ndarray:
+    """So many rows to which the column does not apply: NaN, or else 0 or empty text."""
+    shape = count, *column.shape[1:]
+    return np.full(shape, np.nan, column.dtype) if column.dtype.kind == "f" else np.zeros(shape, column.dtype)
+
 
 def result_tables(hits: Table, tracked: Tracked, fuzzy: bool) -> dict[str, Table]:
     """The tables of events, labels and tracks, and if `fuzzy` that of memberships."""

@@ -60,6 +60,21 @@ def test_tracks_that_miss_the_gas_are_found_in_the_layers(is_given):
     assert ak.sum(reco.memberships.weight) == pytest.approx(ak.sum(reco.labels >= 0), rel=0.02)
 
 
+def test_columns_of_the_layers_stay_beside_those_of_the_gas():
+    detector = tf.load_detector("alice").changed({f"cylinders[{k}].time_resolution": 0.03 for k in range(1, 5)})
+    gun = {"particle": "pi+", "count": 6, "pt": 1.0, "eta": (-0.5, 0.5), "spread": (0, 0, 0)}
+    sim = tf.simulate(detector, 5, seed=2, gun=gun)
+    kept = (sim.labels % 2 == 0) | (np.hypot(sim.hits.x, sim.hits.y) < 500)
+    reco = tf.reconstruct(sim.hits[kept], detector)
+    tracks, is_in_layers = ak.flatten(reco.tracks), ak.flatten(reco.tracks.n_hits < 10)
+    assert ak.sum(is_in_layers) >= 12
+    assert ak.mean(tracks.inverse_beta[is_in_layers]) == pytest.approx(1.0, abs=0.05)
+    assert ak.all(np.isnan(tracks.time) == ~is_in_layers) and ak.all(np.isnan(tracks.rigidity) == is_in_layers)
+    has_residual = np.isfinite(reco.residuals.residual_t)
+    assert ak.sum(has_residual) > 50 and ak.all(sim.labels[kept][has_residual] % 2 == 1)
+    assert ak.std(reco.residuals.residual_t[has_residual]) < 0.06
+
+
 def test_crossing_tracks_a_gap_and_noise():
     one, other = helix(0.4, turns=0.2), helix(0.6, -1, turns=0.15, phi=-0.3, pz=0.03)
     one = np.delete(one, slice(60, 85), axis=0)

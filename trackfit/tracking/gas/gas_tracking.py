@@ -20,7 +20,7 @@ from trackfit.tracking.gas.gas_columns import gas_columns
 from trackfit.tracking.gas.links import LINK, links_of
 from trackfit.tracking.gas.track_rows import track_rows
 from trackfit.tracking.measurements import locate
-from trackfit.tracking.result_tables import LINK_FIELDS, Tracked
+from trackfit.tracking.result_tables import LINK_FIELDS, Tracked, blank_like
 from trackfit.tracking.sensor_clusters.merging import find_clusters
 from trackfit.tracking.track_records import TRACK
 
@@ -180,13 +180,13 @@ def _from_layers(
         own_labels = groups - np.searchsorted(group_events, events)
     offsets = offsets_of(np.bincount(events, minlength=len(table)))
     rest = Table(table.events, offsets, {name: column[places] for name, column in table.columns.items()})
-    tracked = track_in_layers(rest, detector, fuzzy, own_labels, background[places])
-    tracked.rows["track_id"], tracked.links["hit"] = track_labels, places[tracked.links["hit"]]
+    tracked = track_in_layers(rest, detector, fuzzy, own_labels, background[places]).among(len(background), places)
+    tracked.rows["track_id"] = track_labels
     return tracked._replace(links=tracked.links[tracked.links["track"] != NOISE])
 
 
 def _merged(gas: Tracked, layers: Tracked) -> Tracked:
-    """The tracks of both. In an event they are sorted by track_id, which is the given label or else 0."""
+    """The tracks and the columns of both. An event's tracks are sorted by track_id: the given label, or else 0."""
     events = np.concatenate([np.repeat(np.arange(len(o) - 1), np.diff(o)) for o in (gas.offsets, layers.offsets)])
     rows = np.concatenate([gas.rows, layers.rows], dtype=TRACK)
     order = np.lexsort((rows["track_id"], events))
@@ -195,9 +195,9 @@ def _merged(gas: Tracked, layers: Tracked) -> Tracked:
     links["track"][len(gas.links) :] += len(gas.rows)
     links["track"] = np.argsort(order)[links["track"]]
     columns = {}
-    for name in [*gas.more_columns, "species_probability"]:
-        parts = [part.more_columns.get(name, np.full(len(part.rows), np.nan)) for part in (gas, layers)]
+    for name, column in (gas.more_columns | layers.more_columns).items():
+        parts = [part.more_columns.get(name, blank_like(column, len(part.rows))) for part in (gas, layers)]
         columns[name] = np.concatenate(parts)[order]
     objective = gas.event_columns["objective"] + layers.event_columns["objective"]
     event_columns = layers.event_columns | gas.event_columns | {"objective": objective}
-    return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, event_columns)
+    return Tracked(rows[order], gas.offsets + layers.offsets, links, columns, event_columns, layers.hit_columns)

@@ -91,15 +91,7 @@ def _without_tested(
             more_columns={"unmeasured": np.zeros((len(tracked.rows), 3))} | tracked.more_columns,
             hit_columns={"side": np.zeros(len(rows), np.int8)} | (tracked.hit_columns or {}),
         )
-    links = tracked.links.copy()  # a refit needs the numbers that they have
-    links["hit"] = rows[links["hit"]]
-    columns = {
-        name: np.full(len(hits), np.nan if own.dtype.kind == "f" else 0, own.dtype)
-        for name, own in (tracked.hit_columns or {}).items()
-    }
-    for name, column in columns.items():
-        column[rows] = (tracked.hit_columns or {})[name]
-    return tracked._replace(links=links, hit_columns=columns)
+    return tracked.among(len(hits), rows)
 
 
 def track_located(
