@@ -149,3 +149,21 @@ def test_a_list_of_species_survives_the_detector_file(tmp_path):
     detector = BARREL.changed({"particles.species": ["muon", "electron"]})
     (tmp_path / "barrel.toml").write_text(detector.to_toml())
     assert tf.load_detector(tmp_path / "barrel.toml").particles.hypotheses.names.tolist() == ["muon", "electron"]
+
+
+def test_errors_allow_for_the_delta_ray_that_a_large_deposit_shows():
+    """One hit of each track has four times the charge, and lies 0.1 mm off. Its pull must not reach the track."""
+    rng, count, z = np.random.default_rng(0), 1000, np.arange(6) * 20.0
+    planes = {"position": z.tolist(), "half_size": 50, "resolution": 0.02, "thickness": 0.3}
+    detector = {"field": {"uniform": 0}, "particles": {"typical_momentum": 100}, "planes": [planes]}
+    has_ray = np.tile(z == 0, count)
+    x, y = rng.normal(0, np.hypot(0.02, 0.1 * has_ray), (2, len(has_ray)))
+    table = {"event": np.arange(count).repeat(len(z)), "x": x, "y": y, "z": np.tile(z, count)}
+    charges = {"charge": np.where(has_ray, 4.0, 1.0) * rng.normal(80, 8, len(x))}
+    bare, weighed = (fitted(hits, np.zeros(len(x), int), detector) for hits in (table, table | charges))
+    assert width(weighed.position[:, 0]) < 0.5 * width(bare.position[:, 0])
+    assert ak.mean(weighed.chi2 / weighed.ndf) == pytest.approx(1, abs=0.07)
+
+    reco = tf.reconstruct(table | charges, detector)
+    there = ak.flatten(tf.extrapolate(reco, z=0.0))
+    assert ak.mean(abs(there.x - ak.flatten(reco.tracks.position)[:, 0]) < 1e-4) > 0.9  # the rest lost that hit

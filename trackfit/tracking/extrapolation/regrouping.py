@@ -18,6 +18,7 @@ from trackfit.tracking.line_columns import locate_lines
 from trackfit.tracking.measurements import is_under_test
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import Clusters, find_clusters
+from trackfit.tracking.species.delta_rays import has_centroids, with_delta_rays
 from trackfit.tracking.species.rival_fits import fit_as
 
 
@@ -48,6 +49,9 @@ def regroup(table: Table, track_ids: Ints, tracks: Table, detector: Detector) ->
         fits = rerun(detector.reference.geometry, grouped, own[long], trials[long])
         fits.links["track"] = np.searchsorted(own[long], fits.links["track"])
         rank_given_loopers(detector.geometry, hits, Tracked(fits.rows, fits.offsets, fits.links, {}, {}))
+    if has_centroids(table, lines):
+        fitted = rerun(detector.reference.geometry, grouped, own, trials).links
+        grouped = grouped._replace(hits=with_delta_rays(table["charge"], detector.geometry.layers, hits, fitted))
     if len(electrons := np.flatnonzero(radiates(trials["mass"]))):
         trials[electrons] = fit_as(
             detector.reference.geometry, grouped, own[electrons], trials[electrons], np.ones(len(electrons), bool)

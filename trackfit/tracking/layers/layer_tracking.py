@@ -1,6 +1,5 @@
 """Tracking in layers for a run of events: locate the hits, find the tracks, and fit them."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 from threading import Lock
 
@@ -29,6 +28,7 @@ from trackfit.tracking.line_columns import locate_lines
 from trackfit.tracking.measurements import has_times, is_under_test
 from trackfit.tracking.result_tables import Tracked
 from trackfit.tracking.sensor_clusters.merging import find_clusters
+from trackfit.tracking.species.delta_rays import has_centroids, with_delta_rays
 from trackfit.tracking.species.identification import identify
 from trackfit.tracking.species.rival_fits import refit_from
 from trackfit.tracking.timing.time_fit import TRACK_TIME, fit_times
@@ -123,8 +123,7 @@ def track_located(
             pair_stubs(arms, hits, table.offsets, labels, crowded)
     else:
         _require_fittable(table, hits, labels)
-    fit = partial(fit_labels, table, hits, detector=detector, fuzzy=fuzzy, lines=lines, identifies=identifies)
-    fit_all = partial(_with_times, hits, detector=detector, fit=fit) if has_times(table, detector.geometry) else fit
+    fit_all = partial(_fit_all, table, hits, lines, detector, fuzzy, identifies)
     tracked = fit_all(labels)
     if is_given and lines is None and rank_given_loopers(detector.geometry, hits, tracked):
         tracked = fit_all(labels)
@@ -135,15 +134,32 @@ def track_located(
     return tracked
 
 
-def _with_times(hits: Records, labels: Ints, detector: Detector, fit: Callable[..., Tracked]) -> Tracked:
-    """Fit the tracks and their times. A plain fit comes first, to make noise of the hits that are far out of time."""
-    plain = fit(labels, fuzzy=False, identifies=False)
+def _fit_all(
+    table: Table, hits: Records, lines: Records | None, detector: Detector, fuzzy: bool, identifies: bool, labels: Ints
+) -> Tracked:
+    """Fit the tracks and their times. Where hits have times or charges, a plain fit comes first to judge them by."""
+    is_timed, is_charged = has_times(table, detector.geometry), identifies and has_centroids(table, lines)
+    if is_timed or is_charged:
+        plain = fit_labels(table, hits, labels, detector, False, lines)
+        if is_timed:
+            labels = _in_time(hits, labels, detector, plain)
+        if is_charged:
+            hits = with_delta_rays(table["charge"], detector.geometry.layers, hits, plain.links)
+    tracked = fit_labels(table, hits, labels, detector, fuzzy, lines, identifies)
+    return _with_times(hits, detector, tracked) if is_timed else tracked
+
+
+def _in_time(hits: Records, labels: Ints, detector: Detector, plain: Tracked) -> Ints:
+    """The labels, with noise made of the hits that are far out of time."""
     entries = fit_times(detector.geometry, hits, plain.links, plain.rows)[1]
     late = plain.links[entries["link"][entries["is_outlier"] > 0]]
     ndf_left = plain.rows["ndf"] - 2 * np.bincount(late["track"], minlength=len(plain.rows))
     labels = labels.copy()
     labels[late["hit"][ndf_left[late["track"]] >= 1]] = NOISE
-    tracked = fit(labels)
+    return labels
+
+
+def _with_times(hits: Records, detector: Detector, tracked: Tracked) -> Tracked:
     times, entries = fit_times(detector.geometry, hits, tracked.links, tracked.rows, tracked.more_columns.get("mass"))
     residuals = np.full(len(hits), np.nan, np.float32)
     residuals[tracked.links["hit"][entries["link"]]] = entries["residual"]

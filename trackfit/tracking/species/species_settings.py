@@ -35,5 +35,12 @@ class SpeciesSettings(NamedTuple):
     deposit_error: float = 0.04  # of the log of a track's expected deposit, whatever its number of hits
     known_scale: float = 0.2  # the error of the log of an event's scale, below which its dE/dx counts as measured
 
+    # The centroid of a hit's charge. In Geant4's 0.3 mm of silicon, it moves by 40 µm for each usual deposit too many.
+    centroid_depth: float = 0.035  # its error along the normal, over the sensor's thickness
+    max_centroid_depth: float = 0.5  # and at most this share of the layer's finer resolution
+    delta_ray_reach: float = 4.0  # its error sideways for each usual deposit too many, over that in depth
+    usual_deposit_ratio: float = 1.3  # over the track's median; with less, steep hits lose weight for no reason
+    max_deposit_ratio: float = 10.0  # no larger one counts, so that a wrong charge cannot upset the fit
+
 
 SPECIES = SpeciesSettings()
