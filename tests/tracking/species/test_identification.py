@@ -165,5 +165,6 @@ def test_errors_allow_for_the_delta_ray_that_a_large_deposit_shows():
     assert ak.mean(weighed.chi2 / weighed.ndf) == pytest.approx(1, abs=0.07)
 
     reco = tf.reconstruct(table | charges, detector)
-    there = ak.flatten(tf.extrapolate(reco, z=0.0))
-    assert ak.mean(abs(there.x - ak.flatten(reco.tracks.position)[:, 0]) < 1e-4) > 0.9  # the rest lost that hit
+    apart = ak.flatten((tf.extrapolate(reco, z=0.0).x - reco.tracks.position[..., 0])[reco.tracks.n_hits == len(z)])
+    assert len(apart) > 0.7 * count
+    assert ak.max(abs(apart)) < 1e-5

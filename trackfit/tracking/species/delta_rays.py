@@ -27,8 +27,8 @@ def has_centroids(table: Table, lines: Records | None) -> bool:
 def with_delta_rays(charges: Floats, layers: Records, hits: Records, links: Records) -> Records:
     """A copy of the hits, with wider errors for those on tracks. The links are those of a fit, one for each hit."""
     layers, numbers = np.asarray(layers), links["hit"].astype(np.int64)
-    on_layers, charges, slants = hits["layer"][numbers], charges[numbers], links["slant"].astype(float)
-    used = np.flatnonzero((links["track"] != NOISE) & (on_layers >= 0) & (charges > 0.0) & (slants > 0.0))
+    on_layers, charges, slants = hits["layer"][numbers], charges[numbers], links["slant"]
+    used = np.flatnonzero((links["track"] != NOISE) & (on_layers >= 0) & (charges > 0.0))
     widened = hits.copy()
     if not len(used):
         return widened
@@ -36,7 +36,7 @@ def with_delta_rays(charges: Floats, layers: Records, hits: Records, links: Reco
     # Each deposit is compared with those of its own track in like sensors, so neither the scale nor the speed matters.
     kinds = _kinds_of_sensors(layers)
     groups = tracks * (kinds.max() + 1) + kinds[on_layers]
-    deposits = np.log(charges) - SLANT_POWER * np.log(slants[used])
+    deposits = np.log(charges) - SLANT_POWER * np.log(slants[used], dtype=float)
     ratios = np.exp(deposits - medians(deposits, groups, groups.max() + 1)[groups])
 
     one_charge = np.zeros(tracks.max() + 1)
