@@ -37,18 +37,22 @@ def modules(data: Path, moves_outward: bool) -> None:
     hits = pd.read_csv(data / "pp200" / "hits.csv.gz")
     own = (hits.volume_id == 8) & (hits.layer_id == 2)
     shifts = np.random.default_rng(0).normal(0, 0.05, (hits.module_id[own].max() + 1, 3))
+    centers = hits[own].groupby("module_id")[["x", "y", "z"]].mean()
     if not moves_outward:
-        centers = hits[own].groupby("module_id")[["x", "y"]].mean()
-        outward = centers.to_numpy() / np.hypot(centers.x, centers.y).to_numpy()[:, None]
+        outward = centers[["x", "y"]].to_numpy() / np.hypot(centers.x, centers.y).to_numpy()[:, None]
         shifts[centers.index, :2] -= outward * np.sum(shifts[centers.index, :2] * outward, axis=1, keepdims=True)
     hits.loc[own, ["x", "y", "z"]] += shifts[hits.module_id[own]]
     calibration, spent = timed(partial(tf.calibrate, hits, "generic"))
-    moved = calibration.modules.query("layer == 0")
-    x, y, z = (moved[SHIFTS].to_numpy() + calibration.layers[SHIFTS].to_numpy()[0] + shifts[moved.module_id]).T
-    turned = (x + 1j * y) * np.exp(-1j * np.arctan2(moved.y, moved.x).to_numpy())
-    across, along, outward = (1e3 * np.sqrt(np.mean(values**2)) for values in (turned.imag, z, turned.real))
-    print(f"pp200, {len(moved)} modules shifted by 50 µm, in {spent:.0f} s: {across:.0f} µm remain across the beam,")
-    print(f"  {along:.0f} along it and {outward:.0f} outward; {len(calibration.modules) - len(moved)} others moved")
+    # A module with no hit on the tracks that were used keeps its whole shift.
+    moved = calibration.modules.query("layer == 0").set_index("module_id")[SHIFTS].reindex(centers.index, fill_value=0)
+    x, y, z = (moved.to_numpy() + calibration.layers[SHIFTS].to_numpy()[0] + shifts[centers.index]).T
+    turned = (x + 1j * y) * np.exp(-1j * np.arctan2(centers.y, centers.x).to_numpy())
+    print(f"pp200, shifts of 50 µm, in {spent:.0f} s; {np.sum(calibration.modules.layer != 0)} other modules moved")
+    for reach in (490, 210):
+        left = np.array([turned.imag, z, turned.real])[:, centers.z.abs() < reach]
+        across, along, outward = 1e3 * np.sqrt(np.mean(left**2, axis=1))
+        print(f"  {left.shape[1]} modules within {reach} mm of the middle: {across:.0f} µm remain across the beam,")
+        print(f"    {along:.0f} along it and {outward:.0f} outward")
 
 
 def many_modules() -> None:

@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import trackfit as tf
+from trackfit.calibration import annealing
 from trackfit.calibration.constants import MOVES
 from trackfit.calibration.fitting.layer_fit import solve_layers
 from trackfit.cli.main import main
@@ -141,7 +142,9 @@ def test_efficiencies_dead_regions_and_hot_pixels():
     assert (high_u > 11, high_v > 11, efficiency < 0.2) == (True, True, True)
 
 
-def test_modules_move_only_in_the_layer_that_needs_it():
+@pytest.mark.parametrize("sample_hits", [annealing.MAX_WANTED_HITS, 600])
+def test_modules_move_only_in_the_layer_that_needs_it_and_by_all_tracks(sample_hits, monkeypatch):
+    monkeypatch.setattr(annealing, "MAX_WANTED_HITS", sample_hits)
     hits, shifts = straight_hits(2000), np.random.default_rng(1).normal(0, 0.05, (64, 2))
     hits["module_id"] = (8 * ((hits.x + 24) // 6) + (hits.y + 24) // 6).astype(int).clip(0, 63)
     own = hits.z == 80

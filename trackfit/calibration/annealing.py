@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from trackfit.calibration.constants import Constants, Freedom
-from trackfit.calibration.constants_fit import Fitted, fit_constants
-from trackfit.calibration.sample import Found, find
+from trackfit.calibration.constants_fit import Fitted, fit_constants, refit_modules
+from trackfit.calibration.sample import MAX_TRACKS, Found, find
 from trackfit.core.arrays import Bools, Floats
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
@@ -64,9 +64,16 @@ def anneal(
             if _is_stable(result.fitted, found, before) and not (lost_layers(found) & untried).any():
                 break
         if is_last:
-            return result
+            break
         share = found.on_tracks.sum() / sample.offsets[-1]
         size = 8 * size if result is None else max(int(wanted / max(share, 0.01)), wanted)
+    # The sample is enough to show that modules have moved, but one that few tracks cross needs them all.
+    if result and result.fitted.module_errors and (len(sample) < len(table) or len(found.chosen) == MAX_TRACKS):
+        found = replace(find(table, constants.detector, guide.detector), max_tracks=None)
+        with threadpool_limits(1, "blas"):
+            result = result._replace(fitted=refit_modules(result.fitted, found, freedom))
+        advance(1)
+    return result
 
 
 def best_blurred(sharp: Found, guide: Detector, suspects: Bools) -> Found:

@@ -64,6 +64,18 @@ def fit_constants(start: Constants, found: Found, freedom: Freedom, with_modules
     return Fitted(fit.constants(), solution, errors, beam, module_errors, misfits[0], residuals)
 
 
+def refit_modules(fitted: Fitted, found: Found, freedom: Freedom) -> Fitted:
+    """Fit the modules again, to further tracks that were found with the fitted constants. All else stays."""
+    fit = _Fit(fitted.constants, found, freedom, with_modules=True)
+    assert fit.modules is not None
+    if len(fit.at_beam):
+        fit.place_beam(fit.weights())
+    weights = fit.weights()
+    fit.modules.fit(trusted(weights, fit.trust(weights)), fit.residuals)
+    constants = replace(fitted.constants, modules=fit.modules.rows())
+    return fitted._replace(constants=constants, module_errors=fit.modules.errors())
+
+
 class _Fit:
     """The constants so far, and the residuals that they leave. `offsets` are laid out as the solution is."""
 

@@ -57,6 +57,7 @@ class Found:
     hits: Records
     lines: Records | None
     tracked: Tracked
+    max_tracks: int | None = MAX_TRACKS
 
     @property
     def objective(self) -> float:
@@ -84,7 +85,7 @@ class Found:
         chords, directions = np.nan_to_num(rows["last_hit"] - rows["first_hit"]), np.nan_to_num(rows["direction"])
         useful = useful[(dots(chords, directions) > MIN_CHORD_COSINE * np.linalg.norm(chords, axis=1))[useful]]
         bending = np.nan_to_num(rows["qop"] / np.sin(rows["theta"]))[useful]
-        return np.sort(useful[np.argsort(np.abs(bending), kind="stable")[:MAX_TRACKS]])
+        return np.sort(useful[np.argsort(np.abs(bending), kind="stable")[: self.max_tracks]])
 
     @cached_property
     def common_direction(self) -> Floats:
