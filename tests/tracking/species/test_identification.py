@@ -74,6 +74,15 @@ def test_electrons_recover_what_they_radiated():
     assert ak.sum(fitted(hits, labels).species == "electron") > 10
 
 
+def test_the_beam_shows_early_photons_but_does_not_attract_displaced_electrons():
+    hits, labels, qop, _ = simulated("electron", 1.0, 5.0, events=1500)
+    wide, apart = BARREL.changed({"beam.sigma": [5, 5, 50]}), BARREL.changed({"beam.center": [3, 0, 0]})
+    with_beam, without, displaced = (fitted(hits, labels, own, species="electron") for own in (BARREL, wide, apart))
+    assert ak.mean(abs(qop / with_beam.qop - 1) > 0.1) < 0.93 * ak.mean(abs(qop / without.qop - 1) > 0.1)
+    assert width((displaced.d0 - with_beam.d0).to_numpy()) < 0.02
+    assert ak.mean(qop / displaced.qop > 1.1) < 0.04
+
+
 def mixture():
     hits, labels, qop, masses = simulated(("pion", "pion", "pion", "kaon", "proton"), 0.25, 0.45, count=12, events=40)
     table = {name: ak.flatten(hits[name]).to_numpy() for name in "xyz"}

@@ -36,7 +36,7 @@ def with_delta_rays(charges: Floats, layers: Records, hits: Records, links: Reco
     # Each deposit is compared with those of its own track in like sensors, so neither the scale nor the speed matters.
     kinds = _kinds_of_sensors(layers)
     groups = tracks * (kinds.max() + 1) + kinds[on_layers]
-    deposits = np.log(charges) - SLANT_POWER * np.log(slants[used], dtype=float)
+    deposits = np.log(charges) - SLANT_POWER * np.log(np.fmax(slants[used], 1.0), dtype=float)  # NaN if a fit failed
     ratios = np.exp(deposits - medians(deposits, groups, groups.max() + 1)[groups])
 
     one_charge = np.zeros(tracks.max() + 1)

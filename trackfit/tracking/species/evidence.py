@@ -1,11 +1,12 @@
 """What deposits and times have in common as evidence, such as an unknown zero that an event's tracks share."""
 
-from math import ceil, floor
+from math import ceil, exp, floor, inf, log
+from typing import Any
 
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints, Records
-from trackfit.core.jit.kernel import formula, kernel
+from trackfit.core.jit.kernel import formula, kernel, routine
 from trackfit.core.maths.sorting import group_by
 from trackfit.tracking.species.species_settings import SPECIES
 from trackfit.tracking.track_records import POOR_FIT, SMALLEST_QOP, SOUND
@@ -29,10 +30,27 @@ def events_of(tracks: Ints, offsets: Ints) -> Ints:
     return np.unique(np.searchsorted(offsets, tracks, "right"), return_inverse=True)[1]
 
 
-def density(miss: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """Student's distribution with 7 degrees of freedom, on a floor."""
+@routine
+def log_sum(logs: Floats) -> float:
+    """The log of the sum of exp(logs)."""
+    highest, total = -inf, 0.0
+    for term in logs:
+        highest = max(highest, term)
+    for term in logs:
+        total += exp(term - highest)
+    return highest + log(total)
+
+
+@formula
+def student(miss: Any, sigma: Any) -> Any:
+    """Student's distribution with 7 degrees of freedom, for one miss or for many."""
     square = (1.0 + (miss / sigma) ** 2 / 7.0) ** 2
-    return 0.385 / (sigma * square**2) + SPECIES.floor
+    return 0.385 / (sigma * square**2)
+
+
+def density(miss: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """Of a deposit or a time, which may also mean nothing."""
+    return student(miss, sigma) + SPECIES.floor
 
 
 def judged_by_the_others(

@@ -4,15 +4,16 @@ The first fit, as the most common species, tells roughly how likely the others a
 is likely is fitted again, so fast tracks cost almost nothing.
 """
 
-from math import exp, log, log1p, nan, sqrt
+from math import exp, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from trackfit.core.arrays import Bools, Floats, Ints, Records
-from trackfit.core.jit.kernel import kernel
+from trackfit.core.arrays import Bools, Floats, Ints, Record, Records
+from trackfit.core.jit.kernel import formula, kernel
 from trackfit.core.table import Table
 from trackfit.detector.description import Detector
+from trackfit.detector.geometry import Geometry
 from trackfit.detector.materials import stopping_power
 from trackfit.detector.particles import radiates
 from trackfit.propagation.material_effects import PHOTONS_PER_X0
@@ -20,9 +21,10 @@ from trackfit.propagation.state import QOP
 from trackfit.tracking.fitting.rerun import Grouped
 from trackfit.tracking.fitting.trials import plain_trials
 from trackfit.tracking.measurements import has_times
+from trackfit.tracking.species.beam_miss import beam_miss
 from trackfit.tracking.species.deposits import deposit_evidence, typical_sensor
-from trackfit.tracking.species.evidence import has_momentum
-from trackfit.tracking.species.rival_fits import Rivals, choose_fits, end_of_run, fit_rivals, log_sum
+from trackfit.tracking.species.evidence import has_momentum, log_sum
+from trackfit.tracking.species.rival_fits import Rivals, choose_fits, end_of_run, fit_rivals
 from trackfit.tracking.species.species_settings import SPECIES
 from trackfit.tracking.species.time_of_flight import time_evidence
 from trackfit.tracking.track_records import SMALLEST_QOP
@@ -39,7 +41,7 @@ def identify(
     """Replace in place the rows, the trials and the links of the tracks that get another fit than their first."""
     geometry, (names, masses, log_shares) = detector.geometry, detector.particles.hypotheses
     of_fit, others = np.empty((len(rows), len(names))), log_shares[None].repeat(len(rows), axis=0)
-    _screen(rows, trials, masses, of_fit)
+    _screen(geometry, rows, trials, masses, of_fit)
     if len(names) > 1 and has_times(table, geometry):
         others += time_evidence(geometry, grouped, rows, offsets, masses, of_fit + others)
     measured = None
@@ -72,7 +74,7 @@ def identify(
 
 
 @kernel
-def _screen(rows: Records, trials: Records, masses: Floats, logs: Floats) -> None:
+def _screen(geometry: Geometry, rows: Records, trials: Records, masses: Floats, logs: Floats) -> None:
     """The log-likelihood of each species over that of the first, as if all of a fit's chi2 came from scattering."""
     for k, row in enumerate(rows):
         freedom, misfit = row.ndf + SPECIES.scale_freedom, SPECIES.scale_freedom + row.chi2
@@ -83,9 +85,16 @@ def _screen(rows: Records, trials: Records, masses: Floats, logs: Floats) -> Non
                 rescaled = (SPECIES.scale_freedom + row.chi2 / scale) / misfit
                 logs[k, kind] = -0.5 * (row.ndf * log(scale) + freedom * log(rescaled))
                 if radiates(mass):
-                    logs[k, kind] += log1p(
-                        SPECIES.photon_prior * exp(min(trials[k].photon_gain * freedom / misfit, 50.0))
-                    )
+                    logs[k, kind] += _photon_evidence(geometry, row, trials[k].photon_gain * freedom / misfit)
+
+
+@formula
+def _photon_evidence(geometry: Geometry, row: Record, gain: float) -> float:
+    """Roughly what an electron's photons add to the log-likelihood, if the best of them adds `gain` to the hits'."""
+    miss = beam_miss(geometry, row)
+    by_beam = SPECIES.miss_weight * min(max(miss.inward / miss.sigma, -SPECIES.max_miss), SPECIES.max_miss)
+    significance = min(max(sqrt(2.0 * gain) + by_beam, 0.0), 10.0)
+    return log(SPECIES.no_photon_prior + SPECIES.photon_prior * exp(0.5 * significance**2))
 
 
 @kernel
@@ -100,9 +109,10 @@ def _name(rows: Records, masses: Floats, logs: Floats, species: Ints, probabilit
             is_rival[k, kind] = False
             total += exp(logs[k, kind] - logs[k, best])
         species[k], probability[k] = best, 1.0 / total
-        least = logs[k, best] + min(log(SPECIES.min_probability * total), 0.0)
+        least = logs[k, best] + log(SPECIES.min_probability * total)
         for kind in range(len(masses) if has_momentum(row) else 0):
-            if logs[k, kind] >= least and (kind or radiates(masses[0])):
+            is_likely = kind == best or (logs[k, kind] >= least and not radiates(masses[kind]))
+            if is_likely and (kind or radiates(masses[0])):
                 is_rival[k, kind] = is_rival[k, 0] = has_rivals = True
     return has_rivals
 

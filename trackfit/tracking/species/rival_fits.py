@@ -1,6 +1,6 @@
 """Fit tracks as several species, choose one fit for each track, and let its errors cover the others."""
 
-from math import exp, inf, log, log1p, pi, sqrt
+from math import exp, inf, log1p, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from trackfit.detector.particles import radiates
 from trackfit.propagation.state import QOP, Matrix5, State, Vector5, in_standard_frame, load_matrix5, v_axis
 from trackfit.tracking.fitting.rerun import Grouped, Rerun, members_of, rerun
 from trackfit.tracking.fitting.trials import plain_trials
+from trackfit.tracking.species.beam_miss import weigh_by_beam
+from trackfit.tracking.species.evidence import log_sum
 from trackfit.tracking.species.photons import with_photons
 from trackfit.tracking.species.species_settings import SPECIES
 from trackfit.tracking.track_records import POOR_FIT, SOUND, state_of
@@ -29,6 +31,7 @@ class Rivals(NamedTuple):
     trials: Records
     fits: Rerun
     log_likelihoods: Floats  # of the hits, times the prior of the photon
+    is_prompt: Bools  # whether the fit is of an electron that comes from the beam
 
 
 def fit_rivals(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Records, material: Floats) -> Rivals:
@@ -38,13 +41,13 @@ def fit_rivals(geometry: Geometry, grouped: Grouped, tracks: Ints, trials: Recor
     tracks = tracks[hypotheses]
     fits = rerun(geometry, grouped, tracks, trials)
     _add_likelihoods(logs, fits.rows, fits.links, fits.offsets, trials)
-    return Rivals(tracks, hypotheses, trials, fits, logs)
+    return Rivals(tracks, hypotheses, trials, fits, logs, _add_beam(geometry, logs, fits.rows, hypotheses, trials))
 
 
 def choose_fits(rivals: Rivals, log_weights: Floats, is_named: Bools) -> tuple[Ints, Records]:
-    """For each track, the fit with the median momentum among those that are named, and its row with wider errors."""
+    """For each track, the central fit among those that are named, and its row with wider errors."""
     rows = rivals.fits.rows
-    chosen, weights, places = _choose(rows, rivals.tracks, log_weights, is_named)
+    chosen, weights, places = _choose(rows, rivals.tracks, log_weights, is_named, rivals.is_prompt)
     result = rows.take(chosen)
     _cover(result, rows, chosen, weights * (rivals.log_likelihoods > 0.5 * FAILED), places)
     return chosen, result
@@ -82,17 +85,6 @@ def end_of_run(numbers: Ints, first: int) -> int:
     return stop
 
 
-@routine
-def log_sum(logs: Floats) -> float:
-    """The log of the sum of exp(logs)."""
-    highest, total = -inf, 0.0
-    for term in logs:
-        highest = max(highest, term)
-    for term in logs:
-        total += exp(term - highest)
-    return highest + log(total)
-
-
 @kernel
 def _add_likelihoods(logs: Floats, rows: Records, links: Records, offsets: Ints, trials: Records) -> None:
     """Add to each fit's log that of the likelihood of its hits."""
@@ -106,7 +98,23 @@ def _add_likelihoods(logs: Floats, rows: Records, links: Records, offsets: Ints,
 
 
 @kernel
-def _choose(fits: Records, tracks: Ints, log_weights: Floats, is_named: Bools) -> tuple[Ints, Floats, Ints]:
+def _add_beam(geometry: Geometry, logs: Floats, rows: Records, hypotheses: Ints, trials: Records) -> Bools:
+    """Add the beam's evidence for the photons of the fits that end at it. Returns `is_prompt`."""
+    is_prompt, room, first = np.zeros(len(rows), np.bool_), np.empty(len(rows), np.float64), 0
+    while first < len(rows):
+        stop = end_of_run(hypotheses, first)
+        ends_at_beam = not abs(trials[first].origin[0]) < inf
+        if stop > first + 1 and ends_at_beam and weigh_by_beam(geometry, rows[first:stop], logs[first:stop], room):
+            for k in range(first, stop):
+                is_prompt[k] = True
+        first = stop
+    return is_prompt
+
+
+@kernel
+def _choose(
+    fits: Records, tracks: Ints, log_weights: Floats, is_named: Bools, is_prompt: Bools
+) -> tuple[Ints, Floats, Ints]:
     """Each track's chosen fit. Also each fit's weight within its track, and that track's place among the chosen."""
     chosen, places = np.empty(len(fits), np.int64), np.empty(len(fits), np.int64)
     weights, named = np.empty(len(fits), np.float64), np.empty(len(fits), np.float64)
@@ -120,6 +128,9 @@ def _choose(fits: Records, tracks: Ints, log_weights: Floats, is_named: Bools) -
             named[k] = max(weights[k], 1e-300) if is_named[k] else 0.0
             qops[k] = abs(fits[k].qop) if abs(fits[k].qop) > 0.0 else 0.0  # also in place of NaN
         chosen[count] = first + _weighted_median(qops[first:stop], named[first:stop])
+        # The mean also makes up for the photons that no hit shows, in material that others may never have crossed.
+        if is_prompt[chosen[count]]:
+            chosen[count] = first + _nearest_to_mean(qops[first:stop], named[first:stop])
         first, count = stop, count + 1
     return chosen[:count], weights, places
 
@@ -136,6 +147,19 @@ def _weighted_median(values: Floats, weights: Floats) -> int:
                 balance += weight if is_below else -weight
             best = k if balance >= 0.0 else best
     return max(best, 0)
+
+
+@formula
+def _nearest_to_mean(values: Floats, weights: Floats) -> int:
+    """The place of the value that is nearest to the weighted mean, among those that are not unlikely."""
+    total = moment = heaviest = 0.0
+    for k, weight in enumerate(weights):
+        total, moment, heaviest = total + weight, moment + weight * values[k], max(heaviest, weight)
+    best, least = 0, inf
+    for k, value in enumerate(values):
+        if weights[k] > SPECIES.min_chosen_weight * heaviest and abs(value - moment / total) < least:
+            best, least = k, abs(value - moment / total)
+    return best
 
 
 @kernel

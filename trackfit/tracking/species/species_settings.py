@@ -10,6 +10,7 @@ class SpeciesSettings(NamedTuple):
     outlier_cost: float = 8.0  # what a hit that a fit leaves out takes off its log-likelihood
 
     # A species gets a fit of its own if the first fit makes it this likely. Lower values cost time.
+    # An electron needs so many fits that it must be the likeliest.
     min_probability: float = 0.15
     # The errors cover the rival fits, but count none as more than so many sigmas away in q/p. With no limit, the rare
     # photon that takes half of an electron's energy would set the errors of every track that may be an electron.
@@ -24,7 +25,17 @@ class SpeciesSettings(NamedTuple):
     hardest_photon: float = 2.3  # -log of the share of its energy that the electron keeps
     min_soft_loss: float = 0.02
     max_soft_loss: float = 0.3
-    photon_prior: float = 0.01  # of the one photon that suits the hits best, before those fits are made
+    min_chosen_weight: float = 0.05  # of the reported fit, over that of the likeliest; less may suit the hits badly
+    # The density of the tracks that do not come from the beam, per sigma of their miss. With less, more early photons
+    # are found, but more electrons from conversions are mistaken for such and come out too high.
+    off_beam: float = 0.06
+
+    # Before those fits are made, the first fit stands in for them. These values roughly give their sum.
+    # A higher prior for the photon finds a few more electrons, and sends more pions through all the fits.
+    no_photon_prior: float = 0.9
+    photon_prior: float = 0.03  # of the one photon that suits the hits best
+    miss_weight: float = 0.4  # what a sigma of the track's miss of the beam adds to that photon's significance
+    max_miss: float = 3.0  # sigmas; a track that misses by more may as well come from elsewhere
 
     # Deposits and times. Their misfits follow Student's distribution, with a floor for those that mean nothing.
     floor: float = 1e-4  # a density, in the log of a deposit or in c / v
