@@ -19,6 +19,7 @@ from clock import seconds
 import trackfit as tf
 from trackfit.evaluation.matching import TRACK
 
+ATTPC_FIELD = -2.85
 RECORDED_FIELDS = {"e20009": -3.0, "e20020": -2.0, "triplclust": -2.0}  # T; with these signs, the ions share vertices
 
 
@@ -57,6 +58,9 @@ def simulated(folder: Path) -> None:
         share, named = figures["efficiency_all"], found.eval("abs(mass_y / mass_x - 1) < 0.01").mean()
         each = 1e3 * seconds(partial(tf.reconstruct, table, "attpc", workers=1)) / events
         print(f"  {name:15} {share:6.1%} whole, {each:5.1f} ms; {fit_quality(figures)}; {named:.0%} named rightly")
+    for name, detector, field in (("described", "attpc", None), ("only the field", None, ATTPC_FIELD)):
+        figures = tf.evaluate(tf.reconstruct(hits, detector, field=field), folder)
+        print(f"  {name:15} {figures['efficiency_all']:6.1%} whole, {figures['fakes']:.1%} fakes")
     for peer in sorted((folder / "peers").iterdir()):
         figures = tf.evaluate(peer, folder)
         print(f"  {peer.name:15} {figures['efficiency_all']:6.1%} whole            {fit_quality(figures)}")
