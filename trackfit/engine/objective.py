@@ -36,6 +36,12 @@ def misfit(chi2: float) -> float:
 
 
 @formula
+def misfit_odds(chi2: float) -> float:
+    """The exponential of `misfit`: how many times less likely a residual is than none. It is a polynomial."""
+    return (1.0 + chi2 / TAIL_FREEDOM) ** TAIL_POWER
+
+
+@formula
 def tail_weight(chi2: float) -> float:
     """The weight with which least squares maximise the Student-t likelihood."""
     return (TAIL_FREEDOM + 2.0) / (TAIL_FREEDOM + chi2)
@@ -51,5 +57,4 @@ def line_gain(chi2: float, variance: float, density: float) -> float:
 @formula
 def plane_gain(chi2: float, determinant: float, density: float) -> float:
     """Gain of a residual in two dimensions, given its covariance's determinant and the background per unit area."""
-    tail = (1.0 + min(chi2, 1e12) / TAIL_FREEDOM) ** TAIL_POWER  # `misfit`, within the one logarithm
-    return -log(2 * pi * density * sqrt(determinant) * tail)
+    return -log(2 * pi * density * sqrt(determinant) * misfit_odds(min(chi2, 1e12)))

@@ -16,7 +16,7 @@ from trackfit.core.jit.lanes import any_of, broadcast, lane_numbers, lanes_at, p
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3, store_covariance3
 from trackfit.core.maths.point_fit import joined, minimum, no_sums
 from trackfit.core.maths.vectors import dot, load
-from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER, tail_weight
+from trackfit.engine.objective import misfit_odds, tail_weight
 from trackfit.engine.refinement import refiner
 from trackfit.vertexing.fitting.beam_spot import beam_sums
 from trackfit.vertexing.fitting.linearised_tracks import chi2_at, with_track
@@ -55,7 +55,7 @@ class Assignment(NamedTuple):
 
 @formula
 def odds_of(peak: float, chi2: float) -> float:
-    return where(chi2 < SETTINGS.odds_chi2, peak / (1.0 + chi2 / TAIL_FREEDOM) ** TAIL_POWER, 0.0)
+    return where(chi2 < SETTINGS.odds_chi2, peak / misfit_odds(chi2), 0.0)
 
 
 @formula
@@ -71,7 +71,7 @@ def odds_from(vertex: Record, mixture: Mixture, first: int) -> float:
 @formula
 def _in_time(block: Block, vertex: Record) -> float:
     """The likelihood of the tracks' times, over its peak."""
-    return 1.0 / (1.0 + time_chi2(block, vertex.mean_time, vertex.var_time) / TAIL_FREEDOM) ** TAIL_POWER
+    return 1.0 / misfit_odds(time_chi2(block, vertex.mean_time, vertex.var_time))
 
 
 @routine

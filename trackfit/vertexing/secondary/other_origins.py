@@ -7,7 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Record, Records
 from trackfit.core.jit.kernel import routine
-from trackfit.engine.objective import TAIL_FREEDOM, TAIL_POWER
+from trackfit.engine.objective import misfit_odds
 from trackfit.vertexing.displaced_background import decay_density, uniform_density
 from trackfit.vertexing.fitting.beam_spot import neighbours
 from trackfit.vertexing.fitting.linearised_tracks import chi2_at
@@ -41,7 +41,7 @@ def background_density(track: Record, origin: Record, primaries: Records, beam: 
     for vertex in primaries[start:stop]:
         chi2 = chi2_at(track, position_of(vertex))
         displaced += SETTINGS.decay_density_share * decay_density(vertex, track)[0]
-        core, wide = 1.0 / (1.0 + chi2 / TAIL_FREEDOM) ** TAIL_POWER, 1.0 / (1.0 + 0.5 * chi2) ** 2
+        core, wide = 1.0 / misfit_odds(chi2), 1.0 / (1.0 + 0.5 * chi2) ** 2
         prompt += vertex.weight_sum * (core + wide_share * wide)
     n_missed = (origin.first_missed < inf) + (origin.second_missed < inf)
     prompt *= SETTINGS.missed_share**n_missed / (2 * pi * sqrt(track.determinant))
