@@ -66,8 +66,6 @@ def find_all(
         first_fit = assemble(rows, tracks, offsets, field, beams, wanted, secondaries)[0]
         members = at_their_vertices(tracks, first_fit, refit, field)
     final, parents, weights = assemble(rows, members, offsets, field, beams, primaries, secondaries)
-    radiate = detector.beam is not None and not arms_of(detector)
-    kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights, radiate)
     pairs = final.decays[: final.decay_offsets[-1]]
     is_v0 = pairs["is_v0"] > 0
     found = {
@@ -75,9 +73,13 @@ def find_all(
         "vertex_tracks": (final.link_offsets, final.links),
         "pairs": (final.decay_offsets, pairs),
         "v0s": (final.decay_offsets, pairs) if is_v0.all() else (offsets_of(is_v0)[final.decay_offsets], pairs[is_v0]),
-        "kinks": (kink_offsets, kinks),
-        "impacts": (offsets, measure_impacts(tracks, field, final.vertices, parents, weights)),
     }
+    if "kinks" in names:
+        radiate = detector.beam is not None and not arms_of(detector)
+        kinks, kink_offsets = find_kinks(rows, tracks, offsets, field, beams, weights, radiate)
+        found["kinks"] = kink_offsets, kinks
+    if "impacts" in names:
+        found["impacts"] = offsets, measure_impacts(tracks, field, final.vertices, parents, weights)
     tables = {name: table_of(given.events, *found[name]) for name in names}
     if "time" in given and "vertices" in tables:
         links = final.links[: final.link_offsets[-1]]

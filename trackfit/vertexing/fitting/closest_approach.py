@@ -1,6 +1,6 @@
 """Where two tracks come closest, in closed form: the starting point of every fit."""
 
-from math import copysign, inf, log1p, pi, sqrt
+from math import copysign, inf, log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.jit.lanes import any_of, broadcast, where
 from trackfit.core.maths.vectors import Vec, dot, minus, rejected, scaled, shifted
-from trackfit.engine.objective import misfit
+from trackfit.engine.objective import misfit_odds
 from trackfit.propagation.helix import Helix, arc_length, moved, path_in_projection, path_to_point, start_direction
 from trackfit.propagation.perigee import SMALLEST_SINE
 from trackfit.propagation.state import load_matrix5
@@ -131,6 +131,14 @@ def path_with_turns(helix: Helix, point: Vec) -> float:
     return where(winds, arc + turns * period, helix.sine**2 * arc + helix.cosine * rise)
 
 
+@formula
+def approach_cost(approach: Approach, turn: float, limit_a: float, limit_b: float) -> float:
+    """How unlikely it is that tracks started at an approach, to reach which they turn by this angle in all."""
+    distance = 1.0 + abs(approach.path_a) + abs(approach.path_b)
+    cost = log(misfit_odds(approach.chi2) * sqrt(distance)) + TURN_COST * turn / pi
+    return cost + where((approach.path_a > limit_a) | (approach.path_b > limit_b), GOOD_COST, 0.0)
+
+
 @routine
 def closest_approach(track_a: Record, track_b: Record, a: Helix, b: Helix, limit_a: float, limit_b: float) -> Approach:
     """The likeliest point at which two tracks meet. The limits are the paths to their first hits."""
@@ -147,9 +155,7 @@ def closest_approach(track_a: Record, track_b: Record, a: Helix, b: Helix, limit
             if side != 0.0:
                 path_b = path_with_turns(b, moved(a, path_a).position)
             approach = approach_near(a, b, path_a, path_b, offset_variances(track_a), offset_variances(track_b))
-            cost = misfit(approach.chi2) + 0.5 * log1p(abs(approach.path_a) + abs(approach.path_b))
-            cost += TURN_COST * (abs(path_a * a.rate) + abs(path_b * b.rate)) / pi
-            cost += GOOD_COST * (approach.path_a > limit_a or approach.path_b > limit_b)
+            cost = approach_cost(approach, abs(path_a * a.rate) + abs(path_b * b.rate), limit_a, limit_b)
             if cost < least:
                 best, least = approach, cost
         if least < GOOD_COST or _period(a) == 0.0:

@@ -4,7 +4,17 @@ from math import inf, pi, sqrt
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.jit.lanes import any_of, broadcast, lane_numbers, lanes_at, put_lanes, sum_of_lanes, where
+from trackfit.core.jit.lanes import (
+    any_of,
+    broadcast,
+    each,
+    lane_numbers,
+    lane_of,
+    lanes_at,
+    put_lanes,
+    sum_of_lanes,
+    where,
+)
 from trackfit.core.maths.point_fit import joined, minimum, no_sums
 from trackfit.core.maths.vectors import Vec, dot, load
 from trackfit.engine.objective import tail_weight
@@ -48,13 +58,15 @@ def _seed_point(tracks: Records, seed: int, blocks: TrackBlocks, beam: Record, b
     if dot(sigma, sigma) - dot(sigma, load(beam.axis)) ** 2 < 4.0 * sqrt(track.determinant):
         return point
     start, stop = blocks_near(blocks.bins, track.along_beam)
-    least = inf
-    for place in range(BLOCK * start, BLOCK * stop):
-        slot = blocks.bins.blocks[place // BLOCK] + place % BLOCK
-        if slot != seed and best_chi2[slot] >= SETTINGS.explained_chi2:
-            crossing, _, chi2 = minimum(with_track(sums, tracks[blocks.indices[slot]], origin, 1.0), origin)
-            if chi2 < min(least, own_chi2 + best_chi2[slot]):
-                point, least = crossing, chi2
+    least, lanes = inf, lane_numbers(BLOCK)
+    for first in blocks.bins.blocks[start:stop]:
+        so_far = lanes_at(best_chi2, first)
+        is_free = (first + lanes != seed) & (so_far >= SETTINGS.explained_chi2)
+        if not any_of(is_free):
+            continue
+        crossing, _, chi2 = minimum(with_track(broadcast(sums, lanes), block_at(blocks, first), origin, 1.0), origin)
+        for lane in each(is_free & (chi2 < own_chi2 + so_far)):
+            point, least = where(lane_of(chi2, lane) < least, lane_of((crossing, chi2), lane), (point, least))
     return point
 
 
