@@ -9,7 +9,7 @@ from trackfit.core.maths.covariance3 import added, along, from_sigmas, times
 from trackfit.core.maths.vectors import Vec, dot, load, minus, rejected
 from trackfit.vertexing.vertex_records import position_of
 
-DISPLACED_SHARE = 0.1  # of all tracks
+DISPLACED_SHARE = 0.03  # of all tracks, that are displaced and near no collision
 DISPLACED_MISS = 1.0  # mm by which those typically miss the beam spot
 DECAY_RATE = 0.02  # the scale of the density of decay products, per track of their collision
 DECAY_CORE = 0.05  # mm from the collision, within which that density stops rising

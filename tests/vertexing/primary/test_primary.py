@@ -164,3 +164,11 @@ def test_tracks_along_a_very_long_beam_give_a_vertex_with_the_length_of_the_beam
     (vertex,) = tf.find_vertices(tracks, beam={"sigma": (50, 50, 1e6)})
     assert (vertex.sigma_z, vertex.chi2, vertex.ndf) == pytest.approx((1e6, 4, 8), rel=0.01)
     assert vertex.sigma_x == pytest.approx(0.005, rel=0.1)
+
+
+@pytest.mark.parametrize(("n_beside", "count"), [(2, 1), (6, 2)])
+def test_two_tracks_just_beside_a_collision_are_strays_and_six_are_another_collision(n_beside, count):
+    origin = np.zeros((300, n_beside + 8, 3))
+    origin[:, :n_beside, 2] = 0.25
+    found = primaries(collisions(np.random.default_rng(20), origin, 1), field=2.0, beam=BEAM)
+    assert ak.mean(ak.num(found) == count) > 0.92

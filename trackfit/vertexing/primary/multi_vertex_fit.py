@@ -2,7 +2,8 @@
 
 A vertex that expects n tracks gives a track the odds n p(track | vertex) / background, whose log is the engine's gain.
 With Student's t those odds are a ratio of polynomials, so memberships need no exponential. A vertex costs n, as in any
-Poisson likelihood, plus the log of how much smaller its error ellipsoid is than its share of the beam spot.
+Poisson likelihood, plus the log of how much smaller its error ellipsoid is than its share of the beam spot. Its
+prior odds rise with n, since few collisions leave only two or three tracks, as a few stray ones often do.
 """
 
 from math import inf, log, sqrt
@@ -80,7 +81,8 @@ def cost_of(beam: Record, vertex: Record, n_vertices: int) -> float:
     volume_ratio = (sigma.x * sigma.y * sigma.z) / sqrt(determinant3(covariance))
     position_cost = log(volume_ratio / n_vertices) + 0.5 * beam_sums(beam, position_of(vertex)).chi2
     time_cost = SETTINGS.time_cost if vertex.var_time < inf else 0.0
-    return SETTINGS.vertex_cost + max(position_cost, 0.0) + time_cost + vertex.weight_sum
+    size_cost = vertex.weight_sum - log(vertex.weight_sum)
+    return SETTINGS.vertex_cost + max(position_cost, 0.0) + time_cost + size_cost
 
 
 @routine

@@ -32,7 +32,7 @@ class PrimarySettings(NamedTuple):
     mistimed_share: float = 0.05  # of tracks whose time is far off, as a heavy particle's is with one timing layer
     in_time_odds: float = 10.0  # by which a track's time favours its vertex over the background, if the two agree
     time_cost: float = 5.0  # of a vertex's time, so that a few late kaons make no vertex of their own
-    vertex_cost: float = -1.4  # at this, one or two vertices in a hundred are false; more loses small true ones
+    vertex_cost: float = 0.45  # at this, one or two vertices in a hundred are false; more loses small true ones
 
     # Pruning, and the result
     min_weight_sum: float = 1.5  # the expected number of tracks below which a vertex is dropped
