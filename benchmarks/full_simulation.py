@@ -32,6 +32,14 @@ def wrong_tracks(reco: tf.Reconstruction, folder: Path) -> str:
     return f"{len(counts)} tracks, {mixed} mixed (no particle has most hits), {len(counts) - len(most)} of pure noise"
 
 
+def findable_products(born: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """By their process. A simulation that names none has only decays."""
+    if "process" not in born:
+        return {"decays": born.query("nhits >= 5")}
+    findable = born.query("primary == 0 and nlayers >= 4 and px**2 + py**2 > 0.01")
+    return {name: findable[findable.process.isin(codes)] for name, codes in PROCESSES.items()}
+
+
 def displaced_vertices(reco: tf.Reconstruction, folder: Path) -> str:
     """A vertex is true if two of its tracks were born in one place, which is no collision."""
     particles = pd.read_csv(folder / "particles.csv.gz")
@@ -43,9 +51,8 @@ def displaced_vertices(reco: tf.Reconstruction, folder: Path) -> str:
     counts = daughters.groupby([*BIRTH, "vertex_id"]).particle_id.nunique()
     true = counts[counts >= 2].reset_index()
     text = f"{len(found)} displaced vertices, {1 - len(true[VERTEX].drop_duplicates()) / len(found):.1%} false; found"
-    findable = born.query("primary == 0 and nlayers >= 4 and px**2 + py**2 > 0.01")
-    for name, codes in PROCESSES.items():
-        wanted = findable[findable.process.isin(codes)].groupby(BIRTH).size().loc[lambda size: size >= 2].index
+    for name, findable in findable_products(born).items():
+        wanted = findable.groupby(BIRTH).size().loc[lambda size: size >= 2].index
         text += f" {wanted.isin(pd.MultiIndex.from_frame(true[BIRTH])).mean():.1%} of {len(wanted)} {name},"
     return text.rstrip(",")
 

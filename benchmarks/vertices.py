@@ -16,6 +16,7 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 from clock import seconds
+from full_simulation import displaced_vertices
 
 import trackfit as tf
 from trackfit.core.units import GEV_PER_TESLA_MM, K0S_MASS, PERIGEE, PION_MASS, PROTON_MASS
@@ -79,6 +80,7 @@ def collisions(folder: Path) -> None:
     reco = tf.reconstruct(tf.read_hits(folder / "hits.csv.gz"), "generic", workers=1)
     true, events = pd.read_csv(folder / "vertices.csv.gz"), len(reco)
     print(f"{folder.name}, from hits: {quality(true, primaries(reco.vertices))}")
+    print(f"  {displaced_vertices(reco, folder)}")
     for peer in sorted(folder.glob("peers/acts*")):
         print(f"  {peer.name}, from hits: {quality(true, pd.read_csv(peer / 'vertices.csv.gz'))}")
     for least_pt in (0.0, 0.5):

@@ -45,7 +45,7 @@ def test_products_of_a_nucleus_that_do_not_point_back_make_a_vertex_in_material(
         return anywhere * np.sign(np.sum(anywhere[..., :2] * parent[:, None, :2], axis=-1, keepdims=True))
 
     in_pipe, beside = (with_a_collision(np.random.default_rng(0), r, products, [1, 1], FIRST) for r in (PIPE, 28.0))
-    assert share_found(in_pipe) > max(0.7, share_found(beside) + 0.2)
+    assert share_found(in_pipe) > max(0.9, share_found(beside) + 0.1)
 
 
 def test_a_stiff_conversion_whose_tracks_pass_the_collision_shows_by_its_missing_hits():

@@ -140,7 +140,7 @@ def test_straight_tracks_may_be_given_far_beyond_their_decay():
 
 
 @pytest.mark.parametrize(
-    ("hardness", "mass", "charges", "flight", "least"), [(10.0, 1.87, [1, 1], 3.0, 0.7), (0.5, K0S, [1, -1], 0.4, 0.3)]
+    ("hardness", "mass", "charges", "flight", "least"), [(10.0, 1.87, [1, 1], 3.0, 0.7), (0.5, K0S, [1, -1], 0.4, 0.5)]
 )
 def test_short_flights_suit_hard_decays_and_slow_v0s(hardness, mass, charges, flight, least):
     rng = np.random.default_rng(1)
@@ -148,3 +148,16 @@ def test_short_flights_suit_hard_decays_and_slow_v0s(hardness, mass, charges, fl
     tracks = with_collision(rng, flown(parent, flight), decay(rng, parent, mass, (PION, PION)), charges, n_prompt=40)
     vertices = tf.find_vertices(tracks, field=2.0, beam=BEAM)
     assert ak.mean(ak.any(vertices.kind != "primary", axis=1)) > least
+
+
+def test_short_v0s_are_found_in_pile_up():
+    rng = np.random.default_rng(11)
+    parent = 0.5 * momenta(rng, 100)
+    errors = {"sigma": 0.1, "angle": 5e-3}
+    own = with_collision(rng, flown(parent, 3.0), decay(rng, parent, K0S, (PION, PION)), [1, -1], 40, **errors)
+    origin = rng.normal(0, BEAM["sigma"], (100, 30, 3)).repeat(40, axis=1)
+    others = measured(rng, origin, momenta(rng, (100, 1200)), rng.choice([-1, 1], (100, 1200)), **errors)
+    tracks = ak.concatenate([own, ak.with_field(others, others.track_id + 42, "track_id")], axis=1)
+    found = ak.flatten(tf.find_v0s(tracks, field=2.0, beam=BEAM))
+    is_true = (found.positive_id == 0) & (found.negative_id == 1)
+    assert ak.sum(is_true) > 55 and ak.sum(~is_true) <= 2

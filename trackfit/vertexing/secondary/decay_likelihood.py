@@ -1,8 +1,7 @@
-"""How much likelier it is that displaced tracks come from one decay than that they meet by chance.
+"""How much likelier it is that displaced tracks come from one decay or interaction than that they meet by chance.
 
 Decay lengths, and angles between a decay's flight and its products, spread evenly over several decades. So the density
-of decays falls with the cube of their flight, or its square where that is short, and that of their products with the
-square of their angle.
+of decays falls with the cube of their flight, and that of their products with the square of their angle.
 """
 
 from math import inf, log, pi, sqrt
@@ -10,14 +9,14 @@ from math import inf, log, pi, sqrt
 from trackfit.core.arrays import Floats, Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.covariance3 import determinant3, load_covariance3
-from trackfit.core.maths.vectors import ZERO, Vec, dot, load, minus, norm, rejected, unit
-from trackfit.engine.objective import misfit, plane_gain
+from trackfit.core.maths.vectors import Vec, dot, load, minus, norm, rejected, unit
+from trackfit.engine.objective import misfit_odds, plane_gain
 from trackfit.vertexing.fitting.beam_spot import DESCRIBED
 from trackfit.vertexing.fitting.momenta import total_momentum
 from trackfit.vertexing.secondary.decays import is_neutral_pair, is_v0
 from trackfit.vertexing.secondary.layer_evidence import first_hit_gain
-from trackfit.vertexing.secondary.material_vertices import weigh_in_material
-from trackfit.vertexing.secondary.other_origins import Background
+from trackfit.vertexing.secondary.material_vertices import interaction_cost
+from trackfit.vertexing.secondary.other_origins import Background, crowding, wide_misfit_odds
 from trackfit.vertexing.secondary.secondary_settings import SETTINGS
 from trackfit.vertexing.vertex_records import NO_VERTEX, position_of
 
@@ -38,13 +37,13 @@ def weigh_vertex(
 
     A decay may not have a few tracks that fly back toward its parent, but it may still grow into one of more.
     """
-    size, has_parent = len(tracks), vertex.parent_id != NO_VERTEX
-    cost, is_backward = _weigh_decay(vertex, tracks, links, background, gains), vertex.pointing_angle > 0.5 * pi
-    may_be = not (is_backward and size < SETTINGS.min_without_pointing)
-    may_be |= not has_parent and background.beam.source != DESCRIBED
-    if has_parent:
-        in_material = weigh_in_material(vertex, tracks, links, background, gains, cost if may_be else inf)
-        cost, may_be = (in_material, True) if in_material < inf else (cost, False)
+    size = len(tracks)
+    may_be = vertex.pointing_angle <= 0.5 * pi or size >= SETTINGS.min_without_pointing
+    if vertex.parent_id == NO_VERTEX:
+        cost = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
+        may_be |= background.beam.source != DESCRIBED
+    else:
+        cost, may_be = _weigh_from_parent(vertex, tracks, links, background, may_be, gains)
     for k in range(size):
         gains[k] += first_hit_gain(vertex, tracks[k], background.origins[k])
 
@@ -58,21 +57,19 @@ def weigh_vertex(
 
 
 @formula
-def _weigh_decay(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
-    if vertex.parent_id != NO_VERTEX:
-        volume = vertex.flight**3
-        pointing = _weigh_from_parent(vertex, tracks, links, background, gains)
-    else:
-        volume = _weigh_alone(vertex, tracks, links, background.n_tracks, gains)
-        pointing = SETTINGS.v0_bonus if is_neutral_pair(tracks) else 0.0
-    position_cost = log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
-    like_charges = SETTINGS.like_charges_cost if len(tracks) == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
-    return SETTINGS.decay_cost + position_cost - pointing + like_charges
+def _position_cost(vertex: Record, volume: float) -> float:
+    """The log of how much smaller a vertex's error ellipsoid is than the volume in which it might as well have lain."""
+    return log(volume / sqrt(determinant3(load_covariance3(vertex.covariance))))
+
+
+@formula
+def _charge_cost(tracks: Records) -> float:
+    return SETTINGS.like_charges_cost if len(tracks) == 2 and tracks[0].charge * tracks[1].charge > 0 else 0.0
 
 
 @formula
 def _weigh_alone(vertex: Record, tracks: Records, links: Records, n_tracks: int, gains: Floats) -> float:
-    """Fill in the gains of a vertex with no parent, and return the volume in which it might as well have lain.
+    """Fill in the gains of a vertex with no parent, and return its cost.
 
     By chance, the tracks would be spread as widely as they are at their first hits, and as parallel as they are.
     """
@@ -88,46 +85,62 @@ def _weigh_alone(vertex: Record, tracks: Records, links: Records, n_tracks: int,
     area = reach**2 * square**2 / (square + usual**2) + 1e-30
     for k in range(len(tracks)):
         gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, (n_tracks - 1) / (4 * pi * area))
-    return reach * area
+    bonus = SETTINGS.neutral_bonus if is_neutral_pair(tracks) else 0.0
+    return SETTINGS.orphan_cost + _position_cost(vertex, reach * area) + _charge_cost(tracks) - bonus
 
 
 @formula
-def _weigh_from_parent(vertex: Record, tracks: Records, links: Records, background: Background, gains: Floats) -> float:
-    """Fill in the gains, and return the log odds from the tracks' total momentum, which should point back."""
-    flight, mean_square = unit(minus(position_of(vertex), position_of(background.primaries[vertex.parent_id]))), 0.0
-    is_neutral = is_v0(vertex, tracks)
-    excess = 1.0 if is_neutral else _forward_excess(flight, background.beam)  # a V0's bonus has no direction
+def _weigh_from_parent(
+    vertex: Record, tracks: Records, links: Records, background: Background, may_decay: bool, gains: Floats
+) -> tuple[float, bool]:
+    """Weigh a vertex as the likelier of a decay and an interaction, which differ in how their tracks spread."""
+    parent, in_place = background.primaries[vertex.parent_id], 0.0
     for k in range(len(tracks)):
-        angle_squared = excess * (2.0 - 2.0 * dot(flight, load(links[k].direction))) + SETTINGS.min_opening_angle**2
-        density = background.origins[k].density * angle_squared
-        gains[k] = plane_gain(links[k].chi2, tracks[k].determinant, density) - SETTINGS.track_cost
-        mean_square += angle_squared / len(tracks)
-    momentum = total_momentum(links) if tracks[0].charge != 0 else ZERO
-    pointing = log(mean_square / (excess * vertex.pointing_angle**2 + SETTINGS.min_opening_angle**2))
-    pointing += log(_decay_odds(vertex.flight, norm(rejected(momentum, load(background.beam.axis)))))
-    if is_neutral:
-        pointing = max(pointing, _v0_gain(vertex, norm(momentum), mean_square))
-    return pointing + log(excess)
+        area = 2 * pi * sqrt(tracks[k].determinant) * wide_misfit_odds(links[k].chi2)
+        gains[k] = -log(background.origins[k].density * area)
+        in_place += gains[k]
+
+    flight = unit(minus(position_of(vertex), position_of(parent)))
+    as_decay = _spread_gain(links, flight, SETTINGS.decay_angle)
+    cost = SETTINGS.decay_cost + _charge_cost(tracks) - log(_decay_odds(tracks, links, flight, background.beam))
+    if is_v0(vertex, tracks):
+        cost = min(cost, as_decay - _v0_gain(vertex, links))  # whose gain takes the place of the spread's
+    cost += _position_cost(vertex, vertex.flight**3 / parent.weight_sum)  # a larger collision has more decays
+
+    to_beat = max(as_decay - cost if may_decay else -inf, SETTINGS.min_pair_gain - in_place)
+    limit = _spread_gain(links, flight, SETTINGS.nuclear_angle) - to_beat
+    in_material = interaction_cost(vertex, flight, background, limit)
+    cost, core = (in_material, SETTINGS.nuclear_angle) if in_material < inf else (cost, SETTINGS.decay_angle)
+    for k in range(len(tracks)):
+        gains[k] += _spread_gain(links[k : k + 1], flight, core)
+    return cost, may_decay or in_material < inf
 
 
 @formula
-def _decay_odds(flight: float, pt: float) -> float:
-    """The prior odds of a decay, over those of a soft one with a long flight. Most chance meetings are soft."""
-    return (
-        (1.0 + SETTINGS.hard_odds * pt**2 / (pt**2 + SETTINGS.hard_pt**2)) * flight / (flight + SETTINGS.short_flight)
-    )
+def _decay_odds(tracks: Records, links: Records, flight: Vec, beam: Record) -> float:
+    """The prior odds of a decay, over those of a soft one across the beam. Most chance meetings are soft."""
+    pt = norm(rejected(total_momentum(links), load(beam.axis))) if tracks[0].charge != 0 else 0.0
+    return (1.0 + SETTINGS.hard_odds * pt**2 / (pt**2 + SETTINGS.hard_pt**2)) * crowding(flight, beam)
 
 
 @formula
-def _v0_gain(vertex: Record, momentum: float, mean_square: float) -> float:
-    """A V0 points back within its errors, and flies in proportion to its momentum."""
+def _spread_gain(links: Records, flight: Vec, core: float) -> float:
+    """Of directions whose density falls with the square of their angle to the flight, beyond the angle `core`."""
+    product = 1.0
+    for link in links:
+        product *= 2.0 - 2.0 * dot(flight, load(link.direction)) + core**2
+    return -log(product)
+
+
+@formula
+def _v0_gain(vertex: Record, links: Records) -> float:
+    """A V0 points back within its errors, flies in proportion to its momentum, and shares that evenly.
+
+    Only the angle between its tracks is then free. By chance, one track is often much softer than the other.
+    """
     variance = max(vertex.pointing_angle**2 / max(vertex.pointing_chi2, 1e-9), SETTINGS.min_pointing_error**2)
-    odds = vertex.flight / (vertex.flight + SETTINGS.v0_flight * momentum)
-    return SETTINGS.v0_bonus + log(odds * mean_square / variance) - misfit(vertex.pointing_chi2)
-
-
-@formula
-def _forward_excess(direction: Vec, beam: Record) -> float:
-    """How much denser than across the beam particles fly in a direction. They spread evenly in pseudorapidity."""
-    sine_squared = 1.0 - dot(direction, load(beam.axis)) ** 2
-    return max(SETTINGS.forward_sine**2 / (sine_squared + SETTINGS.min_opening_angle**2), 1.0)
+    lives = vertex.flight / (vertex.flight + SETTINGS.v0_flight * norm(total_momentum(links)))
+    share = links[0].size / (links[0].size + links[1].size)
+    opening = minus(load(links[0].direction), load(links[1].direction))
+    spread = variance * misfit_odds(vertex.pointing_chi2) * (dot(opening, opening) + SETTINGS.v0_angle**2)
+    return SETTINGS.v0_bonus + log(lives * share * (1.0 - share) / spread)

@@ -10,19 +10,21 @@ from typing import NamedTuple
 class SecondarySettings(NamedTuple):
     # Which tracks count as displaced
     loose_chi2: float = 4.0  # above which a decay may take a primary vertex's track, as a short-lived K0S needs
-    max_uncrowded: int = 250  # tracks in an event, up to which such short decays can stand out from chance
+    max_uncrowded: int = 300  # tracks in an event, up to which such short decays can stand out from chance
     max_for_photons: int = 1000  # and up to which a conversion may take tracks that fit a primary vertex well
     soft_chi2: float = 20.0  # to a primary vertex, below which a track of unknown momentum is taken to be soft
-    wide_share: float = 0.55  # the weight of the tail of a collision's tracks that scatter far beyond their errors
-    missed_share: float = 0.03  # of the tracks that cross a layer, that have no hit there
+    wide_share: float = 0.02  # the weight of the tail of a collision's tracks that scatter far beyond their errors
+    missed_share: float = 0.14  # of soft tracks that cross a layer, that are found with no hit there
     late_birth_share: float = 0.5  # of displaced tracks, that are born beyond a layer
+    decay_density_share: float = 0.25  # of `decay_density`, which is overstated to avoid false primary vertices
+    thinning_miss: float = 1.5  # from the beam spot, beyond which other displaced tracks thin out
 
     # Pairs
-    pair_chi2: float = 11.0  # of one degree of freedom, above which two tracks do not meet
+    pair_chi2: float = 16.0  # of one degree of freedom, above which two tracks do not meet
     before_perigee: float = 10.0  # how far a vertex may lie before a track's perigee
     after_first_hit: float = 4.0  # and how far after its first hit
     max_overshoot: float = 100.0  # and how much further, within its errors, where tracks only touch
-    photon_dip: float = 0.02  # by which the cosines of a conversion's two tracks to the field may differ
+    photon_dip: float = 0.04  # by which the cosines of a conversion's two tracks to the field may differ
     same_momentum: float = 0.15  # difference over sum, below which tracks back to back are one particle's
     same_cosine: float = 0.95  # of the angle by which those may differ from back to back
     crossing_slack: float = 20.0  # between where two tracks cross in projection and where they meet in space
@@ -32,7 +34,7 @@ class SecondarySettings(NamedTuple):
     # Candidates of more tracks
     joining_chi2: float = 12.0  # by which a further track may raise the vertex's chi2
     same_point_chi2: float = 9.0  # of the distance between two approaches that may be one vertex
-    min_pair_gain: float = -8.0  # a pair with a lower net gain is not grown, as further tracks would hardly save it
+    min_pair_gain: float = -3.0  # a pair with a lower net gain is not grown, as further tracks would hardly save it
     further_track_loss: float = 2.0  # how much less a further track is expected to gain than the better of the pair
     large_vertex: int = 6  # a candidate of so many tracks is not built again from each of its pairs
     fits_per_track: int = 24  # a limit on the work, on average over the displaced tracks
@@ -40,17 +42,18 @@ class SecondarySettings(NamedTuple):
     trials_per_fit: int = 8  # trials of a further track that take about as long as one fit
 
     # The likelihood of a decay; costs and the bonus are logs of prior odds
-    decay_cost: float = 0.7
-    short_flight: float = 30.0  # below which decays grow rarer, as few particles live so briefly
-    v0_flight: float = 40.0  # the same for V0s, per GeV of their momentum; a K0S flies 54 mm per GeV
+    decay_cost: float = 5.5  # per track of its collision
+    decay_angle: float = 0.03  # from the line of flight, within which the density of daughters stops rising
     hard_pt: float = 4.0  # GeV, above which the tracks of a vertex are hard enough for a heavy particle's decay
-    hard_odds: float = 50.0  # by which a meeting of hard tracks is likelier a decay than one of soft tracks
-    track_cost: float = 1.0  # for each daughter
-    like_charges_cost: float = 1.5  # for a pair of the same charge
-    v0_bonus: float = 4.3  # for a neutral pair that points back to its parent
-    decay_density_share: float = 0.04  # of `decay_density`, which is overstated to avoid false primary vertices
-    min_opening_angle: float = 0.05  # from the line of flight, within which the density of daughters stops rising
-    forward_sine: float = 0.2  # of the angle to the beam within which particles are denser and decays narrower
+    hard_odds: float = 5.0  # by which a meeting of hard tracks is likelier a decay than one of soft tracks
+    like_charges_cost: float = 0.5  # for a pair of the same charge
+    v0_bonus: float = 5.7  # for a neutral pair that points back to its parent, per track of that
+    v0_flight: float = 100.0  # per GeV of their momentum, below which V0s grow rarer; a K0S flies 54 mm per GeV
+    v0_angle: float = 0.15  # between a V0's two tracks, within which their density stops rising
+    orphan_cost: float = 0.7  # of a vertex with no parent
+    neutral_bonus: float = 4.3  # for such a vertex of two opposite charges
+    min_opening_angle: float = 0.05  # that is expected of its tracks, and between a flight and the beam
+    forward_sine: float = 0.2  # of the angle to the beam, within which the density of tracks stops rising
     min_pointing_error: float = 1e-4  # keeps the gain from pointing finite
     min_without_pointing: int = 4  # so many tracks make a vertex whichever way they fly
     min_extent: float = 100.0  # over which vertices are taken to spread where there is no primary vertex
@@ -58,9 +61,8 @@ class SecondarySettings(NamedTuple):
 
     # Interactions in material
     eta_range: float = 6.0  # over which particles spread evenly
-    nuclear_bonus: float = 1.2  # per radiation length; above the true rate, as the background is overstated far out
+    nuclear_bonus: float = 0.7  # per radiation length
     nuclear_angle: float = 0.5  # from the line of flight, within which the density of products stops rising
-    conversion_angle: float = 0.01  # between a photon and its electrons, with what they radiate
     densest_material: float = 0.05  # radiation lengths per mm; a vertex that needs more is not looked up
 
     # Flight and V0s
