@@ -96,6 +96,27 @@ def test_signed_and_unsigned_files_join_exactly_or_are_refused(tmp_path, key):
         tf.read_hits([tmp_path / "negative.parquet", tmp_path / "huge.parquet"], keep=["tag"])
 
 
+@pytest.mark.parametrize("rows", [3, 40_000])  # the parser of cells, and that of regular rows
+@pytest.mark.parametrize("last", ["", "NA", str(2**64 + 1)])
+def test_large_kept_ids_are_never_rounded_in_a_text_file(tmp_path, rows, last):
+    path = tmp_path / "hits.csv"
+    path.write_text("x,y,z,tag\n" + f"1.5,2.5,3.5,{2**60 + 1}\n" * rows + f"1.5,2.5,3.5,{last}\n")
+    with pytest.raises(tf.TrackfitError, match="floats would round"):
+        tf.read_hits(path, keep="tag")
+    assert len(tf.read_hits(path)[0]) == rows + 1
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_kept_ids_with_a_blank_are_exact_or_refused(tmp_path, stored):
+    ids = {"small": pd.array([7, None], "Int64"), "large": pd.array([2**60 + 1, None], "Int64")}
+    hits = pd.DataFrame({"x": 1.0, "y": 2.0, "z": 3.0} | ids)
+    if stored:
+        hits.to_parquet(hits := tmp_path / "hits.parquet")
+    np.testing.assert_array_equal(tf.read_hits(hits, keep="small").small[0], [7, np.nan])
+    with pytest.raises(tf.TrackfitError, match="floats would round"):
+        tf.read_hits(hits, keep="large")
+
+
 def test_a_hit_id_from_two_to_the_63_is_refused():
     with pytest.raises(tf.TrackfitError, match="hit_id is 9223372036854775808, but must be below"):
         tf.read_hits({"hit_id": np.array([2**63], np.uint64), "x": [1], "y": [2], "z": [3]})

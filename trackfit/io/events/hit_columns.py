@@ -10,13 +10,13 @@ from trackfit.core.arrays import Ints, native
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import mm_per, ns_per
+from trackfit.io.formats.containers import EXACT_FLOATS
 from trackfit.io.names import split_unit
 from trackfit.io.quantities import AXES, EVENT_KEYS, LENGTHS, QUANTITIES, TIMES, Kind
 
 Columns = dict[str, NDArray[Any]]
 Locate = Callable[[int], str]  # says where a row stands in the input, for messages
 
-EXACT_FLOATS = 2.0**53  # a float64 holds every whole number up to here
 # ACTS packs these into one geometry_id: (lowest bit, mask).
 GEOMETRY_ID_FIELDS = {"volume_id": (56, 0xFF), "layer_id": (36, 0xFFF), "module_id": (8, 0xFFFFF)}
 

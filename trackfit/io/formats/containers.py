@@ -18,6 +18,7 @@ from trackfit.io.quantities import AXES
 
 Fields = tuple[str | int, ...]  # names of members, and at the end perhaps a place in a C array
 
+EXACT_FLOATS = 2.0**53  # a float64 holds every whole number up to here
 MASKED = "An array has masked or missing values. Select the rows that you want, as in hits[keep]."
 # pos[3] is one point, but x_pos[3] is the x of three.
 _POINT = re.compile(r"((?<![xyz])(?<![xyz]_)(pos|position|xyz|point|coord)|^hit)s?$", re.IGNORECASE)
@@ -64,7 +65,18 @@ def as_type(values: NDArray[Any], kind: DTypeLike, name: str) -> NDArray[Any]:
             f"{name} is negative ({lowest}) in one part of the input and unsigned in another, "
             "and no 64-bit type holds both. Read them apart."
         )
+    if np.dtype(kind).kind == "f" and values.dtype.kind in "iu":
+        require_exact(values.astype(float), name)
     return values.astype(kind, copy=False)
+
+
+def require_exact(whole: NDArray[Any], name: str) -> None:
+    """For whole numbers that had to become floats. Rounding would merge ids, such as the barcodes of particles."""
+    if (np.abs(whole) >= EXACT_FLOATS).any():
+        raise TrackfitError(
+            f"{name} has whole numbers from 2^53 beside blanks, fractions or numbers that fit no 64-bit type with "
+            "them, and floats would round those. Put a whole number such as 0 in each row, or leave the column out."
+        )
 
 
 def named_arrays(table: Any) -> dict[str, Any] | None:
@@ -79,9 +91,9 @@ def named_arrays(table: Any) -> dict[str, Any] | None:
         # uproot and ak.to_dataframe keep the event in the index.
         levels = {"event" if name == "entry" else name: name for name in table.index.names if isinstance(name, str)}
         index = {key: table.index.get_level_values(name).to_numpy() for key, name in levels.items()}
-        return index | {str(name): column.to_numpy() for name, column in table.items()}
+        return index | {str(name): _of_frame(column) for name, column in table.items()}
     if hasattr(table, "get_columns"):  # polars
-        return {column.name: column.to_numpy() for column in table.get_columns()}
+        return {column.name: _of_frame(column) for column in table.get_columns()}
     if not isinstance(table, Mapping):
         return None
     arrays: dict[str, Any] = {}
@@ -155,6 +167,14 @@ def select(layout: Any, fields: Fields) -> Any:
     return layout
 
 
+def _of_frame(column: Any) -> Any:
+    """pandas and polars make floats of whole numbers with a blank. They stay whole here, to be checked if used."""
+    values = column.to_numpy()
+    if values.dtype.kind == "f" and re.match("u?int", str(column.dtype).lower()):
+        return ak.mask(np.nan_to_num(values).clip(-EXACT_FLOATS, EXACT_FLOATS).astype(np.int64), ~np.isnan(values))
+    return values
+
+
 def _is_list(item: Any) -> bool:
     return hasattr(item, "__len__") and not isinstance(item, str | bytes | Mapping)
 
@@ -180,7 +200,9 @@ def _flatten(layout: Any, row_depth: int) -> Column:
     if layout.purelist_depth <= row_depth + 1:
         values = ak.to_numpy(layout)
         if np.ma.is_masked(values):
-            values = values.filled("") if values.dtype.kind in "US" else values.astype(float).filled(np.nan)
+            is_text = values.dtype.kind in "US"
+            filled = values.filled("") if is_text else as_type(values.filled(0), float, "A column")
+            values = filled if is_text else np.where(values.mask, np.nan, filled)
         return Column(np.asarray(values))
     if not layout.is_list:  # a missing list is an empty one
         present = np.asarray(layout.mask_as_bool(True)) if layout.is_option else np.ones(layout.length, bool)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackfit.core.errors import TrackfitError
-from trackfit.io.formats.containers import Column
+from trackfit.io.formats.containers import Column, require_exact
 from trackfit.io.formats.store import Batch
 from trackfit.io.text.csv_layout import COMMENT, SPACES, TRAILING_COMMENT, Layout, split_line
 
@@ -48,6 +48,9 @@ def parse_regular(text: bytes, layout: Layout, types: Types) -> Batch | None:
     is_full = count_bytes(text, separator) == lines * (width - 1) if places else not frame[:, -1].has_nulls()
     if not is_full or len(frame) != lines or all(frame[name].has_nulls() for name in types):
         return None
+    for name in types:
+        if types[name] is int and frame[name].has_nulls():
+            require_exact(frame[name].to_numpy(), f"Column {name}")
     texts = {name: frame[name].fill_null("").str.strip_chars() for name in types if types[name] is str}
     return {
         name: Column(texts[name].to_numpy().astype(str) if name in texts else frame[name].to_numpy()) for name in types
@@ -104,6 +107,8 @@ def parse_cells(lines: Sequence[str], layout: Layout, types: Types, locate: Loca
             advice = marks if re.fullmatch(r"[-+\d.,' ]*\d", cell) else "Mend it"
             where = locate(owners[error.args[0]])
             raise TrackfitError(f'{where}: "{cell}" in column {name} is not a number. {advice}.') from None
+        if kind is int and batch[name].values.dtype.kind == "f":
+            require_exact(batch[name].values[[cell.strip(" +-").isdigit() for cell in cells]], f"Column {name}")
     return batch
 
 

@@ -170,7 +170,7 @@ def _type_of(cells: list[str], list_separator: str | None) -> type:
     cells = [part for cell in cells for part in (cell.split(list_separator) if list_separator else [cell]) if part]
     if 2 * count_numbers(cells) < len(cells):
         return str
-    return int if "".join(cells).replace("-", "").isdigit() else float
+    return int if "".join(cell for cell in cells if cell not in MISSING).replace("-", "").isdigit() else float
 
 
 def read_csv_columns(path: FilePath, request: Request | None = None) -> dict[str, NDArray[Any]]:
