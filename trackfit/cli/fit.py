@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from trackfit.display.saving import check_picture_name
+    from trackfit.io.results.storage import FORMATS
     from trackfit.io.text.point_tables import SeveralEventsError
 
     settings = {name: getattr(arguments, name) for name in SETTINGS}
@@ -55,9 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         check_picture_name(arguments.plot)
     output = Path(arguments.output).expanduser() if arguments.output else None
-    if output and (
-        output.suffix.lower() in ("", ".root", ".parquet") or output.is_dir() or arguments.output[-1] == "/"
-    ):
+    if output and (output.suffix.lower() in ("", *FORMATS) or output.is_dir() or arguments.output[-1] == "/"):
         return _run_job(arguments, settings)
     if _may_be_a_table(arguments):
         with suppress(SeveralEventsError):

@@ -87,7 +87,11 @@ def _content(column: NDArray[Any]) -> ak.contents.Content:
         return ak.contents.NumpyArray(column, backend=_BACKEND)
     if column.ndim > 1:
         return ak.from_numpy(column, highlevel=False)
-    offsets, letters = encode_text(column)
+    return text_content(*encode_text(column))
+
+
+def text_content(offsets: Ints, letters: NDArray[np.uint8]) -> ak.contents.Content:
+    """Awkward's strings, from what `encode_text` gives."""
     characters = ak.contents.NumpyArray(letters, parameters={"__array__": "char"}, backend=_BACKEND)
     index = ak.index.Index64(offsets, nplike=_BACKEND.nplike)
     return ak.contents.ListOffsetArray(index, characters, parameters={"__array__": "string"})

@@ -14,7 +14,7 @@ import numpy as np
 import uproot
 
 from trackfit.core.arrays import encode_text
-from trackfit.core.table import Tables
+from trackfit.core.table import Tables, text_content
 from trackfit.io.results.storage import Columns, Encoded, Meta, Schema, columns_of
 
 HADD_COMPRESSION = uproot.ZLIB(1)  # hadd's default; it copies the baskets of such files without unpacking them
@@ -40,7 +40,7 @@ class Writer:
             if part == "values":
                 branches.setdefault(name, {})[key] = values
             elif part == "letters":
-                branches.setdefault(name, {})[key] = _strings(encoded[name, key, "offsets"], values)
+                branches.setdefault(name, {})[key] = ak.Array(text_content(encoded[name, key, "offsets"], values))
         for name, columns in branches.items():
             self.trees[name].extend(columns)
 
@@ -99,11 +99,6 @@ def _make_tree(file: Any, name: str, forms: dict) -> Any:
     for branch in tree._cascading._branch_data:
         branch["fLen"] = TEXT_BUFFER_BYTES
     return tree
-
-
-def _strings(offsets: np.ndarray, letters: np.ndarray) -> ak.Array:
-    content = ak.contents.NumpyArray(letters, parameters={"__array__": "char"})
-    return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), content, parameters={"__array__": "string"}))
 
 
 def _values(branch: Any) -> np.ndarray:
