@@ -98,12 +98,14 @@ def _sigmas(table: Table, axes: str) -> list[Floats]:
 
 @kernel
 def _locate(geometry: Geometry, columns: Columns, hits: Records) -> None:
+    window = geometry.setup.longest_reach
+    for layer in geometry.layers:
+        window = max(window, _half_depth(layer) + ON_PASSIVE)
     for done in range(0, len(hits), DOUBLE_LANES):
         place = next_places(done, len(hits))
         position = Vec(columns.x[place], columns.y[place], columns.z[place])
-        index, local = _find_layer(
-            geometry, _within_reach(position), _id(columns.volume_id, place), _id(columns.layer_id, place)
-        )
+        volume_id, layer_id = _id(columns.volume_id, place), _id(columns.layer_id, place)
+        index, local = _find_layer(geometry, _within_reach(position), window, volume_id, layer_id)
         hit, errors = hits[place], _errors(geometry.layers, columns, place, index, position)
         store(hit.position, position)
         hit.errors[0], hit.errors[1], hit.errors[2], hit.errors[3], hit.errors[4], hit.errors[5] = errors
@@ -124,10 +126,10 @@ def _id(ids: Ints, place: int) -> int:
 
 
 @formula
-def _find_layer(geometry: Geometry, position: Vec, volume_id: int, layer_id: int) -> tuple[int, Local]:
+def _find_layer(geometry: Geometry, position: Vec, window: float, volume_id: int, layer_id: int) -> tuple[int, Local]:
     """The nearby layer that the hit's ids name, or else the nearest one within reach, unless it lies on a passive one.
 
-    Each layer is tried on all lanes, since neighbouring hits mostly share their layers.
+    Each layer within `window` mm of any lane is tried on all, since neighbouring hits mostly share their layers.
     """
     layers, longest = geometry.layers, geometry.setup.longest_reach
     found, nearest, best = broadcast((NO_LAYER, inf, Local(0.0, 0.0, 0.0, 0.0)), position.x)
@@ -135,26 +137,32 @@ def _find_layer(geometry: Geometry, position: Vec, volume_id: int, layer_id: int
     for stack in range(len(geometry.stack_starts) - 1):
         first, stop = geometry.stack_starts[stack], geometry.stack_starts[stack + 1]
         level = _level(layers[first], position)
-        highest = largest(level) + longest
-        for index in range(first_above(layers, first, stop, -largest(-level) - longest), stop):
+        highest = largest(level) + window
+        for index in range(first_above(layers, first, stop, -largest(-level) - window), stop):
             layer = layers[index]
             if layer.level > highest:
                 break
             is_named = (layer_id != NO_ID) & (layer_id == layer.layer_id) & (volume_id == layer.volume_id)
             is_near = abs(level - layer.level) <= where(is_named, longest, layer.reach)
             if not layer.is_sensitive:  # it takes only the hits that lie in its material
-                is_near = abs(level - layer.level) <= layer.depth + 0.5 * layer.thickness + ON_PASSIVE
+                is_near = abs(level - layer.level) <= _half_depth(layer) + ON_PASSIVE
             if any_of(is_near):
                 local = to_local(layer, position)
                 beyond_edge = max(-margin(layer, local), 0.0)
                 distance = where(is_named, -1.0, abs(local.height) + beyond_edge)
                 is_better = is_near & (beyond_edge <= longest) & (distance < nearest)
                 if layer.is_sensitive:
-                    own = index, distance, local, distance - layer.depth - 0.5 * layer.thickness
+                    own = index, distance, local, distance - _half_depth(layer)
                     found, nearest, best, outside = where(is_better, own, (found, nearest, best, outside))
                 else:
                     on_passive |= is_near & (beyond_edge == 0.0)
     return where(on_passive & (outside > ON_PASSIVE), NO_LAYER, found), best
+
+
+@formula
+def _half_depth(layer: Record) -> float:
+    """How far a layer's material extends to either side of its surface."""
+    return layer.depth + 0.5 * layer.thickness
 
 
 @formula
