@@ -7,7 +7,7 @@ import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Record, Records
 from trackfit.core.jit.kernel import formula, long_kernel, routine
-from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, largest, prefetch, room_for, where
+from trackfit.core.jit.lanes import DOUBLE_LANES, any_of, broadcast, each, lane_of, largest, prefetch, room_for, where
 from trackfit.core.maths.sorting import group_by, sort_indices
 from trackfit.core.units import NOISE
 from trackfit.detector.geometry import Geometry
@@ -27,9 +27,10 @@ from trackfit.tracking.lines import side_of
 
 NODE_ROOM = room_for(NODE)
 ROUTE_DIGITS = 30.0  # the weights of the layers in a sorting key fall by e to this power, which a double still holds
+UNORDERED, CHANGED, SETTLED = range(3)
 
 # A hit that may belong to a track. Both are numbered through the run, and `place` counts along the track.
-LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIELDS, ("place", "i8")])
+LINK = np.dtype([("hit", "i4"), ("track", "i4"), ("weight", "f8"), *RESIDUAL_FIELDS, ("place", "i4")])
 
 
 class Workspace(NamedTuple):
@@ -43,6 +44,8 @@ class Workspace(NamedTuple):
     legs: Legs
     nodes: Floats
     fitted: Floats  # the membership with which each entry was last fitted
+    states: Ints  # of each track: UNORDERED, CHANGED or SETTLED
+    keys: Floats  # room for one of each link
     queue: Ints  # the tracks, sorted by their number of hits, since all lanes wait for the longest
     changed: Ints  # room for those of them that need a refit
 
@@ -53,12 +56,15 @@ def _refit(work: Workspace, tracks: Candidates, memberships: Floats) -> None:
     for done in range(0, n_changed, DOUBLE_LANES):
         own = next_tracks(work.changed, done, n_changed)
         _prefetch(work, tracks, next_tracks(work.changed, done + DOUBLE_LANES, n_changed))
+        if any_of(work.states[own] == UNORDERED):  # only now, since the fit finds their hits in the cache
+            _put_in_order(work, work.lines, tracks, memberships, own)
         bundle = Bundle(work.hits, work.lines, tracks.hits, memberships, offsets[own], offsets[own + 1] - offsets[own])
         trial, (legs, earlier_hits) = work.trials[own], work.legs
         chi2, ndf = fit_bundle(work.geometry, bundle, work.lines, trial, work.nodes, legs, work.rows[own])
         gain = smooth(work.geometry.layers, bundle, work.lines, work.nodes, work.links, work.order, earlier_hits)
         trial.photon_gain = max(gain, trial.photon_gain)  # the hits that showed a photon may since have been left out
         _set_gains(work, bundle, work.lines, chi2, ndf, tracks.gains)
+        work.states[own] = SETTLED
 
 
 @formula
@@ -74,14 +80,16 @@ def _prefetch(work: Workspace, tracks: Candidates, upcoming: int) -> None:
 
 @formula
 def _list_changed(work: Workspace, offsets: Ints, memberships: Floats) -> int:
-    """List the tracks whose memberships have changed since their last fit, and return their number."""
-    count = 0
+    """List the tracks that have no fit with their present memberships, and return their number."""
+    count = k = 0
+    for entry in range(offsets[-1]):
+        if not abs(memberships[entry] - work.fitted[entry]) <= FIT.membership_tolerance:
+            while offsets[k + 1] <= entry:
+                k += 1
+            work.states[k] = min(work.states[k], CHANGED)
     for k in work.queue:
-        entry, stop = offsets[k], offsets[k + 1]
-        while entry < stop and abs(memberships[entry] - work.fitted[entry]) <= FIT.membership_tolerance:
-            entry += 1
         work.changed[count] = k
-        count += entry < stop
+        count += work.states[k] != SETTLED
     return count
 
 
@@ -159,61 +167,63 @@ def fit_linked(
     """
     size, n_tracks = len(links), len(rows)
     order, hit_numbers, starts = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(n_tracks + 1, np.int64)
-    memberships, fitted, gains = np.empty(size, np.float64), np.empty(size, np.float64), np.empty(size, np.float64)
+    memberships, fitted, gains = np.zeros(size, np.float64), np.zeros(size, np.float64), np.empty(size, np.float64)
     queue, changed, lengths = np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64), np.empty(n_tracks, np.int64)
+    states, keys = np.empty(n_tracks, np.int64), np.empty(max(size, n_tracks), np.float64)
     longest = _group_by_track(links, hit_numbers, starts, order, lengths)
     nodes = np.empty((longest, NODE_ROOM, DOUBLE_LANES), np.float64)
-    work = Workspace(geometry, hits, lines, links, order, rows, trials, legs, nodes, fitted, queue, changed)
+    work = Workspace(
+        geometry, hits, lines, links, order, rows, trials, legs, nodes, fitted, states, keys, queue, changed
+    )
     tracks = Candidates(starts, hit_numbers, gains, np.zeros(n_tracks, np.float64))
-    _queue_by_route(work, lengths, np.empty(n_tracks, np.float64), np.empty(len(geometry.layers) + 1, np.float64))
-    _put_in_order(work, lines, tracks, memberships)
+    _queue_by_route(work, lengths, np.empty(len(geometry.layers) + 1, np.float64))
     if lines is not None:
         for done in range(0, n_tracks, DOUBLE_LANES):
             own = next_tracks(queue, done, n_tracks)
+            _put_in_order(work, lines, tracks, memberships, own)
             bundle = Bundle(hits, lines, hit_numbers, memberships, starts[own], lengths[own])
             place_hits(geometry, bundle, lines, rows[own])
-        _put_in_order(work, lines, tracks, memberships)
     # With unbiased residuals the objective need not fall in every round, so all rounds run. Most refit few tracks.
     n_rounds = FIT.max_rounds if lines is None else FIT.line_rounds
     _refine(work, tracks, memberships, len(hits), temperatures, n_rounds, -inf)
 
 
 @routine
-def _put_in_order(work: Workspace, lines: Records | None, tracks: Candidates, memberships: Floats) -> None:
-    """Order each track's links along it, and make an entry of each."""
-    starts = tracks.offsets
-    for done in range(0, len(work.queue), DOUBLE_LANES):
-        own = next_tracks(work.queue, done, len(work.queue))
-        length = starts[own + 1] - starts[own]
-        order_hits(work.geometry.setup, work.hits, work.links, work.order, starts[own], length, work.nodes)
-    for k in work.queue:
-        order_by_rank(work.hits, work.links, work.order[starts[k] : starts[k + 1]], work.fitted)
+def _put_in_order(work: Workspace, lines: Records | None, tracks: Candidates, memberships: Floats, own: int) -> None:
+    """Order the links of a track in each lane along it, and make an entry of each."""
+    first, stop = tracks.offsets[own], tracks.offsets[own + 1]
+    order_hits(work.geometry.setup, work.hits, work.links, work.order, first, stop - first, work.nodes)
+    for lane in each(stop > first):
+        start, end = lane_of((first, stop), lane)
+        order_by_rank(work.hits, work.links, work.order[start:end], work.keys)
         if lines is not None:
-            order_by_rank(lines, work.links, work.order[starts[k] : starts[k + 1]], work.fitted)
-    for entry in range(starts[-1]):
-        link = work.links[work.order[entry]]
-        tracks.hits[entry], memberships[entry], work.fitted[entry] = link.hit, link.weight, inf
+            order_by_rank(lines, work.links, work.order[start:end], work.keys)
+        for entry in range(start, end):
+            link = work.links[work.order[entry]]
+            tracks.hits[entry], memberships[entry] = link.hit, link.weight
 
 
 @formula
-def _queue_by_route(work: Workspace, lengths: Ints, keys: Floats, weights: Floats) -> None:
+def _queue_by_route(work: Workspace, lengths: Ints, weights: Floats) -> None:
     """Sort tracks of one length by their layers, so that those of a bundle meet the same matter at the same step."""
     for layer in range(len(weights)):
         weights[layer] = exp(-ROUTE_DIGITS * layer / len(weights))
     for k in range(len(lengths)):
-        work.queue[k], keys[k] = k, lengths[k]
+        work.queue[k], work.keys[k], work.states[k] = k, lengths[k], UNORDERED if lengths[k] else SETTLED
     for link in work.links:
         if link.track != NOISE:
-            keys[link.track] += weights[work.hits[link.hit].layer - NO_LAYER] / (lengths[link.track] + 1)
-    sort_indices(work.queue, len(work.queue), keys)
+            work.keys[link.track] += weights[work.hits[link.hit].layer - NO_LAYER] / (lengths[link.track] + 1)
+    sort_indices(work.queue, len(work.queue), work.keys)
 
 
 @formula
-def _group_by_track(links: Records, spare: Ints, starts: Ints, order: Ints, lengths: Ints) -> int:
-    """Fill in the links of each track and their number, and return the largest number."""
+def _group_by_track(links: Records, hit_numbers: Ints, starts: Ints, order: Ints, lengths: Ints) -> int:
+    """Fill in the links and the hits of each track and their number, and return the largest number."""
     for place in range(len(links)):
-        spare[place] = links[place].track
-    group_by(spare, starts, order)
+        hit_numbers[place] = links[place].track
+    group_by(hit_numbers, starts, order)
+    for entry in range(starts[-1]):
+        hit_numbers[entry] = links[order[entry]].hit
     longest = 0
     for k in range(len(lengths)):
         lengths[k] = starts[k + 1] - starts[k]

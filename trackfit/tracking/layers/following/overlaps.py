@@ -71,7 +71,8 @@ def _offer(work: Workspace, slot: int, first_added: int, own: int, point: int, g
 
 @formula
 def _share_a_sensor(work: Workspace, point: int, other_point: int) -> bool:
-    one, other = work.hits[work.grid.points[point].hit], work.hits[work.grid.points[other_point].hit]
-    if one.module != NO_ID:
-        return one.module == other.module
-    return abs(one.height - other.height) <= FINDER.sensor_gap * work.grid.layer_bins[one.layer].depth
+    grid, hits = work.grid, work.hits
+    one, other = grid.points[point], grid.points[other_point]
+    if grid.modules[one.hit] != NO_ID:
+        return grid.modules[one.hit] == grid.modules[other.hit]
+    return abs(hits[one.hit].height - hits[other.hit].height) <= FINDER.sensor_gap * grid.layer_bins[one.layer].depth

@@ -69,6 +69,7 @@ class Grid(NamedTuple):
     u: Floats  # of the points again, side by side for vector instructions
     v: Floats
     found: Ints  # the points in the latest windows
+    modules: Ints  # of the hits; their own records would long have left the processor's cache
     unsorted: Records  # this and the next three serve only for sorting
     bin_of: Ints
     order: Ints
@@ -85,6 +86,7 @@ def empty_grid(n_hits: int, n_layers: int) -> Grid:
         np.zeros(padded, np.float32),
         np.zeros(padded, np.float32),
         np.empty(SINGLE_LANES * (min(DOUBLET_CAPACITY, n_hits) + 2 * SINGLE_LANES), np.int32),
+        np.empty(n_hits, np.int64),
         np.empty(n_hits, SPACE_POINT),
         np.empty(n_hits, np.int64),
         np.empty(n_hits, np.int64),
@@ -104,7 +106,7 @@ def fill_grid(grid: Grid, geometry: Geometry, hits: Records, labels: Ints) -> in
         if hits[index].layer != NO_LAYER and labels[index] == NOISE:
             _enter(grid.layer_bins[hits[index].layer], grid.unsorted[count], hits[index], index, origin)
             grid.keys[count] = hits[index].u + 1e-3 * hits[index].v + 1e-6 * hits[index].height
-            count += 1
+            grid.modules[index], count = hits[index].module, count + 1
     for layer in range(len(grid.layer_bins)):
         _pad(grid.layer_bins[layer], geometry.layers[layer])
     _sort(grid, geometry.layers, count, True)
