@@ -83,6 +83,11 @@ def test_a_curling_track_is_one_track_that_runs_the_right_way():
     assert right_sides(sim, reco) > 0.95
 
 
+def test_a_track_that_curls_back_to_the_beam_does_not_start_there_again():
+    sim, reco, _ = run(CHAMBER, 300, gun={"particle": "pi-", "pt": [0.08, 0.1], "eta": [0.2, 0.3]}, max_turns=1)
+    assert right_sides(sim, reco) > 0.992
+
+
 def test_the_turns_of_a_flat_helix_are_not_many_particles():
     sim, reco, _ = run(CHAMBER, 30, gun={"particle": "pi-", "pt": [0.07, 0.09], "eta": [0.02, 0.05]}, max_turns=8)
     assert ak.mean(sim.particles.nhits) > 100

@@ -8,7 +8,7 @@ from math import pi
 
 import numpy as np
 
-from trackfit.core.arrays import Record
+from trackfit.core.arrays import Record, Records
 from trackfit.core.jit.kernel import formula, routine
 from trackfit.core.maths.vectors import dot, load, minus, norm, rejected, scaled, shifted, store, unit
 from trackfit.propagation.beam import path_to_beam
@@ -54,25 +54,38 @@ def lies_on_ring(event: Event, hit: int, ring: Record) -> bool:
 
 
 @formula
-def starts_at_last(setup: Record, first: PropagatedTrack, last: PropagatedTrack, path: float, is_prompt: bool) -> bool:
+def starts_at_last(
+    setup: Record, first: PropagatedTrack, last: PropagatedTrack, passages: Records, is_prompt: bool
+) -> bool:
     """A particle moves away from the collision. One that curls may end anywhere across the field, so other signs count.
 
     Those are, from the surest down: that only one end leads to the beam, that it slows, and its way along the field.
+    The passages run from the last hit to the first.
     """
     helix, center, one, other = helix_ahead(last), load(setup.beam_center), first.state, last.state
     to_first, to_last = minus(one.position, center), minus(other.position, center)
-    if abs(helix.rate * path) > MIN_TURN:
+    if abs(helix.rate * (passages[0].path - passages[-1].path)) > MIN_TURN:
         at_first, at_last = _leaves_beam(setup, first, -1.0), _leaves_beam(setup, last, 1.0)
         if is_prompt and at_first != at_last:
             return at_last
-        slowing, variance = abs(other.qop) - abs(one.qop), first.covariance.qop.qop + last.covariance.qop.qop
-        if slowing**2 > WIRES.slowing_chi2 * variance + (WIRES.min_slowing * other.qop) ** 2:
+        late, early = _best_measured(passages[: len(passages) // 2]), _best_measured(passages[len(passages) // 2 :])
+        slowing = abs(late.qop) - abs(early.qop)
+        if slowing**2 > WIRES.slowing_chi2 * (early.var_qop + late.var_qop):
             return slowing < 0.0
         if setup.has_beam:
             return abs(dot(to_last, helix.axis)) < abs(dot(to_first, helix.axis))
     if setup.has_beam and not is_prompt:
         return norm(to_last) < norm(to_first)
     return runs_backward(setup, one.position, other.position, one.position)
+
+
+@formula
+def _best_measured(passages: Records) -> Record:
+    """The passage with the best known q/p. At a track's very ends, a wall or a wrong hit may have spoilt that."""
+    best = 0
+    for place in range(len(passages)):
+        best = place if passages[place].var_qop < passages[best].var_qop else best
+    return passages[best]
 
 
 @formula

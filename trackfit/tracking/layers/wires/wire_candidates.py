@@ -22,7 +22,11 @@ ENTRIES_PER_HIT = 12  # in the table
 
 # Where a candidate passes one of its hits.
 PASSAGE = np.dtype(
-    [("position", "f8", 3), ("heading", "f8", 3), *((name, "f8") for name in ("side", "path", "var_along"))]
+    [
+        ("position", "f8", 3),
+        ("heading", "f8", 3),
+        *((name, "f8") for name in ("side", "path", "var_along", "qop", "var_qop")),
+    ]
 )
 
 
@@ -62,12 +66,12 @@ def enter_leg(work: Workspace, leg: Leg, found: Found, k: int) -> int:
         number, stop = node.before, stop + 1
     table.offsets[k + 1], found.net_gains[k] = stop, 0.0
     if number == NONE and is_new and has_wire and _spans_enough(work, table.hits[first:stop]):
-        start, path = track_at(work.tree.stops[earliest]), found.passages[first].path - found.passages[stop - 1].path
+        start = track_at(work.tree.stops[earliest])
         is_prompt = setup.has_beam and (meets_beam(setup, leg.track) or meets_beam(setup, start))
         cost = min(WIRES.cost_per_layer * work.n_levels, WIRES.max_cost) * (WIRES.prompt_share if is_prompt else 1.0)
         found.net_gains[k] = leg.total - cost - max(gains, 0.0) * _share_of_parameters(work, table.hits[first:stop])
         note_ring(found.rings[k], setup.extent, leg.track, is_prompt)
-        found.is_backward[k] = starts_at_last(setup, start, leg.track, path, is_prompt)
+        found.is_backward[k] = starts_at_last(setup, start, leg.track, found.passages[first:stop], is_prompt)
     table.costs[k] = offered - found.net_gains[k]
     return stop - first
 
@@ -104,4 +108,5 @@ def _note_passage(passage: Record, node: Record, stop: Record, line: Record) -> 
     store(passage.position, shifted(on_line, unit(cross(direction, heading)), -node.side * line.radius))
     store(passage.heading, heading)
     passage.var_along = min(stop.covariance[0, 0] + stop.covariance[1, 1], MAX_PLACE_ERROR**2)
+    passage.qop, passage.var_qop = stop.qop, stop.covariance[4, 4]
     passage.side, passage.path = node.side, stop.path + node.lever

@@ -2,8 +2,9 @@
 
 from trackfit.core.arrays import Records
 from trackfit.core.jit.kernel import formula, routine
-from trackfit.core.maths.vectors import load
+from trackfit.core.maths.vectors import dot, load
 from trackfit.detector.field import field_at
+from trackfit.detector.geometry import normal_at
 from trackfit.detector.layers import PLANE
 from trackfit.propagation.material_effects import FORWARD
 from trackfit.tracking.layers.wires.best_first import search
@@ -65,7 +66,7 @@ def _follow(work: Workspace, found: Found, count: int) -> int:
     Each leg is a candidate, since a later one may also go astray. Returns their new count.
     """
     event, table = work.event, found.table
-    sense, n_before, best = FORWARD, 0, NONE
+    sense, n_before, best, best_sense = FORWARD, 0, NONE, FORWARD
     for number in range(WIRES.max_legs):
         leg = search(work, sense, number == 0)
         if not leg.total > WIRES.min_leg_gain or count == len(table.costs):
@@ -75,7 +76,8 @@ def _follow(work: Workspace, found: Found, count: int) -> int:
             for hit in table.hits[table.offsets[count] : table.offsets[count + 1]]:
                 event.tries[hit] += 1
         if found.net_gains[count] > WIRES.convincing_gain:
-            best = count if best == NONE or found.net_gains[count] > found.net_gains[best] else best
+            if best == NONE or found.net_gains[count] > found.net_gains[best]:
+                best, best_sense = count, sense
             for hit in range(len(event.hits) if found.rings[count].radius else 0):
                 event.is_on_ring[hit] |= lies_on_ring(event, hit, found.rings[count])
         count += found.net_gains[count] > 0.0
@@ -86,6 +88,19 @@ def _follow(work: Workspace, found: Found, count: int) -> int:
         turn_round(work, leg)
         sense, n_before = -sense, n_hits
     if best != NONE:
-        for hit in table.hits[table.offsets[best] : table.offsets[best + 1]]:
-            event.tries[hit] = CLAIMED
+        _claim_hits(work, found, best, best_sense)
     return count
+
+
+@formula
+def _claim_hits(work: Workspace, found: Found, k: int, sense: float) -> None:
+    """Keep a candidate's hits from seeding others, but not those of a curling track's way back.
+
+    The seed may have lain on the true way back. The search then starts at the wrong height, but still has the right
+    circle, and convinces with the axial wires alone. Only a seed on the other half of the circle can mend that.
+    """
+    for entry in range(found.table.offsets[k], found.table.offsets[k + 1]):
+        hit, passage = found.table.hits[entry], found.passages[entry]
+        normal = normal_at(work.geometry.layers[work.event.hits[hit].layer], load(passage.position))
+        if found.rings[k].radius == 0.0 or sense * dot(normal, load(passage.heading)) > 0.0:
+            work.event.tries[hit] = CLAIMED

@@ -69,7 +69,6 @@ class WireSettings(NamedTuple):
     ring_share: float = 0.9  # a lesser candidate with this share of its hits there is a further turn
     ring_shift: float = 0.4  # so is one whose own circle differs by less than this share of the radius
     slowing_chi2: float = 1.0  # the change of q/p tells the sense of a track if it is so significant
-    min_slowing: float = 0.005  # and also this large, relative to q/p
 
 
 WIRES = WireSettings()  # compiled code takes its fields in as constants
