@@ -22,6 +22,16 @@ def test_layers_resolution_and_beam_are_inferred(name):
     assert tf.evaluate(tf.reconstruct(sim.hits, found, vertices=False), sim)["efficiency_all"] > 0.92
 
 
+@pytest.mark.parametrize("thickness", [0.3, 1.5])
+def test_errors_allow_for_unseen_matter_around_the_beam(thickness):
+    chamber, silicon = tf.load_detector("chamber"), {"radius": [40, 100], "half_length": 900, "thickness": thickness}
+    sim = tf.simulate(chamber.changed(cylinders=[*chamber.stated_keys()["cylinders"], silicon]), 150, seed=2)
+    found = tf.describe(sim.hits, field=1.0)
+    figures = tf.evaluate(tf.reconstruct(sim.hits, found, vertices=False), sim)
+    assert [figures[f"pull_{name}"] for name in ("d0", "phi", "theta")] == pytest.approx([1.0] * 3, abs=0.17)
+    assert found.beam.sigma[2] == pytest.approx(chamber.beam.sigma[2], rel=0.25)
+
+
 def test_what_cannot_be_inferred_is_refused():
     hits = tf.simulate("chamber", 3, seed=1).hits
     with pytest.raises(tf.TrackfitError, match="drift times but no radii"):

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trackfit.calibration.constants import significant
+from trackfit.calibration.fitting.beam_fit import OUTLIER_CHI2
+from trackfit.calibration.inference.beam_inference import refitted_beam
 from trackfit.calibration.inference.layer_inference import infer_layers
-from trackfit.core.arrays import Floats, Ints
+from trackfit.calibration.sample import Found, find
+from trackfit.calibration.symptoms import misses_of
+from trackfit.core.arrays import Floats, Ints, Record
 from trackfit.core.errors import TrackfitError
 from trackfit.core.table import Table
 from trackfit.core.units import NOISE
@@ -21,11 +25,15 @@ LAYER_GAP = 0.2  # pitches; wires whose levels differ by less lie in one layer
 MAX_TILT = 0.03  # the sine of a wire's angle to its layer
 MIN_SHARE = 0.1  # of the layers, which the typical hit's event must fire
 RESOLUTIONS_PER_PITCH = 80.0  # a first guess
-# Typical of drift chambers. The inner one also stands for the beam pipe.
+# Typical of drift chambers.
 INNER_WALL, OUTER_WALL = ({"material": "carbon", "thickness": thickness} for thickness in (1.0, 4.0))
+BEAM_PIPE, PIPE_SHARE = {"material": "beryllium", "thickness": 1.0}, 0.1  # and its radius over the inner wall's
+# Around a beam, these stand for the inner wall and a vertex detector. Their thickness is a first guess.
+N_SHELLS, SHELL = 3, {"material": "silicon", "thickness": 0.5}
 ROUNDS, MIN_PULLS = 3, 100
 BEAM_MISS, MIN_PROMPT_SHARE = 10.0, 0.4  # a beam stays if this share of the tracks pass within so many mm of the axis
 QUARTILE = 0.6745  # the median size of a unit Gaussian
+ONE_SIGMA = 0.6827  # the share of it within one sigma
 
 
 class Stack(NamedTuple):
@@ -87,13 +95,42 @@ def tried_on_tracks(table: Table, keys: dict[str, Any]) -> dict[str, Any]:
             break
         for group in groups:
             group["resolution"] *= float(np.clip(np.sqrt(np.nanmedian(chi2)) / QUARTILE, 0.25, 4.0))
+    has_only_wires = all("wires" in g or "resolution" not in g for kind in GROUP_KEYS for g in keys.get(kind, ()))
+    return _with_beam_and_bore(table, keys) if "beam" in keys and has_only_wires else keys
+
+
+def _with_beam_and_bore(table: Table, keys: dict[str, Any]) -> dict[str, Any]:
+    """Fit the beam, and the matter between it and the wires, to the distances by which tracks miss it.
+
+    A miss shows only the sum of thickness times radius squared. Were all matter in the inner wall, the errors of the
+    angles would be the smallest that this sum allows. Nothing tells where it is, so it is spread evenly, and a
+    usual beam pipe is added, which lies too near to show.
+    """
+    bore = min(keys["cylinders"], key=lambda group: np.min(group["radius"]))
+    keys = keys | {"cylinders": [*keys["cylinders"], bore | BEAM_PIPE | {"radius": PIPE_SHARE * bore["radius"]}]}
+    bore |= SHELL | {"radius": [bore["radius"] * (shell + 0.5) / N_SHELLS for shell in range(N_SHELLS)]}
+    for _ in range(ROUNDS):
+        detector = build_detector(keys)
+        found = find(table, detector, detector)
+        if not (beam := refitted_beam(found)):
+            break
+        keys = keys | {"beam": beam}
+        bore["thickness"] *= _excess_variance(found, build_detector(keys).geometry.setup)
     return keys
+
+
+def _excess_variance(found: Found, setup: Record) -> float:
+    """The variance of the tracks' misses as seen along the beam, over the expected one. Their tails do not count."""
+    misses = misses_of(found.tracked.rows, found.chosen, setup)
+    gradients, distances, var_tracks = (values[::2] for values in misses or ())
+    pulls = distances / np.sqrt(var_tracks + gradients**2 @ setup.beam_sigma**2)
+    return float(np.clip(np.quantile(pulls[pulls**2 < OUTLIER_CHI2] ** 2, ONE_SIGMA), 0.25, 4.0))
 
 
 def wire_summary(keys: dict[str, Any], n_hits: int) -> str:
     kind, groups = next((kind, own) for kind in GROUP_KEYS if (own := [g for g in keys.get(kind, ()) if "wires" in g]))
     count = sum(len(group["radius" if kind == "cylinders" else "position"]) for group in groups)
-    matter = "a gas like air" + (" between walls of carbon" if kind == "cylinders" else "")
+    matter = "a gas like air" + (" between walls" if kind == "cylinders" else "")
     beam = "a beam along z" if "beam" in keys else "no beam"
     cells = f"{groups[0]['wires']['pitch']:g} mm apart, with a resolution of {groups[0]['resolution']:g} mm"
     return f"Inferred from {n_hits} hits: {count} {kind} of wires, {cells}; {matter}; {beam}; pions"
