@@ -14,7 +14,8 @@ from trackfit.propagation.state import State
 
 NO_LAYER = -1
 SHORTEST_PATH = 1e-6
-MIN_RETURNING_TURN = 1.0  # a track whose circle is wider than a cylinder does not come back to it within half a turn
+MAX_TURN = 4.0 * pi / 3.0  # rad, in which a track from the axis comes back to a cylinder as wide as its own circle
+MIN_RETURNING_TURN = 1.0  # a track whose circle is wider than the outermost cylinder is taken not to come back
 
 
 class TransverseCircle(NamedTuple):
@@ -38,10 +39,10 @@ class Search(NamedTuple):
 
 @routine
 def next_layer(layers: Records, starts: Ints, search: Search, limit: float) -> tuple[int, float]:
-    """The first layer within `limit` mm and half a turn, and the path to it. `starts` are those of the stacks."""
+    """The first layer within `limit` mm and MAX_TURN, and the path to it. `starts` are those of the stacks."""
     helix = search.helix
     bend = scaled(helix.left, helix.rate * helix.sine)
-    found, limit = broadcast(NO_LAYER, helix.rate), min(pi / max(abs(helix.rate), 1e-12), limit)
+    found, limit = broadcast(NO_LAYER, helix.rate), min(MAX_TURN / max(abs(helix.rate), 1e-12), limit)
     n_stacks, stack = len(starts) - 1, 0
     # Start with the current stack. It most likely holds the answer, which then shortens the search in the others.
     while stack < n_stacks and starts[stack + 1] <= largest(search.current):
@@ -65,7 +66,7 @@ def _next_cylinder(
     circle = transverse_circle(layers[first], state, bend)
     stride = where(circle.outward >= 0.0, 1, -1)
     index = _first_ahead(layers, first, stop, current, sqrt(circle.radius_squared), stride)
-    found, n_turns = broadcast((NO_LAYER, 0), limit)
+    found, n_turns, passed = broadcast((NO_LAYER, 0, SHORTEST_PATH), limit)
     searching, stays_in = limit > 0.0, abs(circle.rate) * layers[stop - 1].level > MIN_RETURNING_TURN * helix.sine
     searching &= (index < stop) | stays_in
     while any_of(searching):
@@ -81,7 +82,8 @@ def _next_cylinder(
         if any_of(searching):
             position = moved(helix, where(searching, path, 0.0)).position
             along = dot(minus(position, load(layer.center)), load(layers[first].axis))
-            meets = searching & (path > SHORTEST_PATH) & _is_inside(layer, position, along, slack)
+            meets = searching & (path >= passed) & _is_inside(layer, position, along, slack)
+            passed = where(searching, max(path, passed), passed)  # or it could meet the cylinder that it just left
             found, limit, searching = where(meets, (index, path, False), (found, limit, searching))
         stride, n_turns = where(turns, -stride, stride), n_turns + turns
         index += stride

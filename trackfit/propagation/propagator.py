@@ -63,7 +63,7 @@ def step_to_next_layer(
     target: int = NO_LAYER,
     path_if_none: float = 0.0,
 ) -> Step:
-    """Go to the first layer within `limit` mm and half a turn. If there is none, go `path_if_none` mm instead.
+    """Go to the first layer within `limit` mm and two thirds of a turn. If there is none, go `path_if_none` mm instead.
 
     `helix` is `helix_ahead(track)`. A layer counts if the track passes within `slack` mm of its edge. A caller that
     knows its `target` layer, and the path to it, is stopped only by the layers before that one.

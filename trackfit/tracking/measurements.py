@@ -29,7 +29,7 @@ HIT = np.dtype(
         ("v", "f8"),
         ("height", "f8"),
         ("density", "f8"),  # of the background around the hit, per mm² of its layer; 0 if not known
-        ("rank", "f8"),  # on a looper that the search has followed, it rises from 1 along the track; otherwise 0
+        ("rank", "f8"),  # on a looper whose order is known, it is 1 or more and rises by its turn in rad; otherwise 0
         ("layer", "i8"),
         ("module", "i8"),
         ("time", "f8"),

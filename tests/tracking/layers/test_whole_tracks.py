@@ -108,6 +108,27 @@ def test_a_looper_is_one_track_with_its_charge_and_momentum(membership):
     assert ak.mean(track.is_valid & (abs(track.qop / particle.true_qop - 1) < 0.05)) > 0.9
 
 
+def test_a_looper_may_make_over_half_a_turn_outside_the_layers():
+    barrel = tf.load_detector("barrel")
+    wall = {"radius": 1000, "half_length": 1100}  # so that the simulated world is wide enough
+    hall = barrel.changed({"cylinders": [*barrel.stated_keys()["cylinders"], wall], "source.max_turns": 1})
+    sim = tf.simulate(hall, 100, seed=7, gun={"particle": "pion", "pt": (0.22, 0.26), "eta": (0.05, 0.15)}, noise=10)
+    assert ak.mean(ak.sum(sim.labels == 0, axis=1)) > 14
+    reco = tf.reconstruct(sim.hits, barrel, vertices=False)
+    assert np.mean(shares_on_one_track(reco.labels, sim.labels) > 0.7) > 0.9
+    assert ak.mean(reco.tracks.is_valid) > 0.95
+
+
+def test_a_looper_that_ends_on_discs_far_apart_is_fitted():
+    discs = {"position": [600, 800, 1000], "radii": [30, 500], "resolution": 0.05, "thickness": 0.5}
+    changes = {"source.max_turns": 4, "cylinders[2].half_length": 500, "discs": [discs]}
+    detector = tf.load_detector("barrel").changed(changes)
+    sim = tf.simulate(detector, 100, seed=7, gun={"particle": "pion", "pt": (0.11, 0.14), "eta": (0.35, 0.5)}, noise=0)
+    tracks = tf.reconstruct(sim.hits, detector, vertices=False).tracks
+    track = ak.firsts(tracks[ak.argsort(tracks.n_hits, ascending=False)])
+    assert ak.mean(track.is_valid & (abs(track.qop / sim.particles.true_qop[:, 0] - 1) < 0.05)) > 0.9
+
+
 def test_a_given_looper_is_fitted_in_the_order_of_its_turns():
     detector = tf.load_detector("barrel").changed({"source.max_turns": 1.8})
     sim = tf.simulate(detector, 100, seed=9, gun={"particle": "muon", "pt": (0.12, 0.14), "eta": (0.1, 0.4)}, noise=0)
@@ -129,7 +150,8 @@ def test_times_cut_no_looper_short():
     detector = tf.load_detector("barrel").changed(timed | {"source.max_turns": 3})
     sim = tf.simulate(detector, 100, seed=7, gun={"particle": "pion", "pt": (0.1, 0.145), "eta": (0.1, 0.5)}, noise=10)
     reco = tf.reconstruct(sim.hits, detector, vertices=False)
-    assert np.mean(shares_on_one_track(reco.labels, sim.labels) > 0.7) > 0.9
+    shares = shares_on_one_track(reco.labels, sim.labels)
+    assert np.mean(shares > 0.7) > 0.9 and np.mean(shares > 0.9) > 0.83
 
 
 @pytest.mark.parametrize("beam", [{}, {"beam": None}])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackfit.core.arrays import Ints, Records
+from trackfit.core.arrays import Floats, Ints, Records
 from trackfit.core.maths.vectors import Vec, across, load
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
@@ -11,6 +11,7 @@ from trackfit.tracking.result_tables import Tracked
 MIN_LOOPER_HITS = 8
 GOOD_CHI2_PER_NDF = 3.0  # hits that fit so well were in the right order
 MIN_WINDING = 1.5 * np.pi
+LEAST_STEP = 1e-6  # rad, so that no two ranks are equal
 
 
 def rank_given_loopers(geometry: Geometry, hits: Records, tracked: Tracked) -> bool:
@@ -27,14 +28,14 @@ def rank_given_loopers(geometry: Geometry, hits: Records, tracked: Tracked) -> b
     heights *= np.where(np.bincount(tracks, heights) < 0.0, -1.0, 1.0)[tracks]  # a particle moves away from the beam
     order = np.lexsort((heights, tracks))
     left = np.array(across(Vec(*axis)))
-    winds = _winds(tracks[order], offsets[order] @ (left + 1j * np.cross(axis, left)))
-    hits["rank"][links["hit"][order][winds]] = 1.0 + np.flatnonzero(winds)
+    steps = _turns(tracks[order], offsets[order] @ (left + 1j * np.cross(axis, left)))
+    winds = np.abs(np.bincount(tracks[order], steps, 1))[tracks[order]] > MIN_WINDING
+    hits["rank"][links["hit"][order][winds]] = 1.0 + np.cumsum(np.abs(steps) + LEAST_STEP)[winds]
     return bool(winds.any())
 
 
-def _winds(tracks: Ints, points: np.ndarray) -> np.ndarray:
-    """Whether each point's track goes round its own centroid. Points are complex, and in order within each track."""
+def _turns(tracks: Ints, points: np.ndarray) -> Floats:
+    """From the point before to each one, about its track's centroid. Points are complex, and in order on each track."""
     sums = np.bincount(tracks, points.real) + 1j * np.bincount(tracks, points.imag)
     spokes = points - (sums / np.bincount(tracks))[tracks]
-    steps = np.angle(spokes[1:] * spokes[:-1].conj()) * (tracks[1:] == tracks[:-1])
-    return np.abs(np.bincount(tracks[1:], steps, len(sums)))[tracks] > MIN_WINDING
+    return np.append(0.0, np.angle(spokes[1:] * spokes[:-1].conj()) * (tracks[1:] == tracks[:-1]))[: len(points)]

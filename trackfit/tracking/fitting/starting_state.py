@@ -1,6 +1,6 @@
 """Where the final fit begins: a helix through three of the hits, with errors so wide that it does not count."""
 
-from math import sqrt
+from math import pi, sqrt
 
 from trackfit.core.arrays import Record
 from trackfit.core.jit.kernel import formula, routine
@@ -16,7 +16,7 @@ from trackfit.propagation.material_effects import slant
 from trackfit.propagation.navigation import NO_LAYER
 from trackfit.propagation.propagator import start_track
 from trackfit.propagation.state import State, diagonal, reversed_state, state_at
-from trackfit.tracking.fitting.bundle import Bundle, Hit, hit_at, membership_at, position_at
+from trackfit.tracking.fitting.bundle import Bundle, Hit, entry_at, hit_at, membership_at, position_at
 from trackfit.tracking.fitting.fit_material import NOTHING_PASSED, Estimate
 from trackfit.tracking.fitting.fit_settings import FIT
 from trackfit.tracking.three_points import arc_through
@@ -25,6 +25,7 @@ UNKNOWN_QOP = 1e3  # the error, per GeV, of a q/p that nothing has measured
 MIN_DISTANCE = 1e-6  # mm, below which two hits count as one point
 FIELD_SAMPLES = 8  # of a map, between the first hit and the last
 TURNING_BACK = 0.5  # a track has made half a turn when the squared distance from its end has fallen by this factor
+SAME_CROSSING = 0.05  # rad, within which a looper's hits lie on overlapping sensors
 
 
 @routine
@@ -101,6 +102,9 @@ def _three_hits(field: Field, bundle: Bundle, row: Record) -> tuple[Hit, Hit, Hi
     store(row.last_hit, end.position)
     if field.grid.peak > 0.0:
         first = _half_a_turn_back(bundle, first, last, end, field_at(field, end.position))
+        is_ranked = bundle.hits[end.number].rank > 0.0
+        if any_of(is_ranked):
+            first = where(is_ranked, _half_a_turn_by_rank(bundle, last, bundle.hits[end.number].rank), first)
         start = hit_at(bundle, bundle.first + first)
 
     middle, widest = first, broadcast(0.0, first)
@@ -128,6 +132,21 @@ def _half_a_turn_back(bundle: Bundle, first: int, last: int, end: Hit, axis: Vec
         opposite, diameter = where(is_open & (distance > diameter), (place, distance), (opposite, diameter))
         has_turned |= is_open & turns
     return where(has_turned & (diameter > FIT.start_inflation * dot(axis, axis) * end.errors.xx), opposite, first)
+
+
+@formula
+def _half_a_turn_by_rank(bundle: Bundle, last: int, end_rank: float) -> int:
+    """The same for a looper whose turns are known, but at least two crossings back.
+
+    Discs may see it only once in a few radians, and distances then do not tell how often it has gone round.
+    """
+    first, n_crossings, turn = last, broadcast(0, last), broadcast(0.0, end_rank)
+    for place in range(largest(last) - 1, -1, -1):
+        behind = end_rank - bundle.hits[bundle.hit_numbers[entry_at(bundle, place)]].rank
+        counts = (place < last) & (membership_at(bundle, place) >= 0.5) & ((behind < pi) | (n_crossings < 2))
+        further = place, n_crossings + (behind > turn + SAME_CROSSING), behind
+        first, n_crossings, turn = where(counts, further, (first, n_crossings, turn))
+    return first
 
 
 @formula

@@ -150,9 +150,13 @@ def _fit_all(
 
 
 def _in_time(hits: Records, labels: Ints, detector: Detector, plain: Tracked) -> Ints:
-    """The labels, with noise made of the hits that are far out of time."""
+    """The labels, with noise made of the hits that are far out of time.
+
+    A looper keeps its hits, whose times the search has judged: it slows, so its first momentum gives wrong paths.
+    """
     entries = fit_times(detector.geometry, hits, plain.links, plain.rows)[1]
     late = plain.links[entries["link"][entries["is_outlier"] > 0]]
+    late = late[hits["rank"][late["hit"]] == 0.0]
     ndf_left = plain.rows["ndf"] - 2 * np.bincount(late["track"], minlength=len(plain.rows))
     labels = labels.copy()
     labels[late["hit"][ndf_left[late["track"]] >= 1]] = NOISE

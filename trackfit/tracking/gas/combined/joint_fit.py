@@ -1,12 +1,12 @@
 """Fit a track's hits in gas and on layers together: each layer that it crosses becomes a knot, with its material."""
 
-from math import inf
+from math import inf, pi
 
 import numpy as np
 
 from trackfit.core.arrays import Floats, Ints, Records, offsets_of, spans
 from trackfit.core.jit.kernel import kernel, routine
-from trackfit.core.maths.vectors import load, minus, norm, store
+from trackfit.core.maths.vectors import ALMOST_ZERO, load, minus, norm, store
 from trackfit.detector.field import field_at
 from trackfit.detector.geometry import Geometry
 from trackfit.propagation.beam import path_limit_to_beam
@@ -86,8 +86,9 @@ def _extend(geometry: Geometry, state: State, limit: float, knots: Records, orig
     """Write a knot for each layer ahead, and one beyond them all, after or before `origin`. Returns their number."""
     track, slack = start_track(geometry, state, NO_COVARIANCE, NO_LAYER), EDGE_SLACK * geometry.setup.extent
     for count in range(1, room + 1):
-        limit = limit if count < room else 0.0
-        step = step_to_next_layer(geometry, track, helix_ahead(track), limit, slack, NO_LAYER, PAST_LAST_LAYER)
+        limit, helix = limit if count < room else 0.0, helix_ahead(track)
+        reach = min(limit, pi / max(abs(helix.rate), ALMOST_ZERO))
+        step = step_to_next_layer(geometry, track, helix, reach, slack, NO_LAYER, PAST_LAST_LAYER)
         if count == 1 and not step.meets_layer:
             return 0
         track, limit, knot = step.track, limit - step.path, knots[origin + sense * count]

@@ -82,8 +82,8 @@ def note_momentum(candidate: Record, qop: float, var_qop: float) -> None:
 
 @formula
 def note_end(candidate: Record, gain: float) -> None:
-    """The track may have ended before the hit that it is about to take, with this gain."""
-    if gain > candidate.end_gain:
+    """The track may have ended before the hit that it is about to take, with this gain, if a fit can start there."""
+    if gain > candidate.end_gain and not candidate.ends_far:
         candidate.end_count, candidate.end_gain = candidate.count, gain
         candidate.end_overlap_gain = candidate.overlap_gain
 

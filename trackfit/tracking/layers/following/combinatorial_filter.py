@@ -26,7 +26,7 @@ from trackfit.detector.layers import CYLINDER
 from trackfit.propagation.beam import approach_to_beam, scattering_qop_squared
 from trackfit.propagation.helix import curvature
 from trackfit.propagation.kalman import chi2_of, inverse, updated
-from trackfit.propagation.navigation import NO_LAYER
+from trackfit.propagation.navigation import MAX_TURN, NO_LAYER
 from trackfit.propagation.propagator import (
     EDGE_SLACK,
     PropagatedTrack,
@@ -136,9 +136,9 @@ def _predicted(
         to_beam, chi2 = approach_to_beam(geometry.setup, options.origin_miss, helix, state, covariance)
         to_origin = where((to_beam > 0.0) & (chi2 < FINDER.max_beam_chi2), to_beam, inf)
         to_beam, limits = where(tests, (to_beam, Limits(to_origin, limits.min_gain)), (-1.0, limits))
-    # A track ends half a turn after its last hit, since a further hit could not be told from chance, nor fitted.
-    to_half_turn = (pi - abs(score.turn)) / max(abs(helix.rate), ALMOST_ZERO)
-    max_path = where(is_filled, min(to_half_turn, limits.max_path), 0.0)
+    # A wide looper makes over half a turn beyond the last cylinder. After more, a hit could not be told from chance.
+    turn_left = (MAX_TURN if options.follows_round else pi) - abs(score.turn)
+    max_path = where(is_filled, min(turn_left / max(abs(helix.rate), ALMOST_ZERO), limits.max_path), 0.0)
     step = step_to_next_layer(geometry, branch.track, helix, max_path, EDGE_SLACK * geometry.setup.extent)
     cost = where((to_beam > 0.0) & (step.path > to_beam), FINDER.passing_cost, 0.0)
     turn = score.turn + options.heading * abs(helix.rate) * step.path
