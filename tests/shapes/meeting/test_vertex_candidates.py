@@ -68,6 +68,14 @@ def test_far_ends_that_only_point_at_each_other_make_no_second_vertex():
     assert len(vertex.members) == 3
 
 
+def test_a_thin_stub_beside_a_thick_track_may_stop_far_short():
+    rng = np.random.default_rng(0)
+    track = rng.normal(line((20, 0, 20), (200, 0, 200), 600), 2.0)
+    stub = rng.normal(line((0, 20, 80), (0, 26, 125), 16), 1.0)
+    (vertex,) = tf.fit(np.vstack([track, stub]), ["line", "circle", "spiral"]).vertices
+    assert np.linalg.norm(vertex.position) < 15
+
+
 def test_helices_and_a_spiral_lead_back_to_their_origin():
     angles = np.linspace(0.4, 11, 200)
     coil = np.c_[80 * np.sin(angles), 80 * (1 - np.cos(angles)), 25 * angles]

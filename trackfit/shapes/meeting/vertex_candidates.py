@@ -52,7 +52,7 @@ def _vertex_rows(curves: Curves, intersections: Records, points: Floats) -> Vert
         return NO_VERTICES
     stretch_offsets = offsets_of(curves.counts // POINTS_PER_STRETCH + 2)
     size = float(np.ptp(points, axis=0).max())
-    context = Context(size, log(n_usable - 1), usable, thicknesses(curves), stretch_offsets)
+    context = Context(size, log(n_usable - 1), usable, thicknesses(curves, usable), stretch_offsets)
     candidates, positions = _propose(curves, context, intersections)
     n_stretches = int(stretch_offsets[-1])
     chosen = select_freely(candidates, n_stretches)

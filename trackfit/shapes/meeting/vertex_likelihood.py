@@ -79,10 +79,14 @@ class Membership(NamedTuple):
     stretch: int
 
 
-def thicknesses(curves: Curves) -> Floats:
-    """From 0 for points in single file, or in the plane, to 1 for a cloud in space whose points lie side by side."""
+def thicknesses(curves: Curves, usable: Bools) -> Floats:
+    """From 0 for points in single file, or in the plane, to 1 for a cloud in space whose points lie side by side.
+
+    A thin stub among thick tracks is the fringe of another such track, so none counts as thinner than their mean.
+    """
     points_per_sigma = curves.counts * curves.models[:, SIGMA] / (curves.models[:, SPAN] + 1e-300)
-    return np.minimum(points_per_sigma, 1.0) ** 2 * (curves.dimensions == 3)
+    own = np.minimum(points_per_sigma, 1.0) ** 2 * (curves.dimensions == 3)
+    return np.maximum(own, np.average(own[usable], weights=curves.counts[usable]))
 
 
 @formula
