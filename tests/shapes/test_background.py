@@ -20,6 +20,14 @@ def test_uneven_noise_holds_no_shape(density):
     assert sum(tf.fit(draw(size=(300, 2)), ["circle", "line"]).is_valid for _ in range(20)) <= 1
 
 
+def test_a_small_ring_with_hits_inside_is_not_taken_for_a_blob():
+    rng = np.random.default_rng(42)
+    angles = rng.uniform(0, 7, 18)
+    ring = 6 * np.c_[np.cos(angles), np.sin(angles)] + rng.normal(0, 0.9, (18, 2))
+    points = np.vstack([ring, rng.normal(0, 2.5, (6, 2)), rng.uniform((-12, -12), (20, 60), (4, 2))])
+    assert [shape.radius for shape in tf.fit(points, "circle").prototypes] == pytest.approx([6], abs=1.5)
+
+
 def test_a_line_is_found_across_a_blob_of_noise():
     rng = np.random.default_rng(2)
     line = np.linspace((-3, -1), (3, 2), 100) + rng.normal(0, 0.02, (100, 2))

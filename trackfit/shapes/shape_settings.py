@@ -29,6 +29,8 @@ class ShapeSettings(NamedTuple):
     blob_cost: float = 3.0  # likewise of a blob; with none, small rings with hits inside are taken for blobs
     min_unevenness: float = 12.0  # the gain of a histogram at which the noise counts as uneven
     min_rival_share: float = 0.9  # of the gain of wide curves, which a histogram or a blob must reach to replace them
+    ring_turns: float = 0.6  # a curve that turns this far is a ring, which noise seldom forms
+    ring_margin: float = 6.0  # so the histogram or the blob must gain this much more to replace it
     min_histogram_points: int = 50
     sideband_allowance: float = 2.0  # points are added to each sideband, since an empty one proves little
     min_contrast: float = 100.0  # a curve's excess over its sideband, as a share of that, times its length in sigmas
@@ -89,6 +91,8 @@ class ShapeSettings(NamedTuple):
     max_moves: int = 12  # of each kind
     max_restarts: int = 3  # of a search with given counts
     restart_width: float = 1.4  # a curve of this many times the median sigma calls for one
+    restart_spread: float = 1.5  # and so, among wide curves, does one of this many times the smallest sigma
+    restart_agreement: float = 4.0  # two searches whose objectives are this close differ only in their curves' ends
     loose_width: float = 1.2  # at the end, wide curves are refined once more from this many times their median sigma
     loose_margin: float = 0.15  # and from extents that are longer by this share at each end
     annealing: tuple[float, ...] = (2.0, 1.4, 1.0)  # the temperatures of a fuzzy fit

@@ -53,7 +53,9 @@ def _shares_with_false_curves(mixture: Mixture) -> Floats | None:
     arguments = problem.points, problem.weights * shares, problem.box
     # A small ring fills a few cells of a histogram too, so among few points only a blob counts.
     histogram_gain = unevenness(*arguments) if count + mixture.noise >= SETTINGS.min_histogram_points else 0.0
-    return shares if max(histogram_gain, blob_gain(*arguments)) > SETTINGS.min_rival_share * curves_gain else None
+    has_ring = any(problem.prototype(model).turns > SETTINGS.ring_turns for model in mixture.models[crowded])
+    needed = SETTINGS.min_rival_share * curves_gain + SETTINGS.ring_margin * has_ring
+    return shares if max(histogram_gain, blob_gain(*arguments)) > needed else None
 
 
 def _noise_shares(mixture: Mixture, released: Bools) -> Floats:
