@@ -71,16 +71,22 @@ def random_scenes() -> None:
 
 def wide_scenes() -> None:
     """How many of the wrong fits are the search's fault: a fit that starts from the truth is right, and lower."""
-    counts, wrong, wrong_from_truth, missed = {"circle": 2, "line": 6}, 0, 0, 0
-    for seed in range(1000, 1200):
-        points, truth, kinds = scenes.circles_and_lines(seed, 0.01)
-        start = [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0] for k, kind in enumerate(kinds)]
-        fits = [tf.fit(points, counts, start=each) for each in (None, start)]
-        is_right, is_right_from_truth = (scenes.is_right(fit, points, truth, kinds, 0.01) for fit in fits)
-        found, from_truth = (Mixture(f.labeller.problem, f.labeller.models, f.labeller.noise) for f in fits)
-        wrong, wrong_from_truth = wrong + (not is_right), wrong_from_truth + (not is_right_from_truth)
-        missed += not is_right and is_right_from_truth and from_truth.full_objective() < found.full_objective()
-    print(f"sigma 0.01: {wrong} wrong, {missed} of them through the search; {wrong_from_truth} wrong from the truth")
+    counts = {"circle": 2, "line": 6}
+    for first in (1000, 2000, 3000):
+        wrong, wrong_from_truth, missed_gains = 0, 0, []
+        for seed in range(first, first + 200):
+            points, truth, kinds = scenes.circles_and_lines(seed, 0.01)
+            start = [tf.fit(points[truth == k], {kind: 1}, noise=False).prototypes[0] for k, kind in enumerate(kinds)]
+            fits = [tf.fit(points, counts, start=each) for each in (None, start)]
+            is_right, is_right_from_truth = (scenes.is_right(fit, points, truth, kinds, 0.01) for fit in fits)
+            found, from_truth = (Mixture(f.labeller.problem, f.labeller.models, f.labeller.noise) for f in fits)
+            wrong, wrong_from_truth = wrong + (not is_right), wrong_from_truth + (not is_right_from_truth)
+            gain = found.full_objective() - from_truth.full_objective()
+            missed_gains += [round(gain, 1)] if not is_right and is_right_from_truth and gain > 0.0 else []
+        print(
+            f"sigma 0.01, from seed {first}: {wrong} wrong, {len(missed_gains)} of them through the search, by "
+            f"{sorted(missed_gains)}; {wrong_from_truth} wrong from the truth"
+        )
 
 
 def faint_stars() -> None:
@@ -173,9 +179,11 @@ def tracks_in_gas(data: Path) -> None:
     misses = np.sqrt(sum((fit.vertices[axis] - births[f"v{axis}"].to_numpy()) ** 2 for axis in "xyz"))
     is_found = ak.to_numpy(ak.sum(misses < VERTEX_MATCH, axis=1) == 1)
     is_findable = particles.groupby("event").in_all.sum()[births.index].to_numpy() >= 2
+    n_seen = (particles.nhits >= 2).groupby(particles.event).sum()[births.index]
     print(
         f"  one vertex within {VERTEX_MATCH} mm: {is_found.mean():.0%} of the events, and "
-        f"{is_found[is_findable].mean():.0%} of the {is_findable.sum()} with two tracks"
+        f"{is_found[is_findable].mean():.0%} of the {is_findable.sum()} with two tracks; "
+        f"in {np.sum(n_seen < 2)} of {len(n_seen)}, only one particle leaves two hits or more"
     )
 
 

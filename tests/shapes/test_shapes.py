@@ -40,6 +40,11 @@ def test_wide_shapes_that_overlap_are_told_apart():
     assert sum(scenes.is_right(tf.fit(case[0], {"circle": 2, "line": 6}), *case, 0.01) for case in cases) >= 52
 
 
+def test_a_wrong_choice_that_widens_most_curves_calls_for_a_fresh_search():
+    cases = [scenes.circles_and_lines(seed, 0.01) for seed in (1310, 1344, 1350, 1400, 1426, 1562, 1577)]
+    assert sum(scenes.is_right(tf.fit(case[0], {"circle": 2, "line": 6}), *case, 0.01) for case in cases) >= 4
+
+
 @pytest.mark.parametrize(("dimensions", "count"), [(2, 10), (3, 4)])
 def test_a_mixture_in_noise_with_counts_found(dimensions, count):
     right = 0

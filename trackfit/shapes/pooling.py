@@ -1,4 +1,4 @@
-"""The last estimates of the curves' widths, densities and ends, which matter where the noise is dense."""
+"""The last estimates of the curves' widths, densities and ends, which matter in dense noise and in overlaps."""
 
 import numpy as np
 
@@ -21,17 +21,28 @@ def is_faint(mixture: Mixture) -> bool:
     return bool(information.sum() < SETTINGS.certain_share * mixture.models[curves, COUNT].sum())
 
 
+def has_overlap(mixture: Mixture) -> bool:
+    """Whether many of one curve's points may as well belong to another prototype, as where two run along each other."""
+    models, totals = mixture.models, mixture.totals[mixture.hits]
+    shares, others = mixture.memberships(POSTERIOR), (totals - mixture.densities) / (mixture.noise + totals)
+    shared = np.bincount(mixture.owners, mixture.problem.weights[mixture.hits] * shares * others, len(models))
+    return bool(np.any((shared > (1.0 - SETTINGS.certain_share) * models[:, COUNT])[_curves(mixture)]))
+
+
+def _curves(mixture: Mixture) -> Ints:
+    return np.flatnonzero(mixture.problem.is_curve(mixture.models) & (mixture.models[:, REDUNDANT] == 0.0))
+
+
 def _information(mixture: Mixture) -> tuple[Ints, Floats]:
     """The curves, and the Fisher information on the log of each one's count. A doubtful point tells less."""
-    models = mixture.models
-    curves = np.flatnonzero(mixture.problem.is_curve(models) & (models[:, REDUNDANT] == 0.0))
+    models, curves = mixture.models, _curves(mixture)
     shares = mixture.memberships(POSTERIOR)
     weights = mixture.problem.weights[mixture.hits]
     return curves, np.bincount(mixture.owners, weights * shares**2, len(models)).astype(float)[curves] + 1e-3
 
 
 def pool_estimates(mixture: Mixture) -> None:
-    """Draw the widths and densities of the curves together as far as they agree, and then place their ends.
+    """Pool the widths and densities of the curves, and then place their ends.
 
     New ends move the curves, and so everything is estimated twice.
     """
@@ -40,7 +51,8 @@ def pool_estimates(mixture: Mixture) -> None:
     _estimate(mixture)
 
 
-def _estimate(mixture: Mixture) -> None:
+def pool_widths_and_densities(mixture: Mixture) -> None:
+    """Draw those of the curves together, as far as they agree."""
     problem, models = mixture.problem, mixture.models
     curves, information = _information(mixture)
     if len(curves) > 2:
@@ -51,6 +63,11 @@ def _estimate(mixture: Mixture) -> None:
             # The log of an estimated sigma is low on average, by its own variance.
             models[curves, SIGMA] = _pooled(models[curves, SIGMA] * np.exp(variances), variances)
         mixture.update()
+
+
+def _estimate(mixture: Mixture) -> None:
+    pool_widths_and_densities(mixture)
+    problem, models, curves = mixture.problem, mixture.models, _curves(mixture)
     for k in curves.tolist():
         _place_ends(mixture, k, [problem.prototype(models[j]) for j in curves if j != k])
     mixture.update()

@@ -16,7 +16,7 @@ from trackfit.shapes.labelling import Labeller, LikeliestShape, NearestCentre, N
 from trackfit.shapes.models.least_squares import EXACT
 from trackfit.shapes.models.model import REDUNDANT
 from trackfit.shapes.models.prototype import Prototype
-from trackfit.shapes.pooling import is_faint, pool_estimates
+from trackfit.shapes.pooling import has_overlap, is_faint, pool_estimates, pool_widths_and_densities
 from trackfit.shapes.search.first_patches import seed_centres
 from trackfit.shapes.search.problem import Problem
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
@@ -119,12 +119,15 @@ def _optimised(mixture: Mixture, options: FitOptions, start: Floats | None) -> M
         mixture = min(mixture, from_centres, key=Mixture.full_objective)
     mixture = with_missing(mixture)
     mixture.geometry_only = True
-    if faint := is_faint(mixture):
+    if doubtful := is_faint(mixture):
         pool_estimates(mixture)
+    elif doubtful := has_overlap(mixture):
+        pool_widths_and_densities(mixture)
     if options.optimiser == "default":
-        # A fit to its labelled points alone would draw a faint curve toward whatever noise it has caught.
-        temperatures = SETTINGS.annealing if options.fuzzy else (POSTERIOR if faint else HARD,)
-        mixture.refine(temperatures, MAX_ROUNDS, 1e-3 if faint else 1e-6, EXACT)
+        # A fit to its labelled points alone would draw a faint curve toward whatever noise it has caught,
+        # and push apart two that overlap.
+        temperatures = SETTINGS.annealing if options.fuzzy else (POSTERIOR if doubtful else HARD,)
+        mixture.refine(temperatures, MAX_ROUNDS, 1e-3 if doubtful else 1e-6, EXACT)
     elif len(mixture.models):
         form = ObjectiveForm(np.log(mixture.noise / problem.index.scales), options.fuzzy, 1.0)
         models = optimise(problem, mixture.models, form, options.optimiser)

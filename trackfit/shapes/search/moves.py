@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from trackfit.core.arrays import Bools, Floats, Ints
-from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA, SPAN
+from trackfit.shapes.models.model import COUNT, FIRST, KIND, LAST, REDUNDANT, SIGMA
 from trackfit.shapes.search.problem import Problem, kinds_of
 from trackfit.shapes.search.shape_mixture import POSTERIOR, Mixture
 from trackfit.shapes.shape_request import ANY_NUMBER
@@ -39,7 +39,7 @@ def loosened(mixture: Mixture) -> Mixture:
     Where they overlap, whichever took a stretch first keeps it, and this lets them share their points anew.
     """
     problem, models = mixture.problem, mixture.models.copy()
-    wide = problem.is_curve(models) & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
+    wide = problem.is_wide(models)
     if wide.sum() < 3:
         return mixture
     margins = SETTINGS.loose_margin * (models[:, LAST] - models[:, FIRST]) * wide
@@ -72,10 +72,10 @@ def penalised_objective(mixture: Mixture) -> float:
 def _simpler(mixture: Mixture, labels: Ints) -> Iterator[tuple[int, list[Floats]]]:
     """The same points as a shape with fewer parameters, or as one that the given counts lack."""
     problem = mixture.problem
-    if problem.curved.sum() < 2:
-        return
-    lacking = np.bincount(problem.missing(mixture.models), minlength=len(problem.shapes)) > 0
     surplus = problem.surplus(mixture.models)
+    if problem.curved.sum() < 2 or not surplus.any():
+        return
+    lacking = (surplus < 0) & (problem.quotas < ANY_NUMBER)
     for k, (kind, model) in enumerate(zip(kinds_of(mixture.models), mixture.models, strict=True)):
         simpler = (problem.n_steps < problem.n_steps[kind]) & ((surplus != 0) | (surplus[kind] != 0))
         fitting = simpler | (lacking & (surplus[kind] > 0))

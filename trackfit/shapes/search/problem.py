@@ -136,6 +136,10 @@ class Problem:
         min_aspect = 0.0 if self.sigma else SETTINGS.min_aspect
         return self.is_curve(models) & (models[:, SPAN] < min_aspect * models[:, SIGMA])
 
+    def is_wide(self, models: Floats) -> Bools:
+        """Which curves are wide enough to be several, or to run along each other."""
+        return self.is_curve(models) & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
+
     def surplus(self, models: Floats) -> Ints:
         """By how many the models exceed each kind's quota."""
         return np.bincount(kinds_of(models), minlength=len(self.quotas)) - self.quotas
@@ -144,8 +148,8 @@ class Problem:
         """The kind of each prototype that given counts still ask for."""
         if self.quotas.min() == ANY_NUMBER:
             return np.empty(0, np.int64)
-        lacking = np.maximum(-self.surplus(models), 0)
-        return np.repeat(np.arange(len(lacking)), np.where(self.quotas < ANY_NUMBER, lacking, 0))
+        lacking = np.maximum(-self.surplus(models), 0) * (self.quotas < ANY_NUMBER)
+        return np.arange(len(lacking)).repeat(lacking)
 
     def typical_sigma(self, models: Floats) -> float:
         """The median width, by points. Thin curves count most, since a wide one may be several."""

@@ -17,6 +17,7 @@ from trackfit.shapes.search.nearby import entries_kernel, update_kernel
 from trackfit.shapes.search.problem import Problem, kinds_of
 
 POSTERIOR = 1.0  # the temperature at which memberships are probabilities
+NEGLIGIBLE_GAIN = 1e-3  # entries far out in the tails would make rivals of nearly all candidates
 NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
 
 
@@ -74,7 +75,9 @@ class Mixture:
         """The models that together do best."""
         problem, entries = self.problem, (self.offsets, self.hits, self.densities)
         gains = entry_sums.selection_gains(self.models, *entries, problem.weights, self.noise)
-        candidates = Candidates(self.offsets, self.hits, gains, problem.parameter_costs(self.models))
+        kept = np.flatnonzero(gains > NEGLIGIBLE_GAIN)
+        offers = kept.searchsorted(self.offsets), self.hits[kept], gains[kept]
+        candidates = Candidates(*offers, problem.parameter_costs(self.models))
         return self.models[select(candidates, problem.count, kinds_of(self.models), quotas)]
 
     def refine(self, temperatures: tuple[float, ...], steps: int, tolerance: float, rule: StopRule = QUICK) -> None:

@@ -26,11 +26,11 @@ def search(problem: Problem, patches: Patches) -> Mixture:
         if not _is_suspect(best):
             break
         other = _search_once(problem, problem.cut(np.arange(problem.count)))
-        agree = abs(other.full_objective() - best.full_objective()) < SETTINGS.min_pass_gain
+        if abs(other.full_objective() - best.full_objective()) < SETTINGS.restart_agreement:
+            best = min(best, other, key=penalised_objective)
+            break
         crossed = choose(problem, problem.joined(best.models, other.models), best.noise, problem.quotas)
         best = min(best, other, crossed, key=penalised_objective)
-        if agree:
-            break
     return loosened(best)
 
 
@@ -40,6 +40,9 @@ def _is_suspect(mixture: Mixture) -> bool:
     if problem.quotas.max() == ANY_NUMBER or not problem.curved.all() or len(sigmas) < 3:
         return False
     if len(problem.missing(mixture.models)) or sigmas.max() > SETTINGS.restart_width * np.median(sigmas):
+        return True
+    # Where most curves are wide, a wrong choice widens several of them, and so the median too.
+    if problem.is_wide(mixture.models).mean() > 0.5 and sigmas.max() > SETTINGS.restart_spread * sigmas.min():
         return True
     shares = problem.weights * mixture.noise / (mixture.noise + mixture.totals)
     return problem.background is None and unevenness(problem.points, shares, problem.box) > 0.0
