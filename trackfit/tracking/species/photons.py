@@ -14,7 +14,8 @@ EULER_GAMMA = np.euler_gamma
 
 def with_photons(trials: Records, radiation_lengths: Floats) -> tuple[Records, Ints, Floats]:
     """Split each trial that has material. Returns the new trials, the old one of each, and the logs of their priors."""
-    counts = np.where(radiation_lengths > 0.0, 1 + SPECIES.photon_places * SPECIES.photon_sizes, 1)
+    places = np.minimum(np.ceil(radiation_lengths / SPECIES.photon_spacing), SPECIES.photon_places)
+    counts = 1 + SPECIES.photon_sizes * np.where(radiation_lengths > 0.0, places, 0).astype(np.int64)
     sources = np.arange(len(trials)).repeat(counts)
     split, log_priors = trials.take(sources), np.zeros(len(sources))
     _add_photons(split, log_priors, counts, radiation_lengths)
@@ -33,7 +34,7 @@ def _add_photons(trials: Records, log_priors: Floats, counts: Ints, radiation_le
 @formula
 def _spread_photons(trials: Records, log_priors: Floats, material: float) -> None:
     """By Bethe and Heitler, y = -log(E' / E) adds up from photons of which there are shape exp(-y) dy / y."""
-    shape = PHOTONS_PER_X0 * material
+    shape, n_places = PHOTONS_PER_X0 * material, len(trials) // SPECIES.photon_sizes
     # About one photon is harder than this, so that thick material needs no more trials than thin.
     soft = min(max(exp(-EULER_GAMMA - 1.0 / shape), SPECIES.min_soft_loss), SPECIES.max_soft_loss)
     step, total = log(SPECIES.hardest_photon / soft) / SPECIES.photon_sizes, 0.0
@@ -43,9 +44,9 @@ def _spread_photons(trials: Records, log_priors: Floats, material: float) -> Non
     for size in range(SPECIES.photon_sizes):
         y = soft * exp(step * (size + 0.5))
         keeps = exp(-y)
-        log_prior = log(-expm1(-total) * shape * step * keeps / total / SPECIES.photon_places)
-        for place in range(SPECIES.photon_places):
+        log_prior = log(-expm1(-total) * shape * step * keeps / total / n_places)
+        for place in range(n_places):
             k = 1 + place * SPECIES.photon_sizes + size
             trial, log_priors[k] = trials[k], log_prior
-            trial.soft_loss, trial.photon_depth = soft, material * (place + 0.5) / SPECIES.photon_places
+            trial.soft_loss, trial.photon_depth = soft, material * (place + 0.5) / n_places
             trial.photon_keeps, trial.photon_variance = keeps, (keeps * y * step) ** 2 / 6.0

@@ -20,6 +20,7 @@ class SpeciesSettings(NamedTuple):
 
     # An electron is fitted once for each place and size of one hard photon. Softer ones count as continuous.
     photon_places: int = 12
+    photon_spacing: float = 0.005  # radiation lengths; a track in less material gets fewer places, which saves time
     photon_sizes: int = 4
     max_photon_hits: int = 64  # longer tracks curl in a drift chamber, and their fits would double an event's time
     hardest_photon: float = 2.3  # -log of the share of its energy that the electron keeps
