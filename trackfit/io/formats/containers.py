@@ -199,10 +199,10 @@ def _flatten(layout: Any, row_depth: int) -> Column:
         return as_column(layout.data, row_depth)
     if layout.purelist_depth <= row_depth + 1:
         values = ak.to_numpy(layout)
-        if np.ma.is_masked(values):
-            is_text = values.dtype.kind in "US"
-            filled = values.filled("") if is_text else as_type(values.filled(0), float, "A column")
-            values = filled if is_text else np.where(values.mask, np.nan, filled)
+        if np.ma.is_masked(values) and values.dtype.kind in "US":
+            values = values.filled("")
+        elif np.ma.is_masked(values):
+            values = np.where(values.mask, np.nan, as_type(values.filled(0), float, "A column"))
         return Column(np.asarray(values))
     if not layout.is_list:  # a missing list is an empty one
         present = np.asarray(layout.mask_as_bool(True)) if layout.is_option else np.ones(layout.length, bool)

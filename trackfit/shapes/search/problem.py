@@ -133,12 +133,11 @@ class Problem:
 
     def is_blob(self, models: Floats) -> Bools:
         """Which curves have so wide a scatter that they are blobs."""
-        min_aspect = 0.0 if self.sigma else SETTINGS.min_aspect
-        return self.is_curve(models) & (models[:, SPAN] < min_aspect * models[:, SIGMA])
+        return self.is_wide(models, 0.0 if self.sigma else SETTINGS.min_aspect)
 
-    def is_wide(self, models: Floats) -> Bools:
-        """Which curves are wide enough to be several, or to run along each other."""
-        return self.is_curve(models) & (models[:, SPAN] < SETTINGS.thin_aspect * models[:, SIGMA])
+    def is_wide(self, models: Floats, aspect: float = SETTINGS.thin_aspect) -> Bools:
+        """Which curves are shorter than `aspect` sigmas. By default, they may be several, or run along each other."""
+        return self.is_curve(models) & (models[:, SPAN] < aspect * models[:, SIGMA])
 
     def surplus(self, models: Floats) -> Ints:
         """By how many the models exceed each kind's quota."""
